@@ -1,0 +1,18 @@
+//! Marchland's gRPC API, generated from the `.proto` files beside this crate.
+
+/// The public API, package `marchland.v1`. With serde, messages take their JSON form.
+#[allow(clippy::all, reason = "generated")]
+pub mod v1 {
+    tonic::include_proto!("marchland.v1");
+    include!(concat!(env!("OUT_DIR"), "/marchland.v1.serde.rs"));
+
+    /// The package's descriptors, for reflection.
+    pub const FILE_DESCRIPTOR_SET: &[u8] = tonic::include_file_descriptor_set!("marchland.v1");
+}
+
+/// The calls between a cluster's own processes.
+#[doc(hidden)]
+#[allow(clippy::all, reason = "generated")]
+pub mod peer {
+    tonic::include_proto!("marchland.peer.v1");
+}
