@@ -1,0 +1,299 @@
+//! Who owns what: the part of the directory that every process keeps a copy of.
+
+use std::collections::BTreeMap;
+
+use minicbor::{Decode, Encode};
+
+use crate::{
+    model::{
+        ClusterId, DirectoryIndex, Epoch, Manifest, MoveId, NodeId, RegionId, Revision, Section, SectionPos,
+        SectionSize, Token, WorldName,
+    },
+    net::Address,
+    wire::Shared,
+};
+
+/// How far a region's land extends around each active section.
+pub const BUFFER_RADIUS: i32 = 1;
+
+/// Active sections this close are in one region: two buffers, and one section between them.
+pub const LINK: i32 = 2 * BUFFER_RADIUS + 1;
+
+/// What is fixed when a cluster is created.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Cluster {
+    #[n(0)]
+    pub id: ClusterId,
+    #[n(1)]
+    pub section_size: SectionSize,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct NodeRef {
+    #[n(0)]
+    pub id: NodeId,
+    #[n(1)]
+    pub name: String,
+    #[n(2)]
+    pub address: Address,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum NodeState {
+    /// The only state in which it is given regions.
+    #[n(0)]
+    Active,
+    #[n(1)]
+    Cordoned,
+    #[n(2)]
+    Draining,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Node {
+    #[n(0)]
+    pub who: NodeRef,
+    #[n(1)]
+    pub state: NodeState,
+}
+
+/// Everything but the regions. It is small and seldom changes, so it is sent whole.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Roster {
+    #[n(0)]
+    pub cluster: Option<Cluster>,
+    #[n(1)]
+    pub manifest: Option<Shared<Manifest>>,
+    /// The nodes that hold a lease.
+    #[n(2)]
+    pub nodes: BTreeMap<NodeId, Node>,
+}
+
+impl Roster {
+    pub fn state(&self, node: NodeId) -> Option<NodeState> {
+        self.nodes.get(&node).map(|node| node.state)
+    }
+
+    pub fn named(&self, name: &str) -> Option<&Node> {
+        self.nodes.values().find(|node| node.who.name == name)
+    }
+
+    pub fn any(&self, state: NodeState) -> bool {
+        self.nodes.values().any(|node| node.state == state)
+    }
+}
+
+/// A region's right to one section.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Grant {
+    #[n(0)]
+    pub token: Token,
+    #[n(1)]
+    pub active: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Move {
+    #[n(0)]
+    pub id: MoveId,
+    #[n(1)]
+    pub target: NodeId,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Region {
+    #[n(0)]
+    pub id: RegionId,
+    #[n(1)]
+    pub world: WorldName,
+    /// `None` while it waits for a node.
+    #[n(2)]
+    pub node: Option<NodeRef>,
+    #[n(3)]
+    pub epoch: Epoch,
+    #[n(4)]
+    pub moving: Option<Move>,
+    #[n(5)]
+    pub sections: BTreeMap<SectionPos, Grant>,
+    /// It kept crashing, so no node loads it until an operator says so.
+    #[n(6)]
+    pub quarantined: bool,
+}
+
+impl Region {
+    pub fn node_id(&self) -> Option<NodeId> {
+        self.node.as_ref().map(|node| node.id)
+    }
+
+    pub fn section(&self, pos: SectionPos) -> Section {
+        Section { world: self.world, pos }
+    }
+
+    pub fn is_active(&self, pos: SectionPos) -> bool {
+        self.sections.get(&pos).is_some_and(|grant| grant.active)
+    }
+
+    pub fn active(&self) -> impl Iterator<Item = SectionPos> {
+        self.sections.iter().filter(|(_, grant)| grant.active).map(|(pos, _)| *pos)
+    }
+
+    /// Whether one of its sections is neither active nor buffer.
+    pub fn is_dead(&self, pos: SectionPos) -> bool {
+        !pos.within(BUFFER_RADIUS).any(|near| self.is_active(near))
+    }
+
+    pub fn owner(&self) -> Owner {
+        Owner { region: self.id, node: self.node.as_ref().map(|node| node.name.clone()).unwrap_or_default() }
+    }
+}
+
+/// A region and its node, by the names that people know.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Owner {
+    #[n(0)]
+    pub region: RegionId,
+    #[n(1)]
+    pub node: String,
+}
+
+/// One log entry can do several of these, and is known by the last in this order.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Cause {
+    #[n(0)]
+    Deactivate,
+    #[n(1)]
+    Release,
+    #[n(2)]
+    Activate,
+    #[n(3)]
+    Restart,
+    #[n(4)]
+    Move,
+    #[n(5)]
+    Split,
+    #[n(6)]
+    Merge,
+    #[n(7)]
+    Failover,
+    #[n(8)]
+    Quarantine,
+}
+
+/// What one log entry did. Applied to an empty atlas, it can also be a whole snapshot.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Change {
+    #[n(0)]
+    pub index: DirectoryIndex,
+    #[n(1)]
+    pub revision: Revision,
+    /// Set if regions changed, and only then is the revision a new one.
+    #[n(2)]
+    pub cause: Option<Cause>,
+    #[n(3)]
+    pub upserted: Vec<Shared<Region>>,
+    #[n(4)]
+    pub removed: Vec<RegionId>,
+    #[n(5)]
+    pub roster: Option<Roster>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Atlas {
+    /// The last entry that changed it.
+    pub index: DirectoryIndex,
+    pub revision: Revision,
+    pub roster: Roster,
+    regions: BTreeMap<RegionId, Shared<Region>>,
+    owners: BTreeMap<WorldName, BTreeMap<SectionPos, RegionId>>,
+}
+
+impl Atlas {
+    pub fn regions(&self) -> &BTreeMap<RegionId, Shared<Region>> {
+        &self.regions
+    }
+
+    pub fn regions_on(&self, node: NodeId) -> impl Iterator<Item = &Shared<Region>> {
+        self.regions.values().filter(move |region| region.node_id() == Some(node))
+    }
+
+    pub fn owner(&self, section: Section) -> Option<&Shared<Region>> {
+        self.regions.get(self.owners.get(&section.world)?.get(&section.pos)?)
+    }
+
+    pub fn is_active(&self, section: Section) -> bool {
+        self.owner(section).is_some_and(|region| region.is_active(section.pos))
+    }
+
+    /// The regions that must merge if a section becomes active, some of them several times.
+    ///
+    /// A dead section under the new buffer links its region too. It cannot just be taken, because
+    /// its owner may hold changes to it that are not yet committed.
+    pub fn linked_by(&self, section: Section) -> impl Iterator<Item = &Shared<Region>> {
+        self.owners_near(section, LINK).filter_map(move |(pos, id)| {
+            let buffer = pos.distance(section.pos) <= BUFFER_RADIUS as u32;
+            self.regions.get(&id).filter(|region| buffer || region.is_active(pos))
+        })
+    }
+
+    /// The quarantined region that owns a section, or that keeps it cold by being too near.
+    pub fn quarantine_at(&self, section: Section) -> Option<RegionId> {
+        let quarantined = |region: &Shared<Region>| region.quarantined.then_some(region.id);
+        self.owner(section).map_or_else(|| self.linked_by(section).find_map(quarantined), quarantined)
+    }
+
+    fn owners_near(&self, section: Section, radius: i32) -> impl Iterator<Item = (SectionPos, RegionId)> {
+        let SectionPos { x, z } = section.pos;
+        let column = move |x| SectionPos { x, z: z - radius }..=SectionPos { x, z: z + radius };
+        let owners = self.owners.get(&section.world).into_iter();
+        owners
+            .flat_map(move |owners| (x - radius..=x + radius).flat_map(move |x| owners.range(column(x))))
+            .map(|(pos, region)| (*pos, *region))
+    }
+
+    pub fn put(&mut self, region: Shared<Region>) {
+        self.remove(region.id);
+        let owners = self.owners.entry(region.world).or_default();
+        owners.extend(region.sections.keys().map(|pos| (*pos, region.id)));
+        self.regions.insert(region.id, region);
+    }
+
+    pub fn remove(&mut self, id: RegionId) -> Option<Shared<Region>> {
+        let region = self.regions.remove(&id)?;
+        let owners = self.owners.entry(region.world).or_default();
+        for pos in region.sections.keys() {
+            // In a merge or split, another region may have been given the section already.
+            if owners.get(pos) == Some(&id) {
+                owners.remove(pos);
+            }
+        }
+        if owners.is_empty() {
+            self.owners.remove(&region.world);
+        }
+        Some(region)
+    }
+
+    pub fn apply(&mut self, change: &Change) {
+        (self.index, self.revision) = (change.index, change.revision);
+        for id in &change.removed {
+            self.remove(*id);
+        }
+        for region in &change.upserted {
+            self.put(region.clone());
+        }
+        if let Some(roster) = &change.roster {
+            self.roster = roster.clone();
+        }
+    }
+
+    pub fn snapshot(&self) -> Change {
+        Change {
+            index: self.index,
+            revision: self.revision,
+            upserted: self.regions.values().cloned().collect(),
+            roster: Some(self.roster.clone()),
+            ..Change::default()
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! What coordinators and nodes both need. Internal to Marchland: games depend on `marchland`.
+//!
+//! - [`model`]: coordinates, ids, entities and the game's manifest.
+//! - [`atlas`], [`mirror`]: who owns what, and a process's live copy of that.
+//! - [`protocol`], [`wire`]: the calls between processes, and their encoding.
+//! - [`mod@env`], [`net`]: the clock, randomness, tasks and network that every process is given.
+//! - [`router`]: getting work to whichever node owns a section.
+//! - [`trace`], [`telemetry`]: spans across processes, and their export.
+
+pub mod atlas;
+pub mod env;
+pub mod mirror;
+pub mod model;
+pub mod net;
+pub mod protocol;
+pub mod public;
+pub mod router;
+pub mod system;
+pub mod telemetry;
+pub mod trace;
+pub mod wire;

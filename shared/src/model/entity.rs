@@ -1,0 +1,147 @@
+//! Entities, tickets and handoffs, as they are sent and stored.
+
+use std::collections::BTreeMap;
+
+use minicbor::{Decode, Encode};
+
+use super::{
+    ChunkRect, EntityId, HandoffId, Location, Motion, Reason, Refusal, RequestId, Section, SectionSize,
+    TicketId, Value, WorldName, limits, value,
+};
+use crate::trace::Trace;
+
+pub type Attributes = BTreeMap<String, Value>;
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct EntityRecord {
+    #[n(0)]
+    pub id: EntityId,
+    #[n(1)]
+    pub class: String,
+    /// A rider's is always its vehicle's, so a passenger tree lives in one section.
+    #[n(2)]
+    pub location: Location,
+    #[n(3)]
+    pub velocity: [f64; 3],
+    #[n(4)]
+    pub attributes: Attributes,
+    #[n(5)]
+    pub version: u64,
+    #[n(6)]
+    pub vehicle: Option<EntityId>,
+    #[n(7)]
+    pub load_radius: u32,
+}
+
+impl EntityRecord {
+    pub fn motion(&self) -> Motion {
+        Motion { position: self.location.position().into(), velocity: self.velocity }
+    }
+
+    pub fn set_motion(&mut self, motion: Motion) {
+        self.location = WorldName::of(&self.location).at(motion.position());
+        self.velocity = motion.velocity;
+    }
+
+    /// An upper bound on its encoded bytes.
+    pub fn size(&self) -> usize {
+        limits::ENTITY_OVERHEAD + value::size_of_map(&self.attributes)
+    }
+
+    pub fn check_size(&self) -> Result<(), Refusal> {
+        limits::check_entity_size(self.size())
+    }
+
+    pub fn check_version(&self, expected: Option<u64>) -> Result<(), Refusal> {
+        match expected {
+            Some(expected) if expected != self.version => Err(Reason::StaleVersion.because(format!(
+                "expected_version is {expected}, and entity {} is at version {}",
+                self.id, self.version
+            ))),
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether it may be teleported.
+    pub fn check_free(&self, dismount: bool) -> Result<(), Refusal> {
+        match self.vehicle {
+            Some(vehicle) if !dismount => Err(Reason::IsRider
+                .because(format!("entity {} rides {vehicle}; teleport that, or set dismount", self.id))),
+            _ => Ok(()),
+        }
+    }
+
+    /// A copy that is small enough to keep with every request's outcome.
+    pub fn without_attributes(&self) -> Self {
+        Self { class: self.class.clone(), attributes: Attributes::new(), ..*self }
+    }
+}
+
+/// An explicit rectangle of loaded chunks.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Ticket {
+    #[n(0)]
+    pub id: TicketId,
+    #[n(1)]
+    pub world: WorldName,
+    #[n(2)]
+    pub rect: ChunkRect,
+    /// 0 means until deleted.
+    #[n(3)]
+    pub ttl_ticks: u64,
+}
+
+impl Ticket {
+    /// The section that stores it.
+    pub fn home(&self, size: SectionSize) -> Section {
+        Section { world: self.world, pos: size.of_chunk(self.rect.min) }
+    }
+}
+
+/// A passenger tree on its way between regions. While this record exists, the tree is in no section.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Handoff {
+    #[n(0)]
+    pub id: HandoffId,
+    /// The root first.
+    #[n(1)]
+    pub entities: Vec<EntityId>,
+    #[n(2)]
+    pub origin: Location,
+    #[n(3)]
+    pub destination: Location,
+    /// The tree's bytes, so that the destination can bound a commit's reply.
+    #[n(4)]
+    pub size: usize,
+    /// The `teleport` span, so that whoever finishes the handoff stays in its trace.
+    #[n(5)]
+    pub trace: Option<Trace>,
+    #[n(6)]
+    pub source: crate::atlas::Owner,
+    /// Milliseconds since 1970 by the source's clock. For display only.
+    #[n(7)]
+    pub began_at: u64,
+    /// The call that began it, if the game did not.
+    #[n(8)]
+    pub request: Option<RequestId>,
+}
+
+/// Which of its ends a handoff is accepted at.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Way {
+    #[n(0)]
+    Onward,
+    /// The destination cannot be had.
+    #[n(1)]
+    Back,
+}
+
+impl Handoff {
+    pub fn end(&self, way: Way) -> Location {
+        match way {
+            Way::Onward => self.destination,
+            Way::Back => self.origin,
+        }
+    }
+}

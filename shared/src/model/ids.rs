@@ -1,0 +1,129 @@
+//! Ids and counters, each a type of its own.
+
+use std::{fmt, str::FromStr};
+
+use derive_more::Display;
+use minicbor::{Decode, Encode};
+use uuid::Uuid;
+
+macro_rules! counters {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, Display, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+        #[cbor(transparent)]
+        pub struct $name(#[n(0)] pub u64);
+    )*};
+}
+
+counters! {
+    /// A position in the directory's log.
+    DirectoryIndex,
+    /// A position in the store's log.
+    StoreIndex,
+    /// Counts the changes to regions, without gaps.
+    Revision,
+    /// The directory index at which a section was last granted.
+    Token,
+    /// One incarnation of a node: the directory index at which it registered.
+    NodeId,
+    /// The directory index at which a move began.
+    MoveId,
+    /// A coordinator's `--id`.
+    CoordinatorId,
+    /// Never reused.
+    RegionId,
+    /// Grows with every change of a region's node or shape.
+    Epoch,
+    /// Orders the commits of one node incarnation.
+    Sequence,
+    /// A reading of one section's clock.
+    Tick,
+}
+
+macro_rules! uuids {
+    ($($(#[$doc:meta])* $name:ident,)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
+        #[cbor(transparent)]
+        pub struct $name(#[cbor(n(0), with = "minicbor::bytes")] [u8; 16]);
+
+        impl $name {
+            /// The id with these bytes.
+            pub const fn from_bytes(bytes: [u8; 16]) -> Self {
+                Self(bytes)
+            }
+
+            /// The id's bytes.
+            pub const fn as_bytes(&self) -> &[u8; 16] {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                Uuid::from_bytes(self.0).fmt(f)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = NotAUuid;
+
+            fn from_str(text: &str) -> Result<Self, NotAUuid> {
+                Uuid::try_parse(text).map(|uuid| Self(uuid.into_bytes())).map_err(|_| NotAUuid)
+            }
+        }
+    )*};
+}
+
+uuids! {
+    /// An entity's UUID, which it keeps for life.
+    EntityId,
+    /// Fresh for every handoff, so that a late `Place` can never deliver a later one.
+    HandoffId,
+    ClusterId,
+    BackupId,
+    /// Made with a data directory, so that a coordinator that lost its disk is not taken for itself.
+    DiskId,
+    /// Tells a node's repeated registration from another process that has the same name.
+    BootId,
+    /// The digest of a caller's `request_id`.
+    RequestId,
+    /// The digest of a call's arguments.
+    Fingerprint,
+}
+
+/// The error of parsing an id.
+#[derive(Debug, thiserror::Error)]
+#[error("not a UUID")]
+#[non_exhaustive]
+pub struct NotAUuid;
+
+/// The bytes of a version 4 UUID.
+pub fn random_uuid(random: u128) -> [u8; 16] {
+    uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().into_bytes()
+}
+
+/// The bytes of a version 5 UUID. Stored data depends on this never changing.
+pub fn digest(bytes: &[u8]) -> [u8; 16] {
+    const NAMESPACE: Uuid = Uuid::from_bytes(*b"marchland digest");
+    Uuid::new_v5(&NAMESPACE, bytes).into_bytes()
+}
+
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(transparent)]
+pub struct TicketId(#[n(0)] pub String);
+
+/// A caller's write: which one it claims to be, and what it asks for.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Request {
+    #[n(0)]
+    pub id: RequestId,
+    #[n(1)]
+    pub fingerprint: Fingerprint,
+}

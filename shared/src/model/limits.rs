@@ -1,0 +1,50 @@
+//! What is refused when it is set, so that a save never fails for size.
+
+use std::time::Duration;
+
+use super::{Reason, Refusal};
+
+/// An entity's attributes, as [`EntityRecord::size`](super::EntityRecord::size) counts them.
+pub const ENTITY_BYTES: usize = 1 << 20;
+/// A vehicle and everything that rides it.
+pub const TREE_ENTITIES: usize = 256;
+/// In chunks.
+pub const LOAD_RADIUS: u32 = 32;
+/// In chunks.
+pub const TICKET_SIDE: i64 = 256;
+/// Lists and maps within each other.
+pub const VALUE_DEPTH: usize = 16;
+/// A request id or a ticket id.
+pub const ID_BYTES: usize = 128;
+/// The name of a world, class, attribute or game.
+pub const NAME_BYTES: usize = 32;
+/// The furthest border, in blocks. Chunk arithmetic within it cannot overflow.
+pub const BORDER: f64 = 1e9;
+/// How long a request id is remembered, at least.
+pub const REQUEST_MEMORY: Duration = Duration::from_secs(600);
+/// What one page of a load, or one part of a commit, aims to hold.
+pub const PART_BYTES: usize = 2 << 20;
+/// What an entity counts for before its attributes.
+pub const ENTITY_OVERHEAD: usize = 256;
+
+pub fn check_entity_size(size: usize) -> Result<(), Refusal> {
+    if size > ENTITY_BYTES {
+        return Err(
+            Reason::OverLimit.because(format!("the entity would take {size} bytes, and the limit is 1 MiB"))
+        );
+    }
+    Ok(())
+}
+
+/// What is left of one part. The item that fills it may run over, so that any item fits in some part.
+#[derive(Default)]
+pub struct Room(usize);
+
+impl Room {
+    /// False if the part was full already.
+    pub fn take(&mut self, bytes: usize) -> bool {
+        let had_room = self.0 < PART_BYTES;
+        self.0 += bytes;
+        had_room
+    }
+}

@@ -1,0 +1,53 @@
+//! Plain motion, which is checkpointed a section at a time instead of being committed at once.
+
+use glam::DVec3;
+use minicbor::{Decode, Encode};
+
+use super::EntityId;
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Motion {
+    #[n(0)]
+    pub position: [f64; 3],
+    #[n(1)]
+    pub velocity: [f64; 3],
+}
+
+impl Motion {
+    pub fn position(&self) -> DVec3 {
+        self.position.into()
+    }
+}
+
+/// An id and six little-endian doubles.
+const ROW: usize = 64;
+
+/// The motion of a section's entities, in rows of fixed size sorted by id, so that one can be
+/// found without decoding the rest.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct PackedMotion(#[cbor(n(0), with = "minicbor::bytes")] Vec<u8>);
+
+impl PackedMotion {
+    /// `entities` must be in order of id.
+    pub fn pack(entities: impl Iterator<Item = (EntityId, Motion)>) -> Self {
+        let mut bytes = Vec::new();
+        for (id, motion) in entities {
+            bytes.extend(id.as_bytes());
+            bytes.extend(motion.position.iter().chain(&motion.velocity).flat_map(|n| n.to_le_bytes()));
+        }
+        Self(bytes)
+    }
+
+    pub fn get(&self, id: EntityId) -> Option<Motion> {
+        let (rows, _) = self.0.as_chunks::<ROW>();
+        let row = &rows[rows.binary_search_by(|row| row[..16].cmp(id.as_bytes())).ok()?];
+        let (numbers, _) = row[16..].as_chunks::<8>();
+        let three = |from: usize| std::array::from_fn(|i| f64::from_le_bytes(numbers[from + i]));
+        Some(Motion { position: three(0), velocity: three(3) })
+    }
+
+    pub fn size(&self) -> usize {
+        self.0.len()
+    }
+}

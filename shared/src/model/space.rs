@@ -1,0 +1,235 @@
+//! Worlds, blocks, chunks and sections. Every division rounds down.
+
+use std::fmt;
+
+use derive_more::Display;
+use glam::DVec3;
+use minicbor::{Decode, Decoder, Encode, Encoder, decode, encode};
+
+use super::limits::NAME_BYTES;
+
+const CHUNK_BLOCKS: f64 = 16.0;
+
+/// A world's name, held inline so that locations and sections are `Copy`.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct WorldName([u8; NAME_BYTES]);
+
+impl WorldName {
+    /// A name that is too long becomes one that no game can declare, and is refused where used.
+    pub const fn new(name: &str) -> Self {
+        let name = if name.len() > NAME_BYTES { "(name too long)" } else { name };
+        let mut bytes = [0; NAME_BYTES];
+        bytes.split_at_mut(name.len()).0.copy_from_slice(name.as_bytes());
+        Self(bytes)
+    }
+
+    pub fn of(location: &Location) -> Self {
+        location.world
+    }
+
+    pub fn at(self, position: DVec3) -> Location {
+        Location { world: self, x: position.x, y: position.y, z: position.z }
+    }
+
+    pub fn as_str(&self) -> &str {
+        let length = self.0.iter().position(|&byte| byte == 0).unwrap_or(NAME_BYTES);
+        str::from_utf8(&self.0[..length]).expect("copied from a str")
+    }
+}
+
+impl fmt::Display for WorldName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+impl fmt::Debug for WorldName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self.as_str(), f)
+    }
+}
+
+impl<C> Encode<C> for WorldName {
+    fn encode<W: encode::Write>(
+        &self,
+        to: &mut Encoder<W>,
+        _: &mut C,
+    ) -> Result<(), encode::Error<W::Error>> {
+        to.str(self.as_str())?.ok()
+    }
+}
+
+impl<C> Decode<'_, C> for WorldName {
+    fn decode(from: &mut Decoder<'_>, _: &mut C) -> Result<Self, decode::Error> {
+        from.str().map(Self::new)
+    }
+}
+
+/// A point in a world, in blocks.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Encode, Decode)]
+#[display("{world} ({x:?}, {y:?}, {z:?})")]
+pub struct Location {
+    #[n(0)]
+    world: WorldName,
+    /// East.
+    #[n(1)]
+    pub x: f64,
+    /// Up.
+    #[n(2)]
+    pub y: f64,
+    /// South.
+    #[n(3)]
+    pub z: f64,
+}
+
+impl Location {
+    /// A location. It is checked against the game's worlds and borders where it is used.
+    pub const fn new(world: &str, x: f64, y: f64, z: f64) -> Self {
+        Self { world: WorldName::new(world), x, y, z }
+    }
+
+    /// The name of its world.
+    pub fn world(&self) -> &str {
+        self.world.as_str()
+    }
+
+    /// Its coordinates.
+    pub const fn position(&self) -> DVec3 {
+        DVec3::new(self.x, self.y, self.z)
+    }
+
+    /// The location `offset` away from it, in the same world.
+    pub fn offset(&self, offset: DVec3) -> Self {
+        self.world.at(self.position() + offset)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[display("({x}, {z})")]
+pub struct ChunkPos {
+    #[n(0)]
+    pub x: i32,
+    #[n(1)]
+    pub z: i32,
+}
+
+impl ChunkPos {
+    pub fn of(position: DVec3) -> Self {
+        let chunk = |block: f64| (block.floor() / CHUNK_BLOCKS).floor() as i32;
+        Self { x: chunk(position.x), z: chunk(position.z) }
+    }
+}
+
+/// A rectangle of chunks, both corners included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Encode, Decode)]
+pub struct ChunkRect {
+    #[n(0)]
+    pub min: ChunkPos,
+    #[n(1)]
+    pub max: ChunkPos,
+}
+
+impl ChunkRect {
+    pub fn around(center: ChunkPos, radius: u32) -> Self {
+        let corner = |by: i32| ChunkPos { x: center.x + by, z: center.z + by };
+        Self { min: corner(-radius.cast_signed()), max: corner(radius.cast_signed()) }
+    }
+
+    pub fn chunks(self) -> impl Iterator<Item = ChunkPos> {
+        (self.min.x..=self.max.x).flat_map(move |x| (self.min.z..=self.max.z).map(move |z| ChunkPos { x, z }))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[display("({x}, {z})")]
+pub struct SectionPos {
+    #[n(0)]
+    pub x: i32,
+    #[n(1)]
+    pub z: i32,
+}
+
+impl SectionPos {
+    /// The Chebyshev distance.
+    pub fn distance(self, other: Self) -> u32 {
+        self.x.abs_diff(other.x).max(self.z.abs_diff(other.z))
+    }
+
+    /// This section and those at most `radius` from it.
+    pub fn within(self, radius: i32) -> impl Iterator<Item = Self> {
+        (self.x - radius..=self.x + radius)
+            .flat_map(move |x| (self.z - radius..=self.z + radius).map(move |z| Self { x, z }))
+    }
+}
+
+/// A section of one world: the unit of ownership.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[display("{world} {pos}")]
+pub struct Section {
+    #[n(0)]
+    pub world: WorldName,
+    #[n(1)]
+    pub pos: SectionPos,
+}
+
+/// The side of a section, in chunks. Fixed when a cluster is created.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct SectionSize(#[n(0)] u16);
+
+impl Default for SectionSize {
+    fn default() -> Self {
+        Self(16)
+    }
+}
+
+impl std::str::FromStr for SectionSize {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let chunks = text.parse().ok().filter(|chunks| (2..=128).contains(chunks));
+        chunks.map(Self).ok_or("a section is 2 to 128 chunks wide")
+    }
+}
+
+impl SectionSize {
+    pub fn chunks(self) -> u16 {
+        self.0
+    }
+
+    pub fn blocks(self) -> u32 {
+        u32::from(self.0) * CHUNK_BLOCKS as u32
+    }
+
+    pub fn of_chunk(self, chunk: ChunkPos) -> SectionPos {
+        let side = i32::from(self.0);
+        SectionPos { x: chunk.x.div_euclid(side), z: chunk.z.div_euclid(side) }
+    }
+
+    pub fn of_location(self, location: &Location) -> Section {
+        Section { world: location.world, pos: self.of_chunk(ChunkPos::of(location.position())) }
+    }
+
+    pub fn covering(self, rect: ChunkRect) -> impl Iterator<Item = SectionPos> {
+        let (min, max) = (self.of_chunk(rect.min), self.of_chunk(rect.max));
+        (min.x..=max.x).flat_map(move |x| (min.z..=max.z).map(move |z| SectionPos { x, z }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn negative_coordinates_round_down() {
+        let section = |x| SectionSize::default().of_location(&Location::new("w", x, 0.0, 0.0)).pos.x;
+        assert_eq!([-256.5, -256.0, -5e-324, -0.0, 255.9, 256.0].map(section), [-2, -1, -1, 0, 0, 1]);
+    }
+
+    #[test]
+    fn a_name_that_is_too_long_matches_no_shorter_one() {
+        let longest = "w".repeat(NAME_BYTES);
+        assert_eq!(WorldName::new(&longest).as_str(), longest);
+        assert_ne!(WorldName::new(&format!("{longest}w")), WorldName::new(&longest));
+    }
+}

@@ -1,0 +1,122 @@
+//! A node's way to the coordinators. Any of them answers, and a leader does so soonest.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use super::{Address, Peers};
+use crate::{
+    env::Env,
+    protocol::{Call, Fault, Group, group_of},
+};
+
+/// After a coordinator fails us, we go through another for this long even if it is the leader:
+/// only our link to it may be down.
+const SHUN: Duration = Duration::from_secs(5);
+const FIRST_LIMIT: Duration = Duration::from_secs(1);
+
+pub struct Coordinators {
+    env: Env,
+    peers: Peers,
+    seeds: Vec<Address>,
+    choice: Mutex<Choice>,
+    /// A coordinator has just been shunned.
+    shunning: Notify,
+}
+
+#[derive(Default)]
+struct Choice {
+    preferred: BTreeMap<Option<Group>, Address>,
+    shunned_until: BTreeMap<Address, Instant>,
+}
+
+impl Coordinators {
+    /// `seeds` must not be empty.
+    pub fn new(env: Env, peers: Peers, seeds: Vec<Address>) -> Self {
+        assert!(!seeds.is_empty(), "a node needs a coordinator");
+        Self { env, peers, seeds, choice: Mutex::default(), shunning: Notify::new() }
+    }
+
+    /// One attempt.
+    pub async fn call<C: Call>(&self, call: &C, limit: Duration) -> Result<C::Reply, Fault> {
+        let group = group_of(C::METHOD);
+        let to = self.choose(group);
+        let result = tokio::select! {
+            biased;
+            result = self.peers.call(&to, call, limit) => result,
+            // Renewals have the shortest limit, so they find a frozen coordinator for everyone.
+            () = self.abandoned(group, &to) => return Err(Fault::TimedOut),
+        };
+        let (now, mut choice) = (self.env.now(), self.choice.lock());
+        match result {
+            Ok((reply, leader)) => {
+                let usable =
+                    |leader: &Address| choice.shunned_until.get(leader).is_none_or(|until| *until < now);
+                let next = leader.filter(usable).unwrap_or(to);
+                choice.preferred.insert(group, next);
+                Ok(reply)
+            }
+            Err(fault) => {
+                if matches!(fault, Fault::Unreachable(_) | Fault::TimedOut) {
+                    choice.preferred.retain(|_, preferred| *preferred != to);
+                    self.shunning.notify_waiters();
+                } else {
+                    choice.preferred.remove(&group);
+                }
+                choice.shunned_until.insert(to, now + SHUN);
+                Err(fault)
+            }
+        }
+    }
+
+    /// Repeats a call, unchanged, until it gets a reply, and tells `failed` of each attempt that
+    /// does not. The caller's scope sets the deadline.
+    pub async fn insist<C: Call>(&self, call: &C, failed: impl Fn()) -> C::Reply {
+        let (mut backoff, mut limit) = (self.env.backoff(), FIRST_LIMIT);
+        loop {
+            match self.call(call, limit).await {
+                Ok(reply) => return reply,
+                // It may be the call that is slow, and not the coordinator.
+                Err(Fault::TimedOut) => limit = (limit * 2).min(FIRST_LIMIT * 8),
+                Err(_) => {}
+            }
+            failed();
+            backoff.pause().await;
+        }
+    }
+
+    /// The preferred one, or else the one that failed longest ago.
+    fn choose(&self, group: Option<Group>) -> Address {
+        let mut choice = self.choice.lock();
+        let Choice { preferred, shunned_until } = &mut *choice;
+        let next =
+            || self.seeds.iter().min_by_key(|seed| shunned_until.get(seed)).expect("not empty").clone();
+        preferred.entry(group).or_insert_with(next).clone()
+    }
+
+    /// Ends when another call has given up on `coordinator`, and there is a better one to ask.
+    async fn abandoned(&self, group: Option<Group>, coordinator: &Address) {
+        let shunned_until = || self.choice.lock().shunned_until.get(coordinator).copied();
+        let before = shunned_until();
+        loop {
+            self.shunning.notified().await;
+            let now = self.env.now();
+            if shunned_until() != before {
+                let other = self.choose(group);
+                if self.choice.lock().shunned_until.get(&other).is_none_or(|until| *until < now) {
+                    return;
+                }
+            }
+        }
+    }
+}
+
+impl std::fmt::Display for Coordinators {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.seeds.iter().map(Address::as_str).collect::<Vec<_>>().join(","))
+    }
+}

@@ -1,0 +1,147 @@
+//! The real network: gRPC over HTTP/2.
+
+use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use marchland_proto::peer::{
+    SendResponse,
+    peer_service_client::PeerServiceClient,
+    peer_service_server::{PeerService, PeerServiceServer},
+};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+use tonic::{
+    Request, Response, Status, Streaming,
+    transport::{Channel, Server},
+};
+
+use super::{Address, CallRequest, CallResponse, Endpoint, Network, SendRequest};
+use crate::{
+    env::Env,
+    protocol::{Fault, Group, group_of},
+};
+
+/// Room for the largest passenger tree. Everything else is sent in parts.
+const MESSAGE_BYTES: usize = 320 << 20;
+/// Raft messages waiting for one peer. Raft sends again what is dropped.
+const SEND_QUEUE: usize = 1024;
+/// Connections kept. Nodes come and go, so the oldest addresses are eventually forgotten.
+const CONNECTIONS: usize = 4096;
+/// Without pings, a peer that vanishes would hang a stream forever.
+const PING_EVERY: Duration = Duration::from_secs(2);
+const PING_LIMIT: Duration = Duration::from_secs(5);
+const CONNECT_LIMIT: Duration = Duration::from_secs(2);
+const RECONNECT_AFTER: Duration = Duration::from_millis(50);
+
+/// How Marchland's clients connect.
+pub fn endpoint(address: &Address) -> Result<tonic::transport::Endpoint, tonic::transport::Error> {
+    Ok(tonic::transport::Endpoint::from_shared(format!("http://{address}"))?
+        .connect_timeout(CONNECT_LIMIT)
+        .http2_keep_alive_interval(PING_EVERY)
+        .keep_alive_timeout(PING_LIMIT))
+}
+
+/// How Marchland's processes listen.
+pub fn server() -> Server {
+    Server::builder()
+        .http2_keepalive_interval(Some(PING_EVERY * 5))
+        .http2_keepalive_timeout(Some(PING_LIMIT * 4))
+}
+
+/// The innermost cause, which is the one that says what happened.
+pub fn root_cause(error: &(dyn Error + 'static)) -> String {
+    std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
+}
+
+/// Each raft group has its own connection to a peer, so a renewal never queues behind a commit.
+type Lane = (Address, Option<Group>);
+
+pub struct GrpcNetwork {
+    env: Env,
+    clients: Mutex<BTreeMap<Lane, PeerServiceClient<Channel>>>,
+    streams: Mutex<BTreeMap<Lane, mpsc::Sender<SendRequest>>>,
+}
+
+impl GrpcNetwork {
+    pub fn new(env: Env) -> Arc<Self> {
+        Arc::new(Self { env, clients: Mutex::default(), streams: Mutex::default() })
+    }
+
+    fn client(&self, lane: Lane) -> Result<PeerServiceClient<Channel>, Fault> {
+        let mut clients = self.clients.lock();
+        if let Some(client) = clients.get(&lane) {
+            return Ok(client.clone());
+        }
+        if clients.len() >= CONNECTIONS {
+            clients.clear();
+        }
+        let channel =
+            endpoint(&lane.0).map_err(|error| Fault::Unreachable(root_cause(&error)))?.connect_lazy();
+        let client = PeerServiceClient::new(channel).max_decoding_message_size(MESSAGE_BYTES);
+        Ok(clients.entry(lane).or_insert(client).clone())
+    }
+
+    /// A stream that lasts until it fails, and then closes its queue so that another is opened.
+    fn open_stream(&self, to: Address) -> mpsc::Sender<SendRequest> {
+        let (sender, receiver) = mpsc::channel(SEND_QUEUE);
+        let (env, closed) = (self.env.clone(), sender.clone());
+        self.env.spawn(async move {
+            match async { endpoint(&to)?.connect().await }.await {
+                Ok(channel) => {
+                    let mut client = PeerServiceClient::new(channel);
+                    tokio::select! {
+                        biased;
+                        _ = client.send(ReceiverStream::new(receiver)) => {}
+                        () = closed.closed() => {}
+                    }
+                }
+                Err(_) => env.sleep(RECONNECT_AFTER).await,
+            }
+        });
+        sender
+    }
+}
+
+#[async_trait]
+impl Network for GrpcNetwork {
+    async fn call(&self, to: &Address, request: CallRequest) -> Result<CallResponse, Fault> {
+        let response = self.client((to.clone(), group_of(request.method())))?.call(request).await;
+        response.map(Response::into_inner).map_err(|status| match status.source() {
+            Some(source) => Fault::Unreachable(root_cause(source)),
+            None => Fault::Unreachable(format!("{:?}: {}", status.code(), status.message())),
+        })
+    }
+
+    fn send(&self, to: &Address, message: SendRequest) {
+        let mut streams = self.streams.lock();
+        let stream = streams
+            .entry((to.clone(), Some(message.group())))
+            .or_insert_with(|| self.open_stream(to.clone()));
+        if stream.is_closed() {
+            *stream = self.open_stream(to.clone());
+        }
+        let _ = stream.try_send(message);
+    }
+}
+
+pub fn service(endpoint: Arc<dyn Endpoint>) -> PeerServiceServer<Service> {
+    PeerServiceServer::new(Service(endpoint)).max_decoding_message_size(MESSAGE_BYTES)
+}
+
+pub struct Service(Arc<dyn Endpoint>);
+
+#[async_trait]
+impl PeerService for Service {
+    async fn call(&self, request: Request<CallRequest>) -> Result<Response<CallResponse>, Status> {
+        Ok(Response::new(self.0.answer(request.into_inner()).await))
+    }
+
+    async fn send(&self, request: Request<Streaming<SendRequest>>) -> Result<Response<SendResponse>, Status> {
+        let mut messages = request.into_inner();
+        while let Some(message) = messages.message().await? {
+            self.0.receive(message);
+        }
+        Ok(Response::new(SendResponse {}))
+    }
+}

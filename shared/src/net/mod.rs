@@ -1,0 +1,34 @@
+//! The network between a cluster's processes: a narrow trait, typed calls over it, and gRPC under it.
+
+mod address;
+mod coordinators;
+pub mod grpc;
+mod peers;
+
+use async_trait::async_trait;
+pub use marchland_proto::peer::{CallRequest, CallResponse, SendRequest};
+
+pub use self::{
+    address::Address,
+    coordinators::Coordinators,
+    peers::{Peers, serve},
+};
+use crate::protocol::Fault;
+
+/// The way out of a process. It may drop, repeat, delay and reorder.
+#[async_trait]
+pub trait Network: Send + Sync + 'static {
+    /// The caller sets the deadline.
+    async fn call(&self, to: &Address, request: CallRequest) -> Result<CallResponse, Fault>;
+    /// Never waits.
+    fn send(&self, to: &Address, message: SendRequest);
+}
+
+/// The way in.
+#[async_trait]
+pub trait Endpoint: Send + Sync + 'static {
+    async fn answer(&self, request: CallRequest) -> CallResponse;
+    fn receive(&self, _message: SendRequest) {}
+    /// Whether the process can do its work now.
+    fn is_ready(&self) -> bool;
+}

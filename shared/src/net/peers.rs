@@ -1,0 +1,89 @@
+//! Typed calls over a [`Network`], each stamped with the cluster's id.
+
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use bytes::Bytes;
+
+use super::{Address, CallRequest, CallResponse, Network, SendRequest};
+use crate::{
+    env::Env,
+    model::ClusterId,
+    protocol::{Call, Fault, Group},
+    wire,
+};
+
+#[derive(Clone)]
+pub struct Peers {
+    env: Env,
+    network: Arc<dyn Network>,
+    cluster: Arc<OnceLock<ClusterId>>,
+}
+
+impl Peers {
+    pub fn new(env: Env, network: Arc<dyn Network>) -> Self {
+        Self { env, network, cluster: Arc::default() }
+    }
+
+    /// A process belongs to the first cluster that it joins.
+    pub fn join(&self, cluster: ClusterId) {
+        self.cluster.get_or_init(|| cluster);
+    }
+
+    /// Whether a message with this stamp is from another cluster.
+    pub fn is_foreign(&self, stamp: &[u8]) -> bool {
+        !stamp.is_empty() && self.cluster.get().is_some_and(|ours| ours.as_bytes() != stamp)
+    }
+
+    fn stamp(&self) -> Bytes {
+        self.cluster.get().map(|id| Bytes::copy_from_slice(id.as_bytes())).unwrap_or_default()
+    }
+
+    /// The reply, and the leader's address if the callee is not the leader.
+    pub async fn call<C: Call>(
+        &self,
+        to: &Address,
+        call: &C,
+        limit: Duration,
+    ) -> Result<(C::Reply, Option<Address>), Fault> {
+        let request = CallRequest {
+            cluster_id: self.stamp(),
+            method: C::METHOD.into(),
+            body: wire::encode(call).into(),
+        };
+        let response =
+            self.env.timeout(limit, self.network.call(to, request)).await.ok_or(Fault::TimedOut)??;
+        let reply: Result<C::Reply, Fault> = wire::decode(&response.body).map_err(not_understood)?;
+        Ok((reply?, Some(response.leader).filter(|leader| !leader.is_empty()).and_then(|at| at.parse().ok())))
+    }
+
+    pub fn send(&self, to: &Address, group: Group, message: Vec<u8>) {
+        self.network
+            .send(to, SendRequest { cluster_id: self.stamp(), group: group.into(), message: message.into() });
+    }
+}
+
+fn not_understood(error: wire::DecodeError) -> Fault {
+    Fault::NotUnderstood(error.to_string())
+}
+
+/// Decodes a call, runs `handler` and encodes its reply.
+pub async fn serve<C: Call, F>(request: &CallRequest, handler: impl FnOnce(C) -> F) -> CallResponse
+where
+    F: Future<Output = Result<C::Reply, Fault>>,
+{
+    match wire::decode(&request.body) {
+        Ok(call) => {
+            CallResponse { body: wire::encode(&handler(call).await).into(), ..CallResponse::default() }
+        }
+        Err(error) => not_understood(error).into(),
+    }
+}
+
+impl From<Fault> for CallResponse {
+    fn from(fault: Fault) -> Self {
+        Self { body: wire::encode(&Err::<(), _>(fault)).into(), ..Self::default() }
+    }
+}

@@ -1,0 +1,137 @@
+//! What a region is asked to do.
+
+use minicbor::{Decode, Encode};
+
+use super::{Call, Method};
+use crate::{
+    atlas::Owner,
+    model::{
+        Attributes, DirectoryIndex, EntityId, EntityRecord, Handoff, Location, Motion, Refusal, Request,
+        Section, StoreIndex, Ticket, TicketId, Way,
+    },
+    trace::Trace,
+};
+
+/// A call for whichever region owns a section.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Routed<T> {
+    #[n(0)]
+    pub section: Section,
+    /// How far the sender's atlas was, so that a node that lags waits instead of refusing.
+    #[n(1)]
+    pub seen: DirectoryIndex,
+    #[n(2)]
+    pub trace: Option<Trace>,
+    #[n(3)]
+    pub work: T,
+}
+
+/// A caller's write.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Write {
+    #[n(0)]
+    pub request: Request,
+    /// The store had no outcome for the request at this index. The owner vouches for the rest.
+    #[n(1)]
+    pub checked_at: StoreIndex,
+    #[n(2)]
+    pub operation: Operation,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Operation {
+    #[n(0)]
+    Spawn(#[n(0)] EntityRecord),
+    #[n(1)]
+    Update {
+        #[n(0)]
+        id: EntityId,
+        #[n(1)]
+        remove: Vec<String>,
+        #[n(2)]
+        patch: Attributes,
+        #[n(3)]
+        expected_version: Option<u64>,
+    },
+    #[n(2)]
+    Delete(#[n(0)] EntityId),
+    #[n(3)]
+    Teleport {
+        #[n(0)]
+        id: EntityId,
+        #[n(1)]
+        to: Location,
+        #[n(2)]
+        dismount: bool,
+    },
+    #[n(4)]
+    CreateTicket(#[n(0)] Ticket),
+    #[n(5)]
+    DeleteTicket(#[n(0)] TicketId),
+}
+
+/// The second phase of a handoff.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Place(#[n(0)] pub Handoff, #[n(1)] pub Way);
+
+/// Asks about entities without changing anything. An answer also shows that the region runs.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Observe(#[n(0)] pub Vec<EntityId>);
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Answer {
+    /// It is committed.
+    #[n(0)]
+    Done(#[n(0)] Option<Box<Placed>>),
+    #[n(1)]
+    Refused(#[n(0)] Refusal),
+    /// It was done before, by another copy of the call, or the id is in use. The store knows which.
+    #[n(2)]
+    Declined,
+    /// The outcome is unknown, or the sender's knowledge was old: look again, and repeat.
+    #[n(3)]
+    Again,
+    #[n(4)]
+    Seen(#[n(0)] Vec<Sighting>),
+}
+
+/// An entity as a write left it.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Placed {
+    #[n(0)]
+    pub record: EntityRecord,
+    #[n(1)]
+    pub live: bool,
+    #[n(2)]
+    pub owner: Owner,
+    /// Where a teleport took it from.
+    #[n(3)]
+    pub source: Option<Owner>,
+}
+
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct Sighting {
+    #[n(0)]
+    pub id: EntityId,
+    #[n(1)]
+    pub version: u64,
+    #[n(2)]
+    pub motion: Motion,
+    #[n(3)]
+    pub live: bool,
+}
+
+impl Call for Routed<Write> {
+    const METHOD: Method = Method::Write;
+    type Reply = Answer;
+}
+
+impl Call for Routed<Place> {
+    const METHOD: Method = Method::Place;
+    type Reply = Answer;
+}
+
+impl Call for Routed<Observe> {
+    const METHOD: Method = Method::Observe;
+    type Reply = Answer;
+}

@@ -1,0 +1,276 @@
+//! What the store's log holds, and how nodes load what they have opened.
+
+use minicbor::{Decode, Encode, bytes::ByteVec};
+
+use super::{Call, Method};
+use crate::{
+    model::{
+        BackupId, EntityId, EntityRecord, Handoff, HandoffId, PackedMotion, Refusal, Request, Section,
+        Sequence, StoreIndex, Tick, Ticket, TicketId, Token, Way,
+    },
+    trace::Trace,
+};
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Command {
+    /// Raises the fences of all these sections, or of none.
+    #[n(0)]
+    Open(#[n(0)] Vec<(Section, Token)>),
+    /// Commits of several regions. Each applies whole or not at all, whatever the others do.
+    #[n(1)]
+    Commit(#[n(0)] Vec<Commit>),
+    /// Holds one part of a very large commit until its last entry.
+    #[n(2)]
+    Stage(#[n(0)] Part),
+    /// Forgets the outcomes of requests up to an index.
+    #[n(3)]
+    Forget(#[n(0)] StoreIndex),
+    #[n(4)]
+    Restore(#[n(0)] Restore),
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Reply {
+    #[n(0)]
+    Done,
+    /// A token is not the section's latest.
+    #[n(1)]
+    Fenced,
+    /// Each section's clock.
+    #[n(2)]
+    Opened(#[n(0)] Vec<Tick>),
+    /// For each commit, `None` if it was refused.
+    #[n(3)]
+    Committed(#[n(0)] Vec<Option<Receipt>>),
+    /// Nothing can be opened while a backup is being restored.
+    #[n(4)]
+    Closed,
+    #[n(5)]
+    Refused(#[n(0)] Refusal),
+}
+
+impl Call for Command {
+    const METHOD: Method = Method::Store;
+    type Reply = Reply;
+}
+
+/// All of a region's durable changes since its last commit.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Commit {
+    #[n(0)]
+    pub sequence: Sequence,
+    /// Every section that it adds to, takes from or changes.
+    #[n(1)]
+    pub sections: Vec<Touched>,
+    /// How many staged parts come before `changes`.
+    #[n(2)]
+    pub parts: u32,
+    #[n(3)]
+    pub changes: Vec<Change>,
+    /// Applied after the changes.
+    #[n(4)]
+    pub offers: Vec<Offer>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Touched {
+    #[n(0)]
+    pub section: Section,
+    #[n(1)]
+    pub token: Token,
+    #[n(2)]
+    pub clock: Tick,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Part {
+    #[n(0)]
+    pub sequence: Sequence,
+    /// The commit's first section.
+    #[n(1)]
+    pub section: Touched,
+    #[n(2)]
+    pub number: u32,
+    #[n(3)]
+    pub changes: Vec<Change>,
+}
+
+/// Where an entity is. It has exactly one, because this is a field of its only record.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub enum Home {
+    #[n(0)]
+    Section(#[n(0)] Section),
+    #[n(1)]
+    Handoff(#[n(0)] HandoffId),
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Change {
+    #[n(0)]
+    Put(#[n(0)] Home, #[n(1)] EntityRecord),
+    #[n(1)]
+    Remove(#[n(0)] EntityId),
+    #[n(2)]
+    Depart(#[n(0)] Handoff),
+    /// Replaces the section's checkpoint.
+    #[n(3)]
+    Motion(#[n(0)] Section, #[n(1)] PackedMotion),
+    #[n(4)]
+    RemoveTicket(#[n(0)] TicketId),
+    #[n(5)]
+    Outcome(#[n(0)] Outcome),
+}
+
+impl Change {
+    /// Roughly its encoded bytes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Put(_, entity) => entity.size(),
+            Self::Motion(_, packed) => packed.size(),
+            Self::Depart(handoff) => 256 + 17 * handoff.entities.len(),
+            Self::Remove(_) | Self::RemoveTicket(_) | Self::Outcome(_) => 256,
+        }
+    }
+}
+
+/// Something that only the store can decide. The region takes it in once the receipt says so.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Offer {
+    /// Moves a handoff's entities into a section, if its record is still there.
+    #[n(0)]
+    Accept(#[n(0)] Section, #[n(1)] HandoffId, #[n(2)] Way),
+    /// Creates an entity, if its id is free and the request is new.
+    #[n(1)]
+    Entity(#[n(0)] Section, #[n(1)] Request, #[n(2)] EntityRecord),
+    /// The same for a ticket.
+    #[n(2)]
+    Ticket(#[n(0)] Request, #[n(1)] HeldTicket),
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Receipt {
+    #[n(0)]
+    pub index: StoreIndex,
+    /// One for each offer.
+    #[n(1)]
+    pub verdicts: Vec<Verdict>,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Verdict {
+    /// With the entities that are now the region's, the root first.
+    #[n(0)]
+    Taken(#[n(0)] Vec<EntityRecord>),
+    /// The handoff was accepted before, the request was done before, or the id is in use.
+    #[n(1)]
+    Declined,
+}
+
+/// The proof that a request took effect. It commits with the effect, and outlives the entity.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Outcome {
+    #[n(0)]
+    pub request: Request,
+    /// Without its attributes. It answers a repeat once the entity is gone.
+    #[n(1)]
+    pub entity: Option<EntityRecord>,
+    #[n(2)]
+    pub handoff: Option<HandoffId>,
+    #[n(3)]
+    pub trace: Option<Trace>,
+    /// The handoff ended at its origin.
+    #[n(4)]
+    pub returned: bool,
+}
+
+impl Outcome {
+    pub fn of(request: Request, entity: Option<&EntityRecord>) -> Self {
+        Self {
+            request,
+            entity: entity.map(EntityRecord::without_attributes),
+            handoff: None,
+            trace: None,
+            returned: false,
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct HeldTicket {
+    #[n(0)]
+    pub ticket: Ticket,
+    #[n(1)]
+    pub home: Section,
+    /// By its home's clock.
+    #[n(2)]
+    pub expires: Option<Tick>,
+}
+
+/// Reads the next page of what is in sections that the caller has opened.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Load {
+    #[n(0)]
+    pub sections: Vec<(Section, Token)>,
+    /// Where the last page stopped, within the first section.
+    #[n(1)]
+    pub after: Option<ByteVec>,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Page {
+    #[n(0)]
+    pub items: Vec<(Section, StoreIndex, Item)>,
+    /// How many of the sections are complete.
+    #[n(1)]
+    pub complete: usize,
+    #[n(2)]
+    pub after: Option<ByteVec>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Item {
+    /// `drifted` if its motion came from the section's checkpoint.
+    #[n(0)]
+    Entity {
+        #[n(0)]
+        record: EntityRecord,
+        #[n(1)]
+        drifted: bool,
+    },
+    #[n(1)]
+    Ticket(#[n(0)] HeldTicket),
+}
+
+impl Call for Load {
+    const METHOD: Method = Method::Load;
+    /// `None` if a section has been opened by a later owner.
+    type Reply = Option<Page>;
+}
+
+/// One thing in a backup. Unlike a row, it says nothing of the cluster that stored it.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Record {
+    #[n(0)]
+    Entity(#[n(0)] Home, #[n(1)] EntityRecord),
+    #[n(1)]
+    Ticket(#[n(0)] HeldTicket),
+    #[n(2)]
+    Handoff(#[n(0)] Handoff),
+    #[n(3)]
+    Clock(#[n(0)] Section, #[n(1)] Tick),
+    #[n(4)]
+    Outcome(#[n(0)] Outcome),
+}
+
+/// One part of a backup.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Restore {
+    #[n(0)]
+    pub backup: BackupId,
+    #[n(1)]
+    pub number: u32,
+    #[n(2)]
+    pub last: bool,
+    #[n(3)]
+    pub records: Vec<Record>,
+}

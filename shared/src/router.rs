@@ -1,0 +1,121 @@
+//! Getting work to whichever node owns a section, through moves, merges and failovers.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use tracing::{Instrument, Span, info_span};
+
+use crate::{
+    atlas::{Atlas, NodeRef},
+    env::Env,
+    mirror::Mirror,
+    model::{DirectoryIndex, Handoff, Section, Way},
+    net::Peers,
+    protocol::{
+        Call,
+        directory::Command,
+        node::{Answer, Place, Placed, Routed},
+    },
+    trace::Trace,
+};
+
+/// One attempt at a node. Losing its lease ends the attempt sooner.
+const ATTEMPT: Duration = Duration::from_secs(10);
+/// How long to wait for an activation to show before asking for it again.
+const ACTIVATION: Duration = Duration::from_millis(500);
+
+/// A way to the directory's log: a raft group on a coordinator, the network on a node.
+#[async_trait]
+pub trait Proposer: Send + Sync + 'static {
+    /// One attempt. The atlas shows whether it worked.
+    async fn propose(&self, command: Command);
+}
+
+pub struct Router {
+    env: Env,
+    peers: Peers,
+    mirror: Arc<Mirror>,
+    directory: Arc<dyn Proposer>,
+    /// A crowd bound for the same cold land asks for it once.
+    activating: Mutex<BTreeSet<Section>>,
+}
+
+struct Activating<'a>(&'a Router, Section);
+
+impl Drop for Activating<'_> {
+    fn drop(&mut self) {
+        self.0.activating.lock().remove(&self.1);
+    }
+}
+
+fn node_of(atlas: &Atlas, section: Section) -> Option<(NodeRef, DirectoryIndex)> {
+    Some((atlas.owner(section)?.node.clone()?, atlas.index))
+}
+
+impl Router {
+    pub fn new(env: Env, peers: Peers, mirror: Arc<Mirror>, directory: Arc<dyn Proposer>) -> Self {
+        Self { env, peers, mirror, directory, activating: Mutex::default() }
+    }
+
+    /// One attempt, which activates the section first if it is cold.
+    pub async fn send<T>(&self, section: Section, trace: Option<Trace>, work: T) -> Answer
+    where
+        Routed<T>: Call<Reply = Answer>,
+    {
+        if node_of(&self.mirror.read(), section).is_none() {
+            let span = match trace {
+                Some(_) => {
+                    Trace::adopt(trace, info_span!(parent: None, "activate", marchland.section = %section))
+                }
+                None => Span::none(),
+            };
+            self.env.timeout(ACTIVATION, self.activate(section)).instrument(span).await;
+        }
+        self.send_if_owned(section, trace, work).await
+    }
+
+    /// One attempt, which leaves cold land cold.
+    pub async fn send_if_owned<T>(&self, section: Section, trace: Option<Trace>, work: T) -> Answer
+    where
+        Routed<T>: Call<Reply = Answer>,
+    {
+        let Some((node, seen)) = node_of(&self.mirror.read(), section) else { return Answer::Again };
+        let call = Routed { section, seen, trace, work };
+        tokio::select! {
+            biased;
+            result = self.peers.call(&node.address, &call, ATTEMPT) => result.map_or(Answer::Again, |(answer, _)| answer),
+            () = self.mirror.wait_for_roster(|roster| roster.state(node.id).is_none().then_some(())) => Answer::Again,
+        }
+    }
+
+    async fn activate(&self, section: Section) {
+        let first = self.mirror.read().owner(section).is_none() && self.activating.lock().insert(section);
+        let _asking = first.then(|| Activating(self, section));
+        if first {
+            self.directory
+                .propose(Command::Activate { world: section.world, sections: vec![section.pos] })
+                .await;
+        }
+        self.mirror.wait(|atlas| node_of(atlas, section)).await;
+    }
+
+    /// Repeats `Place` until the handoff has been accepted: `None` if that was by another call,
+    /// or at its origin. The caller sets the deadline, and may stop at any point.
+    pub async fn place(&self, handoff: &Handoff) -> Option<Box<Placed>> {
+        let size = self.mirror.wait_for_roster(|roster| roster.cluster).await.section_size;
+        let mut backoff = self.env.backoff();
+        loop {
+            let quarantine = self.mirror.read().quarantine_at(size.of_location(&handoff.destination));
+            let way = if quarantine.is_some() { Way::Back } else { Way::Onward };
+            match self
+                .send(size.of_location(&handoff.end(way)), handoff.trace, Place(handoff.clone(), way))
+                .await
+            {
+                Answer::Done(placed) => return placed.filter(|_| way == Way::Onward),
+                Answer::Declined => return None,
+                Answer::Again | Answer::Refused(_) | Answer::Seen(_) => backoff.pause().await,
+            }
+        }
+    }
+}

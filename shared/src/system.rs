@@ -1,0 +1,48 @@
+//! The real machine.
+#![expect(clippy::disallowed_methods, reason = "this is where the real clock and randomness come in")]
+
+use std::{
+    sync::Arc,
+    time::{Instant, SystemTime},
+};
+
+use futures::future::BoxFuture;
+use tokio::runtime::{Builder, Handle};
+
+use crate::env::{Env, Host};
+
+/// An [`Env`] on the current tokio runtime.
+pub fn env() -> Env {
+    Env::new(Arc::new(System(Handle::current())))
+}
+
+struct System(Handle);
+
+impl Host for System {
+    fn now(&self) -> Instant {
+        Instant::now()
+    }
+
+    fn wall_clock(&self) -> u64 {
+        SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+    }
+
+    fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {
+        Box::pin(tokio::time::sleep_until(deadline.into()))
+    }
+
+    fn random(&self) -> u128 {
+        rand::random()
+    }
+
+    fn spawn(&self, task: BoxFuture<'static, ()>) {
+        self.0.spawn(task);
+    }
+
+    fn spawn_dedicated(&self, name: String, task: BoxFuture<'static, ()>) {
+        // With a timer of its own, the thread keeps time however busy the I/O workers are.
+        let run =
+            move || Builder::new_current_thread().enable_time().build().expect("a timer").block_on(task);
+        std::thread::Builder::new().name(name).spawn(run).expect("the system has room for a thread");
+    }
+}

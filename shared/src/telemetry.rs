@@ -1,0 +1,100 @@
+//! Logs to stderr, and spans over OTLP.
+//!
+//! Spans go through the SDK's bounded queue to a thread of its own, and are dropped when it is
+//! full, so a slow collector slows nothing else.
+
+use std::{env, io::IsTerminal, time::Duration};
+
+use opentelemetry::{KeyValue, trace::TracerProvider};
+use opentelemetry_sdk::{
+    Resource,
+    resource::{EnvResourceDetector, TelemetryResourceDetector},
+    trace::{BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracerProvider},
+};
+use tracing::{Level, level_filters::LevelFilter};
+use tracing_subscriber::{
+    EnvFilter, Layer,
+    filter::{FilterExt, filter_fn},
+    layer::SubscriberExt,
+    util::SubscriberInitExt,
+};
+
+/// The longest that an exit waits for the collector.
+const FLUSH_LIMIT: Duration = Duration::from_millis(500);
+/// The SDK's default of 5 s is a long time to wait for a trace whose id was just printed.
+const EXPORT_EVERY: Duration = Duration::from_millis(500);
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot export traces: {0}; check OTEL_EXPORTER_OTLP_ENDPOINT")]
+pub struct TelemetryError(#[from] opentelemetry_otlp::ExporterBuildError);
+
+pub struct Telemetry(SdkTracerProvider);
+
+impl Telemetry {
+    /// Call once, inside the tokio runtime that the exporter is to use.
+    pub fn start(service: &'static str, instance: String) -> Result<Self, TelemetryError> {
+        let resource = Resource::builder_empty()
+            .with_service_name(service)
+            .with_attribute(KeyValue::new("service.instance.id", instance))
+            .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")))
+            .with_detectors(&[Box::new(TelemetryResourceDetector), Box::new(EnvResourceDetector::new())])
+            .with_attributes(variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)));
+        let provider = SdkTracerProvider::builder().with_resource(resource.build());
+        let provider = if exports() {
+            provider.with_span_processor(processor()?)
+        } else {
+            // Spans still get ids, which callers and handoff records carry.
+            provider.with_sampler(Sampler::AlwaysOff)
+        }
+        .build();
+
+        let ours = filter_fn(|meta| meta.is_span() && meta.target().starts_with("marchland"));
+        let spans = tracing_opentelemetry::layer()
+            .with_tracer(provider.tracer("marchland"))
+            .with_location(false)
+            .with_target(false)
+            .with_threads(false)
+            .with_tracked_inactivity(false)
+            .with_filter(ours.with_max_level_hint(Level::INFO));
+        let wanted = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).parse_lossy(
+            variable("RUST_LOG").unwrap_or_else(|| "info,raft_engine=warn,opentelemetry=warn".into()),
+        );
+        let logs = tracing_subscriber::fmt::layer()
+            .with_writer(std::io::stderr)
+            .with_ansi(std::io::stderr().is_terminal())
+            .with_target(false)
+            .with_filter(wanted.and(filter_fn(|meta| meta.is_event())));
+        // A game that has installed its own subscriber keeps it.
+        let _ = tracing_subscriber::registry().with(spans).with(logs).try_init();
+        Ok(Self(provider))
+    }
+
+    /// Blocks until the spans that are left are sent, or briefly if they cannot be.
+    pub fn flush(self) {
+        if let Err(error) = self.0.shutdown_with_timeout(FLUSH_LIMIT) {
+            tracing::debug!("spans were dropped at exit: {error}");
+        }
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    env::var(name).ok().filter(|value| !value.is_empty())
+}
+
+fn exports() -> bool {
+    let is = |name, word: &str| variable(name).is_some_and(|value| value.eq_ignore_ascii_case(word));
+    variable("OTEL_EXPORTER_OTLP_ENDPOINT")
+        .or_else(|| variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))
+        .is_some()
+        && !is("OTEL_SDK_DISABLED", "true")
+        && !is("OTEL_TRACES_EXPORTER", "none")
+}
+
+fn processor() -> Result<BatchSpanProcessor, TelemetryError> {
+    let exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic().build()?;
+    let mut batches = BatchConfigBuilder::default();
+    if variable("OTEL_BSP_SCHEDULE_DELAY").is_none() {
+        batches = batches.with_scheduled_delay(EXPORT_EVERY);
+    }
+    Ok(BatchSpanProcessor::builder(exporter).with_batch_config(batches.build()).build())
+}
