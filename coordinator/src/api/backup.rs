@@ -1,0 +1,226 @@
+//! `BackupService`.
+
+use std::collections::BTreeMap;
+
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use marchland_proto::v1::{self, backup_service_server::BackupService};
+use marchland_shared::{
+    model::{BackupId, Kind, Manifest, Reason, Refusal, SectionSize, Value, random_uuid},
+    protocol::{
+        directory,
+        store::{self, Home, Record, Restore},
+    },
+    public,
+    wire::{self, Shared},
+};
+use minicbor::{Decode, Encode};
+use tonic::{Request, Status};
+use tracing::Span;
+
+use super::{
+    Api,
+    call::{self, Reply},
+    parse,
+};
+use crate::store::Surveyed;
+
+const PROBLEMS_SHOWN: usize = 100;
+
+/// A part's `data`.
+#[derive(Encode, Decode)]
+enum Content {
+    /// Part 0: what the directory knew that the world cannot do without.
+    #[n(0)]
+    Header(#[n(0)] SectionSize, #[n(1)] Option<Shared<Manifest>>),
+    #[n(1)]
+    Records(#[n(0)] Vec<Record>),
+}
+
+type Answers<T> = BoxStream<'static, Result<T, Status>>;
+
+#[tonic::async_trait]
+impl BackupService for Api {
+    type AuditWorldStream = Answers<v1::AuditWorldResponse>;
+    type CreateBackupStream = Answers<v1::CreateBackupResponse>;
+
+    async fn audit_world(&self, request: Request<v1::AuditWorldRequest>) -> Reply<Self::AuditWorldStream> {
+        self.serve(request, |request| self.audit(request.total_attributes)).await
+    }
+
+    async fn create_backup(
+        &self,
+        request: Request<v1::CreateBackupRequest>,
+    ) -> Reply<Self::CreateBackupStream> {
+        self.serve(request, |_| self.backup()).await
+    }
+
+    async fn restore_backup(
+        &self,
+        request: Request<v1::RestoreBackupRequest>,
+    ) -> Reply<v1::RestoreBackupResponse> {
+        self.serve(request, |request| self.restore(request)).await
+    }
+}
+
+fn answers<T: Send + 'static>(
+    pages: BoxStream<'static, Result<Surveyed, Refusal>>,
+    mut answer: impl FnMut(Surveyed) -> Result<T, Refusal> + Send + 'static,
+) -> Answers<T> {
+    pages
+        .map(move |page| page.and_then(&mut answer).map_err(|why| call::status(why, &Span::none(), None)))
+        .boxed()
+}
+
+impl Api {
+    /// The last page, and no other, has a progress of 1.
+    async fn survey(&self) -> Result<BoxStream<'static, Result<Surveyed, Refusal>>, Refusal> {
+        let slot = self.surveys.clone().try_acquire_owned().map_err(|_| {
+            Reason::Overloaded
+                .because(format!("{} audits or backups are running at this coordinator", Self::SURVEYS))
+        })?;
+        let size = self.cluster().await?.section_size;
+        let pages = self.parts.insist(|| self.parts.store.survey(size)).await?;
+        let given_up = move |_| {
+            let _held = &slot;
+            Reason::Interrupted.because("the world changed too much while it was being read; start again")
+        };
+        Ok(futures::TryStreamExt::map_err(pages, given_up).boxed())
+    }
+
+    async fn audit(&self, attributes: Vec<String>) -> Result<Answers<v1::AuditWorldResponse>, Refusal> {
+        for name in &attributes {
+            let manifest = self.manifest().await?;
+            let mut declared = manifest.classes.values().filter_map(|class| class.attributes.get(name));
+            if !declared.any(|attribute| Kind::of(&attribute.default) == Kind::Int) {
+                return Err(Reason::UnknownAttribute
+                    .because(format!("no class has a whole-number attribute {name:?}")));
+            }
+        }
+        let mut tally =
+            Tally { totals: attributes.into_iter().map(|name| (name, 0)).collect(), ..Tally::default() };
+        Ok(answers(self.survey().await?, move |page| {
+            let progress = page.progress;
+            tally.add(page);
+            Ok(v1::AuditWorldResponse {
+                progress,
+                report: (progress >= 1.0).then(|| tally.finish()).transpose()?,
+            })
+        }))
+    }
+
+    async fn backup(&self) -> Result<Answers<v1::CreateBackupResponse>, Refusal> {
+        let pages = self.survey().await?;
+        // After the cut, so that the manifest is at least as new as every record.
+        self.catch_up().await?;
+        let manifest = self.parts.mirror.read().roster.manifest.clone();
+        let header = Content::Header(self.cluster().await?.section_size, manifest);
+        let (id, mut parts) = (BackupId::from_bytes(random_uuid(self.parts.env.random())), 0..);
+        let mut part = move |content: Content, progress: f64| {
+            let (number, data) = (parts.next().unwrap_or(u32::MAX), wire::encode(&content));
+            let part = v1::BackupPart {
+                backup_id: id.to_string(),
+                number,
+                last: progress >= 1.0,
+                data,
+                sha256: Vec::new(),
+            };
+            v1::CreateBackupResponse {
+                part: Some(v1::BackupPart { sha256: public::checksum(&part), ..part }),
+                progress,
+            }
+        };
+        let first = stream::iter([Ok(part(header, 0.0))]);
+        Ok(first
+            .chain(answers(pages, move |page| Ok(part(Content::Records(page.records), page.progress))))
+            .boxed())
+    }
+
+    async fn restore(&self, call: v1::RestoreBackupRequest) -> Result<v1::RestoreBackupResponse, Refusal> {
+        let part = parse::required("part", call.part)?;
+        let malformed = |why: &dyn std::fmt::Display| {
+            Reason::Malformed.because(format!("part {} of the backup: {why}", part.number))
+        };
+        if part.sha256 != public::checksum(&part) {
+            return Err(malformed(&"its checksum does not match"));
+        }
+        let (records, manifest) =
+            match (wire::decode(&part.data).map_err(|error| malformed(&error))?, part.number) {
+                (Content::Header(size, manifest), 0) => {
+                    self.check_header(size, manifest.as_deref()).await?;
+                    (Vec::new(), manifest)
+                }
+                (Content::Records(records), 1..) => (records, None),
+                _ => return Err(malformed(&"it is out of order")),
+            };
+        let backup = parse::uuid("backup_id", &part.backup_id)?;
+        let command =
+            store::Command::Restore(Restore { backup, number: part.number, last: part.last, records });
+        if let store::Reply::Refused(refusal) =
+            self.parts.insist(|| self.parts.store.execute(&command)).await?
+        {
+            return Err(refusal);
+        }
+        if let Some(command) = manifest.map(directory::Command::Inherit)
+            && let directory::Reply::Refused(refusal) =
+                self.parts.insist(|| self.parts.directory.propose(&command)).await?
+        {
+            return Err(refusal);
+        }
+        Ok(v1::RestoreBackupResponse {})
+    }
+
+    async fn check_header(&self, size: SectionSize, game: Option<&Manifest>) -> Result<(), Refusal> {
+        self.catch_up().await?;
+        let ours = self.cluster().await?.section_size;
+        if ours != size {
+            let why = format!(
+                "the backup needs a cluster created with --section-size {size}, and this one has {ours}"
+            );
+            return Err(Reason::CannotRestore.because(why));
+        }
+        let running = self.parts.mirror.read().roster.manifest.clone();
+        game.zip(running).map_or(Ok(()), |(game, running)| game.check_heir(&running))
+    }
+}
+
+#[derive(Default)]
+struct Tally {
+    report: v1::AuditReport,
+    totals: BTreeMap<String, i128>,
+}
+
+impl Tally {
+    fn add(&mut self, page: Surveyed) {
+        let report = &mut self.report;
+        report.problem_count += page.problems.len() as u64;
+        report.problems.extend(page.problems);
+        report.problems.truncate(PROBLEMS_SHOWN);
+        for record in page.records {
+            report.tickets += u64::from(matches!(record, Record::Ticket(_)));
+            let Record::Entity(home, entity) = record else { continue };
+            report.entities += 1;
+            report.entities_in_transit += u64::from(matches!(home, Home::Handoff(_)));
+            for (name, total) in &mut self.totals {
+                if let Some(&Value::Int(amount)) = entity.attributes.get(name) {
+                    *total += i128::from(amount);
+                }
+            }
+        }
+    }
+
+    fn finish(&self) -> Result<v1::AuditReport, Refusal> {
+        let narrow =
+            |(name, &total): (&String, &i128)| match i64::try_from(total) {
+                Ok(total) => Ok((name.clone(), total)),
+                Err(_) => Err(Reason::OverLimit
+                    .because(format!("the total of {name:?} is {total}, which is past 64 bits"))),
+            };
+        Ok(v1::AuditReport {
+            totals: self.totals.iter().map(narrow).collect::<Result<_, _>>()?,
+            ..self.report.clone()
+        })
+    }
+}

@@ -1,0 +1,135 @@
+//! What every call goes through: admission, its deadline, and the form of its errors.
+
+use std::time::Duration;
+
+use marchland_shared::{
+    atlas::Cluster,
+    model::{Manifest, Reason, Refusal},
+    trace::{self, Trace},
+    wire::Shared,
+};
+use tonic::{Request, Response, Status, metadata::MetadataMap};
+use tonic_types::{ErrorDetails, StatusExt};
+use tracing::{Span, info_span};
+
+use super::Api;
+use crate::parts::PATIENCE;
+
+/// For a caller that sets no deadline.
+const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
+const LONGEST_LIMIT: Duration = Duration::from_secs(600);
+/// A call that takes longer is waiting for something, such as a failover, and lets the next one run.
+const TURN: Duration = Duration::from_millis(500);
+
+pub type Reply<T> = Result<Response<T>, Status>;
+
+pub fn caller_trace(metadata: &MetadataMap) -> Option<Trace> {
+    Trace::from_traceparent(metadata.get("traceparent")?.to_str().ok()?)
+}
+
+/// A little less than the caller's `grpc-timeout`, so that it hears our reason and not its own timer.
+fn time_limit(metadata: &MetadataMap) -> Option<Duration> {
+    let header = metadata.get("grpc-timeout")?.to_str().ok()?;
+    let (count, unit) = header.split_at_checked(header.len().checked_sub(1)?)?;
+    let nanos: u64 = match unit {
+        "H" => 3_600_000_000_000,
+        "M" => 60_000_000_000,
+        "S" => 1_000_000_000,
+        "m" => 1_000_000,
+        "u" => 1_000,
+        "n" => 1,
+        _ => return None,
+    };
+    let limit = Duration::from_nanos(nanos.saturating_mul(count.parse().ok()?)).min(LONGEST_LIMIT);
+    Some(limit - (limit / 10).min(Duration::from_millis(100)))
+}
+
+/// A refusal gets a span of its own unless the call has one, so that its trace id leads somewhere.
+pub fn status(refusal: Refusal, span: &Span, caller: Option<Trace>) -> Status {
+    let reason = refusal.reason.name();
+    let own = || Trace::adopt(caller, info_span!(parent: None, "refusal", marchland.reason = reason));
+    let span = if span.is_none() { own() } else { span.clone() };
+    trace::mark_failed(&span, &refusal.message);
+    let metadata = [("trace_id".to_owned(), Trace::id(Trace::of(&span)))];
+    let details = ErrorDetails::with_error_info(reason, "marchland", metadata);
+    Status::with_error_details(refusal.reason.code(), refusal.message, details)
+}
+
+pub fn stopping() -> Refusal {
+    Reason::Stopping
+        .because("this coordinator is stopping; repeat the call at another, with the same request_id")
+}
+
+impl Api {
+    pub(super) async fn serve<In, Out, F>(
+        &self,
+        request: Request<In>,
+        call: impl FnOnce(In) -> F,
+    ) -> Reply<Out>
+    where
+        F: Future<Output = Result<Out, Refusal>>,
+    {
+        self.serve_in(&Span::none(), request, call).await
+    }
+
+    pub(super) async fn serve_in<In, Out, F>(
+        &self,
+        span: &Span,
+        request: Request<In>,
+        call: impl FnOnce(In) -> F,
+    ) -> Reply<Out>
+    where
+        F: Future<Output = Result<Out, Refusal>>,
+    {
+        let (metadata, _, message) = request.into_parts();
+        let limit = time_limit(&metadata).unwrap_or(DEFAULT_LIMIT);
+        let result = self.parts.env.timeout(limit, self.in_turn(|| call(message))).await.unwrap_or_else(|| {
+            let why = "the deadline passed, and the outcome is unknown; repeat the call with the same request_id";
+            Err(Reason::DeadlineExceeded.because(why))
+        });
+        result.map(Response::new).map_err(|refusal| status(refusal, span, caller_trace(&metadata)))
+    }
+
+    async fn in_turn<T, F: Future<Output = Result<T, Refusal>>>(
+        &self,
+        call: impl FnOnce() -> F,
+    ) -> Result<T, Refusal> {
+        if self.parts.stopping.is_cancelled() {
+            return Err(stopping());
+        }
+        let _admitted = self.admitted.try_acquire().map_err(|_| {
+            Reason::Overloaded
+                .because(format!("{} calls are in progress at this coordinator; slow down", Self::ADMITTED))
+        })?;
+        let turn = self.running.acquire().await;
+        // Boxed only now, so that a call that waits its turn takes little memory.
+        let mut call = Box::pin(call());
+        if let Some(result) = self.parts.env.timeout(TURN, &mut call).await {
+            return result;
+        }
+        drop(turn);
+        self.parts.stopping.run_until_cancelled(call).await.unwrap_or_else(|| Err(stopping()))
+    }
+
+    /// Makes the mirror hold everything that was acknowledged before now.
+    pub(super) async fn catch_up(&self) -> Result<(), Refusal> {
+        self.parts.insist(|| self.parts.directory.catch_up()).await
+    }
+
+    pub(super) async fn cluster(&self) -> Result<Cluster, Refusal> {
+        let founded =
+            self.parts.env.timeout(PATIENCE, self.parts.mirror.wait_for_roster(|roster| roster.cluster));
+        founded.await.ok_or_else(|| {
+            Reason::NoQuorum.because("the cluster has not formed yet; most coordinators must be up")
+        })
+    }
+
+    pub(super) async fn manifest(&self) -> Result<Shared<Manifest>, Refusal> {
+        self.cluster().await?;
+        let known = self.parts.mirror.wait_for_roster(|roster| roster.manifest.clone());
+        self.parts.env.timeout(PATIENCE, known).await.ok_or_else(|| {
+            Reason::NoNode
+                .because("no node has joined yet, so the game is unknown; start one with `marchland node`")
+        })
+    }
+}

@@ -1,0 +1,153 @@
+//! `ClusterService`.
+
+use std::time::Duration;
+
+use marchland_proto::v1::{self, cluster_service_server::ClusterService};
+use marchland_shared::{
+    atlas::NodeState,
+    model::{CoordinatorId, Refusal, RegionId},
+    protocol::{
+        directory::{Command, Order, Reply as Verdict},
+        node::{Answer, Observe},
+    },
+};
+use tonic::Request;
+
+use super::{Api, call::Reply, parse, present};
+
+/// `GetStatus` is most needed when there is no quorum, so it waits only about one election for it.
+const STATUS_PATIENCE: Duration = Duration::from_millis(1500);
+/// An order that is pending is asked about again when the atlas changes, but no more often than this.
+const POLL: Duration = Duration::from_millis(5);
+
+#[tonic::async_trait]
+impl ClusterService for Api {
+    async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
+        self.serve(request, |_| async {
+            let confirmed = self.parts.env.timeout(STATUS_PATIENCE, self.catch_up()).await;
+            Ok(self.status(!matches!(confirmed, Some(Ok(())))))
+        })
+        .await
+    }
+
+    async fn drain_node(&self, request: Request<v1::DrainNodeRequest>) -> Reply<v1::DrainNodeResponse> {
+        self.serve(request, |it| self.order(it.request_id, Order::Drain(it.name))).await
+    }
+
+    async fn cordon_node(&self, request: Request<v1::CordonNodeRequest>) -> Reply<v1::CordonNodeResponse> {
+        self.serve(request, |it| self.order(it.request_id, Order::Cordon(it.name))).await
+    }
+
+    async fn uncordon_node(
+        &self,
+        request: Request<v1::UncordonNodeRequest>,
+    ) -> Reply<v1::UncordonNodeResponse> {
+        self.serve(request, |it| self.order(it.request_id, Order::Uncordon(it.name))).await
+    }
+
+    async fn move_region(&self, request: Request<v1::MoveRegionRequest>) -> Reply<v1::MoveRegionResponse> {
+        self.serve(request, |request| self.relocate(request)).await
+    }
+
+    async fn retry_region(&self, request: Request<v1::RetryRegionRequest>) -> Reply<v1::RetryRegionResponse> {
+        self.serve(request, |it| self.order(it.request_id, Order::Retry(RegionId(it.region_id)))).await
+    }
+
+    async fn remove_coordinator(
+        &self,
+        request: Request<v1::RemoveCoordinatorRequest>,
+    ) -> Reply<v1::RemoveCoordinatorResponse> {
+        // An id never returns, so a repeat is harmless with or without a request id.
+        self.serve(request, |it| async move {
+            self.parts.dismiss(CoordinatorId(it.id)).await.map(|()| Default::default())
+        })
+        .await
+    }
+}
+
+impl Api {
+    fn status(&self, stale: bool) -> v1::GetStatusResponse {
+        let (directory, store) =
+            (self.parts.directory.status().clone(), self.parts.embedded.status().clone());
+        let coordinators = directory.members.current.iter().map(|(id, member)| v1::Coordinator {
+            id: id.0,
+            address: member.address.to_string(),
+            directory_leader: directory.leader == Some(*id),
+            store_leader: store.leader == Some(*id),
+            joining: !member.votes || !store.members.voters().any(|voter| voter == *id),
+        });
+        let atlas = self.parts.mirror.read();
+        let nodes = atlas.roster.nodes.values().map(|node| v1::Node {
+            name: node.who.name.clone(),
+            address: node.who.address.to_string(),
+            play_address: String::new(),
+            state: match node.state {
+                NodeState::Active => v1::NodeState::Active,
+                NodeState::Cordoned => v1::NodeState::Cordoned,
+                NodeState::Draining => v1::NodeState::Draining,
+            }
+            .into(),
+            region_count: atlas.regions_on(node.who.id).count() as u32,
+        });
+        let mut nodes: Vec<_> = nodes.collect();
+        nodes.sort_by(|a, b| a.name.cmp(&b.name));
+        v1::GetStatusResponse {
+            coordinators: coordinators.collect(),
+            nodes,
+            cluster_id: atlas.roster.cluster.map(|cluster| cluster.id.to_string()).unwrap_or_default(),
+            section_size: atlas.roster.cluster.map_or(0, |cluster| cluster.section_size.chunks().into()),
+            stale,
+            quarantined_regions: atlas
+                .regions()
+                .values()
+                .filter(|it| it.quarantined)
+                .map(|it| it.id.0)
+                .collect(),
+        }
+    }
+
+    /// Returns once the order has been carried out.
+    async fn order<T: Default>(&self, request_id: String, order: Order) -> Result<T, Refusal> {
+        let (env, directory) = (&self.parts.env, &self.parts.directory);
+        let request = parse::request(env, &request_id, "Order", &marchland_shared::wire::encode(&order))?;
+        let (command, mut changes) = (Command::Order(request, order), self.parts.mirror.subscribe());
+        loop {
+            match self.parts.insist(|| directory.propose(&command)).await? {
+                Verdict::Refused(refusal) => return Err(refusal),
+                Verdict::Pending => {
+                    tokio::join!(env.timeout(POLL * 100, changes.changed()), env.sleep(POLL));
+                }
+                _ => return Ok(T::default()),
+            }
+        }
+    }
+
+    async fn relocate(&self, request: v1::MoveRegionRequest) -> Result<v1::MoveRegionResponse, Refusal> {
+        let id = RegionId(request.region_id);
+        // The region may merge into another as soon as it arrives, and is then found by its land.
+        let land = || {
+            let atlas = self.parts.mirror.read();
+            let region = atlas.regions().get(&id)?;
+            region.active().chain(region.sections.keys().copied()).next().map(|pos| region.section(pos))
+        };
+        let before = land();
+        self.order::<()>(request.request_id, Order::Move(id, request.node)).await?;
+        let mut backoff = self.parts.env.backoff();
+        loop {
+            let section = land().or(before);
+            let region = section.and_then(|section| self.parts.mirror.read().owner(section).cloned());
+            let (Some(section), Some(region)) = (section, region) else {
+                return Ok(v1::MoveRegionResponse::default());
+            };
+            if region.quarantined
+                || matches!(
+                    self.parts.router.send_if_owned(section, None, Observe(Vec::new())).await,
+                    Answer::Seen(_)
+                )
+            {
+                return Ok(v1::MoveRegionResponse { region: Some(present::region(&region, true)) });
+            }
+            backoff.pause().await;
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! The calls on one entity.
+//!
+//! The owner has the last word on each. What the store already shows to be wrong is refused here
+//! first, so that a refused call does not even activate land.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use futures::future::join_all;
+use marchland_proto::v1::{self, teleport_entity_request::Target};
+use marchland_shared::{
+    model::{EntityId, EntityRecord, Location, Reason, Refusal, digest},
+    protocol::node::{Answer, Observe, Operation, Sighting},
+    trace::{self, End, Trace},
+};
+use tracing::Span;
+
+use super::{
+    Api, parse, present,
+    write::{Step, Written},
+};
+use crate::store::{Found, Query, Stored, Whereabouts};
+
+/// What an owner adds to a read is a nicety, and not worth waiting out a failover for.
+const OBSERVE_LIMIT: Duration = Duration::from_millis(500);
+
+fn about(id: EntityId) -> Query {
+    Query { entity: Some(id), ..Query::default() }
+}
+
+fn existing(entity: &Option<Stored>, id: EntityId) -> Result<&Stored, Refusal> {
+    entity.as_ref().ok_or_else(|| Refusal::no_entity(id))
+}
+
+impl Api {
+    pub(super) async fn spawn(
+        &self,
+        call: v1::SpawnEntityRequest,
+    ) -> Result<v1::SpawnEntityResponse, Refusal> {
+        let request = parse::request(&self.parts.env, &call.request_id, "SpawnEntity", &call)?;
+        let id = parse::optional_uuid("id", &call.id)?
+            .unwrap_or_else(|| EntityId::from_bytes(digest(request.id.as_bytes())));
+        let vehicle = parse::optional_uuid("vehicle_id", &call.vehicle_id)?;
+        let (manifest, size) = (self.manifest().await?, self.cluster().await?.section_size);
+        let location =
+            parse::required("location", call.location.or_else(|| vehicle.map(|_| v1::Location::default())))?;
+        let (location, attributes) =
+            (parse::location(&manifest, &location)?, parse::attributes(call.attributes)?);
+        let record = EntityRecord {
+            vehicle,
+            ..manifest.create(id, &call.class_name, location, attributes, call.load_radius)?
+        };
+
+        let plan = |found: &Found| match vehicle {
+            _ if found.entity.is_some() => {
+                Err(Reason::AlreadyExists.because(format!("entity {id} already exists")))
+            }
+            Some(vehicle) => Ok(Step::at(existing(&found.other, vehicle)?, Operation::Spawn(record.clone()))),
+            None => Ok(Step::Send(size.of_location(&location), Operation::Spawn(record.clone()))),
+        };
+        let written = self.write(request, Query { other: vehicle, ..about(id) }, &Span::none(), plan).await?;
+        Ok(v1::SpawnEntityResponse { entity: self.result(written).await })
+    }
+
+    pub(super) async fn entity(&self, call: v1::GetEntityRequest) -> Result<v1::GetEntityResponse, Refusal> {
+        let id = parse::uuid("id", &call.id)?;
+        let stored = self.look_up(&about(id)).await?.entity.ok_or_else(|| Refusal::no_entity(id))?;
+        self.catch_up().await?;
+        Ok(v1::GetEntityResponse { entity: Some(self.current(stored).await) })
+    }
+
+    pub(super) async fn update(
+        &self,
+        call: v1::UpdateEntityRequest,
+    ) -> Result<v1::UpdateEntityResponse, Refusal> {
+        let request = parse::request(&self.parts.env, &call.request_id, "UpdateEntity", &call)?;
+        let (id, patch) = (parse::uuid("id", &call.id)?, parse::attributes(call.attributes)?);
+        let (remove, expected_version) =
+            (call.remove_paths, Some(call.expected_version).filter(|version| *version > 0));
+        let manifest = self.manifest().await?;
+
+        let plan = |found: &Found| {
+            let stored = existing(&found.entity, id)?;
+            manifest.class(&stored.record.class)?.updated(stored.record.clone(), &remove, patch.clone())?;
+            stored.record.check_version(expected_version)?;
+            Ok(Step::at(
+                stored,
+                Operation::Update { id, remove: remove.clone(), patch: patch.clone(), expected_version },
+            ))
+        };
+        let written = self.write(request, about(id), &Span::none(), plan).await?;
+        Ok(v1::UpdateEntityResponse { entity: self.result(written).await })
+    }
+
+    pub(super) async fn delete(
+        &self,
+        call: v1::DeleteEntityRequest,
+    ) -> Result<v1::DeleteEntityResponse, Refusal> {
+        let request = parse::request(&self.parts.env, &call.request_id, "DeleteEntity", &call)?;
+        let id = parse::uuid("id", &call.id)?;
+        let plan = |found: &Found| Ok(Step::at(existing(&found.entity, id)?, Operation::Delete(id)));
+        self.write(request, about(id), &Span::none(), plan).await.map(|_| v1::DeleteEntityResponse {})
+    }
+
+    pub(super) async fn teleport(
+        &self,
+        call: v1::TeleportEntityRequest,
+        span: &Span,
+    ) -> Result<v1::TeleportEntityResponse, Refusal> {
+        let request = parse::request(&self.parts.env, &call.request_id, "TeleportEntity", &call)?;
+        let (id, dismount) = (parse::uuid::<EntityId>("id", &call.id)?, call.dismount);
+        span.record("marchland.entity", tracing::field::display(id));
+        let size = self.cluster().await?.section_size;
+        // A target that has gone is no error yet: this may be the repeat of a call that worked.
+        let to = match parse::required("destination or to_entity_id", call.target)? {
+            Target::Destination(at) => Ok(parse::location(&*self.manifest().await?, &at)?),
+            Target::ToEntityId(target) => self.locate(parse::uuid("to_entity_id", &target)?).await?,
+        };
+
+        let plan = |found: &Found| {
+            let stored = existing(&found.entity, id)?;
+            stored.record.check_free(dismount)?;
+            let to = to.clone()?;
+            self.check_quarantine(size.of_location(&to))?;
+            Ok(Step::at(stored, Operation::Teleport { id, to, dismount }))
+        };
+        let written = self.write(request, about(id), span, plan).await?;
+        let trace = match &written {
+            Written::Before(outcome, _) if outcome.returned => {
+                let why = format!(
+                    "the destination was quarantined on the way, and entity {id} is back where it was"
+                );
+                return Err(Reason::Quarantined.because(why));
+            }
+            Written::Before(outcome, _) => outcome.trace,
+            Written::Now(placed) => {
+                if let Some(placed) = placed {
+                    placed.source.iter().for_each(|source| trace::name_owner(span, End::Source, source));
+                    trace::name_owner(span, End::Destination, &placed.owner);
+                }
+                Trace::of(span)
+            }
+        };
+        Ok(v1::TeleportEntityResponse { entity: self.result(written).await, trace_id: Trace::id(trace) })
+    }
+
+    /// Where an entity is or is bound. The inner error is that it does not exist.
+    async fn locate(&self, id: EntityId) -> Result<Result<Location, Refusal>, Refusal> {
+        Ok(match self.look_up(&about(id)).await?.entity {
+            None => Err(Refusal::no_entity(id)),
+            Some(Stored { place: Whereabouts::InTransit(handoff), .. }) => Ok(handoff.destination),
+            Some(mut stored) => {
+                self.refresh(&mut stored).await;
+                Ok(stored.record.location)
+            }
+        })
+    }
+
+    async fn result(&self, written: Written) -> Option<v1::Entity> {
+        match written {
+            Written::Now(placed) => placed.map(|placed| present::placed(*placed)),
+            Written::Before(_, Some(stored)) => Some(self.current(*stored).await),
+            Written::Before(outcome, None) => {
+                Some(present::entity(outcome.entity?, v1::EntityState::Unspecified, None))
+            }
+        }
+    }
+
+    async fn current(&self, mut stored: Stored) -> v1::Entity {
+        let sighting = self.refresh(&mut stored).await;
+        self.describe(stored, sighting)
+    }
+
+    /// Takes the entity's motion from its owner, if nothing else about it has changed there.
+    async fn refresh(&self, stored: &mut Stored) -> Option<Sighting> {
+        let sighting = self.observe([&*stored]).await.remove(&stored.record.id)?;
+        if sighting.version == stored.record.version {
+            stored.record.set_motion(sighting.motion);
+        }
+        Some(sighting)
+    }
+
+    /// Asks each owner once about those of `entities` that may be live.
+    pub(super) async fn observe(
+        &self,
+        entities: impl IntoIterator<Item = &Stored>,
+    ) -> BTreeMap<EntityId, Sighting> {
+        let mut by_region = BTreeMap::new();
+        for Stored { record, place } in entities {
+            if let Whereabouts::Section(section) = *place
+                && let Some(region) = self.parts.mirror.read().owner(section)
+            {
+                by_region.entry(region.id).or_insert((section, Vec::new())).1.push(record.id);
+            }
+        }
+        let ask = |(section, ids)| {
+            self.parts
+                .env
+                .timeout(OBSERVE_LIMIT, self.parts.router.send_if_owned(section, None, Observe(ids)))
+        };
+        let answers = join_all(by_region.into_values().map(ask).collect::<Vec<_>>()).await;
+        let sightings = answers
+            .into_iter()
+            .flat_map(|answer| if let Some(Answer::Seen(seen)) = answer { seen } else { Vec::new() });
+        sightings.map(|sighting| (sighting.id, sighting)).collect()
+    }
+
+    /// With no word from its owner, an entity counts as live if its section is active on a node.
+    pub(super) fn describe(&self, stored: Stored, sighting: Option<Sighting>) -> v1::Entity {
+        let Whereabouts::Section(section) = stored.place else {
+            return present::entity(stored.record, v1::EntityState::InTransit, None);
+        };
+        let region = self.parts.mirror.read().owner(section).cloned();
+        let active = || {
+            region.as_ref().is_some_and(|region| {
+                region.node.is_some() && !region.quarantined && region.is_active(section.pos)
+            })
+        };
+        let state = present::liveness(sighting.map_or_else(active, |sighting| sighting.live));
+        present::entity(stored.record, state, region.map(|region| region.owner()))
+    }
+}

@@ -1,0 +1,183 @@
+//! Listing what the store holds. Pages go by id, so whatever exists throughout a listing appears
+//! in it exactly once, however it moves.
+
+use std::fmt::Display;
+
+use marchland_proto::v1;
+use marchland_shared::{
+    model::{Handoff, Location, Manifest, Reason, Refusal, TicketId, WorldName, limits::PART_BYTES},
+    protocol::{Fault, store::HeldTicket},
+};
+
+use super::{Api, parse, present};
+use crate::store::{Listed, Stored};
+
+/// Rows in one read of the store.
+const SCAN: usize = 1000;
+/// Reads behind one page. A filter that matches little gives short pages instead of slow ones.
+const SCANS: usize = 100;
+
+/// What the store can list.
+trait Item {
+    type Id: Clone + Display;
+    const LIST: &'static str;
+
+    fn id(&self) -> Self::Id;
+
+    fn size(&self) -> usize;
+}
+
+impl Item for Stored {
+    type Id = marchland_shared::model::EntityId;
+    const LIST: &'static str = "entities";
+
+    fn id(&self) -> Self::Id {
+        self.record.id
+    }
+
+    fn size(&self) -> usize {
+        self.record.size()
+    }
+}
+
+impl Item for HeldTicket {
+    type Id = TicketId;
+    const LIST: &'static str = "tickets";
+
+    fn id(&self) -> TicketId {
+        self.ticket.id.clone()
+    }
+
+    fn size(&self) -> usize {
+        256
+    }
+}
+
+impl Item for Handoff {
+    type Id = marchland_shared::model::HandoffId;
+    const LIST: &'static str = "handoffs";
+
+    fn id(&self) -> Self::Id {
+        self.id
+    }
+
+    fn size(&self) -> usize {
+        256 + 40 * self.entities.len()
+    }
+}
+
+fn is_in(world: Option<WorldName>, location: &Location) -> bool {
+    world.is_none_or(|world| world == WorldName::of(location))
+}
+
+fn sphere(manifest: &Manifest, mut near: v1::Near, world: &str) -> Result<(Location, f64), Refusal> {
+    let center = parse::required("near.location", near.location.as_mut())?;
+    if center.world.is_empty() {
+        center.world = world.into();
+    }
+    match near.radius {
+        radius if !radius.is_finite() => {
+            Err(Reason::NotFinite.because(format!("near.radius is {radius}, which is not finite")))
+        }
+        radius if radius < 0.0 => {
+            Err(Reason::Malformed.because(format!("near.radius is {radius}, and cannot be negative")))
+        }
+        radius => Ok((parse::location(manifest, center)?, radius)),
+    }
+}
+
+impl Api {
+    pub(super) async fn entities(
+        &self,
+        call: v1::ListEntitiesRequest,
+    ) -> Result<v1::ListEntitiesResponse, Refusal> {
+        let manifest = self.manifest().await?;
+        let world = parse::world_filter(&manifest, &call.world)?;
+        let class = (!call.class_name.is_empty()).then(|| manifest.class(&call.class_name)).transpose()?;
+        let near = call.near.map(|near| sphere(&manifest, near, &call.world)).transpose()?;
+        let wanted = |Stored { record, .. }: &Stored| {
+            let within = |(center, radius): (Location, f64)| {
+                center.world() == record.location.world()
+                    && center.position().distance(record.location.position()) <= radius
+            };
+            is_in(world, &record.location)
+                && class.is_none_or(|class| {
+                    manifest.classes.get(&record.class).is_some_and(|its| its.is(&class.name))
+                })
+                && near.is_none_or(within)
+        };
+        let after = parse::page_token(Stored::LIST, &call.page_token)?;
+        let (page, next_page_token) =
+            self.page(call.page_size, after, |after| self.parts.store.entities(after, SCAN), wanted).await?;
+        let sightings = self.observe(&page).await;
+        let describe = |stored: Stored| {
+            let sighting = sightings.get(&stored.record.id).copied();
+            self.describe(stored, sighting)
+        };
+        Ok(v1::ListEntitiesResponse { entities: page.into_iter().map(describe).collect(), next_page_token })
+    }
+
+    pub(super) async fn tickets(
+        &self,
+        call: v1::ListTicketsRequest,
+    ) -> Result<v1::ListTicketsResponse, Refusal> {
+        let world = self.world_filter(&call.world).await?;
+        let after = parse::page_token(HeldTicket::LIST, &call.page_token)?.map(TicketId);
+        let wanted = |held: &HeldTicket| world.is_none_or(|world| world == held.ticket.world);
+        let (page, next_page_token) =
+            self.page(call.page_size, after, |after| self.parts.store.tickets(after, SCAN), wanted).await?;
+        Ok(v1::ListTicketsResponse {
+            tickets: page.iter().map(|held| present::ticket(&held.ticket)).collect(),
+            next_page_token,
+        })
+    }
+
+    pub(super) async fn handoffs(
+        &self,
+        call: v1::ListHandoffsRequest,
+    ) -> Result<v1::ListHandoffsResponse, Refusal> {
+        let world = self.world_filter(&call.world).await?;
+        let after = parse::page_token(Handoff::LIST, &call.page_token)?;
+        let wanted = |handoff: &Handoff| is_in(world, &handoff.origin) || is_in(world, &handoff.destination);
+        let (page, next_page_token) =
+            self.page(call.page_size, after, |after| self.parts.store.handoffs(after, SCAN), wanted).await?;
+        let now = self.parts.env.wall_clock();
+        Ok(v1::ListHandoffsResponse {
+            handoffs: page.iter().map(|it| present::handoff(it, now)).collect(),
+            next_page_token,
+        })
+    }
+
+    async fn world_filter(&self, name: &str) -> Result<Option<WorldName>, Refusal> {
+        if name.is_empty() { Ok(None) } else { parse::world_filter(&*self.manifest().await?, name) }
+    }
+
+    /// A page, and the token of the next.
+    async fn page<T: Item, F: Future<Output = Result<Listed<T>, Fault>>>(
+        &self,
+        page_size: i32,
+        mut after: Option<T::Id>,
+        scan: impl Fn(Option<T::Id>) -> F,
+        wanted: impl Fn(&T) -> bool,
+    ) -> Result<(Vec<T>, String), Refusal> {
+        let (size, mut page, mut bytes) = (parse::page_size(page_size)?, Vec::new(), 0);
+        'scans: for _ in 0..SCANS {
+            let Listed { items, more } = self.parts.insist(|| scan(after.clone())).await?;
+            for item in items {
+                let id = item.id();
+                if wanted(&item) {
+                    if page.len() == size || bytes >= PART_BYTES {
+                        break 'scans;
+                    }
+                    bytes += item.size();
+                    page.push(item);
+                }
+                after = Some(id);
+            }
+            if !more {
+                return Ok((page, String::new()));
+            }
+        }
+        Ok((page, after.map(|id| format!("{}:{id}", T::LIST)).unwrap_or_default()))
+    }
+}

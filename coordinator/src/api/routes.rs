@@ -1,0 +1,80 @@
+//! The API as gRPC routes, with health and reflection.
+
+use std::time::Duration;
+
+use axum::{middleware::map_response, response::Response};
+use marchland_proto::v1::{
+    self, backup_service_server::BackupServiceServer, cluster_service_server::ClusterServiceServer,
+    ownership_service_server::OwnershipServiceServer, world_service_server::WorldServiceServer,
+};
+use marchland_shared::{model::Reason, net::Endpoint};
+use tonic::{Code, Status, service::Routes};
+use tonic_health::ServingStatus;
+use tracing::Span;
+
+use super::{Api, call};
+
+const HEALTH_EVERY: Duration = Duration::from_millis(100);
+/// The empty name is the server as a whole.
+const SERVICES: [&str; 5] = [
+    "",
+    v1::backup_service_server::SERVICE_NAME,
+    v1::cluster_service_server::SERVICE_NAME,
+    v1::ownership_service_server::SERVICE_NAME,
+    v1::world_service_server::SERVICE_NAME,
+];
+
+impl Api {
+    pub fn routes(&self) -> Routes {
+        let reflection = || {
+            [
+                v1::FILE_DESCRIPTOR_SET,
+                tonic_health::pb::FILE_DESCRIPTOR_SET,
+                tonic_types::pb::FILE_DESCRIPTOR_SET,
+            ]
+            .into_iter()
+            .fold(tonic_reflection::server::Builder::configure(), |all, set| {
+                all.register_encoded_file_descriptor_set(set)
+            })
+        };
+        let (reporter, health) = tonic_health::server::health_reporter();
+        let parts = self.parts.clone();
+        self.parts.env.spawn(async move {
+            let mut reported = None;
+            loop {
+                let ready = parts.is_ready();
+                if reported.replace(ready) != Some(ready) {
+                    let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
+                    futures::future::join_all(SERVICES.map(|name| reporter.set_service_status(name, status)))
+                        .await;
+                }
+                parts.env.sleep(HEALTH_EVERY).await;
+            }
+        });
+        let routes = Routes::new(OwnershipServiceServer::new(self.clone()))
+            .add_service(WorldServiceServer::new(self.clone()))
+            .add_service(ClusterServiceServer::new(self.clone()))
+            .add_service(BackupServiceServer::new(self.clone()))
+            .add_service(health)
+            .add_service(reflection().build_v1().expect("the descriptors are built in"))
+            .add_service(reflection().build_v1alpha().expect("the descriptors are built in"));
+        routes.into_axum_router().route_layer(map_response(blame_the_request)).into()
+    }
+}
+
+/// tonic reports a request that it cannot read as the server's fault. It is bad input like any other.
+async fn blame_the_request(response: Response) -> Response {
+    let refusal = match Status::from_header_map(response.headers()) {
+        Some(status) if status.code() == Code::OutOfRange => {
+            Reason::OverLimit.because("the request is over 4 MiB; the limit for an entity is 1 MiB")
+        }
+        Some(status) if status.code() == Code::Internal && status.message().contains("recursion limit") => {
+            Reason::OverLimit.because("a value is nested more than 16 deep")
+        }
+        Some(status) if status.code() == Code::Internal && status.message().contains("failed to decode") => {
+            Reason::Malformed.because(status.message())
+        }
+        _ => return response,
+    };
+    call::status(refusal, &Span::none(), None).into_http()
+}

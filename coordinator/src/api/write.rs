@@ -1,0 +1,138 @@
+//! The loop behind every write to the world, which makes it take effect once.
+//!
+//! Look in the store for the request's outcome and its subject; if there is no outcome, send the
+//! write to the subject's owner along with the index of that look. The owner knows every request
+//! that it has applied since then, or sends us to look again. Whatever else goes wrong (a move, a
+//! crash, a timeout) also ends in looking again.
+
+use std::time::{Duration, Instant};
+
+use marchland_shared::{
+    model::{Handoff, HandoffId, Reason, Refusal, Request, Section},
+    protocol::{
+        node::{Answer, Operation, Placed, Write},
+        store::Outcome,
+    },
+    trace::Trace,
+};
+use tracing::{Instrument, Span, info_span};
+
+use super::Api;
+use crate::{
+    parts::PATIENCE,
+    store::{Found, Query, Stored, Whereabouts},
+};
+
+/// How long a write waits for another request's handoff of its entity before it is refused.
+const TRANSIT_PATIENCE: Duration = Duration::from_secs(1);
+
+/// What to do, given what the store holds.
+#[expect(clippy::large_enum_variant, reason = "it is matched at once, and the large one is the usual one")]
+pub enum Step {
+    Send(Section, Operation),
+    Await(Box<Handoff>),
+}
+
+impl Step {
+    pub fn at(entity: &Stored, operation: Operation) -> Self {
+        match &entity.place {
+            Whereabouts::Section(section) => Self::Send(*section, operation),
+            Whereabouts::InTransit(handoff) => Self::Await(handoff.clone()),
+        }
+    }
+}
+
+pub enum Written {
+    Now(Option<Box<Placed>>),
+    /// By an earlier call, or an earlier attempt of this one. With the entity as it is now.
+    Before(Box<Outcome>, Option<Box<Stored>>),
+}
+
+impl Api {
+    pub(super) async fn write(
+        &self,
+        request: Request,
+        query: Query,
+        span: &Span,
+        mut plan: impl FnMut(&Found) -> Result<Step, Refusal>,
+    ) -> Result<Written, Refusal> {
+        let (env, router, trace) = (&self.parts.env, &self.parts.router, Trace::of(span));
+        let query = Query { request: Some(request.id), ..query };
+        let (began, mut backoff, mut awaited) = (env.now(), env.backoff(), None);
+        loop {
+            let reading = if span.is_none() { Span::none() } else { info_span!(parent: span, "store.read") };
+            let mut found = self.look_up(&query).instrument(reading).await?;
+            if let Some(outcome) = found.outcome.take() {
+                if outcome.request != request {
+                    return Err(Refusal::request_id_reused());
+                }
+                match found.entity.as_ref().map(|entity| &entity.place) {
+                    Some(Whereabouts::InTransit(own)) if Some(own.id) == outcome.handoff => {
+                        env.timeout(PATIENCE, router.place(own)).await;
+                    }
+                    _ => return Ok(Written::Before(outcome.into(), found.entity.map(Box::new))),
+                }
+            } else {
+                match plan(&found)? {
+                    Step::Await(handoff) => self.await_handoff(&handoff, &mut awaited).await?,
+                    Step::Send(section, operation) => {
+                        self.check_quarantine(section)?;
+                        match router
+                            .send(section, trace, Write { request, checked_at: found.index, operation })
+                            .await
+                        {
+                            Answer::Done(placed) => return Ok(Written::Now(placed)),
+                            Answer::Refused(refusal) => return Err(refusal),
+                            Answer::Again | Answer::Declined | Answer::Seen(_) => {}
+                        }
+                    }
+                }
+            }
+            if env.now() - began > PATIENCE && self.parts.mirror.read().roster.nodes.is_empty() {
+                return Err(Reason::NoNode
+                    .because("no node is running; start one, and repeat the call with the same request_id"));
+            }
+            backoff.pause().await;
+        }
+    }
+
+    pub(super) fn check_quarantine(&self, section: Section) -> Result<(), Refusal> {
+        self.parts.mirror.read().quarantine_at(section).map_or(Ok(()), |region| {
+            let why = format!(
+                "region {region} kept crashing and is quarantined; `marchland retry {region}` starts it again"
+            );
+            Err(Reason::Quarantined.because(why))
+        })
+    }
+
+    pub(super) async fn look_up(&self, query: &Query) -> Result<Found, Refusal> {
+        self.parts.insist(|| self.parts.store.look_up(query.clone())).await
+    }
+
+    /// Most handoffs are over by the second look. One that is not is helped along.
+    async fn await_handoff(
+        &self,
+        handoff: &Handoff,
+        awaited: &mut Option<(HandoffId, Instant)>,
+    ) -> Result<(), Refusal> {
+        let now = self.parts.env.now();
+        match *awaited {
+            Some((id, since)) if id == handoff.id && now - since >= TRANSIT_PATIENCE => {
+                let (entity, to) = (
+                    handoff.entities.first().map(ToString::to_string).unwrap_or_default(),
+                    handoff.destination,
+                );
+                Err(Reason::InTransit
+                    .because(format!("entity {entity} is in transit to {to}; try again once it has arrived")))
+            }
+            Some((id, _)) if id == handoff.id => {
+                self.parts.env.timeout(TRANSIT_PATIENCE, self.parts.router.place(handoff)).await;
+                Ok(())
+            }
+            _ => {
+                *awaited = Some((handoff.id, now));
+                Ok(())
+            }
+        }
+    }
+}

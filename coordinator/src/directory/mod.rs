@@ -1,0 +1,198 @@
+//! The directory: nodes, leases, and the shape and place of every region.
+//!
+//! It is a pure state machine with no clock and no I/O. Only it decides shapes, so the order of
+//! its log is what serializes merges and splits. A command makes its own change, and then
+//! [`Directory::settle`] takes every long operation as far as it can go. So no operation has steps
+//! that could be lost: whatever the state is, the next entry moves it on.
+//!
+//! These hold after every entry:
+//!
+//! - A section is in at most one region, and a region on at most one node, which holds a lease.
+//! - An active section's neighbours are in its region, as are the active sections within 3 of it.
+//! - A section's token only grows, and does whenever it is given to another node.
+
+mod activate;
+mod moves;
+mod nodes;
+mod orders;
+mod release;
+mod replica;
+mod split;
+#[cfg(test)]
+mod tests;
+mod timers;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use marchland_shared::{
+    atlas::{Atlas, Cause, Change, Region},
+    model::{BootId, DirectoryIndex, Epoch, NodeId, RegionId, RequestId, Token},
+    protocol::directory::{Command, Reply},
+    wire::Shared,
+};
+use minicbor::{Decode, Encode};
+
+pub use self::{replica::Replica, timers::Timers};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Directory {
+    atlas: Atlas,
+    leases: BTreeMap<NodeId, Lease>,
+    books: Books,
+    /// The sections that each node holds or is about to. Follows from the regions.
+    load: BTreeMap<NodeId, usize>,
+    entry: Entry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+struct Lease {
+    #[n(0)]
+    boot: BootId,
+    #[n(1)]
+    renewal: DirectoryIndex,
+}
+
+/// What only the directory needs to know.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+struct Books {
+    #[n(0)]
+    last_region: RegionId,
+    /// Oldest first.
+    #[n(1)]
+    plans: Vec<activate::Plan>,
+    /// Regions that may have come apart since they were last recalculated.
+    #[n(2)]
+    loose: BTreeSet<RegionId>,
+    /// By name, so that a cordon outlasts a restart.
+    #[n(3)]
+    cordoned: BTreeSet<String>,
+    #[n(4)]
+    orders: BTreeMap<RequestId, orders::Taken>,
+    /// How often each region has crashed lately.
+    #[n(5)]
+    crashes: BTreeMap<RegionId, u32>,
+}
+
+/// What the entry being applied has done so far.
+#[derive(Clone, Debug, Default, PartialEq)]
+struct Entry {
+    index: DirectoryIndex,
+    regions: BTreeSet<RegionId>,
+    cause: Option<Cause>,
+    roster: bool,
+}
+
+impl Directory {
+    pub fn apply(&mut self, index: DirectoryIndex, command: Command) -> (Reply, Option<Change>) {
+        self.entry.index = index;
+        let renewal = matches!(command, Command::Renew(_));
+        let reply = self.dispatch(command);
+        if !renewal {
+            self.settle();
+        }
+        (reply, self.finish())
+    }
+
+    fn dispatch(&mut self, command: Command) -> Reply {
+        match command {
+            Command::Register(registration) => return self.register(registration),
+            Command::Renew(node) => return self.renew(node),
+            Command::Order(request, order) => return self.order(request, order),
+            Command::Inherit(manifest) => return self.inherit(manifest),
+            Command::Found(cluster) => self.found(cluster),
+            Command::Drain(node) => self.drain(node),
+            Command::Leave(node) => self.remove_node(node),
+            Command::Activate { world, sections } => self.activate(world, sections),
+            Command::Deactivate { node, world, sections } => self.deactivate(node, world, &sections),
+            Command::Release(sections) => self.release(&sections),
+            Command::Regrant { sections, crashed } => self.regrant(&sections, crashed),
+            Command::Yield { region, id, epoch } => self.complete_move(region, id, epoch),
+            Command::Timeout(timer) => self.time_out(timer),
+        }
+        Reply::Done
+    }
+
+    fn settle(&mut self) {
+        if self.entry.roster {
+            self.follow_roster();
+        }
+        self.advance_plans();
+        self.evacuate();
+    }
+
+    fn finish(&mut self) -> Option<Change> {
+        let entry = std::mem::take(&mut self.entry);
+        if entry.cause.is_none() && !entry.roster {
+            return None;
+        }
+        self.atlas.index = entry.index;
+        self.atlas.revision.0 += u64::from(entry.cause.is_some());
+        let regions = self.atlas.regions();
+        Some(Change {
+            index: entry.index,
+            revision: self.atlas.revision,
+            cause: entry.cause,
+            upserted: entry.regions.iter().filter_map(|id| regions.get(id).cloned()).collect(),
+            removed: entry.regions.iter().filter(|id| !regions.contains_key(id)).copied().collect(),
+            roster: entry.roster.then(|| self.atlas.roster.clone()),
+        })
+    }
+
+    fn token(&self) -> Token {
+        Token(self.entry.index.0)
+    }
+
+    fn region(&self, id: RegionId) -> Option<Shared<Region>> {
+        self.atlas.regions().get(&id).cloned()
+    }
+
+    fn new_region_id(&mut self) -> RegionId {
+        self.books.last_region.0 += 1;
+        self.books.last_region
+    }
+
+    /// Changes a region's node or shape. A region with no section left is gone.
+    fn edit(&mut self, id: RegionId, cause: Cause, change: impl FnOnce(&mut Region)) {
+        let Some(old) = self.region(id) else { return };
+        let mut region = Region { epoch: Epoch(old.epoch.0 + 1), ..Region::clone(&old) };
+        change(&mut region);
+        if region.sections.is_empty() { self.remove(id, cause) } else { self.put(region, cause) }
+    }
+
+    fn put(&mut self, region: Region, cause: Cause) {
+        self.unlist(region.id, cause);
+        self.list(Shared::new(region));
+    }
+
+    fn remove(&mut self, id: RegionId, cause: Cause) {
+        self.unlist(id, cause);
+        self.books.loose.remove(&id);
+        self.books.crashes.remove(&id);
+    }
+
+    fn list(&mut self, region: Shared<Region>) {
+        if let Some(node) = bound_for(&region) {
+            *self.load.entry(node).or_default() += region.sections.len();
+        }
+        self.atlas.put(region);
+    }
+
+    fn unlist(&mut self, id: RegionId, cause: Cause) {
+        self.entry.regions.insert(id);
+        self.entry.cause = self.entry.cause.max(Some(cause));
+        let Some(old) = self.atlas.remove(id) else { return };
+        if let Some(node) = bound_for(&old)
+            && let Some(load) = self.load.get_mut(&node)
+        {
+            *load -= old.sections.len();
+            if *load == 0 {
+                self.load.remove(&node);
+            }
+        }
+    }
+}
+
+/// The node that a region is on, or is moving to.
+fn bound_for(region: &Region) -> Option<NodeId> {
+    region.moving.map(|moving| moving.target).or(region.node_id())
+}

@@ -1,0 +1,94 @@
+//! Nodes joining, renewing their leases, and going.
+
+use marchland_shared::{
+    atlas::{Cluster, Node, NodeRef, NodeState, Roster},
+    model::{Manifest, NodeId, Reason},
+    protocol::directory::{Registration, Reply},
+    wire::Shared,
+};
+
+use super::{Directory, Lease};
+
+impl Directory {
+    fn roster(&mut self) -> &mut Roster {
+        self.entry.roster = true;
+        &mut self.atlas.roster
+    }
+
+    pub(super) fn found(&mut self, cluster: Cluster) {
+        if self.atlas.roster.cluster.is_none() {
+            self.roster().cluster = Some(cluster);
+        }
+    }
+
+    pub(super) fn inherit(&mut self, game: Shared<Manifest>) -> Reply {
+        if let Some(running) = &self.atlas.roster.manifest {
+            return game.check_heir(running).map_or_else(Reply::Refused, |()| Reply::Done);
+        }
+        self.roster().manifest = Some(game);
+        Reply::Done
+    }
+
+    pub(super) fn register(&mut self, Registration { boot, name, address, manifest }: Registration) -> Reply {
+        let Some(cluster) = self.atlas.roster.cluster else { return Reply::Pending };
+        if let Some(holder) = self.atlas.roster.named(&name).map(|node| node.who.clone()) {
+            if self.leases.get(&holder.id).is_none_or(|lease| lease.boot != boot) {
+                return Reply::NameTaken(holder.address);
+            }
+            self.renew(holder.id);
+            return Reply::Registered(holder.id, cluster);
+        }
+        let stored = self.atlas.roster.manifest.as_ref();
+        let conflict = stored.and_then(|stored| stored.conflict(&manifest)).or_else(|| {
+            let (reach, half) = (manifest.reach, cluster.section_size.blocks() / 2);
+            (reach > half).then(|| format!("its reach is {reach} blocks, and half a section is {half}"))
+        });
+        if let Some(conflict) = conflict {
+            return Reply::Refused(Reason::GameConflict.because(conflict));
+        }
+
+        let id = NodeId(self.entry.index.0);
+        let state = if self.books.cordoned.contains(&name) { NodeState::Cordoned } else { NodeState::Active };
+        self.roster().manifest = Some(Shared::new(manifest));
+        self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state });
+        self.leases.insert(id, Lease { boot, renewal: self.entry.index });
+        Reply::Registered(id, cluster)
+    }
+
+    pub(super) fn renew(&mut self, node: NodeId) -> Reply {
+        let Some(lease) = self.leases.get_mut(&node) else { return Reply::Expired };
+        lease.renewal = self.entry.index;
+        Reply::Done
+    }
+
+    pub(super) fn drain(&mut self, node: NodeId) {
+        self.set_state(node, NodeState::Draining);
+    }
+
+    /// A drain is never undone: the process is on its way out.
+    pub(super) fn set_state(&mut self, node: NodeId, state: NodeState) {
+        if self.atlas.roster.state(node).is_some_and(|now| now != state && now != NodeState::Draining) {
+            self.roster().nodes.entry(node).and_modify(|node| node.state = state);
+        }
+    }
+
+    pub(super) fn remove_node(&mut self, node: NodeId) {
+        if self.leases.remove(&node).is_some() {
+            self.roster().nodes.remove(&node);
+        }
+    }
+
+    pub(super) fn takes_regions(&self, node: NodeId) -> bool {
+        self.atlas.roster.state(node) == Some(NodeState::Active)
+    }
+
+    pub(super) fn node(&self, id: NodeId) -> Option<NodeRef> {
+        self.atlas.roster.nodes.get(&id).map(|node| node.who.clone())
+    }
+
+    /// Of the nodes that take regions, the one with the fewest sections, counting those on their way to it.
+    pub(super) fn least_loaded(&self) -> Option<NodeId> {
+        let nodes = self.atlas.roster.nodes.keys().filter(|id| self.takes_regions(**id));
+        nodes.min_by_key(|id| self.load.get(id)).copied()
+    }
+}

@@ -1,0 +1,111 @@
+//! What operators ask for. Each request takes effect once.
+
+use marchland_shared::{
+    atlas::{Cause, Node, NodeState},
+    model::{Fingerprint, MoveId, NodeId, Reason, Refusal, RegionId, Request},
+    protocol::directory::{Order, Reply},
+};
+use minicbor::{Decode, Encode};
+
+use super::Directory;
+
+/// Orders that are remembered at once.
+const ORDERS: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub(super) struct Taken {
+    #[n(0)]
+    fingerprint: Fingerprint,
+    #[n(1)]
+    awaits: Awaits,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+enum Awaits {
+    #[n(0)]
+    Nothing,
+    #[n(1)]
+    Drain(#[n(0)] NodeId),
+    #[n(2)]
+    Move(#[n(0)] RegionId, #[n(1)] MoveId),
+}
+
+impl Directory {
+    /// `Pending` until the order has been carried out.
+    pub(super) fn order(&mut self, request: Request, order: Order) -> Reply {
+        let awaits = match self.books.orders.get(&request.id) {
+            Some(taken) if taken.fingerprint == request.fingerprint => taken.awaits,
+            Some(_) => return Reply::Refused(Refusal::request_id_reused()),
+            None if self.books.orders.len() >= ORDERS => {
+                let why = format!("more than {ORDERS} drains, moves and cordons in 10 minutes");
+                return Reply::Refused(Reason::Overloaded.because(why));
+            }
+            None => match self.take(order) {
+                Ok(Some(awaits)) => awaits,
+                Ok(None) => return Reply::Pending,
+                Err(refusal) => return Reply::Refused(refusal),
+            },
+        };
+        self.books.orders.insert(request.id, Taken { fingerprint: request.fingerprint, awaits });
+        match awaits {
+            Awaits::Drain(node) if self.atlas.regions_on(node).next().is_some() => Reply::Pending,
+            Awaits::Move(region, id) if self.is_moving(region, id) => Reply::Pending,
+            _ => Reply::Done,
+        }
+    }
+
+    /// The move came to nothing, so a repeat of its order starts another.
+    pub(super) fn forget_move_order(&mut self, region: RegionId, id: MoveId) {
+        self.books.orders.retain(|_, taken| taken.awaits != Awaits::Move(region, id));
+    }
+
+    /// `None` if it has to wait its turn.
+    fn take(&mut self, order: Order) -> Result<Option<Awaits>, Refusal> {
+        match order {
+            Order::Drain(name) => {
+                let node = self.named(&name)?.who.id;
+                self.drain(node);
+                return Ok(Some(Awaits::Drain(node)));
+            }
+            Order::Cordon(name) => {
+                self.set_state(self.named(&name)?.who.id, NodeState::Cordoned);
+                self.books.cordoned.insert(name);
+            }
+            Order::Uncordon(name) => match (self.books.cordoned.remove(&name), self.named(&name)) {
+                (_, Ok(node)) => self.set_state(node.who.id, NodeState::Active),
+                (true, Err(_)) => {}
+                (false, Err(refusal)) => return Err(refusal),
+            },
+            Order::Retry(id) => {
+                if self.region(id).ok_or_else(|| Refusal::no_region(id))?.quarantined {
+                    self.books.crashes.remove(&id);
+                    self.edit(id, Cause::Restart, |region| region.quarantined = false);
+                }
+            }
+            Order::Move(region, name) => return self.take_move(region, &name),
+        }
+        Ok(Some(Awaits::Nothing))
+    }
+
+    fn take_move(&mut self, id: RegionId, name: &str) -> Result<Option<Awaits>, Refusal> {
+        let region = self.region(id).ok_or_else(|| Refusal::no_region(id))?;
+        let target = self.named(name)?.who.id;
+        if region.moving.is_some() || self.planned_regions().contains(&id) {
+            return Ok(None);
+        }
+        if region.node_id() == Some(target) {
+            return Ok(Some(Awaits::Nothing));
+        }
+        if !self.takes_regions(target) {
+            let why = format!("node {name:?} is cordoned or draining, so it takes no regions");
+            return Err(Reason::NodeTakesNoRegions.because(why));
+        }
+        Ok(Some(Awaits::Move(id, self.begin_move(id, target))))
+    }
+
+    fn named(&self, name: &str) -> Result<&Node, Refusal> {
+        self.atlas.roster.named(name).ok_or_else(|| {
+            Reason::NodeNotFound.because(format!("no node is named {name:?}; `marchland status` lists them"))
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! The directory as a raft machine: it keeps its rows, and this process's mirror, up to date.
+
+use std::{ops::Bound, sync::Arc};
+
+use marchland_shared::{
+    atlas::Change,
+    mirror::{Mirror, Update},
+    model::{DirectoryIndex, RegionId},
+    net::Peers,
+    protocol::directory::{Command, Reply},
+    wire,
+};
+
+use super::Directory;
+use crate::{
+    disk::{ReadExt, Result, Rows, Txn},
+    raft::Machine,
+};
+
+const BOOKS: &[u8] = b"b";
+const LEASES: &[u8] = b"l";
+const POSITION: &[u8] = b"p";
+const ROSTER: &[u8] = b"r";
+/// Followed by a region's id. Sorts after the other rows.
+const REGION: &[u8] = b"s";
+
+fn region_key(id: RegionId) -> Vec<u8> {
+    [REGION, &id.0.to_be_bytes()].concat()
+}
+
+pub struct Replica {
+    pub directory: Directory,
+    mirror: Arc<Mirror>,
+    peers: Peers,
+}
+
+impl Replica {
+    pub fn new(mirror: Arc<Mirror>, peers: Peers) -> Self {
+        Self { directory: Directory::default(), mirror, peers }
+    }
+
+    /// From here on, what this process sends carries the cluster's id.
+    fn join_cluster(&self) {
+        self.directory.atlas.roster.cluster.iter().for_each(|cluster| self.peers.join(cluster.id));
+    }
+
+    fn save(change: &Change, txn: &mut Txn) {
+        txn.put(POSITION, &(change.index, change.revision));
+        change.removed.iter().for_each(|id| txn.remove(region_key(*id)));
+        change.upserted.iter().for_each(|region| txn.put(region_key(region.id), region));
+        change.roster.iter().for_each(|roster| txn.put(ROSTER, roster));
+    }
+}
+
+impl Machine for Replica {
+    type Command = Command;
+    type Reply = Reply;
+
+    fn restore(&mut self, rows: &dyn Rows) -> Result<()> {
+        let (books, leases) = (rows.get(BOOKS)?.unwrap_or_default(), rows.get(LEASES)?.unwrap_or_default());
+        let mut directory = Directory { books, leases, ..Directory::default() };
+        (directory.atlas.index, directory.atlas.revision) = rows.get(POSITION)?.unwrap_or_default();
+        directory.atlas.roster = rows.get(ROSTER)?.unwrap_or_default();
+        for row in rows.scan(Bound::Included(REGION)) {
+            directory.list(wire::decode(&row?.1)?);
+        }
+        self.mirror.update(Update::Snapshot(directory.atlas.snapshot()));
+        self.directory = directory;
+        self.join_cluster();
+        Ok(())
+    }
+
+    fn apply(&mut self, index: u64, command: Command, _: &dyn Rows, txn: &mut Txn) -> Result<Reply> {
+        let renewal = matches!(command, Command::Renew(_));
+        let (reply, change) = self.directory.apply(DirectoryIndex(index), command);
+        txn.put(LEASES, &self.directory.leases);
+        if !renewal {
+            txn.put(BOOKS, &self.directory.books);
+        }
+        if let Some(change) = change {
+            Self::save(&change, txn);
+            self.join_cluster();
+            self.mirror.publish(change);
+        }
+        Ok(reply)
+    }
+}

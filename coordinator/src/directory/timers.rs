@@ -1,0 +1,75 @@
+//! Time, for a state machine that has no clock.
+//!
+//! The directory lists what it waits for. Every coordinator notes when it first saw each item, so
+//! a new leader does not start the wait over, and the leader proposes those whose time is up.
+
+use std::{collections::BTreeMap, time::Duration};
+
+use marchland_shared::{
+    model::limits::REQUEST_MEMORY,
+    protocol::directory::{LEASE, Timer},
+};
+
+use super::Directory;
+
+/// A move that takes longer is cancelled, never forced.
+const MOVE_LIMIT: Duration = Duration::from_secs(10);
+const RECALCULATE_AFTER: Duration = Duration::from_secs(2);
+const PARDON_AFTER: Duration = Duration::from_secs(60);
+/// How long nodes have to find a new leader. It can add one lease at most, however many elections there are.
+const NEW_LEADER_GRACE: Duration = Duration::from_secs(1);
+
+impl Directory {
+    pub fn timers(&self) -> Vec<Timer> {
+        let leases =
+            self.leases.iter().map(|(node, lease)| Timer::Lease { node: *node, renewal: lease.renewal });
+        let regions = self.atlas.regions().values();
+        let moves =
+            regions.filter_map(|region| Some(Timer::Move { region: region.id, id: region.moving?.id }));
+        let loose = self.books.loose.iter().copied().map(Timer::Recalculate);
+        let crashes = self.books.crashes.iter().map(|(&region, &crashes)| Timer::Pardon { region, crashes });
+        let orders = self.books.orders.keys().copied().map(Timer::Forget);
+        leases.chain(moves).chain(loose).chain(crashes).chain(orders).collect()
+    }
+
+    pub(super) fn time_out(&mut self, timer: Timer) {
+        match timer {
+            Timer::Lease { node, renewal } => {
+                if self.leases.get(&node).is_some_and(|lease| lease.renewal == renewal) {
+                    self.remove_node(node);
+                }
+            }
+            Timer::Move { region, id } => self.cancel_move(region, id),
+            Timer::Recalculate(region) => self.recalculate(region),
+            Timer::Pardon { region, crashes } => {
+                self.books.crashes.retain(|id, now| (*id, *now) != (region, crashes))
+            }
+            Timer::Forget(request) => drop(self.books.orders.remove(&request)),
+        }
+    }
+}
+
+/// When one coordinator first saw each timer.
+#[derive(Default)]
+pub struct Timers(BTreeMap<Timer, Duration>);
+
+impl Timers {
+    /// The timers that are up at `now`, for a leader that has led for `tenure`.
+    pub fn due(&mut self, running: Vec<Timer>, now: Duration, tenure: Duration) -> Vec<Timer> {
+        self.0 =
+            running.into_iter().map(|timer| (timer, self.0.get(&timer).copied().unwrap_or(now))).collect();
+        let limit = |timer: &Timer| match timer {
+            Timer::Lease { .. } if tenure < NEW_LEADER_GRACE => LEASE * 2,
+            Timer::Lease { .. } => LEASE,
+            Timer::Move { .. } => MOVE_LIMIT,
+            Timer::Recalculate(_) => RECALCULATE_AFTER,
+            Timer::Pardon { .. } => PARDON_AFTER,
+            Timer::Forget(_) => REQUEST_MEMORY,
+        };
+        self.0
+            .iter()
+            .filter(|(timer, since)| now - **since >= limit(timer))
+            .map(|(timer, _)| *timer)
+            .collect()
+    }
+}

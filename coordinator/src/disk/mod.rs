@@ -1,0 +1,72 @@
+//! What a raft group keeps: a log and a snapshot, which are durable, and applied state, which is not.
+//!
+//! sled's `flush` does not survive a power cut, and a torn sled opens without complaint. So nothing
+//! rests on it: a coordinator rebuilds its applied state from the snapshot and the log at each start.
+
+mod files;
+mod memory;
+mod txn;
+
+use std::ops::{Bound, Range};
+
+use marchland_shared::wire::DecodeError;
+use raft::eraftpb::{Entry, HardState};
+
+pub use self::{
+    files::{DataDir, OpenError},
+    memory::{MemoryDisk, MemoryKv},
+    txn::{Read, ReadExt, Txn, Writes},
+};
+
+/// The disk has failed or holds something wrong. The coordinator stops.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct DiskError(pub String);
+
+impl From<DecodeError> for DiskError {
+    fn from(error: DecodeError) -> Self {
+        Self(error.to_string())
+    }
+}
+
+pub type Result<T, E = DiskError> = std::result::Result<T, E>;
+
+pub type Row = (Vec<u8>, Vec<u8>);
+
+/// Rows in order of key.
+pub trait Rows: Read {
+    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_>;
+}
+
+/// Applied state: an ordered map that need not fit in memory, and need not outlive the process.
+pub trait Kv: Rows + Send + Sync {
+    fn write(&mut self, writes: Writes) -> Result<()>;
+}
+
+/// What was last saved in a log.
+#[derive(Default)]
+pub struct Saved {
+    pub hard_state: HardState,
+    pub base: Option<Vec<u8>>,
+    /// `None` if it holds no entries.
+    pub last_index: Option<u64>,
+}
+
+/// One group's share of a disk. Each write is atomic, and durable when it returns.
+pub trait Disk: Send + Sync {
+    fn saved(&self) -> Result<Saved>;
+    /// Replaces whatever was at or after the first of `entries`.
+    fn append(&self, entries: &[Entry], hard_state: &HardState) -> Result<()>;
+    /// At least one entry, and then no more than about `max_bytes`.
+    fn entries(&self, range: Range<u64>, max_bytes: usize) -> Result<Vec<Entry>>;
+    /// Saves what describes the snapshot, and drops the entries before `keep_from`, or all.
+    fn rebase(&self, base: Vec<u8>, hard_state: &HardState, keep_from: Option<u64>) -> Result<()>;
+
+    fn put_piece(&self, snapshot: u64, number: u32, bytes: &[u8]) -> Result<()>;
+    fn piece(&self, snapshot: u64, number: u32) -> Result<Option<Vec<u8>>>;
+    /// Frees other snapshots and dropped entries. This can be slow.
+    fn tidy(&self, keep_snapshot: u64) -> Result<()>;
+
+    /// A new, empty map.
+    fn scratch(&self) -> Result<Box<dyn Kv>>;
+}

@@ -1,0 +1,71 @@
+//! What a coordinator's services and duties share.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use marchland_shared::{
+    env::Env,
+    mirror::Mirror,
+    model::{CoordinatorId, Reason, Refusal},
+    net::Peers,
+    protocol::{Fault, directory::Command},
+    router::{Proposer, Router},
+};
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    directory::Replica,
+    raft::Group,
+    store::{Embedded, Store},
+};
+
+/// An election is over well within this. After it, a caller is better off told.
+pub const PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Parts {
+    pub env: Env,
+    pub id: CoordinatorId,
+    pub peers: Peers,
+    pub mirror: Arc<Mirror>,
+    pub router: Router,
+    pub directory: Group<Replica>,
+    pub store: Box<dyn Store>,
+    /// The group behind `store`, for its members and upkeep.
+    pub embedded: Group<Embedded>,
+    pub stopping: CancellationToken,
+}
+
+impl Parts {
+    /// Repeats a call to a raft group through an election.
+    pub async fn insist<T, F>(&self, mut call: impl FnMut() -> F) -> Result<T, Refusal>
+    where
+        F: Future<Output = Result<T, Fault>>,
+    {
+        let (began, mut backoff) = (self.env.now(), self.env.backoff());
+        loop {
+            match call().await {
+                Ok(value) => return Ok(value),
+                Err(Fault::Restoring) => {
+                    let why =
+                        "a backup is being restored; if that was interrupted, run the same restore again";
+                    return Err(Reason::Restoring.because(why));
+                }
+                Err(_) if self.env.now() - began < PATIENCE => backoff.pause().await,
+                Err(_) => {
+                    let why = format!(
+                        "coordinator {} cannot reach a quorum; most coordinators must be up",
+                        self.id
+                    );
+                    return Err(Reason::NoQuorum.because(why));
+                }
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Proposer for Group<Replica> {
+    async fn propose(&self, command: Command) {
+        let _ = Group::propose(self, &command).await;
+    }
+}

@@ -1,0 +1,99 @@
+//! Answering nodes and other coordinators.
+
+use async_trait::async_trait;
+use marchland_shared::{
+    mirror::Update,
+    net::{CallRequest, CallResponse, Endpoint, SendRequest, serve},
+    protocol::{
+        self, Fault, Method,
+        directory::{self, FOLLOW_WAIT, Follow},
+        store,
+    },
+};
+
+use crate::{
+    membership::Join,
+    parts::{PATIENCE, Parts},
+    raft::{FetchPiece, Status},
+};
+
+#[async_trait]
+impl Endpoint for Parts {
+    async fn answer(&self, request: CallRequest) -> CallResponse {
+        if self.peers.is_foreign(&request.cluster_id) {
+            return Fault::ForeignCluster.into();
+        }
+        // Until we know our own cluster, we cannot tell whether the caller is in it.
+        let unsure = !request.cluster_id.is_empty() && self.mirror.read().roster.cluster.is_none();
+        if unsure || self.stopping.is_cancelled() {
+            return Fault::NoLeader.into();
+        }
+        let request = &request;
+        let mut response = match request.method() {
+            Method::Directory => {
+                serve(request, |call: directory::Command| async move { self.directory.propose(&call).await })
+                    .await
+            }
+            Method::Follow => serve(request, |call| self.follow(call)).await,
+            Method::Store => {
+                serve(request, |call: store::Command| async move { self.store.execute(&call).await }).await
+            }
+            Method::Load => serve::<store::Load, _>(request, |call| self.store.load(call)).await,
+            Method::Piece => serve(request, |call| self.piece(call)).await,
+            Method::Join => {
+                serve(request, |call: Join| async {
+                    self.env.timeout(PATIENCE, self.admit(call)).await.ok_or(Fault::TimedOut)
+                })
+                .await
+            }
+            method => {
+                Fault::NotUnderstood(format!("{method:?} is for a node, and this is a coordinator")).into()
+            }
+        };
+        response.leader = match protocol::group_of(request.method()) {
+            Some(protocol::Group::Directory) => other_leader(&self.directory.status()),
+            Some(protocol::Group::Store) => other_leader(&self.embedded.status()),
+            _ => String::new(),
+        };
+        response
+    }
+
+    fn receive(&self, message: SendRequest) {
+        match message.group() {
+            protocol::Group::Directory => self.directory.receive(message),
+            protocol::Group::Store => self.embedded.receive(message),
+            protocol::Group::Unspecified => {}
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.directory.status().leader.is_some()
+            && self.embedded.status().leader.is_some()
+            && self.mirror.read().roster.cluster.is_some()
+            && !self.stopping.is_cancelled()
+    }
+}
+
+fn other_leader(status: &Status) -> String {
+    let leader = status.leader.filter(|_| !status.leads).and_then(|id| status.members.current.get(&id));
+    leader.map(|leader| leader.address.to_string()).unwrap_or_default()
+}
+
+impl Parts {
+    async fn follow(&self, Follow(after): Follow) -> Result<Update, Fault> {
+        let news = self.mirror.wait(|atlas| (atlas.index > after).then_some(()));
+        if self.env.timeout(FOLLOW_WAIT, self.stopping.run_until_cancelled(news)).await.is_none() {
+            // Silence may mean that we are cut off. Failing sends the node to another coordinator.
+            self.directory.catch_up().await?;
+        }
+        Ok(self.mirror.since_index(after))
+    }
+
+    async fn piece(&self, call: FetchPiece) -> Result<Option<minicbor::bytes::ByteVec>, Fault> {
+        match call.group() {
+            protocol::Group::Directory => self.directory.piece(call).await,
+            protocol::Group::Store => self.embedded.piece(call).await,
+            protocol::Group::Unspecified => Ok(None),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! Reading every row as it was at one index, a page at a time, while writes go on.
+//!
+//! sled has no isolation. So a write to a key that a cut has yet to read first saves the old value.
+
+use std::{
+    ops::Bound,
+    sync::{Arc, Weak},
+};
+
+use itertools::Itertools;
+use marchland_shared::model::limits::Room;
+use parking_lot::Mutex;
+
+use super::Members;
+use crate::disk::{Read, Result, Row, Rows, Writes};
+
+/// A reader so slow that this much changes ahead of it is given up on.
+const BEFORE_BYTES: usize = 256 << 20;
+
+/// Dropping it ends the cut.
+pub struct Cut {
+    pub index: u64,
+    pub(super) term: u64,
+    pub(super) members: Members,
+    pub(super) cursor: Arc<Mutex<Cursor>>,
+}
+
+#[derive(Default)]
+pub(super) struct Cursor {
+    /// Every key up to this one has been read.
+    read: Vec<u8>,
+    before: Writes,
+    before_bytes: usize,
+    broken: bool,
+}
+
+pub enum CutPage {
+    Rows(Vec<Row>),
+    End,
+    Broken,
+}
+
+#[derive(Default)]
+pub(super) struct Cuts(Vec<Weak<Mutex<Cursor>>>);
+
+impl Cuts {
+    pub fn begin(&mut self) -> Arc<Mutex<Cursor>> {
+        let cursor = Arc::default();
+        self.0.push(Arc::downgrade(&cursor));
+        cursor
+    }
+
+    pub fn before_writing(&mut self, rows: &dyn Rows, writes: &Writes) -> Result<()> {
+        self.0.retain(|cursor| cursor.strong_count() > 0);
+        self.0.iter().filter_map(Weak::upgrade).try_for_each(|cursor| cursor.lock().preserve(rows, writes))
+    }
+
+    /// The rows are about to be replaced wholesale.
+    pub fn break_all(&mut self) {
+        for cursor in self.0.drain(..).filter_map(|cursor| cursor.upgrade()) {
+            cursor.lock().broken = true;
+        }
+    }
+}
+
+impl Cursor {
+    fn preserve(&mut self, rows: &dyn Rows, writes: &Writes) -> Result<()> {
+        for key in writes.keys() {
+            if !self.broken && *key > self.read && !self.before.contains_key(key) {
+                let old = rows.bytes(key)?;
+                self.before_bytes += weight(key, old.as_ref());
+                self.before.insert(key.clone(), old);
+            }
+        }
+        if self.before_bytes > BEFORE_BYTES {
+            *self = Self { broken: true, ..Self::default() };
+        }
+        Ok(())
+    }
+
+    /// The rows as they were, but for those that [`Self::next_page`] has passed. `None` if it was given up on.
+    pub fn view<'a>(&'a self, rows: &'a dyn Rows) -> Option<Frozen<'a>> {
+        (!self.broken).then_some(Frozen { before: &self.before, now: rows })
+    }
+
+    pub fn next_page(&mut self, rows: &dyn Rows) -> Result<CutPage> {
+        let Some(view) = self.view(rows) else { return Ok(CutPage::Broken) };
+        let mut room = Room::default();
+        let fits =
+            |row: &Result<Row>| row.as_ref().map_or(true, |(key, value)| room.take(weight(key, Some(value))));
+        let page = view.scan(Bound::Excluded(&self.read)).take_while(fits).collect::<Result<Vec<_>>>()?;
+        let Some((last, _)) = page.last() else { return Ok(CutPage::End) };
+        self.read.clone_from(last);
+        for (key, value) in self.before.extract_if(..=last, |_, _| true) {
+            self.before_bytes -= weight(&key, value.as_ref());
+        }
+        Ok(CutPage::Rows(page))
+    }
+}
+
+pub(super) struct Frozen<'a> {
+    before: &'a Writes,
+    now: &'a dyn Rows,
+}
+
+impl Read for Frozen<'_> {
+    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.before.get(key).map_or_else(|| self.now.bytes(key), |old| Ok(old.clone()))
+    }
+}
+
+impl Rows for Frozen<'_> {
+    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
+        let unchanged =
+            move |row: &Result<Row>| !row.as_ref().is_ok_and(|(key, _)| self.before.contains_key(key));
+        let old = self.before.range::<[u8], _>((from, Bound::Unbounded));
+        let old = old.filter_map(|(key, value)| Some(Ok((key.clone(), value.clone()?))));
+        let first =
+            |now: &Result<Row>, old: &Result<Row>| !matches!((now, old), (Ok(now), Ok(old)) if now.0 > old.0);
+        Box::new(self.now.scan(from).filter(unchanged).merge_by(old, first))
+    }
+}
+
+/// Small rows count for more, since a page takes time by the row.
+fn weight(key: &[u8], value: Option<&Vec<u8>>) -> usize {
+    256 + key.len() + value.map_or(0, Vec::len)
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::disk::{Kv, MemoryKv};
+    use marchland_shared::model::limits::PART_BYTES;
+
+    fn writes() -> impl Strategy<Value = Writes> {
+        // Large enough that a cut takes several pages.
+        let value = proptest::option::of(any::<u8>().prop_map(|byte| vec![byte; PART_BYTES / 3]));
+        proptest::collection::btree_map((1..24u8).prop_map(|key| vec![key]), value, 0..16)
+    }
+
+    proptest! {
+        #![proptest_config(ProptestConfig::with_cases(24))]
+
+        #[test]
+        fn a_cut_reads_the_rows_of_its_moment_whatever_is_written_meanwhile(
+            first in writes(),
+            later in proptest::collection::vec(writes(), 6),
+        ) {
+            let (mut rows, mut cuts) = (MemoryKv::default(), Cuts::default());
+            rows.write(first).unwrap();
+            let expected: Vec<Row> = rows.scan(Bound::Unbounded).map(Result::unwrap).collect();
+            let (cursor, mut later, mut read) = (cuts.begin(), later.into_iter(), Vec::new());
+            loop {
+                let writes = later.next().unwrap_or_default();
+                cuts.before_writing(&rows, &writes).unwrap();
+                rows.write(writes).unwrap();
+                let CutPage::Rows(page) = cursor.lock().next_page(&rows).unwrap() else { break };
+                read.extend(page);
+            }
+            prop_assert!(read == expected);
+        }
+    }
+}

@@ -1,0 +1,242 @@
+//! The loop that feeds raft and does what it says.
+
+mod ready;
+mod upkeep;
+
+use std::collections::BTreeMap;
+
+use marchland_shared::{model::CoordinatorId, net::SendRequest, wire};
+use minicbor::{Decode, Encode};
+use raft::{
+    Config, RawNode, StateRole,
+    eraftpb::{Message, MessageType},
+};
+use tokio::sync::{mpsc, oneshot, watch};
+
+use super::{
+    Group, Halt, Machine, MemberChange, Options, Status, TICK,
+    handle::{Input, Task},
+    link::Link,
+    log::Log,
+    reads::Reads,
+    snapshots::{self, Finished},
+    state::State,
+};
+use crate::disk::{self, DiskError, Kv};
+
+const HEARTBEAT_TICKS: usize = 2;
+/// An election starts after this many ticks of silence, or up to twice as many.
+const ELECTION_TICKS: usize = 8;
+/// The bound on each queue into the driver, and on the proposals and reads that wait in it.
+const QUEUE: usize = 8192;
+/// How much input is taken before the log is synced.
+const BATCH: usize = 512;
+
+/// Travels with an entry, so that its proposer knows it again.
+#[derive(Encode, Decode)]
+struct Label {
+    #[n(0)]
+    boot: u64,
+    #[n(1)]
+    number: u64,
+    #[n(2)]
+    change: Option<MemberChange>,
+}
+
+struct Driver<M: Machine> {
+    raft: RawNode<Log>,
+    state: State<M>,
+    link: Link,
+    handle: Group<M>,
+    status: watch::Sender<Status>,
+    /// Tells our labels and questions from those of other members, and of our earlier lives.
+    boot: u64,
+    proposed: u64,
+    proposals: BTreeMap<u64, oneshot::Sender<M::Reply>>,
+    reads: Reads<Task<M>>,
+    /// The rows of the snapshot that raft has just been shown.
+    fetched: Option<Box<dyn Kv>>,
+    upkeep: upkeep::Upkeep,
+}
+
+struct Inbox<M: Machine> {
+    frames: mpsc::Receiver<SendRequest>,
+    inputs: mpsc::Receiver<Input<M>>,
+    jobs: mpsc::Receiver<disk::Result<Finished>>,
+}
+
+/// Rebuilds the machine from the disk, which blocks, and then runs the group until the scope ends.
+pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt> {
+    let (env, disk) = (options.env.clone(), options.disk.clone());
+    let log = Log::open(&options)?;
+    let state = State::new(machine, &log.base.snapshot, snapshots::load(&*disk, &log.base.snapshot)?)?;
+    let config = Config {
+        id: options.id.0,
+        applied: state.index,
+        election_tick: ELECTION_TICKS,
+        heartbeat_tick: HEARTBEAT_TICKS,
+        pre_vote: true,
+        check_quorum: true,
+        batch_append: true,
+        max_size_per_msg: 1 << 20,
+        max_inflight_msgs: 64,
+        max_committed_size_per_ready: 4 << 20,
+        max_uncommitted_size: 64 << 20,
+        ..Config::default()
+    };
+    let link = Link::new(options, log.base.disk);
+    let raft = RawNode::new(&config, log, &slog::Logger::root(slog::Discard, slog::o!()))
+        .map_err(|error| DiskError(format!("raft cannot start from this log: {error}")))?;
+
+    let ((frames_in, frames), (inputs_in, inputs)) = (mpsc::channel(QUEUE), mpsc::channel(QUEUE));
+    let ((jobs_in, jobs), (status, status_out), (halt, halt_out)) =
+        (mpsc::channel(1), watch::channel(Status::default()), watch::channel(None));
+    let handle = Group {
+        env: env.clone(),
+        inputs: inputs_in,
+        frames: frames_in,
+        status: status_out,
+        halt: halt_out,
+        disk,
+    };
+    let mut driver = Driver {
+        raft,
+        state,
+        link,
+        handle: handle.clone(),
+        status,
+        boot: env.random() as u64,
+        proposed: 0,
+        proposals: BTreeMap::new(),
+        reads: Reads::default(),
+        fetched: None,
+        upkeep: upkeep::Upkeep::new(jobs_in),
+    };
+    driver.publish_members();
+    while driver.raft.has_ready() {
+        driver.advance()?;
+    }
+    if driver.state.members.voters().eq([driver.id()]) {
+        let _ = driver.raft.campaign();
+    }
+    env.spawn_dedicated(format!("raft {:?}", driver.link.options.group).to_lowercase(), async move {
+        let Err(why) = driver.run(Inbox { frames, inputs, jobs }).await;
+        halt.send_replace(Some(why));
+    });
+    Ok(handle)
+}
+
+impl<M: Machine> Driver<M> {
+    async fn run(&mut self, mut inbox: Inbox<M>) -> Result<std::convert::Infallible, Halt> {
+        let env = self.handle.env.clone();
+        let mut next_tick = env.now() + TICK;
+        loop {
+            if self.raft.has_ready() {
+                tokio::task::yield_now().await;
+            } else {
+                tokio::select! {
+                    biased;
+                    Some(frame) = inbox.frames.recv() => self.receive(&frame)?,
+                    Some(input) = inbox.inputs.recv() => self.take(input)?,
+                    Some(finished) = inbox.jobs.recv() => self.finish(finished?)?,
+                    () = env.sleep_until(next_tick) => {}
+                }
+            }
+            for frame in std::iter::from_fn(|| inbox.frames.try_recv().ok()).take(BATCH) {
+                self.receive(&frame)?;
+            }
+            for input in std::iter::from_fn(|| inbox.inputs.try_recv().ok()).take(BATCH) {
+                self.take(input)?;
+            }
+            // After the input, so that a heartbeat that waited behind a slow sync still counts.
+            // Missed ticks are skipped: our own stall is no evidence against the leader.
+            if env.now() >= next_tick {
+                next_tick = env.now() + TICK;
+                if let Ok(finished) = inbox.jobs.try_recv() {
+                    self.finish(finished?)?;
+                }
+                self.tick();
+            }
+            if let Some(question) = self.reads.poll_question() {
+                self.raft.read_index(wire::encode(&(self.boot, question)));
+            }
+            self.advance()?;
+        }
+    }
+
+    fn id(&self) -> CoordinatorId {
+        self.link.options.id
+    }
+
+    fn leader(&self) -> Option<CoordinatorId> {
+        Some(self.raft.raft.leader_id).filter(|id| *id != raft::INVALID_ID).map(CoordinatorId)
+    }
+
+    fn leads(&self) -> bool {
+        self.raft.raft.state == StateRole::Leader
+    }
+
+    fn receive(&mut self, frame: &SendRequest) -> Result<(), Halt> {
+        let led = self.leader().is_some();
+        let Some(message) = self.link.receive(frame, &self.state.members, led)? else { return Ok(()) };
+        let log = &self.raft.raft.raft_log;
+        match message.msg_type {
+            // A heartbeat commits only what we have confirmed having.
+            MessageType::MsgHeartbeat if message.commit > log.last_index() => {
+                return Err(Halt::LostData(self.id()));
+            }
+            MessageType::MsgSnapshot if message.get_snapshot().get_metadata().index > log.committed => {
+                self.fetch_snapshot(message);
+            }
+            MessageType::MsgTimeoutNow if self.upkeep.retiring => {}
+            _ => self.step(message),
+        }
+        Ok(())
+    }
+
+    /// Raft's errors here are all about messages that it has no use for.
+    fn step(&mut self, message: Message) {
+        let _ = self.raft.step(message);
+    }
+
+    /// Input that cannot be served is dropped, which its caller hears as "no leader".
+    fn take(&mut self, input: Input<M>) -> Result<(), Halt> {
+        match input {
+            Input::Propose { command, only_as_leader, reply } => {
+                let label = self.label(None);
+                if (self.leads() || !only_as_leader)
+                    && self.proposals.len() < QUEUE
+                    && self.raft.propose(label, command).is_ok()
+                {
+                    self.proposals.insert(self.proposed, reply);
+                }
+            }
+            Input::Change(change) => self.propose_change(change),
+            Input::Run { linearizable: false, task } => task(&mut self.state)?,
+            Input::Run { task, .. } if self.leader().is_some() && self.reads.len() < QUEUE => {
+                self.reads.push(task)
+            }
+            Input::Run { .. } => {}
+            Input::Fetching => self.upkeep.hold_snapshot(),
+            Input::StepDown => {
+                self.upkeep.retiring = true;
+                self.hand_over();
+            }
+        }
+        Ok(())
+    }
+
+    fn propose_change(&mut self, change: MemberChange) {
+        let for_raft = change.for_raft();
+        let label = self.label(Some(change));
+        let _ = match for_raft {
+            Some(for_raft) => self.raft.propose_conf_change(label, for_raft),
+            None => self.raft.propose(label, Vec::new()),
+        };
+    }
+
+    fn label(&mut self, change: Option<MemberChange>) -> Vec<u8> {
+        self.proposed += 1;
+        wire::encode(&Label { boot: self.boot, number: self.proposed, change })
+    }
+}

@@ -1,0 +1,194 @@
+//! What a driver does as time passes: elections, snapshots, and the care of its members.
+
+use marchland_shared::model::CoordinatorId;
+use raft::{ProgressState, SnapshotStatus, eraftpb::Message};
+use tokio::sync::mpsc;
+
+use super::{Driver, ELECTION_TICKS};
+use crate::{
+    disk,
+    raft::{
+        Halt, Machine, MemberChange, TICK,
+        log::Manifest,
+        snapshots::{self, Finished},
+    },
+};
+
+/// Chores that may be lost on the way are repeated this often.
+const CHORE_TICKS: u64 = 5;
+/// How long a snapshot is kept after a member last fetched a piece of it.
+const HOLD_TICKS: u64 = 200;
+/// A member that is this many entries behind has caught up, and is not sent a snapshot.
+const NEARLY: u64 = 64;
+
+pub struct Upkeep {
+    ticks: u64,
+    /// The weight of the entries applied since the last snapshot.
+    pub applied_bytes: u64,
+    /// The process is stopping, so it should not lead.
+    pub retiring: bool,
+    hold_until: u64,
+    /// Snapshot files are touched by one job at a time.
+    busy: bool,
+    untidy: bool,
+    jobs: mpsc::Sender<disk::Result<Finished>>,
+    /// The election timeout that we drew, and in which term and role.
+    timeout: (usize, Option<(u64, raft::StateRole)>),
+}
+
+impl Upkeep {
+    pub fn new(jobs: mpsc::Sender<disk::Result<Finished>>) -> Self {
+        let timeout = (ELECTION_TICKS, None);
+        Self {
+            ticks: 0,
+            applied_bytes: 0,
+            retiring: false,
+            hold_until: 0,
+            busy: false,
+            untidy: true,
+            jobs,
+            timeout,
+        }
+    }
+
+    pub fn hold_snapshot(&mut self) {
+        self.hold_until = self.ticks + HOLD_TICKS;
+    }
+
+    pub fn rebased(&mut self) {
+        self.untidy = true;
+    }
+}
+
+impl<M: Machine> Driver<M> {
+    pub(super) fn tick(&mut self) {
+        self.draw_election_timeout();
+        self.raft.tick();
+        self.reads.tick();
+        self.upkeep.ticks += 1;
+        if self.leader().is_some() {
+            // Nobody waits on this clock, so its watchers are not woken.
+            self.status.send_if_modified(|status| {
+                status.led_for += TICK;
+                false
+            });
+        }
+        if self.upkeep.ticks.is_multiple_of(CHORE_TICKS) {
+            self.proposals.retain(|_, caller| !caller.is_closed());
+            self.introduce_self();
+            self.tend_members();
+            self.tend_snapshot();
+        }
+        if self.upkeep.retiring {
+            self.hand_over();
+        }
+    }
+
+    /// raft-rs would use the thread's own randomness, and a simulation could not be replayed.
+    fn draw_election_timeout(&mut self) {
+        let raft = &mut self.raft.raft;
+        let round = Some((raft.term, raft.state));
+        if self.upkeep.timeout.1 != round || raft.election_elapsed == 0 {
+            self.upkeep.timeout =
+                (ELECTION_TICKS + self.handle.env.random() as usize % ELECTION_TICKS, round);
+        }
+        raft.set_randomized_election_timeout(self.upkeep.timeout.0);
+    }
+
+    pub(super) fn hand_over(&mut self) {
+        let progress = self.raft.raft.prs();
+        let others = self.state.members.voters().filter(|id| *id != self.id());
+        let best = others.max_by_key(|id| progress.get(id.0).map(|peer| (peer.matched, peer.recent_active)));
+        if let Some(best) = best.filter(|_| self.leads()) {
+            self.raft.transfer_leader(best.0);
+        }
+    }
+
+    fn introduce_self(&mut self) {
+        let (address, disk) = (&self.link.options.address, self.link.disk);
+        let known = self.state.members.current.get(&self.id());
+        if known.is_some_and(|known| known.disk != Some(disk) || known.address != *address) {
+            self.propose_change(MemberChange::Introduce(self.id(), address.clone(), disk));
+        }
+    }
+
+    fn tend_members(&mut self) {
+        if !self.leads() {
+            return;
+        }
+        let (progress, committed) = (self.raft.raft.prs(), self.raft.raft.raft_log.committed);
+        let caught_up = |id: &CoordinatorId| {
+            progress.get(id.0).is_some_and(|peer| peer.matched > 0 && peer.matched + NEARLY >= committed)
+        };
+        let promoted = self.state.members.with_vote(false).find(caught_up);
+        let offered =
+            progress.iter().filter(|(_, peer)| peer.state == ProgressState::Snapshot).map(|(id, _)| *id);
+        // An offer is only a manifest, so it costs nothing to make again until the member has the pieces.
+        for id in offered.collect::<Vec<_>>() {
+            self.raft.report_snapshot(id, SnapshotStatus::Failure);
+        }
+        if let Some(id) = promoted {
+            self.propose_change(MemberChange::Promote(id));
+        }
+    }
+
+    fn tend_snapshot(&mut self) {
+        let (snapshot, disk) = (&self.raft.store().base.snapshot, self.handle.disk.clone());
+        let grown = self.upkeep.applied_bytes > snapshot.bytes.max(self.link.options.compact_after);
+        // Raft gives a member only a snapshot that names it.
+        let newcomer = self.state.members.current.keys().any(|id| !snapshot.members.current.contains_key(id));
+        let index = snapshot.index;
+        if self.upkeep.busy {
+            return;
+        }
+        if std::mem::take(&mut self.upkeep.untidy) {
+            self.begin(async move { disk.tidy(index).map(|()| Finished::Nothing) });
+        } else if (grown || newcomer)
+            && self.upkeep.ticks >= self.upkeep.hold_until
+            && self.state.index > index
+        {
+            let cut = self.state.cut();
+            self.begin(snapshots::write(self.handle.clone(), cut));
+        }
+    }
+
+    pub(super) fn fetch_snapshot(&mut self, offer: Message) {
+        let leader = self.link.address(CoordinatorId(offer.from), &self.state.members).cloned();
+        if let Some(leader) = leader.filter(|_| !self.upkeep.busy && offer.term >= self.raft.raft.term) {
+            self.upkeep.untidy = true;
+            self.begin(snapshots::fetch(self.link.options.clone(), leader, offer));
+        }
+    }
+
+    fn begin(&mut self, job: impl Future<Output = disk::Result<Finished>> + Send + 'static) {
+        self.upkeep.busy = true;
+        let jobs = self.upkeep.jobs.clone();
+        self.handle.env.spawn_dedicated("snapshot", async move { drop(jobs.send(job.await).await) });
+    }
+
+    pub(super) fn finish(&mut self, job: Finished) -> Result<(), Halt> {
+        self.upkeep.busy = false;
+        match job {
+            Finished::Written(snapshot) => self.compact(snapshot)?,
+            Finished::Fetched(offer, rows) => {
+                self.fetched = Some(rows);
+                self.step(*offer);
+                self.advance()?;
+            }
+            Finished::Nothing => {}
+        }
+        Ok(())
+    }
+
+    /// Keeps what a member that is catching up still needs, but nothing from before the last snapshot.
+    fn compact(&mut self, snapshot: Manifest) -> Result<(), Halt> {
+        let matched = self.raft.raft.prs().iter().map(|(_, peer)| peer.matched).filter(|_| self.leads());
+        let previous = self.raft.store().base.snapshot.index;
+        let needed = matched.filter(|matched| *matched >= previous).min().unwrap_or(u64::MAX);
+        let through = needed.min(snapshot.index.saturating_sub(NEARLY)).max(previous);
+        self.raft.mut_store().compact(snapshot, through)?;
+        self.upkeep.applied_bytes = 0;
+        self.upkeep.rebased();
+        Ok(())
+    }
+}

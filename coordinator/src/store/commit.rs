@@ -1,0 +1,232 @@
+//! Opening sections and committing to them.
+
+use std::collections::BTreeSet;
+
+use marchland_shared::{
+    model::{EntityId, EntityRecord, RequestId, Section, StoreIndex, Tick, Token},
+    protocol::store::{Change, Commit, Home, Outcome, Part, Receipt, Reply, Verdict},
+};
+
+use super::rows::{self, EntityHome, EntityRow, Fence, KeptReceipt, MotionRow, TicketRow};
+use crate::disk::{DiskError, Read, ReadExt, Result, Txn};
+
+fn fence(txn: &Txn, section: Section) -> Result<Fence> {
+    Ok(txn.get(&rows::section(rows::FENCE, section))?.unwrap_or_default())
+}
+
+pub fn open(txn: &mut Txn, sections: &[(Section, Token)]) -> Result<Reply> {
+    let fences = sections.iter().map(|(section, _)| fence(txn, *section)).collect::<Result<Vec<_>>>()?;
+    if sections.iter().zip(&fences).any(|((_, token), fence)| *token < fence.token) {
+        return Ok(Reply::Fenced);
+    }
+    let mut clocks = Vec::new();
+    for (&(section, token), fence) in sections.iter().zip(fences) {
+        if token > fence.token {
+            drop_staged(txn, section, &fence);
+            if fence.token == Token(0) {
+                txn.remove(rows::section(rows::WAKE, section));
+            }
+            txn.put(rows::section(rows::FENCE, section), &Fence { token, ..Fence::default() });
+        }
+        clocks.push(txn.get(&rows::section(rows::CLOCK, section))?.unwrap_or_default());
+    }
+    Ok(Reply::Opened(clocks))
+}
+
+/// Parts come in order, each after the last was acknowledged.
+pub fn stage(txn: &mut Txn, part: &Part) -> Result<Reply> {
+    let section = part.section.section;
+    let mut fence = fence(txn, section)?;
+    if fence.token != part.section.token {
+        return Ok(Reply::Fenced);
+    }
+    if part.sequence > fence.sequence
+        && fence.staged.unwrap_or((part.sequence, 0)) == (part.sequence, part.number)
+    {
+        fence.staged = Some((part.sequence, part.number + 1));
+        txn.put(rows::staged(section, part.number), &part.changes);
+        txn.put(rows::section(rows::FENCE, section), &fence);
+    }
+    Ok(Reply::Done)
+}
+
+fn drop_staged(txn: &mut Txn, section: Section, fence: &Fence) {
+    (0..fence.staged.map_or(0, |(_, parts)| parts)).for_each(|part| txn.remove(rows::staged(section, part)));
+}
+
+/// `None` if it is refused, and then nothing has changed.
+pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Option<Receipt>> {
+    let fences =
+        commit.sections.iter().map(|touched| fence(txn, touched.section)).collect::<Result<Vec<_>>>()?;
+    if fences.is_empty()
+        || commit.sections.iter().zip(&fences).any(|(touched, fence)| touched.token != fence.token)
+    {
+        return Ok(None);
+    }
+    if fences.iter().all(|fence| fence.sequence == commit.sequence) {
+        return fences[0].receipt.as_ref().map(|kept| repeat(txn, kept)).transpose();
+    }
+    // A later commit has applied, so this is a late copy that nobody waits for.
+    if fences.iter().any(|fence| fence.sequence >= commit.sequence) {
+        return Ok(None);
+    }
+
+    let sections = commit.sections.iter().map(|touched| touched.section).collect();
+    let mut writer = Writer { txn: Txn::new(txn), index, sections, requests: Vec::new() };
+    match writer.apply(commit, &fences[0]) {
+        Ok(receipt) => {
+            let writes = writer.txn.finish();
+            txn.extend(writes);
+            Ok(Some(receipt))
+        }
+        Err(Stop::Trespass) => Ok(None),
+        Err(Stop::Disk(error)) => Err(error),
+    }
+}
+
+fn repeat(txn: &Txn, kept: &KeptReceipt) -> Result<Receipt> {
+    let records =
+        |ids: &Vec<EntityId>| ids.iter().map(|id| Ok(entity_row(txn, *id)?.record)).collect::<Result<_>>();
+    let verdicts = kept
+        .taken
+        .iter()
+        .map(|taken| taken.as_ref().map_or(Ok(Verdict::Declined), |ids| records(ids).map(Verdict::Taken)));
+    Ok(Receipt { index: kept.index, verdicts: verdicts.collect::<Result<_>>()? })
+}
+
+/// The row of an entity that an index names.
+pub fn entity_row(rows: &(impl Read + ?Sized), id: EntityId) -> Result<EntityRow> {
+    rows.get(&rows::entity(id))?
+        .ok_or_else(|| DiskError(format!("entity {id} is indexed, and has no record")))
+}
+
+pub enum Stop {
+    /// The commit reaches outside the sections that it names. No correct node sends one.
+    Trespass,
+    Disk(DiskError),
+}
+
+impl From<DiskError> for Stop {
+    fn from(error: DiskError) -> Self {
+        Self::Disk(error)
+    }
+}
+
+/// Applies one commit to a transaction of its own.
+pub struct Writer<'a> {
+    pub txn: Txn<'a>,
+    pub index: StoreIndex,
+    sections: BTreeSet<Section>,
+    requests: Vec<RequestId>,
+}
+
+impl Writer<'_> {
+    fn apply(&mut self, commit: Commit, first: &Fence) -> Result<Receipt, Stop> {
+        let home = commit.sections[0].section;
+        if commit.parts > 0 && first.staged != Some((commit.sequence, commit.parts)) {
+            return Err(Stop::Trespass);
+        }
+        for part in 0..commit.parts {
+            let changes: Vec<Change> = self.txn.get(&rows::staged(home, part))?.ok_or(Stop::Trespass)?;
+            changes.into_iter().try_for_each(|change| self.change(change))?;
+        }
+        drop_staged(&mut self.txn, home, first);
+        commit.changes.into_iter().try_for_each(|change| self.change(change))?;
+        let verdicts =
+            commit.offers.into_iter().map(|offer| self.decide(offer)).collect::<Result<Vec<_>, _>>()?;
+
+        let ids = |verdict: &Verdict| match verdict {
+            Verdict::Taken(records) => Some(records.iter().map(|record| record.id).collect()),
+            Verdict::Declined => None,
+        };
+        let mut receipt = Some(KeptReceipt { index: self.index, taken: verdicts.iter().map(ids).collect() });
+        for touched in &commit.sections {
+            let fence = Fence {
+                token: touched.token,
+                sequence: commit.sequence,
+                receipt: receipt.take(),
+                staged: None,
+            };
+            self.txn.put(rows::section(rows::FENCE, touched.section), &fence);
+            if touched.clock > Tick(0) {
+                self.txn.put(rows::section(rows::CLOCK, touched.section), &touched.clock);
+            }
+        }
+        if let Some(first) = self.requests.first() {
+            self.txn.put(rows::expiry(self.index, first.as_bytes()), &self.requests);
+        }
+        Ok(Receipt { index: self.index, verdicts })
+    }
+
+    fn change(&mut self, change: Change) -> Result<(), Stop> {
+        match change {
+            Change::Put(home, record) => {
+                let old = self.home_of(record.id)?;
+                self.put_entity(old, home, record)?;
+            }
+            Change::Remove(id) => {
+                if let Some(section) = self.home_of(id)? {
+                    self.txn.remove(rows::content(section, &rows::entity(id)));
+                    self.txn.remove(rows::entity(id));
+                }
+            }
+            Change::Depart(handoff) => self.txn.put(rows::handoff(handoff.id), &handoff),
+            Change::Motion(section, packed) => {
+                self.txn.put(
+                    rows::section(rows::MOTION, self.own(section)?),
+                    &MotionRow { written: self.index, packed },
+                );
+            }
+            Change::RemoveTicket(id) => {
+                if let Some(row) = self.txn.get::<TicketRow>(&rows::ticket(&id))? {
+                    self.txn.remove(rows::content(self.own(row.held.home)?, &rows::ticket(&id)));
+                    self.txn.remove(rows::ticket(&id));
+                }
+            }
+            Change::Outcome(outcome) => self.record(&outcome)?,
+        }
+        Ok(())
+    }
+
+    pub fn own(&self, section: Section) -> Result<Section, Stop> {
+        self.sections.get(&section).copied().ok_or(Stop::Trespass)
+    }
+
+    /// Where an entity is now, which must be in one of the commit's sections.
+    fn home_of(&self, id: EntityId) -> Result<Option<Section>, Stop> {
+        match self.txn.get::<EntityHome>(&rows::entity(id))?.map(|row| row.home) {
+            Some(Home::Section(section)) => self.own(section).map(Some),
+            Some(Home::Handoff(_)) => Err(Stop::Trespass),
+            None => Ok(None),
+        }
+    }
+
+    pub fn put_entity(
+        &mut self,
+        from: Option<Section>,
+        home: Home,
+        record: EntityRecord,
+    ) -> Result<(), Stop> {
+        let key = rows::entity(record.id);
+        if from.map(Home::Section) != Some(home) {
+            if let Some(from) = from {
+                self.txn.remove(rows::content(from, &key));
+            }
+            if let Home::Section(section) = home {
+                self.txn.put(rows::content(self.own(section)?, &key), &());
+            }
+        }
+        self.txn.put(key, &EntityRow { home, written: self.index, record });
+        Ok(())
+    }
+
+    /// The first outcome under a request id stands.
+    pub fn record(&mut self, outcome: &Outcome) -> Result<()> {
+        let key = rows::outcome(outcome.request.id);
+        if !self.txn.has(&key)? {
+            self.txn.put(key, outcome);
+            self.requests.push(outcome.request.id);
+        }
+        Ok(())
+    }
+}

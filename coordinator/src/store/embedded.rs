@@ -1,0 +1,157 @@
+//! The store that coordinators carry themselves: rows behind a raft group.
+
+use async_trait::async_trait;
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
+use marchland_shared::{
+    model::{EntityId, Handoff, HandoffId, RequestId, Section, SectionSize, StoreIndex, TicketId},
+    protocol::{
+        Fault,
+        store::{Command, HeldTicket, Load, Page, Reply},
+    },
+    wire,
+};
+
+use super::{
+    Found, Listed, Query, Store, Stored, Surveyed, commit,
+    read::{Reader, scan},
+    restore,
+    rows::{self, TicketRow},
+    survey,
+};
+use crate::{
+    disk::{Result, Rows, Txn},
+    raft::{Group, Machine},
+};
+
+/// Outcomes forgotten by one entry, so that it holds up no commit for long.
+const FORGET_AT_ONCE: usize = 2048;
+
+/// Its state is all in its rows.
+pub struct Embedded;
+
+impl Embedded {
+    /// Whether any outcome from up to `through` is left.
+    pub fn has_outcomes(rows: &dyn Rows, through: StoreIndex) -> Result<bool> {
+        Ok(expired(rows, through).next().transpose()?.is_some())
+    }
+}
+
+fn expired(rows: &dyn Rows, through: StoreIndex) -> impl Iterator<Item = Result<crate::disk::Row>> {
+    let end = rows::expiry(StoreIndex(through.0.saturating_add(1)), &[]);
+    scan(rows, &[rows::EXPIRY], None).take_while(move |row| row.as_ref().map_or(true, |(key, _)| *key < end))
+}
+
+fn forget(rows: &dyn Rows, txn: &mut Txn, through: StoreIndex) -> Result<Reply> {
+    let mut forgotten = 0;
+    for row in expired(rows, through) {
+        let (key, value) = row?;
+        for request in wire::decode::<Vec<RequestId>>(&value)? {
+            txn.remove(rows::outcome(request));
+            forgotten += 1;
+        }
+        txn.remove(key);
+        if forgotten >= FORGET_AT_ONCE {
+            break;
+        }
+    }
+    Ok(Reply::Done)
+}
+
+impl Machine for Embedded {
+    type Command = Command;
+    type Reply = Reply;
+
+    fn restore(&mut self, _: &dyn Rows) -> Result<()> {
+        Ok(())
+    }
+
+    fn apply(&mut self, index: u64, command: Command, rows: &dyn Rows, txn: &mut Txn) -> Result<Reply> {
+        match command {
+            Command::Open(sections) if !sections.is_empty() && restore::is_under_way(rows)? => {
+                Ok(Reply::Closed)
+            }
+            Command::Open(sections) => commit::open(txn, &sections),
+            Command::Stage(part) => commit::stage(txn, &part),
+            Command::Commit(commits) => {
+                let receipts = commits.into_iter().map(|one| commit::commit(txn, StoreIndex(index), one));
+                receipts.collect::<Result<_>>().map(Reply::Committed)
+            }
+            Command::Forget(through) => forget(rows, txn, through),
+            Command::Restore(part) => restore::apply(rows, txn, StoreIndex(index), part),
+        }
+    }
+}
+
+impl Group<Embedded> {
+    /// A linearizable read, which never sees half a restore.
+    async fn consult<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut Reader, StoreIndex) -> Result<T> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let read = self.read(|view| {
+            let whole = !restore::is_under_way(view.rows)?;
+            whole.then(|| read(&mut Reader::new(view.rows), StoreIndex(view.index))).transpose()
+        });
+        read.await?.ok_or(Fault::Restoring)
+    }
+}
+
+#[async_trait]
+impl Store for Group<Embedded> {
+    async fn execute(&self, command: &Command) -> Result<Reply, Fault> {
+        Some(self.propose(command).await?).filter(|reply| *reply != Reply::Closed).ok_or(Fault::Restoring)
+    }
+
+    async fn load(&self, load: Load) -> Result<Option<Page>, Fault> {
+        self.consult(move |reader, _| reader.load(&load)).await
+    }
+
+    async fn look_up(&self, query: Query) -> Result<Found, Fault> {
+        self.consult(move |reader, index| reader.look_up(index, &query)).await
+    }
+
+    async fn entities(&self, after: Option<EntityId>, limit: usize) -> Result<Listed<Stored>, Fault> {
+        self.consult(move |reader, _| {
+            reader.list(rows::ENTITY, after.map(rows::entity), limit, Reader::stored)
+        })
+        .await
+    }
+
+    async fn tickets(&self, after: Option<TicketId>, limit: usize) -> Result<Listed<HeldTicket>, Fault> {
+        let after = after.as_ref().map(rows::ticket);
+        self.consult(move |reader, _| {
+            reader.list(rows::TICKET, after, limit, |_, row: TicketRow| Ok(row.held))
+        })
+        .await
+    }
+
+    async fn handoffs(&self, after: Option<HandoffId>, limit: usize) -> Result<Listed<Handoff>, Fault> {
+        self.consult(move |reader, _| {
+            reader.list(rows::HANDOFF, after.map(rows::handoff), limit, |_, row| Ok(row))
+        })
+        .await
+    }
+
+    async fn sleepers(&self, limit: usize) -> Result<Listed<Section>, Fault> {
+        self.consult(move |reader, _| reader.list(rows::WAKE, None, limit, |_, row| Ok(row))).await
+    }
+
+    async fn survey(&self, size: SectionSize) -> Result<BoxStream<'static, Result<Surveyed, Fault>>, Fault> {
+        let cut = self.cut().await?;
+        if self.read_at(&cut, |rows| restore::is_under_way(rows)).await? {
+            return Err(Fault::Restoring);
+        }
+        let pages = stream::try_unfold(
+            (self.clone(), cut, Some(Vec::new())),
+            move |(group, cut, after)| async move {
+                let Some(after) = after else { return Ok(None) };
+                let (page, after) = group.read_at(&cut, move |rows| survey::page(rows, size, &after)).await?;
+                Ok(Some((page, (group, cut, after))))
+            },
+        );
+        Ok(pages.boxed())
+    }
+}

@@ -1,0 +1,96 @@
+//! The store: what is in the world.
+//!
+//! Each section has a *fence*, the highest token that has opened it. A commit names the token of
+//! every section that it touches, and is refused whole unless each equals the fence. That alone
+//! keeps a former owner from writing, whatever any clock says.
+//!
+//! An entity has one row, and its home (a section or a handoff) is a field of that row. So no
+//! sequence of commands can leave it in two places.
+
+mod commit;
+mod embedded;
+mod offers;
+mod read;
+mod restore;
+mod rows;
+mod survey;
+#[cfg(test)]
+mod tests;
+
+use async_trait::async_trait;
+use futures::stream::BoxStream;
+use marchland_shared::{
+    model::{
+        EntityId, EntityRecord, Handoff, HandoffId, RequestId, Section, SectionSize, StoreIndex, TicketId,
+    },
+    protocol::{
+        Fault,
+        store::{Command, HeldTicket, Load, Outcome, Page, Record, Reply},
+    },
+};
+
+pub use self::embedded::Embedded;
+
+/// All that the rest of Marchland needs of a store. Every read is linearizable.
+#[async_trait]
+pub trait Store: Send + Sync + 'static {
+    async fn execute(&self, command: &Command) -> Result<Reply, Fault>;
+    async fn load(&self, load: Load) -> Result<Option<Page>, Fault>;
+    async fn look_up(&self, query: Query) -> Result<Found, Fault>;
+    async fn entities(&self, after: Option<EntityId>, limit: usize) -> Result<Listed<Stored>, Fault>;
+    async fn tickets(&self, after: Option<TicketId>, limit: usize) -> Result<Listed<HeldTicket>, Fault>;
+    async fn handoffs(&self, after: Option<HandoffId>, limit: usize) -> Result<Listed<Handoff>, Fault>;
+    /// Cold sections that hold a ticket, as only a restore leaves them.
+    async fn sleepers(&self, limit: usize) -> Result<Listed<Section>, Fault>;
+    /// Everything, as it is now, however long the pages take.
+    async fn survey(&self, size: SectionSize) -> Result<BoxStream<'static, Result<Surveyed, Fault>>, Fault>;
+}
+
+/// Things to read at one index.
+#[derive(Clone, Debug, Default)]
+pub struct Query {
+    pub request: Option<RequestId>,
+    pub entity: Option<EntityId>,
+    /// A vehicle, or the target of a teleport.
+    pub other: Option<EntityId>,
+    pub ticket: Option<TicketId>,
+}
+
+#[derive(Debug)]
+pub struct Found {
+    pub index: StoreIndex,
+    pub outcome: Option<Outcome>,
+    pub entity: Option<Stored>,
+    pub other: Option<Stored>,
+    pub ticket: Option<HeldTicket>,
+}
+
+/// An entity as last committed.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Stored {
+    pub record: EntityRecord,
+    pub place: Whereabouts,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Whereabouts {
+    Section(Section),
+    InTransit(Box<Handoff>),
+}
+
+/// Items in order of id: up to the limit that was asked for, and fewer if they are large.
+#[derive(Debug)]
+pub struct Listed<T> {
+    pub items: Vec<T>,
+    pub more: bool,
+}
+
+/// One page of a survey.
+#[derive(Debug, Default)]
+pub struct Surveyed {
+    pub records: Vec<Record>,
+    /// Where rows disagree with each other.
+    pub problems: Vec<String>,
+    /// An estimate, which is 1 on the last page alone.
+    pub progress: f64,
+}

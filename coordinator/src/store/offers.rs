@@ -1,0 +1,56 @@
+//! The conditional items of a commit. Each gets a verdict of its own, and none fails the commit.
+
+use marchland_shared::{
+    model::{Handoff, Request, Way},
+    protocol::store::{Home, Offer, Outcome, Verdict},
+};
+
+use super::{
+    commit::{Stop, Writer, entity_row},
+    rows::{self, TicketRow},
+};
+use crate::disk::{ReadExt, Result};
+
+impl Writer<'_> {
+    pub fn decide(&mut self, offer: Offer) -> Result<Verdict, Stop> {
+        match offer {
+            Offer::Accept(section, id, way) => {
+                let Some(handoff) = self.txn.get::<Handoff>(&rows::handoff(id))? else {
+                    return Ok(Verdict::Declined);
+                };
+                self.txn.remove(rows::handoff(id));
+                if let (Way::Back, Some(key)) = (way, handoff.request.map(rows::outcome))
+                    && let Some(outcome) = self.txn.get(&key)?
+                {
+                    self.txn.put(key, &Outcome { returned: true, ..outcome });
+                }
+                let (mut records, location) = (Vec::new(), handoff.end(way));
+                for entity in handoff.entities {
+                    let mut record = entity_row(&self.txn, entity)?.record;
+                    record.location = location;
+                    self.put_entity(None, Home::Section(section), record.clone())?;
+                    records.push(record);
+                }
+                Ok(Verdict::Taken(records))
+            }
+            Offer::Entity(section, request, record) if self.is_new(request, &rows::entity(record.id))? => {
+                self.record(&Outcome::of(request, Some(&record)))?;
+                self.put_entity(None, Home::Section(section), record.clone())?;
+                Ok(Verdict::Taken(vec![record]))
+            }
+            Offer::Ticket(request, held) if self.is_new(request, &rows::ticket(&held.ticket.id))? => {
+                let key = rows::ticket(&held.ticket.id);
+                self.record(&Outcome::of(request, None))?;
+                self.txn.put(rows::content(self.own(held.home)?, &key), &());
+                self.txn.put(key, &TicketRow { written: self.index, held });
+                Ok(Verdict::Taken(Vec::new()))
+            }
+            Offer::Entity(..) | Offer::Ticket(..) => Ok(Verdict::Declined),
+        }
+    }
+
+    /// The outcome is what stops a late copy from bringing back something since deleted.
+    fn is_new(&self, request: Request, key: &[u8]) -> Result<bool> {
+        Ok(!self.txn.has(&rows::outcome(request.id))? && !self.txn.has(key)?)
+    }
+}

@@ -1,0 +1,79 @@
+//! Filling an empty store from a backup. Nothing can be opened or read until the last part is in.
+
+use std::ops::Bound;
+
+use marchland_shared::{
+    model::{BackupId, Reason, StoreIndex},
+    protocol::store::{Home, Record, Reply, Restore},
+};
+use minicbor::{Decode, Encode};
+
+use super::rows::{self, EntityRow, TicketRow};
+use crate::disk::{ReadExt, Result, Rows, Txn};
+
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+struct Progress {
+    #[n(0)]
+    backup: BackupId,
+    #[n(1)]
+    parts: u32,
+    #[n(2)]
+    finished: bool,
+}
+
+pub fn is_under_way(rows: &dyn Rows) -> Result<bool> {
+    Ok(rows.get::<Progress>(&[rows::RESTORE])?.is_some_and(|progress| !progress.finished))
+}
+
+pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -> Result<Reply> {
+    let refuse = |why: String| Ok(Reply::Refused(Reason::CannotRestore.because(why)));
+    let progress = txn.get::<Progress>(&[rows::RESTORE])?;
+    let parts = match progress.filter(|progress| progress.backup == part.backup) {
+        Some(Progress { finished: true, .. }) if part.last => return Ok(Reply::Done),
+        Some(Progress { finished: false, parts, .. }) => parts,
+        _ if rows.scan(Bound::Unbounded).next().is_none() => 0,
+        _ => {
+            return refuse(
+                "this cluster holds data already; restore into a new one, with empty --data".into(),
+            );
+        }
+    };
+    if part.number < parts {
+        return Ok(Reply::Done);
+    }
+    if part.number > parts {
+        return refuse(format!("this is part {} of the backup, and part {parts} comes next", part.number));
+    }
+    txn.put([rows::RESTORE], &Progress { backup: part.backup, parts: parts + 1, finished: part.last });
+    let mut requests = Vec::new();
+    for record in part.records {
+        match record {
+            Record::Clock(section, clock) => txn.put(rows::section(rows::CLOCK, section), &clock),
+            Record::Handoff(handoff) => txn.put(rows::handoff(handoff.id), &handoff),
+            Record::Entity(home, record) => {
+                let key = rows::entity(record.id);
+                if let Home::Section(section) = home {
+                    txn.put(rows::content(section, &key), &());
+                    if record.load_radius > 0 {
+                        txn.put(rows::section(rows::WAKE, section), &section);
+                    }
+                }
+                txn.put(key, &EntityRow { home, written: index, record });
+            }
+            Record::Ticket(held) => {
+                let key = rows::ticket(&held.ticket.id);
+                txn.put(rows::content(held.home, &key), &());
+                txn.put(rows::section(rows::WAKE, held.home), &held.home);
+                txn.put(key, &TicketRow { written: index, held });
+            }
+            Record::Outcome(outcome) => {
+                requests.push(outcome.request.id);
+                txn.put(rows::outcome(outcome.request.id), &outcome);
+            }
+        }
+    }
+    if let Some(first) = requests.first() {
+        txn.put(rows::expiry(index, first.as_bytes()), &requests);
+    }
+    Ok(Reply::Done)
+}

@@ -1,0 +1,160 @@
+//! The store's rows. A key's first byte says what it is.
+//!
+//! | Key | Value |
+//! | --- | --- |
+//! | `c` section | the section's clock |
+//! | `e` entity | [`EntityRow`] |
+//! | `f` section | [`Fence`] |
+//! | `g` section, number | one staged part of a commit |
+//! | `h` handoff | `Handoff` |
+//! | `m` section | [`MotionRow`] |
+//! | `o` request | `Outcome` |
+//! | `r` | how far a restore has come |
+//! | `s` section, the key of an `e` or `t` row | nothing: an index of what is in each section |
+//! | `t` ticket | [`TicketRow`] |
+//! | `w` section | the section: it was restored with a ticket in it, and has not been opened since |
+//! | `x` index, first request | the requests done by one commit, to be forgotten in order |
+
+use marchland_shared::{
+    model::{
+        EntityId, EntityRecord, HandoffId, PackedMotion, RequestId, Section, SectionPos, Sequence,
+        StoreIndex, TicketId, Token, WorldName,
+    },
+    protocol::store::{HeldTicket, Home},
+};
+use minicbor::{Decode, Encode};
+
+pub const CLOCK: u8 = b'c';
+pub const ENTITY: u8 = b'e';
+pub const FENCE: u8 = b'f';
+pub const STAGED: u8 = b'g';
+pub const HANDOFF: u8 = b'h';
+pub const MOTION: u8 = b'm';
+pub const OUTCOME: u8 = b'o';
+pub const RESTORE: u8 = b'r';
+pub const CONTENT: u8 = b's';
+pub const TICKET: u8 = b't';
+pub const WAKE: u8 = b'w';
+pub const EXPIRY: u8 = b'x';
+
+fn key(kind: u8, rest: &[u8]) -> Vec<u8> {
+    [&[kind], rest].concat()
+}
+
+/// No world's name holds a zero byte, so no section's key is the start of another's.
+pub fn section(kind: u8, section: Section) -> Vec<u8> {
+    let (world, pos) = (section.world.as_str().as_bytes(), section.pos);
+    [&[kind], world, &[0], &pos.x.to_be_bytes(), &pos.z.to_be_bytes()].concat()
+}
+
+/// The section that a key starts with, and the rest of the key.
+pub fn split_section(key: &[u8]) -> Option<(Section, &[u8])> {
+    let (world, rest) = key.get(1..)?.split_at(key.iter().skip(1).position(|byte| *byte == 0)?);
+    let (x, rest) = rest[1..].split_first_chunk()?;
+    let (z, rest) = rest.split_first_chunk()?;
+    let pos = SectionPos { x: i32::from_be_bytes(*x), z: i32::from_be_bytes(*z) };
+    Some((Section { world: WorldName::new(str::from_utf8(world).ok()?), pos }, rest))
+}
+
+/// What an `e` or `t` key stands for.
+pub fn describe(key: &[u8]) -> String {
+    match (key.first(), key.last_chunk()) {
+        (Some(&ENTITY), Some(id)) => format!("entity {}", EntityId::from_bytes(*id)),
+        _ => format!("ticket \"{}\"", key.get(1..).unwrap_or_default().escape_ascii()),
+    }
+}
+
+pub fn entity(id: EntityId) -> Vec<u8> {
+    key(ENTITY, id.as_bytes())
+}
+
+pub fn ticket(id: &TicketId) -> Vec<u8> {
+    key(TICKET, id.0.as_bytes())
+}
+
+pub fn handoff(id: HandoffId) -> Vec<u8> {
+    key(HANDOFF, id.as_bytes())
+}
+
+pub fn outcome(id: RequestId) -> Vec<u8> {
+    key(OUTCOME, id.as_bytes())
+}
+
+pub fn content(of: Section, row: &[u8]) -> Vec<u8> {
+    [&section(CONTENT, of), row].concat()
+}
+
+pub fn staged(of: Section, part: u32) -> Vec<u8> {
+    [section(STAGED, of), part.to_be_bytes().into()].concat()
+}
+
+pub fn expiry(index: StoreIndex, first: &[u8]) -> Vec<u8> {
+    [&[EXPIRY], &index.0.to_be_bytes()[..], first].concat()
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct EntityRow {
+    #[n(0)]
+    pub home: Home,
+    #[n(1)]
+    pub written: StoreIndex,
+    #[n(2)]
+    pub record: EntityRecord,
+}
+
+/// Reads an [`EntityRow`] without building its record.
+#[derive(Encode, Decode)]
+pub struct EntityHome {
+    #[n(0)]
+    pub home: Home,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct TicketRow {
+    #[n(0)]
+    pub written: StoreIndex,
+    #[n(1)]
+    pub held: HeldTicket,
+}
+
+/// A section's checkpoint.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct MotionRow {
+    #[n(0)]
+    pub written: StoreIndex,
+    #[n(1)]
+    pub packed: PackedMotion,
+}
+
+impl MotionRow {
+    /// Brings an entity's motion up to date, and says whether it had to. A durable write includes
+    /// the motion, so it voids every checkpoint from before it.
+    pub fn overlay(&self, row: &mut EntityRow) -> bool {
+        let motion = self.packed.get(row.record.id).filter(|_| self.written > row.written);
+        motion.map(|motion| row.record.set_motion(motion)).is_some()
+    }
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Fence {
+    #[n(0)]
+    pub token: Token,
+    /// Of the last commit under this token.
+    #[n(1)]
+    pub sequence: Sequence,
+    /// What that commit was told, if this was its first section.
+    #[n(2)]
+    pub receipt: Option<KeptReceipt>,
+    /// Which commit has parts staged here, and how many.
+    #[n(3)]
+    pub staged: Option<(Sequence, u32)>,
+}
+
+/// A receipt with ids for records. It is only repeated while those rows cannot have changed.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct KeptReceipt {
+    #[n(0)]
+    pub index: StoreIndex,
+    #[n(1)]
+    pub taken: Vec<Option<Vec<EntityId>>>,
+}
