@@ -1,0 +1,178 @@
+//! When to commit, and what a receipt lets go.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use marchland_shared::{
+    atlas::Owner,
+    model::{EntityId, RequestId, SectionPos, StoreIndex, limits::Room},
+    protocol::{
+        node::{Answer, Placed},
+        store::{Offer, Receipt, Verdict},
+    },
+};
+use tokio::sync::oneshot;
+use tracing::{Span, info_span};
+
+use super::{Actor, Departure, Effect, Now, Report, State};
+use crate::land::{Entity, Held, Key, Saved};
+
+/// With nobody waiting, changes are committed when the oldest is this old.
+const COMMIT_AFTER: Duration = Duration::from_millis(250);
+/// A region stops ticking rather than have more than this to lose.
+const UNCOMMITTED_LIMIT: Duration = Duration::from_secs(1);
+const CHECKPOINT_EVERY: Duration = Duration::from_millis(4500);
+
+/// What waits for one commit.
+#[derive(Default)]
+pub(super) struct Batch {
+    pub waiters: Vec<(Waiter, Phase)>,
+    pub offers: VecDeque<Offered>,
+    pub requests: Vec<RequestId>,
+    released: Vec<SectionPos>,
+    /// When the oldest of its changes was made.
+    since: Option<Instant>,
+}
+
+pub(super) enum Waiter {
+    Reply(oneshot::Sender<Answer>, Answer),
+    Depart(Box<Departure>),
+}
+
+pub(super) struct Offered {
+    pub section: SectionPos,
+    pub offer: Offer,
+    /// The bytes that the offer adds to the commit's reply.
+    pub size: usize,
+    /// A member of a tree that is pinned until the verdict.
+    pub pinned: Option<EntityId>,
+    pub source: Option<Owner>,
+    pub reply: oneshot::Sender<Answer>,
+    pub _phase: Phase,
+}
+
+/// A phase of a teleport, and beneath it the commit that it waits for. Dropping this ends both.
+pub(super) struct Phase {
+    _commit: Span,
+    _phase: Span,
+}
+
+impl Phase {
+    pub fn committing(phase: Span) -> Self {
+        let commit = if phase.is_none() { Span::none() } else { info_span!(parent: &phase, "commit") };
+        Self { _commit: commit, _phase: phase }
+    }
+}
+
+impl Batch {
+    pub fn waiting(&self) -> usize {
+        self.waiters.len() + self.offers.len()
+    }
+}
+
+impl Actor {
+    pub(super) fn is_too_far_ahead(&self, now: Instant) -> bool {
+        let oldest = self.in_flight.as_ref().and_then(|batch| batch.since).or(self.next.since);
+        oldest.is_some_and(|since| now - since >= UNCOMMITTED_LIMIT)
+    }
+
+    pub(super) fn commit_if_due(&mut self, now: Instant) {
+        if self.scene.land.has_changes() {
+            self.next.since.get_or_insert(now);
+        }
+        if self.in_flight.is_some() {
+            return;
+        }
+        let released = self.releasable();
+        let (land, parking) = (&mut self.scene.land, self.state == State::Transient);
+        let checkpoint = parking || now - self.checkpointed >= CHECKPOINT_EVERY;
+        let aged = self.next.since.is_some_and(|since| now - since >= COMMIT_AFTER);
+        if !(checkpoint || aged || self.next.waiting() > 0 || !released.is_empty()) {
+            return;
+        }
+        if checkpoint {
+            self.checkpointed = now;
+            land.sections().collect::<Vec<_>>().into_iter().for_each(|pos| land.checkpoint(pos));
+        }
+        released.iter().for_each(|pos| land.checkpoint(*pos));
+
+        let mut batch = Batch { released, ..std::mem::take(&mut self.next) };
+        let mut room = Room::default();
+        let fitting = batch.offers.iter().take_while(|offered| room.take(offered.size));
+        self.next.offers = batch.offers.split_off(fitting.count());
+        batch.offers.iter().for_each(|offered| land.touch(offered.section));
+        let commit = land.take_commit(batch.offers.iter().map(|offered| offered.offer.clone()).collect());
+        batch.released.iter().for_each(|pos| drop(land.give_up(*pos, StoreIndex(0))));
+
+        if commit.sections.is_empty() {
+            self.let_go(batch);
+        } else {
+            batch.since.get_or_insert(now);
+            self.effects.push(Effect::Commit(commit));
+            self.in_flight = Some(batch);
+        }
+    }
+
+    pub(super) fn take_receipt(&mut self, receipt: Receipt, now: Now) {
+        let Some(mut batch) = self.in_flight.take() else { return };
+        self.committed = receipt.index;
+        self.ledger.commit(receipt.index, std::mem::take(&mut batch.requests));
+        for (offered, verdict) in batch.offers.drain(..).zip(receipt.verdicts) {
+            self.take_verdict(offered, verdict);
+        }
+        self.let_go(batch);
+        for job in std::mem::take(&mut self.deferred) {
+            self.take_job(job, now);
+        }
+    }
+
+    fn take_verdict(&mut self, offered: Offered, verdict: Verdict) {
+        let (land, since) = (&mut self.scene.land, self.committed);
+        if let Some(member) = offered.pinned.and_then(|id| land.key(id)) {
+            land.pin(member, false);
+        }
+        let answer = match (verdict, offered.offer) {
+            (Verdict::Declined, _) => Answer::Declined,
+            (Verdict::Taken(_), Offer::Ticket(_, stored)) => {
+                land.add_ticket(Held { stored, since });
+                Answer::Done(None)
+            }
+            (Verdict::Taken(records), _) => {
+                let (root, classes) = (records.first().map(|record| record.id), &self.scene.rules.classes);
+                land.admit(
+                    records
+                        .into_iter()
+                        .map(|record| Entity::new(classes, record, since, Saved::Whole))
+                        .collect(),
+                );
+                let root = root.and_then(|id| land.key(id));
+                Answer::Done(root.map(|key| self.placed(key, offered.source)))
+            }
+        };
+        let _ = offered.reply.send(answer);
+    }
+
+    fn let_go(&mut self, batch: Batch) {
+        for (waiter, _) in batch.waiters {
+            match waiter {
+                Waiter::Reply(reply, answer) => drop(reply.send(answer)),
+                Waiter::Depart(departure) => self.effects.push(Effect::Depart(departure)),
+            }
+        }
+        if !batch.released.is_empty() {
+            self.effects.push(Effect::Report(Report::Released(batch.released)));
+        }
+    }
+
+    pub(super) fn placed(&self, key: Key, source: Option<Owner>) -> Box<Placed> {
+        let land = &self.scene.land;
+        Box::new(Placed {
+            record: land[key].record(land.world.name),
+            live: land.is_live(key),
+            owner: self.shape.owner(),
+            source,
+        })
+    }
+}

@@ -1,0 +1,180 @@
+//! Work from outside, done between ticks. A job is checked in full before anything changes.
+
+use marchland_shared::{
+    model::{EntityId, EntityRecord, Reason, Refusal, Request, SectionPos, Tick, limits},
+    protocol::{
+        node::{Answer, Observe, Operation, Place, Sighting, Write},
+        store::{Change, HeldTicket, Offer, Outcome},
+    },
+    trace::{self, End},
+};
+
+use super::{
+    Actor, Job, Now, State, Work,
+    commits::{Offered, Phase, Waiter},
+    teleport::Caller,
+};
+use crate::land::{Attrs, Key};
+
+/// Jobs that may wait for a commit. More are turned away, and their senders try again.
+const WAITING: usize = 8192;
+
+impl Actor {
+    pub(super) fn take_job(&mut self, job: Job, now: Now) {
+        let full = self.next.waiting() + self.deferred.len() >= WAITING;
+        if self.state != State::Ready || full || !self.scene.land.holds(job.section) {
+            return;
+        }
+        if self.subject(&job.work).is_some_and(|key| self.scene.land[key].is_pinned()) {
+            return self.deferred.push(job);
+        }
+        let Job { section, work, reply, trace, span, queued } = job;
+        drop(queued);
+        let caller = Caller { reply, trace, span };
+        match work {
+            Work::Observe(Observe(ids)) => drop(caller.reply.send(Answer::Seen(self.observe(&ids)))),
+            Work::Place(Place(handoff, way)) => {
+                self.shape.keep_active(section);
+                trace::name_owner(&caller.span, End::Destination, &self.shape.owner());
+                let offer = Offer::Accept(self.scene.land.section(section), handoff.id, way);
+                self.offer(section, offer, handoff.size, caller).source = Some(handoff.source);
+            }
+            Work::Write(write) => {
+                self.shape.keep_active(section);
+                self.write(section, write, caller, now);
+            }
+        }
+    }
+
+    /// The entity here that a job acts on.
+    fn subject(&self, work: &Work) -> Option<Key> {
+        let Work::Write(write) = work else { return None };
+        self.scene.land.key(subject_of(&write.operation)?)
+    }
+
+    fn observe(&self, ids: &[EntityId]) -> Vec<Sighting> {
+        let land = &self.scene.land;
+        let sight = |key| Sighting {
+            id: land[key].id,
+            version: land[key].version,
+            motion: land[key].motion(),
+            live: land.is_live(key),
+        };
+        ids.iter().filter_map(|id| land.key(*id)).map(sight).collect()
+    }
+
+    /// Returning with no answer tells the caller to look again.
+    fn write(&mut self, section: SectionPos, write: Write, caller: Caller, now: Now) {
+        let (land, request) = (&self.scene.land, write.request);
+        let is_new = |since| self.ledger.is_new(request.id, write.checked_at, since);
+        let key =
+            subject_of(&write.operation).and_then(|id| land.key(id)).filter(|key| is_new(land[*key].since));
+        match (write.operation, key) {
+            (Operation::Spawn(record), None) if record.vehicle.is_none() => {
+                self.offer_entity(section, request, record, caller)
+            }
+            (Operation::Spawn(record), Some(vehicle)) => self.spawn_rider(vehicle, request, record, caller),
+            (Operation::Update { remove, patch, expected_version, .. }, Some(key)) => {
+                let (entity, record) = (&land[key], land[key].record(land.world.name));
+                match record
+                    .check_version(expected_version)
+                    .and_then(|()| entity.class.declared.updated(record, &remove, patch))
+                {
+                    Ok(record) => self.update(key, request, record, caller),
+                    Err(refusal) => caller.refuse(refusal),
+                }
+            }
+            (Operation::Delete(_), Some(key)) => {
+                let home = land.home(key);
+                self.scene.land.remove(key);
+                self.acknowledge(home, Outcome::of(request, None), caller, Answer::Done(None));
+            }
+            (Operation::Teleport { to, dismount, .. }, Some(key)) => {
+                self.teleport_for(caller, request, key, to, dismount, now)
+            }
+            (Operation::CreateTicket(ticket), _) => {
+                let expires = (ticket.ttl_ticks > 0)
+                    .then(|| Tick(land.clock(section).0.saturating_add(ticket.ttl_ticks)));
+                let held = HeldTicket { ticket, home: land.section(section), expires };
+                self.offer(section, Offer::Ticket(request, held), 512, caller);
+            }
+            (Operation::DeleteTicket(id), _)
+                if land.ticket(section, &id).is_some_and(|held| is_new(held.since)) =>
+            {
+                self.scene.land.remove_ticket(section, &id);
+                self.acknowledge(section, Outcome::of(request, None), caller, Answer::Done(None));
+            }
+            _ => {}
+        }
+    }
+
+    fn update(&mut self, key: Key, request: Request, record: EntityRecord, caller: Caller) {
+        let outcome = Outcome::of(request, Some(&record));
+        let entity = self.scene.land.change(key);
+        entity.attrs = Attrs::new(&entity.class, record.attributes);
+        self.acknowledge(
+            self.scene.land.home(key),
+            outcome,
+            caller,
+            Answer::Done(Some(self.placed(key, None))),
+        );
+    }
+
+    fn spawn_rider(&mut self, vehicle: Key, request: Request, record: EntityRecord, caller: Caller) {
+        let land = &mut self.scene.land;
+        if land.tree(land.root(vehicle)).len() >= limits::TREE_ENTITIES {
+            let why =
+                format!("the vehicle's passenger tree is at its limit of {} entities", limits::TREE_ENTITIES);
+            return caller.refuse(Reason::OverLimit.because(why));
+        }
+        land.pin(vehicle, true);
+        let (home, location) = (land.home(vehicle), land.location(vehicle));
+        self.offer_entity(home, request, EntityRecord { location, ..record }, caller);
+    }
+
+    fn offer_entity(&mut self, section: SectionPos, request: Request, record: EntityRecord, caller: Caller) {
+        let (size, vehicle) = (record.size(), record.vehicle);
+        self.offer(section, Offer::Entity(self.scene.land.section(section), request, record), size, caller)
+            .pinned = vehicle;
+    }
+
+    fn offer(&mut self, section: SectionPos, offer: Offer, size: usize, caller: Caller) -> &mut Offered {
+        let (reply, _phase) = (caller.reply, Phase::committing(caller.span));
+        self.next.offers.push_back_mut(Offered {
+            section,
+            offer,
+            size,
+            pinned: None,
+            source: None,
+            reply,
+            _phase,
+        })
+    }
+
+    /// Has a request's outcome commit with its effect.
+    pub(super) fn record(&mut self, home: SectionPos, outcome: Outcome) {
+        self.ledger.apply(outcome.request.id);
+        self.next.requests.push(outcome.request.id);
+        self.scene.land.log(home, Change::Outcome(outcome));
+    }
+
+    pub(super) fn acknowledge(&mut self, home: SectionPos, outcome: Outcome, caller: Caller, answer: Answer) {
+        self.record(home, outcome);
+        self.next.waiters.push((Waiter::Reply(caller.reply, answer), Phase::committing(caller.span)));
+    }
+}
+
+fn subject_of(operation: &Operation) -> Option<EntityId> {
+    match operation {
+        Operation::Spawn(record) => record.vehicle,
+        Operation::Update { id, .. } | Operation::Delete(id) | Operation::Teleport { id, .. } => Some(*id),
+        Operation::CreateTicket(_) | Operation::DeleteTicket(_) => None,
+    }
+}
+
+impl Caller {
+    pub(super) fn refuse(self, refusal: Refusal) {
+        trace::mark_failed(&self.span, &refusal.message);
+        let _ = self.reply.send(Answer::Refused(refusal));
+    }
+}

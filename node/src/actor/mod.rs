@@ -1,0 +1,221 @@
+//! A region's actor: a state machine that takes mail and the time, and gives back effects.
+//!
+//! It keeps one commit in flight and ticks on. Whatever must not be seen before it is durable, a
+//! reply or a handoff, waits in a [`Batch`] and is let go by the commit's receipt.
+
+mod commits;
+mod jobs;
+mod ledger;
+mod shape;
+mod teleport;
+#[cfg(test)]
+mod tests;
+mod tick;
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use marchland_shared::{
+    atlas::Region,
+    model::{Handoff, SectionPos, SectionSize, StoreIndex, World},
+    protocol::{
+        directory::Command,
+        node::{Answer, Observe, Place, Write},
+        store::{Commit, Receipt},
+    },
+    trace::Trace,
+    wire::Shared,
+};
+use rand_pcg::Pcg64;
+use tokio::sync::oneshot;
+use tracing::Span;
+
+pub use self::teleport::{place_span, remove_span};
+use self::{commits::Batch, ledger::Ledger, shape::Shape};
+use crate::{
+    game::{Rules, Scene},
+    land::{Land, Parcel},
+};
+
+pub const TICK: Duration = Duration::from_millis(50);
+
+pub enum Mail {
+    Job(Box<Job>),
+    /// The directory's latest word on the region.
+    Shape(Shared<Region>),
+    /// Sections that the region has grown by, or taken in by a merge.
+    Adopt(Vec<Parcel>),
+    /// `None` if the commit in flight was refused.
+    Committed(Option<Receipt>),
+    /// Stop, commit everything, and hand the sections back.
+    Park,
+}
+
+/// Dropping a job tells its sender to look again.
+pub struct Job {
+    pub section: SectionPos,
+    pub work: Work,
+    pub reply: oneshot::Sender<Answer>,
+    /// The `teleport` span, if it is part of one.
+    pub trace: Option<Trace>,
+    /// This phase of the teleport, which ends with its commit.
+    pub span: Span,
+    /// Ends when the job is taken up.
+    pub queued: Span,
+}
+
+#[derive(derive_more::From)]
+pub enum Work {
+    Write(Write),
+    Place(Place),
+    Observe(Observe),
+}
+
+pub enum Effect {
+    Commit(Commit),
+    /// To be tried once. The actor asks again if it has to.
+    Propose(Command),
+    /// A removal is committed, and its second phase can begin.
+    Depart(Box<Departure>),
+    Report(Report),
+}
+
+pub struct Departure {
+    pub handoff: Handoff,
+    pub reply: Option<oneshot::Sender<Answer>>,
+    /// The `teleport` span, if the game began it.
+    pub span: Span,
+}
+
+/// For the supervisor.
+pub enum Report {
+    /// These sections are committed, and the actor has forgotten them.
+    Released(Vec<SectionPos>),
+    /// The actor has ended, with everything committed.
+    Parked(Vec<Parcel>, Pace),
+    /// The actor has ended, and what it held is not to be trusted.
+    Lost { crashed: bool },
+}
+
+/// Where a region was in time, for the actors that follow it after a split or a cancelled move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Pace {
+    pub tick: u64,
+    pub due: Instant,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum State {
+    /// It serves mail but does not tick: it is on its way into a merge, split or move.
+    Transient,
+    Ready,
+    Ticking,
+    Dead,
+}
+
+/// What the outside world is like at one moment.
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub instant: Instant,
+    pub wall_clock: u64,
+}
+
+pub struct Actor {
+    state: State,
+    scene: Scene,
+    shape: Shape,
+    ledger: Ledger,
+    due: Instant,
+    /// What waits for the next commit.
+    next: Batch,
+    in_flight: Option<Batch>,
+    /// Jobs on trees that are pinned until a commit returns.
+    deferred: Vec<Job>,
+    committed: StoreIndex,
+    checkpointed: Instant,
+    last_complaint: Option<Instant>,
+    effects: Vec<Effect>,
+}
+
+impl Actor {
+    pub fn new(
+        rules: Arc<Rules>,
+        world: World,
+        size: SectionSize,
+        region: Shared<Region>,
+        pace: Pace,
+        seed: u128,
+    ) -> Self {
+        Self {
+            state: State::Ready,
+            scene: Scene {
+                land: Land::new(world, size),
+                rules,
+                random: Pcg64::new(seed, seed >> 64),
+                tick: pace.tick,
+            },
+            shape: Shape::new(region, pace.due),
+            ledger: Ledger::default(),
+            due: pace.due,
+            next: Batch::default(),
+            in_flight: None,
+            deferred: Vec::new(),
+            committed: StoreIndex(0),
+            checkpointed: pace.due,
+            last_complaint: None,
+            effects: Vec::new(),
+        }
+    }
+
+    pub fn state(&self) -> State {
+        self.state
+    }
+
+    /// When its next tick should start.
+    pub fn due(&self) -> Instant {
+        self.due
+    }
+
+    pub fn handle(&mut self, mail: Mail, now: Now) {
+        match mail {
+            _ if self.state == State::Dead => {}
+            Mail::Job(job) => self.take_job(*job, now),
+            Mail::Shape(region) => self.shape.update(region),
+            Mail::Adopt(parcels) => {
+                parcels.into_iter().for_each(|parcel| self.scene.land.adopt(parcel));
+                self.shape.review();
+            }
+            Mail::Committed(Some(receipt)) => self.take_receipt(receipt, now),
+            Mail::Committed(None) => self.end(Report::Lost { crashed: false }),
+            Mail::Park => self.state = State::Transient,
+        }
+    }
+
+    /// Call after a round of mail or a tick, so that one commit serves all of it.
+    pub fn poll(&mut self, now: Now) -> Vec<Effect> {
+        if self.state == State::Ready {
+            self.converge(now.instant);
+        }
+        if self.state != State::Dead {
+            self.commit_if_due(now.instant);
+        }
+        if self.state == State::Transient && self.in_flight.is_none() {
+            let (land, committed) = (&mut self.scene.land, self.committed);
+            let parcels = land
+                .sections()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .filter_map(|pos| land.give_up(pos, committed));
+            let report = Report::Parked(parcels.collect(), Pace { tick: self.scene.tick, due: self.due });
+            self.end(report);
+        }
+        std::mem::take(&mut self.effects)
+    }
+
+    fn end(&mut self, report: Report) {
+        self.state = State::Dead;
+        self.effects.push(Effect::Report(report));
+    }
+}

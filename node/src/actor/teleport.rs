@@ -1,0 +1,117 @@
+//! The first phase of a teleport: taking a tree out. Within one region it is also the last.
+
+use marchland_shared::{
+    model::{EntityId, Handoff, HandoffId, Location, Request, RequestId, random_uuid},
+    protocol::{
+        node::Answer,
+        store::{Change, Outcome},
+    },
+    trace::{self, End, Trace},
+};
+use rand::Rng;
+use tokio::sync::oneshot;
+use tracing::{Span, info_span};
+
+use super::{
+    Actor, Departure, Now,
+    commits::{Phase, Waiter},
+};
+use crate::land::Key;
+
+/// Whoever waits for a job.
+pub(super) struct Caller {
+    pub reply: oneshot::Sender<Answer>,
+    pub trace: Option<Trace>,
+    pub span: Span,
+}
+
+pub fn remove_span(teleport: Option<Trace>, entity: EntityId) -> Span {
+    Trace::adopt(teleport, info_span!(parent: None, "teleport.remove", marchland.entity = %entity))
+}
+
+pub fn place_span(
+    teleport: Option<Trace>,
+    entity: EntityId,
+    source: &marchland_shared::atlas::Owner,
+) -> Span {
+    let span = Trace::adopt(teleport, info_span!(parent: None, "teleport.place", marchland.entity = %entity));
+    trace::name_owner(&span, End::Source, source);
+    span
+}
+
+impl Actor {
+    pub(super) fn teleport_for(
+        &mut self,
+        caller: Caller,
+        request: Request,
+        key: Key,
+        to: Location,
+        dismount: bool,
+        now: Now,
+    ) {
+        let land = &self.scene.land;
+        let (home, mut record) = (land.home(key), land[key].record(land.world.name));
+        if let Err(refusal) = record.check_free(dismount) {
+            return caller.refuse(refusal);
+        }
+        (record.location, record.version, record.vehicle) = (to, record.version + 1, None);
+        let outcome = Outcome { trace: caller.trace, ..Outcome::of(request, Some(&record)) };
+        trace::name_owner(&caller.span, End::Source, &self.shape.owner());
+
+        if land.contains(&to) {
+            let span = self.jump(key, to, caller.trace);
+            let answer = Answer::Done(Some(self.placed(key, Some(self.shape.owner()))));
+            self.acknowledge(home, outcome, Caller { span, ..caller }, answer);
+        } else {
+            let handoff = self.take_out(key, to, caller.trace, Some(request.id), now);
+            self.record(home, Outcome { handoff: Some(handoff.id), ..outcome });
+            let departure = Departure { handoff, reply: Some(caller.reply), span: Span::none() };
+            self.next.waiters.push((Waiter::Depart(departure.into()), Phase::committing(caller.span)));
+        }
+    }
+
+    /// A teleport that the game began, which is the root of a trace of its own.
+    pub(super) fn teleport(&mut self, key: Key, to: Location, now: Now) {
+        let (id, owner) = (self.scene.land[key].id, self.shape.owner());
+        let span = info_span!(parent: None, "teleport", marchland.entity = %id);
+        let (trace, removing) = (Trace::of(&span), remove_span(Trace::of(&span), id));
+        trace::name_owner(&span, End::Source, &owner);
+        trace::name_owner(&removing, End::Source, &owner);
+
+        if self.scene.land.contains(&to) {
+            trace::name_owner(&span, End::Destination, &owner);
+            // Nobody waits for this one, so it goes with the next ordinary commit.
+            self.jump(key, to, trace);
+        } else {
+            let departure =
+                Departure { handoff: self.take_out(key, to, trace, None, now), reply: None, span };
+            self.next.waiters.push((Waiter::Depart(departure.into()), Phase::committing(removing)));
+        }
+    }
+
+    /// Returns the `teleport.place` span.
+    fn jump(&mut self, key: Key, to: Location, trace: Option<Trace>) -> Span {
+        let span = place_span(trace, self.scene.land[key].id, &self.shape.owner());
+        trace::name_owner(&span, End::Destination, &self.shape.owner());
+        self.scene.land.jump(key, to.position());
+        span
+    }
+
+    fn take_out(
+        &mut self,
+        key: Key,
+        destination: Location,
+        trace: Option<Trace>,
+        request: Option<RequestId>,
+        now: Now,
+    ) -> Handoff {
+        let id = HandoffId::from_bytes(random_uuid(self.scene.random.random()));
+        let land = &mut self.scene.land;
+        let (home, origin) = (land.home(key), land.location(key));
+        let (entities, size) = land.send_off(key, id);
+        let (source, began_at) = (self.shape.owner(), now.wall_clock);
+        let handoff = Handoff { id, entities, origin, destination, size, trace, source, began_at, request };
+        land.log(home, Change::Depart(handoff.clone()));
+        handoff
+    }
+}

@@ -1,0 +1,52 @@
+//! The second phase of the handoffs that began on this node.
+//!
+//! Giving up is always safe: the record is durable, and the coordinators' sweeper finishes it.
+
+use std::{sync::Arc, time::Duration};
+
+use marchland_shared::{
+    env::Env,
+    protocol::node::Answer,
+    router::Router,
+    trace::{self, End},
+};
+use tokio::sync::Semaphore;
+
+use crate::actor::Departure;
+
+const IN_FLIGHT: u32 = 16_384;
+/// Longer than a failover of the destination.
+const PATIENCE: Duration = Duration::from_secs(8);
+
+pub struct Courier {
+    env: Env,
+    router: Arc<Router>,
+    slots: Arc<Semaphore>,
+}
+
+impl Courier {
+    pub fn new(env: Env, router: Arc<Router>) -> Self {
+        Self { env, router, slots: Arc::new(Semaphore::new(IN_FLIGHT as usize)) }
+    }
+
+    pub fn deliver(&self, departure: Box<Departure>) {
+        let Ok(slot) = self.slots.clone().try_acquire_owned() else { return };
+        let (env, router) = (self.env.clone(), self.router.clone());
+        self.env.spawn(async move {
+            let Departure { handoff, reply, span } = *departure;
+            if let Some(placed) = env.timeout(PATIENCE, router.place(&handoff)).await.flatten() {
+                trace::name_owner(&span, End::Destination, &placed.owner);
+                reply.map(|reply| reply.send(Answer::Done(Some(placed))));
+            }
+            drop((span, slot));
+        });
+    }
+
+    /// Returns when no handoff is in this node's hands.
+    pub async fn idle(&self) {
+        let mut backoff = self.env.backoff();
+        while self.slots.available_permits() < IN_FLIGHT as usize {
+            backoff.pause().await;
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! Where calls from other processes come in, and wait for the actor of their section.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use marchland_shared::{
+    model::{DirectoryIndex, Section},
+    net::{CallRequest, CallResponse, Endpoint, Peers, serve},
+    protocol::{
+        Fault, Method,
+        node::{Answer, Observe, Operation, Place, Routed, Write},
+    },
+};
+use parking_lot::RwLock;
+use tokio::sync::{Semaphore, oneshot};
+use tracing::{Span, info_span};
+
+use crate::{
+    actor::{Job, Mail, Work, place_span, remove_span},
+    incarnation::Incarnation,
+    runner::ActorId,
+};
+
+const CALLS: usize = 32_768;
+/// Less than the sender's own limit.
+const ANSWER_LIMIT: Duration = Duration::from_secs(9);
+
+pub struct Desk {
+    peers: Peers,
+    current: RwLock<Option<Arc<Incarnation>>>,
+    calls: Semaphore,
+}
+
+impl Desk {
+    pub fn new(peers: Peers) -> Self {
+        Self { peers, current: RwLock::default(), calls: Semaphore::new(CALLS) }
+    }
+
+    pub fn set(&self, incarnation: Option<Arc<Incarnation>>) {
+        *self.current.write() = incarnation;
+    }
+
+    async fn take<T: Into<Work>>(&self, call: Routed<T>) -> Result<Answer, Fault> {
+        let (_slot, node) = (self.calls.try_acquire().map_err(|_| Fault::Busy)?, self.current.read().clone());
+        let Some(node) = node else { return Ok(Answer::Again) };
+        let Routed { section, seen, trace, work } = call;
+        let work = work.into();
+        let span = match &work {
+            Work::Write(Write { operation: Operation::Teleport { id, .. }, .. }) => remove_span(trace, *id),
+            Work::Place(Place(handoff, _)) => {
+                handoff.entities.first().map_or_else(Span::none, |id| place_span(trace, *id, &handoff.source))
+            }
+            _ => Span::none(),
+        };
+        let answer = node.env.timeout(ANSWER_LIMIT, async {
+            let actor = route(&node, section, seen, &span).await?;
+            let queued = if span.is_none() { Span::none() } else { info_span!(parent: &span, "mailbox") };
+            let (reply, answer) = oneshot::channel();
+            node.runners.post(
+                actor,
+                Mail::Job(Box::new(Job { section: section.pos, work, reply, trace, span, queued })),
+            );
+            answer.await.ok()
+        });
+        Ok(node.env.until_ended(answer).await.flatten().flatten().unwrap_or(Answer::Again))
+    }
+}
+
+/// Waits out a load, merge, split or move. `None` if the section is not this node's.
+async fn route(node: &Incarnation, section: Section, seen: DirectoryIndex, span: &Span) -> Option<ActorId> {
+    let (mut converged, mut waiting) = (node.converged.subscribe(), None);
+    loop {
+        if let Some(actor) = node.supervisor.lock().route(section) {
+            return Some(actor);
+        }
+        let moving = {
+            let atlas = node.process.mirror.read();
+            let ours = atlas
+                .owner(section)
+                .filter(|region| region.node_id() == Some(node.id) && !region.quarantined);
+            if ours.is_none() && atlas.index >= seen {
+                return None;
+            }
+            ours.is_some_and(|region| region.moving.is_some())
+        };
+        if !span.is_none() {
+            let cause = if moving { "move" } else { "load, merge or split" };
+            waiting.get_or_insert_with(|| info_span!(parent: span, "region.wait", marchland.cause = cause));
+        }
+        converged.changed().await.ok()?;
+    }
+}
+
+#[async_trait]
+impl Endpoint for Desk {
+    async fn answer(&self, request: CallRequest) -> CallResponse {
+        match request.method() {
+            _ if self.peers.is_foreign(&request.cluster_id) => Fault::ForeignCluster.into(),
+            Method::Write => serve(&request, |call: Routed<Write>| self.take(call)).await,
+            Method::Place => serve(&request, |call: Routed<Place>| self.take(call)).await,
+            Method::Observe => serve(&request, |call: Routed<Observe>| self.take(call)).await,
+            method => {
+                Fault::NotUnderstood(format!("{method:?} is for a coordinator, and this is a node")).into()
+            }
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.current.read().as_ref().is_some_and(|node| node.runners.is_leased())
+    }
+}

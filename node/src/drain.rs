@@ -1,0 +1,61 @@
+//! Stopping without losing anything.
+
+use std::time::Duration;
+
+use marchland_shared::{
+    atlas::{Atlas, NodeState},
+    protocol::directory::Command,
+};
+
+use crate::{incarnation::Incarnation, supervisor::Supervisor};
+
+/// After this, whatever is left fails over.
+pub const DRAIN_LIMIT: Duration = Duration::from_secs(25);
+/// How long to wait for the handoffs begun here, before leaving them to the sweeper.
+const HANDOFF_LIMIT: Duration = Duration::from_secs(2);
+/// A node with nothing to save does not wait longer for coordinators that may be gone.
+const COURTESY: Duration = Duration::from_secs(1);
+
+pub async fn drain(node: &Incarnation) {
+    let process = &node.process;
+    let moved = async {
+        process.coordinators.insist(&Command::Drain(node.id), || ()).await;
+        let over = |atlas: &Atlas| {
+            let nowhere = !atlas.roster.any(NodeState::Active);
+            let draining = atlas.roster.state(node.id) == Some(NodeState::Draining);
+            (draining && (nowhere || atlas.regions_on(node.id).next().is_none())).then_some(())
+        };
+        process.mirror.wait(over).await;
+    };
+    // With no quorum there is nowhere to move to either, and our lease shows that.
+    let cut_off = async {
+        node.env.sleep(COURTESY).await;
+        while node.runners.is_leased() && !node.supervisor.lock().is_idle() {
+            node.env.sleep(COURTESY / 10).await;
+        }
+        if node.runners.is_leased() && process.mirror.read().regions_on(node.id).next().is_some() {
+            std::future::pending::<()>().await;
+        }
+    };
+    tokio::select! {
+        biased;
+        () = moved => {}
+        () = cut_off => {}
+    }
+
+    // Regions that are still here go on taking in handoffs, while they begin no more of their own.
+    node.runners.halt();
+    node.env.timeout(HANDOFF_LIMIT, node.courier.idle()).await;
+    let mut converged = node.converged.subscribe();
+    node.tell_supervisor(Supervisor::close);
+    while !node.supervisor.lock().is_idle() && converged.changed().await.is_ok() {}
+    if process.mirror.read().roster.any(NodeState::Active) {
+        node.env.timeout(HANDOFF_LIMIT, node.courier.idle()).await;
+    }
+    leave(node).await;
+}
+
+/// Saves the wait for the lease to expire.
+pub async fn leave(node: &Incarnation) {
+    node.env.timeout(COURTESY, node.process.coordinators.insist(&Command::Leave(node.id), || ())).await;
+}

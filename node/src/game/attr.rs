@@ -1,0 +1,148 @@
+//! Typed names for attributes.
+
+use std::marker::PhantomData;
+
+use marchland_shared::model::{Kind, Value};
+
+use crate::{class::Name, land::Path};
+
+pub(crate) mod sealed {
+    use super::{Kind, Path, Value};
+
+    pub trait AttrType: Sized + Into<Value> {
+        /// `None` if it can hold a value of any kind.
+        const KIND: Option<Kind>;
+
+        /// Zero or empty for a value that is absent.
+        fn read(value: Option<&Value>) -> Self;
+    }
+
+    pub trait Number: Sized {
+        fn plus(self, other: Self) -> Option<Self>;
+    }
+
+    pub trait Field {
+        fn path(&self) -> Path<'_>;
+    }
+}
+
+/// A type that an attribute can have: `bool`, `i64`, `f64`, `String`, `Vec<u8>` or `Vec<Value>`.
+/// A map's entries can also be any [`Value`].
+pub trait AttrType: sealed::AttrType {}
+
+macro_rules! attr_types {
+    ($($type:ty: $kind:ident,)*) => {$(
+        impl AttrType for $type {}
+
+        impl sealed::AttrType for $type {
+            const KIND: Option<Kind> = Some(Kind::$kind);
+
+            fn read(value: Option<&Value>) -> Self {
+                if let Some(Value::$kind(inner)) = value { inner.clone() } else { Self::default() }
+            }
+        }
+    )*};
+}
+
+attr_types! { bool: Bool, i64: Int, f64: Float, String: Text, Vec<u8>: Bytes, Vec<Value>: List, }
+
+impl AttrType for Value {}
+
+impl sealed::AttrType for Value {
+    const KIND: Option<Kind> = None;
+
+    fn read(value: Option<&Value>) -> Self {
+        value.cloned().unwrap_or(Self::Bool(false))
+    }
+}
+
+/// `i64` or `f64`.
+pub trait Number: AttrType + sealed::Number {}
+
+impl Number for i64 {}
+
+impl sealed::Number for i64 {
+    fn plus(self, other: Self) -> Option<Self> {
+        self.checked_add(other)
+    }
+}
+
+impl Number for f64 {}
+
+impl sealed::Number for f64 {
+    fn plus(self, other: Self) -> Option<Self> {
+        Some(self + other)
+    }
+}
+
+/// Something on an entity that holds one value: an [`Attr`], or one key of a [`MapAttr`].
+pub trait Field: sealed::Field + Copy {
+    /// The type of the value.
+    type Type: AttrType;
+}
+
+/// The name of an attribute that holds a `T`. Make it a `const`.
+#[derive(Debug)]
+pub struct Attr<T>(pub(crate) Name, PhantomData<fn() -> T>);
+
+/// The name of an attribute that holds `T`s by key. Make it a `const`.
+#[derive(Debug)]
+pub struct MapAttr<T>(pub(crate) Name, PhantomData<fn() -> T>);
+
+/// One key of a [`MapAttr`].
+#[derive(Debug)]
+pub struct MapKey<'a, T>(Name, &'a str, PhantomData<fn() -> T>);
+
+impl<T: AttrType> Attr<T> {
+    /// A name is 1 to 32 letters, digits, `_` and `-`.
+    pub const fn new(name: &'static str) -> Self {
+        Self(Name::new(name), PhantomData)
+    }
+}
+
+impl<T: AttrType> MapAttr<T> {
+    /// A name is 1 to 32 letters, digits, `_` and `-`.
+    pub const fn new(name: &'static str) -> Self {
+        Self(Name::new(name), PhantomData)
+    }
+
+    /// The entry under `key`.
+    pub const fn key(self, key: &str) -> MapKey<'_, T> {
+        MapKey(self.0, key, PhantomData)
+    }
+}
+
+/// Deriving these would ask for `T: Copy`.
+macro_rules! copy {
+    ($($type:ty),*) => {$(
+        impl<T> Clone for $type {
+            fn clone(&self) -> Self {
+                *self
+            }
+        }
+
+        impl<T> Copy for $type {}
+    )*};
+}
+
+copy!(Attr<T>, MapAttr<T>, MapKey<'_, T>);
+
+impl<T: AttrType> Field for Attr<T> {
+    type Type = T;
+}
+
+impl<T> sealed::Field for Attr<T> {
+    fn path(&self) -> Path<'_> {
+        Path { name: self.0, key: None }
+    }
+}
+
+impl<T: AttrType> Field for MapKey<'_, T> {
+    type Type = T;
+}
+
+impl<T> sealed::Field for MapKey<'_, T> {
+    fn path(&self) -> Path<'_> {
+        Path { name: self.0, key: Some(self.1) }
+    }
+}

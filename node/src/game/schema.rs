@@ -1,0 +1,226 @@
+//! Declaring a game's worlds and classes.
+
+use std::collections::BTreeMap;
+
+use marchland_shared::model::{Attribute, Attributes, Class, Manifest, Value, World, WorldName, limits};
+
+use super::{Attr, AttrType, MapAttr};
+use crate::class::hash;
+
+/// What [`Game::declare`](super::Game::declare) fills in. Mistakes are reported when the game starts.
+#[derive(Debug)]
+pub struct Schema {
+    name: String,
+    version: u32,
+    worlds: Vec<(String, f64)>,
+    classes: Vec<ClassSchema>,
+    reach: u32,
+}
+
+/// A class that is being declared.
+#[derive(Debug)]
+pub struct ClassSchema {
+    name: String,
+    parent: Option<String>,
+    attributes: Vec<(&'static str, Attribute)>,
+}
+
+/// A mistake in a game's declaration.
+#[derive(Debug, thiserror::Error)]
+#[error("the game's declaration is wrong: {0}")]
+pub struct SchemaError(String);
+
+macro_rules! ensure {
+    ($holds:expr, $($why:tt)*) => {
+        let holds: bool = $holds;
+        if !holds {
+            return Err(SchemaError(format!($($why)*)));
+        }
+    };
+}
+
+impl Schema {
+    pub(super) fn new() -> Self {
+        Self { name: String::new(), version: 0, worlds: Vec::new(), classes: Vec::new(), reach: 16 }
+    }
+
+    /// Names the game. Raise `version` whenever the declaration changes: a later version may add
+    /// worlds, classes and attributes to a stored world.
+    pub fn game(&mut self, name: &str, version: u32) -> &mut Self {
+        (self.name, self.version) = (name.into(), version);
+        self
+    }
+
+    /// Adds a world with its border at 30,000,000 blocks. The first world is the default one.
+    pub fn world(&mut self, name: &str) -> &mut Self {
+        self.world_within(name, 30_000_000.0)
+    }
+
+    /// Adds a world in which no coordinate is further than `border` blocks from 0.
+    pub fn world_within(&mut self, name: &str, border: f64) -> &mut Self {
+        self.worlds.push((name.into(), border));
+        self
+    }
+
+    /// How far an entity's logic can see and act, in blocks: 16 by default, and at most half a section.
+    pub fn reach(&mut self, blocks: u32) -> &mut Self {
+        self.reach = blocks;
+        self
+    }
+
+    /// Adds a class.
+    pub fn class(&mut self, name: &str) -> &mut ClassSchema {
+        self.classes.push_mut(ClassSchema { name: name.into(), parent: None, attributes: Vec::new() })
+    }
+
+    pub(super) fn finish(self) -> Result<Manifest, SchemaError> {
+        ensure!(!self.name.is_empty(), "it has no name; call schema.game(name, version)");
+        ensure!(!self.worlds.is_empty(), "it has no world; call schema.world(name)");
+        check_names("game", [self.name.as_str()])?;
+        check_names("world", self.worlds.iter().map(|(name, _)| name.as_str()))?;
+        check_names("class", self.classes.iter().map(|class| class.name.as_str()))?;
+        let mut worlds = Vec::new();
+        for (name, border) in &self.worlds {
+            ensure!(
+                (1.0..=limits::BORDER).contains(border),
+                "the border of {name:?} is not from 1 to 1,000,000,000"
+            );
+            worlds.push(World { name: WorldName::new(name), border: *border });
+        }
+        let classes = self.classes.iter().map(|class| Ok((class.name.clone(), self.flatten(class)?)));
+        let classes = classes.collect::<Result<_, _>>()?;
+        Ok(Manifest {
+            name: self.name,
+            version: self.version,
+            default_world: worlds[0].name,
+            worlds,
+            classes,
+            reach: self.reach,
+        })
+    }
+
+    fn flatten(&self, class: &ClassSchema) -> Result<Class, SchemaError> {
+        let (name, mut lineage) = (&class.name, vec![class]);
+        while let Some(parent) = &lineage[lineage.len() - 1].parent {
+            ensure!(lineage.iter().all(|known| known.name != *parent), "class {name:?} extends itself");
+            let found = self.classes.iter().find(|class| class.name == *parent);
+            lineage.push(found.ok_or_else(|| {
+                SchemaError(format!("class {name:?} extends {parent:?}, which is not declared"))
+            })?);
+        }
+        let mut attributes = BTreeMap::<String, Attribute>::new();
+        for ancestor in lineage.iter().rev() {
+            check_names("attribute", ancestor.attributes.iter().map(|(name, _)| *name))?;
+            for (attribute, declared) in &ancestor.attributes {
+                // A class may change an inherited default, but not its type.
+                let checked =
+                    attributes.get(*attribute).unwrap_or(declared).check(attribute, &declared.default);
+                checked.map_err(|refusal| SchemaError(format!("in class {name:?}, {refusal}")))?;
+                attributes.insert((*attribute).into(), declared.clone());
+            }
+        }
+        check_names("attribute", attributes.keys().map(String::as_str))?;
+        let ancestors = lineage[1..].iter().map(|ancestor| ancestor.name.clone()).collect();
+        Ok(Class { name: name.clone(), ancestors, attributes })
+    }
+}
+
+fn check_names<'a>(what: &str, names: impl IntoIterator<Item = &'a str>) -> Result<(), SchemaError> {
+    let mut hashes = BTreeMap::new();
+    for name in names {
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-".contains(&byte));
+        ensure!(
+            plain && (1..=limits::NAME_BYTES).contains(&name.len()),
+            "{what} {name:?} is not 1 to 32 letters, digits, _ and -"
+        );
+        if let Some(other) = hashes.insert(hash(name), name) {
+            ensure!(other != name, "{what} {name:?} is declared twice");
+            return Err(SchemaError(format!("{what} {name:?} has the same hash as {other:?}; rename one")));
+        }
+    }
+    Ok(())
+}
+
+impl ClassSchema {
+    /// Inherits another class's attributes. An entity of this class also counts as one of that.
+    pub fn extends(&mut self, parent: &str) -> &mut Self {
+        self.parent = Some(parent.into());
+        self
+    }
+
+    /// Adds an attribute, or gives an inherited one another default.
+    pub fn attr<T: AttrType>(&mut self, attr: Attr<T>, default: T) -> &mut Self {
+        self.attributes
+            .push((attr.0.text, Attribute { default: default.into(), entries: None, private: false }));
+        self
+    }
+
+    /// Adds a map, empty by default.
+    pub fn map<T: AttrType>(&mut self, map: MapAttr<T>) -> &mut Self {
+        let default = Value::Map(Attributes::new());
+        self.attributes.push((map.0.text, Attribute { default, entries: T::KIND, private: false }));
+        self
+    }
+
+    /// Keeps the attribute that was added last for the entity's own player and for backends.
+    pub fn private(&mut self) -> &mut Self {
+        self.attributes.last_mut().into_iter().for_each(|(_, attribute)| attribute.private = true);
+        self
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HP: Attr<i64> = Attr::new("hp");
+
+    fn declared(declare: impl FnOnce(&mut Schema)) -> Result<Manifest, String> {
+        let mut schema = Schema::new();
+        declare(schema.game("test", 1).world("overworld"));
+        schema.finish().map_err(|error| error.0)
+    }
+
+    #[test]
+    fn a_class_inherits_attributes_and_may_change_their_defaults() {
+        let manifest = declared(|g| {
+            g.class("pup").extends("wolf");
+            g.class("wolf").extends("living").attr(HP, 8);
+            g.class("living").attr(HP, 20);
+        });
+        let pup = &manifest.unwrap().classes["pup"];
+        assert_eq!(pup.ancestors, ["wolf", "living"]);
+        assert_eq!(pup.attributes["hp"].default, Value::Int(8));
+    }
+
+    #[test]
+    fn each_mistake_in_a_declaration_is_named() {
+        let mistake = |declare: fn(&mut Schema)| declared(declare).unwrap_err();
+        assert_eq!(mistake(|g| _ = g.world("overworld")), "world \"overworld\" is declared twice");
+        assert_eq!(mistake(|g| _ = g.class("a").extends("a")), "class \"a\" extends itself");
+        assert_eq!(
+            mistake(|g| _ = g.class("a").extends("b")),
+            "class \"a\" extends \"b\", which is not declared"
+        );
+        assert_eq!(mistake(|g| _ = g.class("a.b")), "class \"a.b\" is not 1 to 32 letters, digits, _ and -");
+        assert!(mistake(|g| _ = g.world_within("w", f64::NAN)).starts_with("the border of \"w\""));
+        let retyped = mistake(|g| {
+            g.class("a").attr(HP, 1);
+            g.class("b").extends("a").attr(Attr::new("hp"), true);
+        });
+        assert_eq!(retyped, "in class \"b\", attribute \"hp\" has type int, not bool");
+    }
+
+    #[test]
+    fn a_later_version_may_add_and_nothing_else_may_differ() {
+        let first = declared(|g| _ = g.class("wolf").attr(HP, 1)).unwrap();
+        let conflict = |declare: fn(&mut Schema)| first.conflict(&declared(declare).unwrap());
+        assert_eq!(conflict(|g| _ = g.class("wolf").attr(HP, 1)), None);
+        assert_eq!(conflict(|g| _ = g.game("test", 2).world("nether").class("wolf").attr(HP, 5)), None);
+        assert!(
+            conflict(|g| _ = g.world("nether").class("wolf").attr(HP, 1)).unwrap().contains("\"nether\"")
+        );
+        assert!(conflict(|g| _ = g.game("test", 2).class("wolf")).unwrap().contains("\"hp\""));
+        assert!(conflict(|g| _ = g.game("other", 1)).unwrap().contains("\"other\""));
+    }
+}

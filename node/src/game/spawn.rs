@@ -1,0 +1,39 @@
+//! Describing an entity that does not exist yet.
+
+use marchland_shared::model::{Attributes, Location, Value};
+
+use super::Field;
+
+/// An entity to be created. It is checked when it is used.
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Spawn {
+    pub(crate) class: String,
+    pub(crate) location: Location,
+    pub(crate) attributes: Attributes,
+    pub(crate) load_radius: u32,
+}
+
+impl Spawn {
+    /// An entity of a class, with the default of each attribute.
+    pub fn new(class: &str, location: Location) -> Self {
+        Self { class: class.into(), location, attributes: Attributes::new(), load_radius: 0 }
+    }
+
+    /// Gives an attribute, or one key of a map, a value.
+    pub fn with<F: Field>(mut self, field: F, value: F::Type) -> Self {
+        let path = field.path();
+        let slot = self.attributes.entry(path.name.text.into()).or_insert(Value::Map(Attributes::new()));
+        match (slot, path.key) {
+            (Value::Map(map), Some(key)) => drop(map.insert(key.into(), value.into())),
+            (slot, _) => *slot = value.into(),
+        }
+        self
+    }
+
+    /// Has it keep the chunks within this many of its own loaded. At most 32.
+    pub fn load_radius(mut self, chunks: u32) -> Self {
+        self.load_radius = chunks;
+        self
+    }
+}

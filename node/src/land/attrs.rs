@@ -1,0 +1,89 @@
+//! One entity's attributes, in its class's slots.
+
+use marchland_shared::model::{Attributes, Reason, Refusal, Value, limits, size_of_entry};
+
+use crate::class::{Baked, Name};
+
+/// An attribute, or one key of a map attribute.
+#[derive(Clone, Copy, Debug)]
+pub struct Path<'a> {
+    pub name: Name,
+    pub key: Option<&'a str>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Attrs {
+    slots: Box<[Value]>,
+    /// Stored attributes that this version of the game does not declare. They are saved as they came.
+    unknown: Option<Box<Attributes>>,
+    size: usize,
+}
+
+impl Attrs {
+    pub fn new(class: &Baked, mut named: Attributes) -> Self {
+        let slot = |(name, attribute): &(String, marchland_shared::model::Attribute)| {
+            named.remove(name).unwrap_or_else(|| attribute.default.clone())
+        };
+        let slots = class.slots.iter().map(slot).collect();
+        let mut attrs = Self { slots, unknown: (!named.is_empty()).then(|| named.into()), size: 0 };
+        attrs.size = limits::ENTITY_OVERHEAD
+            + attrs.iter(class).map(|(name, value)| size_of_entry(name, value)).sum::<usize>();
+        attrs
+    }
+
+    fn iter<'a>(&'a self, class: &'a Baked) -> impl Iterator<Item = (&'a String, &'a Value)> {
+        class
+            .slots
+            .iter()
+            .map(|(name, _)| name)
+            .zip(&self.slots)
+            .chain(self.unknown.iter().flat_map(|it| it.iter()))
+    }
+
+    pub fn by_name(&self, class: &Baked) -> Attributes {
+        self.iter(class).map(|(name, value)| (name.clone(), value.clone())).collect()
+    }
+
+    pub fn size(&self) -> usize {
+        self.size
+    }
+
+    pub fn get(&self, class: &Baked, path: Path) -> Option<&Value> {
+        match (self.slots.get(class.slot(path.name)?)?, path.key) {
+            (Value::Map(map), Some(key)) => map.get(key),
+            (_, Some(_)) => None,
+            (value, None) => Some(value),
+        }
+    }
+
+    /// Sets a value and returns the old one. `None` removes a key, or resets an attribute.
+    pub fn replace(
+        &mut self,
+        class: &Baked,
+        path: Path,
+        value: Option<Value>,
+    ) -> Result<Option<Value>, Refusal> {
+        let name = path.name.text;
+        let Some(slot) = class.slot(path.name) else { return class.declared.attribute(name).map(|_| None) };
+        let attribute = &class.slots[slot].1;
+        let value = value.or_else(|| path.key.is_none().then(|| attribute.default.clone()));
+        match (&value, path.key) {
+            (Some(entry), Some(_)) => attribute.check_entry(name, entry)?,
+            (Some(value), None) => attribute.check(name, value)?,
+            (None, _) => {}
+        }
+        let weigh =
+            |value: Option<&Value>| value.map_or(0, |value| size_of_entry(path.key.unwrap_or(name), value));
+        let size = self.size - weigh(self.get(class, path)) + weigh(value.as_ref());
+        limits::check_entity_size(size)?;
+
+        let old = match (&mut self.slots[slot], path.key, value) {
+            (Value::Map(map), Some(key), Some(entry)) => map.insert(key.into(), entry),
+            (Value::Map(map), Some(key), None) => map.remove(key),
+            (slot, None, Some(value)) => Some(std::mem::replace(slot, value)),
+            _ => return Err(Reason::WrongType.because(format!("attribute {name:?} is not a map"))),
+        };
+        self.size = size;
+        Ok(old)
+    }
+}

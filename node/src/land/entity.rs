@@ -1,0 +1,102 @@
+//! An entity in memory.
+
+use std::sync::Arc;
+
+use glam::DVec3;
+use marchland_shared::model::{ChunkPos, ChunkRect, EntityId, EntityRecord, Motion, StoreIndex, WorldName};
+
+use super::Attrs;
+use crate::class::{Baked, Classes};
+
+#[derive(Debug)]
+pub struct Entity {
+    pub id: EntityId,
+    pub class: Arc<Baked>,
+    pub attrs: Attrs,
+    pub velocity: DVec3,
+    pub version: u64,
+    pub load_radius: u32,
+    /// Every request that was applied to it before this region took it in is committed by this index.
+    pub since: StoreIndex,
+    pub(super) position: DVec3,
+    pub(super) chunk: ChunkPos,
+    pub(super) vehicle: Option<EntityId>,
+    pub(super) riders: Vec<EntityId>,
+    pub(super) saved: Saved,
+    /// The store is deciding on a new rider, so its tree must stay as and where it is.
+    pub(super) pinned: bool,
+}
+
+/// How much of an entity the store has, or will have once the commit in flight applies.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Saved {
+    /// Its own row has everything.
+    Whole,
+    /// Its motion is in its section's checkpoint, and so must be in the next one too.
+    Checkpointed,
+    /// It has moved since.
+    Moved,
+    /// It has a durable change that is in no commit yet.
+    Changed,
+}
+
+impl Entity {
+    pub fn new(classes: &Classes, record: EntityRecord, since: StoreIndex, saved: Saved) -> Self {
+        let (class, position) = (classes.get(&record.class), record.location.position());
+        Self {
+            id: record.id,
+            attrs: Attrs::new(&class, record.attributes),
+            class,
+            velocity: record.velocity.into(),
+            version: record.version,
+            load_radius: record.load_radius,
+            since,
+            position,
+            chunk: ChunkPos::of(position),
+            vehicle: record.vehicle,
+            riders: Vec::new(),
+            saved,
+            pinned: false,
+        }
+    }
+
+    pub fn record(&self, world: WorldName) -> EntityRecord {
+        EntityRecord {
+            id: self.id,
+            class: self.class.declared.name.clone(),
+            location: world.at(self.position),
+            velocity: self.velocity.into(),
+            attributes: self.attrs.by_name(&self.class),
+            version: self.version,
+            vehicle: self.vehicle,
+            load_radius: self.load_radius,
+        }
+    }
+
+    pub fn position(&self) -> DVec3 {
+        self.position
+    }
+
+    pub fn vehicle(&self) -> Option<EntityId> {
+        self.vehicle
+    }
+
+    pub fn is_pinned(&self) -> bool {
+        self.pinned
+    }
+
+    pub fn motion(&self) -> Motion {
+        Motion { position: self.position.into(), velocity: self.velocity.into() }
+    }
+
+    /// The chunks that it keeps loaded.
+    pub(super) fn ticket(&self) -> Option<ChunkRect> {
+        (self.load_radius > 0).then(|| ChunkRect::around(self.chunk, self.load_radius))
+    }
+
+    pub(super) fn moved(&mut self) {
+        if self.saved != Saved::Changed {
+            self.saved = Saved::Moved;
+        }
+    }
+}

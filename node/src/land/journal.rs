@@ -1,0 +1,80 @@
+//! The durable changes that are in no commit yet.
+
+use std::collections::BTreeSet;
+
+use marchland_shared::{
+    model::{EntityId, PackedMotion, SectionPos},
+    protocol::store::{Change, Commit, Home, Offer, Touched},
+};
+
+use super::{Key, Land, Saved};
+
+#[derive(Default)]
+pub(super) struct Journal {
+    /// Entities are written as they are when the commit is built, however often they changed.
+    changed: Vec<EntityId>,
+    /// Everything else, in order.
+    log: Vec<Change>,
+    touched: BTreeSet<SectionPos>,
+}
+
+impl Land {
+    pub fn has_changes(&self) -> bool {
+        !self.journal.touched.is_empty()
+    }
+
+    /// Has the next commit name a section, and so be refused if the section is no longer ours.
+    pub fn touch(&mut self, pos: SectionPos) {
+        self.journal.touched.insert(pos);
+    }
+
+    pub fn log(&mut self, pos: SectionPos, change: Change) {
+        self.touch(pos);
+        self.journal.log.push(change);
+    }
+
+    /// Has the next commit write an entity whole.
+    pub(super) fn note(&mut self, key: Key) {
+        self.touch(self.home(key));
+        let entity = &mut self.entities[key.0];
+        if std::mem::replace(&mut entity.saved, Saved::Changed) != Saved::Changed {
+            self.journal.changed.push(entity.id);
+        }
+    }
+
+    /// Has the next commit hold a section's motion, and its clock if a deadline depends on that.
+    pub fn checkpoint(&mut self, pos: SectionPos) {
+        let Some(plot) = self.plots.get(&pos) else { return };
+        if plot.members.values().any(|key| self[*key].saved == Saved::Moved) {
+            let packed = PackedMotion::pack(plot.members.iter().filter_map(|(id, key)| {
+                let entity = &mut self.entities[key.0];
+                matches!(entity.saved, Saved::Moved | Saved::Checkpointed).then(|| {
+                    entity.saved = Saved::Checkpointed;
+                    (*id, entity.motion())
+                })
+            }));
+            self.log(pos, Change::Motion(self.section(pos), packed));
+        } else if plot.tickets.values().any(|held| held.stored.expires.is_some()) {
+            self.touch(pos);
+        }
+    }
+
+    /// Takes every durable change so far. A commit of some of them would not be a consistent cut.
+    pub fn take_commit(&mut self, offers: Vec<Offer>) -> Commit {
+        let Journal { changed, log: mut changes, touched } = std::mem::take(&mut self.journal);
+        for id in changed {
+            // One that has left since is in the log.
+            let Some(key) = self.key(id).filter(|key| self[*key].saved == Saved::Changed) else { continue };
+            self.entities[key.0].saved = Saved::Whole;
+            changes.push(Change::Put(
+                Home::Section(self.section(self.home(key))),
+                self[key].record(self.world.name),
+            ));
+        }
+        let name = |pos| {
+            let plot = &self.plots[&pos];
+            Touched { section: self.section(pos), token: plot.token, clock: plot.clock }
+        };
+        Commit { sections: touched.into_iter().map(name).collect(), changes, offers, ..Commit::default() }
+    }
+}

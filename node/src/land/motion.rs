@@ -1,0 +1,69 @@
+//! Entities moving within a region's land.
+
+use glam::DVec3;
+use marchland_shared::model::{ChunkPos, ChunkRect};
+
+use super::{Key, Land};
+
+impl Land {
+    pub fn set_velocity(&mut self, key: Key, velocity: DVec3) {
+        let entity = &mut self.entities[key.0];
+        if std::mem::replace(&mut entity.velocity, velocity) != velocity {
+            entity.moved();
+        }
+    }
+
+    /// Moves a tree by its root's velocity. It stops at the border, and at the edge of what is
+    /// held: a region never grows in mid-tick.
+    pub fn step(&mut self, key: Key, seconds: f64) {
+        let entity = &self[key];
+        if entity.velocity == DVec3::ZERO || entity.vehicle.is_some() {
+            return;
+        }
+        let border = DVec3::splat(self.world.border);
+        let to = (entity.position + entity.velocity * seconds).clamp(-border, border);
+        let chunk = ChunkPos::of(to);
+        if chunk != entity.chunk && !self.holds(self.size.of_chunk(chunk)) {
+            return;
+        }
+        if entity.riders.is_empty() {
+            self.shift(key, to);
+        } else {
+            self.tree(key).into_iter().for_each(|member| self.shift(member, to));
+        }
+    }
+
+    /// Teleports a tree within the region. However short the way, this is durable.
+    pub fn jump(&mut self, root: Key, to: DVec3) {
+        self.dismount(root);
+        for key in self.tree(root) {
+            self.shift(key, to);
+            self.change(key);
+        }
+    }
+
+    /// Plain motion is soft, but crossing a section's edge is durable: the two sections may part.
+    pub(super) fn shift(&mut self, key: Key, to: DVec3) {
+        let (entity, chunk) = (&mut self.entities[key.0], ChunkPos::of(to));
+        entity.position = to;
+        entity.moved();
+        if chunk == entity.chunk {
+            return;
+        }
+        let from = self.home(key);
+        self.unindex(key);
+        self.entities[key.0].chunk = chunk;
+        self.index(key);
+        if self.home(key) != from {
+            self.touch(from);
+            self.note(key);
+        }
+    }
+
+    /// The entities within `radius` blocks of a point.
+    pub fn near(&self, center: DVec3, radius: f64) -> impl Iterator<Item = Key> {
+        let rect = ChunkRect { min: ChunkPos::of(center - radius), max: ChunkPos::of(center + radius) };
+        let candidates = rect.chunks().flat_map(|chunk| self.grid.entities(chunk)).copied();
+        candidates.filter(move |key| self[*key].position.distance_squared(center) <= radius * radius)
+    }
+}

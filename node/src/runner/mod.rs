@@ -1,0 +1,214 @@
+//! Tick runners: the dedicated threads on which actors run, and the watchdog over them.
+//!
+//! A runner takes an actor out of the schedule for its turn, so it holds no lock while game code runs.
+
+mod schedule;
+
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use marchland_shared::env::Env;
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc};
+
+pub use self::schedule::ActorId;
+use self::schedule::Schedule;
+use crate::actor::{Actor, Effect, Mail, Now, Report, State};
+
+/// Jobs that may wait for one actor. Other mail is bounded by the protocol, and is never dropped.
+const MAILBOX: usize = 8192;
+/// Mail stops this long before a tick is due.
+const MAIL_MARGIN: Duration = Duration::from_millis(1);
+/// But it always gets this long, or an overloaded region would never answer.
+const MAIL_AT_LEAST: Duration = Duration::from_millis(2);
+const WATCH_EVERY: Duration = Duration::from_millis(250);
+/// A turn that the watchdog sees this many times is hung. Counting looks, and not time, means that
+/// a process that was suspended blames nobody.
+const HUNG_AFTER: u32 = 20;
+
+/// Effects in the order that each actor gave them. An actor waits for each commit's receipt before
+/// it gives more, and that is what bounds this queue.
+pub type Effects = mpsc::UnboundedSender<(ActorId, Effect)>;
+
+type Turn = schedule::Turn<Box<Actor>, Mail>;
+
+pub struct Runners {
+    env: Env,
+    effects: Effects,
+    wakers: Vec<Notify>,
+    inner: Mutex<Inner>,
+}
+
+struct Inner {
+    schedule: Schedule<Box<Actor>, Mail>,
+    runners: Vec<Runner>,
+    /// Nothing ticks after this.
+    leased_until: Instant,
+    halted: bool,
+}
+
+#[derive(Clone, Default)]
+struct Runner {
+    /// Grows when a hung thread is replaced, so that it knows if it ever returns.
+    generation: u32,
+    activity: Activity,
+}
+
+#[derive(Clone, Default)]
+enum Activity {
+    #[default]
+    Awake,
+    /// Until then, or until it is woken.
+    Asleep(Option<Instant>),
+    /// With how often the watchdog has seen this turn.
+    Running(ActorId, u32),
+}
+
+impl Runners {
+    pub fn start(env: &Env, count: usize, leased_until: Instant, effects: Effects) -> Arc<Self> {
+        let inner = Inner {
+            schedule: Schedule::new(count),
+            runners: vec![Runner::default(); count],
+            leased_until,
+            halted: false,
+        };
+        let wakers = (0..count).map(|_| Notify::new()).collect();
+        let runners = Arc::new(Self { env: env.clone(), effects, wakers, inner: Mutex::new(inner) });
+        (0..count).for_each(|runner| runners.spawn(runner, 0));
+        runners
+    }
+
+    fn spawn(self: &Arc<Self>, runner: usize, generation: u32) {
+        self.env.spawn_dedicated(format!("runner {runner}"), self.clone().run(runner, generation));
+    }
+
+    pub fn add(&self, id: ActorId, actor: Box<Actor>) {
+        let (mut inner, due) = (self.inner.lock(), actor.due());
+        inner.schedule.add(id, actor, due);
+        self.wake(&mut inner);
+    }
+
+    pub fn post(&self, id: ActorId, mail: Mail) {
+        let limit = if matches!(mail, Mail::Job(_)) { MAILBOX } else { usize::MAX };
+        let mut inner = self.inner.lock();
+        inner.schedule.post(id, mail, limit);
+        self.wake(&mut inner);
+    }
+
+    pub fn extend_lease(&self, until: Instant) {
+        self.inner.lock().leased_until = until;
+    }
+
+    pub fn is_leased(&self) -> bool {
+        self.env.now() < self.inner.lock().leased_until
+    }
+
+    /// Stops all ticking for good. Mail is still served.
+    pub fn halt(&self) {
+        self.inner.lock().halted = true;
+    }
+
+    /// Wakes one sleeper for mail, and each that would otherwise sleep through a tick.
+    fn wake(&self, inner: &mut Inner) {
+        let mut unserved = inner.schedule.has_mail()
+            && !inner.runners.iter().any(|it| matches!(it.activity, Activity::Awake));
+        for (at, runner) in inner.runners.iter_mut().enumerate() {
+            let Activity::Asleep(until) = runner.activity else { continue };
+            let late =
+                inner.schedule.next_tick(at).is_some_and(|tick| until.is_none_or(|until| tick < until));
+            if std::mem::take(&mut unserved) || late {
+                runner.activity = Activity::Awake;
+                self.wakers[at].notify_one();
+            }
+        }
+    }
+
+    async fn run(self: Arc<Self>, runner: usize, generation: u32) {
+        while !self.env.has_ended() {
+            match self.begin_turn(runner) {
+                Ok((mut turn, leased)) => {
+                    let effects = catch_unwind(AssertUnwindSafe(|| self.play(&mut turn, leased)));
+                    if !self.end_turn(runner, generation, turn, effects.ok()) {
+                        return;
+                    }
+                }
+                Err(None) => self.wakers[runner].notified().await,
+                Err(Some(until)) => tokio::select! {
+                    biased;
+                    () = self.wakers[runner].notified() => {}
+                    () = self.env.sleep_until(until) => {}
+                },
+            }
+        }
+    }
+
+    /// A turn and whether it may tick, or else how long to sleep.
+    fn begin_turn(&self, runner: usize) -> Result<(Turn, bool), Option<Instant>> {
+        let (mut inner, now) = (self.inner.lock(), self.env.now());
+        let Some(turn) = inner.schedule.take(runner, now) else {
+            let until = inner.schedule.next_tick(runner);
+            inner.runners[runner].activity = Activity::Asleep(until);
+            return Err(until);
+        };
+        inner.runners[runner].activity = Activity::Running(turn.id, 0);
+        self.wake(&mut inner);
+        Ok((turn, now < inner.leased_until && !inner.halted))
+    }
+
+    fn play(&self, turn: &mut Turn, leased: bool) -> Vec<Effect> {
+        let wall_clock = self.env.wall_clock();
+        let now = || Now { instant: self.env.now(), wall_clock };
+        let stop = turn.until.max(self.env.now() + MAIL_AT_LEAST + MAIL_MARGIN) - MAIL_MARGIN;
+        while self.env.now() < stop
+            && let Some(mail) = turn.mail.pop_front()
+        {
+            turn.actor.handle(mail, now());
+        }
+        if self.env.now() >= turn.actor.due() {
+            turn.actor.tick(now(), leased);
+        }
+        turn.actor.poll(now())
+    }
+
+    /// `effects` is `None` after a panic. Returns false if this thread has been replaced.
+    fn end_turn(&self, runner: usize, generation: u32, turn: Turn, effects: Option<Vec<Effect>>) -> bool {
+        let (mut inner, id, due) = (self.inner.lock(), turn.id, turn.actor.due());
+        if inner.runners[runner].generation != generation {
+            return false;
+        }
+        inner.runners[runner].activity = Activity::Awake;
+        let over = effects.is_none() || turn.actor.state() == State::Dead;
+        // Under the lock, so that they are in line before the actor's next turn can give more.
+        for effect in effects.unwrap_or_else(|| vec![Effect::Report(Report::Lost { crashed: true })]) {
+            let _ = self.effects.send((id, effect));
+        }
+        if over {
+            inner.schedule.remove(id);
+        } else {
+            inner.schedule.give_back(turn, due);
+        }
+        true
+    }
+
+    /// Returns when a turn has hung. Its actor is given up, and its thread replaced.
+    pub async fn watch(self: &Arc<Self>) {
+        loop {
+            self.env.sleep(WATCH_EVERY).await;
+            let mut inner = self.inner.lock();
+            let Inner { runners, schedule, .. } = &mut *inner;
+            for (at, runner) in runners.iter_mut().enumerate() {
+                let Activity::Running(id, looks) = &mut runner.activity else { continue };
+                *looks += 1;
+                if *looks >= HUNG_AFTER {
+                    schedule.remove(*id);
+                    let _ = self.effects.send((*id, Effect::Report(Report::Lost { crashed: true })));
+                    *runner = Runner { generation: runner.generation + 1, activity: Activity::Awake };
+                    return self.spawn(at, runner.generation);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! Comparing what is here with the atlas. Safe to run at any time, and as often as wanted.
+
+use marchland_shared::{
+    atlas::{Atlas, Move, Region},
+    model::{Section, Token},
+    protocol::directory::Command,
+    wire::Shared,
+};
+use tracing::{Span, info_span};
+
+use super::{Action, Leaving, Loose, Supervised, Supervisor};
+use crate::{actor::Mail, runner::ActorId};
+
+impl Supervisor {
+    pub fn converge(&mut self, atlas: &Atlas) -> Vec<Action> {
+        let node = self.node;
+        let granted = |section: &Section, token: Token| {
+            let region = atlas.owner(*section).filter(|region| region.node_id() == Some(node));
+            region
+                .and_then(|region| region.sections.get(&section.pos))
+                .is_some_and(|grant| grant.token == token)
+        };
+        self.loose.retain(|section, (token, _)| granted(section, *token));
+        self.leaving.retain(|id, leaving| {
+            atlas.regions().get(id).and_then(|it| it.moving).is_some_and(|it| it.id == leaving.id)
+        });
+
+        for id in self.running.values().copied().collect::<Vec<_>>() {
+            self.review(id, atlas);
+        }
+        for region in atlas.regions_on(node) {
+            match region.moving {
+                Some(moving) => self.leave(region, moving, atlas),
+                None if self.closing || region.quarantined => {}
+                None => self.house(region),
+            }
+        }
+        std::mem::take(&mut self.actions)
+    }
+
+    /// Tells an actor its new shape, or parks it if it no longer fits one.
+    fn review(&mut self, id: ActorId, atlas: &Atlas) {
+        let Some(actor) = self.actors.get_mut(&id) else { return };
+        let (old, now) = (&actor.region, atlas.regions().get(&actor.region.id));
+        let span = match now {
+            _ if self.closing => Span::none(),
+            Some(now) if now.moving.is_some() || now.quarantined || now.node_id() != Some(self.node) => Span::none(),
+            Some(now) if now.epoch == old.epoch => return,
+            Some(now) if actor.sections.iter().all(|pos| now.sections.contains_key(pos)) => {
+                actor.region = now.clone();
+                return self.actions.push(Action::Post(id, Mail::Shape(now.clone())));
+            }
+            Some(_) => info_span!(parent: None, "region.split", marchland.region = old.id.0.cast_signed(), marchland.node = old.owner().node),
+            None => actor.sections.first().and_then(|pos| atlas.owner(old.section(*pos))).map_or_else(Span::none, |into| {
+                let (region, node, into) = (old.id.0.cast_signed(), old.owner().node, into.id.0.cast_signed());
+                info_span!(parent: None, "region.merge", marchland.region = region, marchland.node = node, marchland.destination.region = into)
+            }),
+        };
+        self.running.remove(&old.id);
+        actor.parking = Some(span);
+        self.actions.push(Action::Post(id, Mail::Park));
+    }
+
+    /// Yields a region once no actor holds any of it, which is when all of it is committed.
+    fn leave(&mut self, region: &Region, moving: Move, atlas: &Atlas) {
+        let leaving = self.leaving.entry(region.id).or_insert_with(|| {
+            let (id, source) = (region.id.0.cast_signed(), region.owner().node);
+            let target = atlas.roster.nodes.get(&moving.target).map(|node| node.who.name.as_str());
+            let _span = info_span!(parent: None, "region.move", marchland.region = id, marchland.source.node = source, marchland.destination.node = target);
+            Leaving { id: moving.id, yielded: None, _span }
+        });
+        let in_use = || region.sections.keys().any(|pos| self.held.contains_key(&region.section(*pos)));
+        if leaving.yielded != Some(region.epoch) && !in_use() {
+            leaving.yielded = Some(region.epoch);
+            self.actions.push(Action::Propose(Command::Yield {
+                region: region.id,
+                id: moving.id,
+                epoch: region.epoch,
+            }));
+        }
+    }
+
+    /// Loads what a region lacks, and gives its parcels to its actor.
+    fn house(&mut self, region: &Shared<Region>) {
+        let running = self.running.get(&region.id).copied();
+        if running.is_some_and(|id| self.actors[&id].sections.len() == region.sections.len()) {
+            return;
+        }
+        let (mut missing, mut parked, mut awaited) = (Vec::new(), Vec::new(), false);
+        for (pos, grant) in &region.sections {
+            let section = region.section(*pos);
+            match self.loose.get(&section) {
+                Some((_, Loose::Parked(..))) => parked.push(section),
+                Some((_, Loose::Loading | Loose::Spent)) => awaited = true,
+                None if self.held.contains_key(&section) => awaited = true,
+                None => missing.push((section, grant.token)),
+            }
+        }
+        if !missing.is_empty() {
+            awaited = true;
+            self.loose.extend(missing.iter().map(|(section, token)| (*section, (*token, Loose::Loading))));
+            self.actions.push(Action::Load(missing));
+        }
+        // A region that runs takes what comes. A new one starts whole.
+        if !parked.is_empty() && (running.is_some() || !awaited) {
+            self.hand_over(region, running, parked);
+        }
+    }
+
+    fn hand_over(&mut self, region: &Shared<Region>, running: Option<ActorId>, sections: Vec<Section>) {
+        let id = running.unwrap_or(ActorId(self.last_actor.0 + 1));
+        let supervised =
+            || Supervised { region: region.clone(), sections: Default::default(), parking: None };
+        let (actor, mut parcels, mut pace) =
+            (self.actors.entry(id).or_insert_with(supervised), Vec::new(), None);
+        for section in sections {
+            let Some((token, Loose::Parked(parcel, its_pace))) = self.loose.remove(&section) else {
+                continue;
+            };
+            self.held.insert(section, (token, id));
+            actor.sections.insert(section.pos);
+            parcels.push(parcel);
+            pace = pace.max(its_pace);
+        }
+        if running.is_none() {
+            self.last_actor = id;
+            self.running.insert(region.id, id);
+            self.actions.push(Action::Start(id, region.clone(), pace));
+        }
+        self.actions.push(Action::Post(id, Mail::Adopt(parcels)));
+    }
+}

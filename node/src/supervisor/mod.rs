@@ -1,0 +1,164 @@
+//! Makes what this node runs match what the directory says it owns. Pure: it returns what to do.
+//!
+//! The unit is a section under a token, and actors are only containers. Whenever an actor's
+//! sections no longer make up one region that stays here, it is *parked*: it commits everything
+//! and hands them back. The parcels then go to the actor of whichever region has them now (a
+//! merge), to new actors (a split, a cancelled move), or nowhere (a move, once yielded).
+//!
+//! A section is loaded at most once per token. What is lost from memory needs a new token, whose
+//! open fences out any commit that may still be on its way.
+
+mod converge;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use marchland_shared::{
+    atlas::Region,
+    model::{Epoch, MoveId, NodeId, RegionId, Section, SectionPos, Token, WorldName},
+    protocol::directory::Command,
+    wire::Shared,
+};
+use tracing::Span;
+
+use crate::{
+    actor::{Mail, Pace, Report},
+    land::Parcel,
+    runner::ActorId,
+};
+
+pub enum Action {
+    /// Open and load these, and then call [`Supervisor::loaded`].
+    Load(Vec<(Section, Token)>),
+    Start(ActorId, Shared<Region>, Option<Pace>),
+    Post(ActorId, Mail),
+    /// To be repeated until the directory has it.
+    Propose(Command),
+}
+
+/// A section that is granted to this node and is in no actor's hands.
+enum Loose {
+    Loading,
+    Parked(Parcel, Option<Pace>),
+    /// Released or lost. The directory has been asked to end this token.
+    Spent,
+}
+
+struct Supervised {
+    /// As the actor was last told.
+    region: Shared<Region>,
+    sections: BTreeSet<SectionPos>,
+    /// Set once it has been told to park. The span of the merge or split that it parks for.
+    parking: Option<Span>,
+}
+
+/// A move away from this node.
+struct Leaving {
+    id: MoveId,
+    yielded: Option<Epoch>,
+    _span: Span,
+}
+
+pub struct Supervisor {
+    node: NodeId,
+    actors: BTreeMap<ActorId, Supervised>,
+    last_actor: ActorId,
+    /// The actor of each region, unless that is parking.
+    running: BTreeMap<RegionId, ActorId>,
+    held: BTreeMap<Section, (Token, ActorId)>,
+    loose: BTreeMap<Section, (Token, Loose)>,
+    leaving: BTreeMap<RegionId, Leaving>,
+    /// The node is stopping with nowhere to move to.
+    closing: bool,
+    actions: Vec<Action>,
+}
+
+impl Supervisor {
+    pub fn new(node: NodeId) -> Self {
+        let (actors, running, held, loose, leaving, actions) = Default::default();
+        Self { node, actors, last_actor: ActorId(0), running, held, loose, leaving, closing: false, actions }
+    }
+
+    /// The actor that takes work for a section now, if one does.
+    pub fn route(&self, section: Section) -> Option<ActorId> {
+        let (_, id) = self.held.get(&section)?;
+        self.actors.get(id)?.parking.is_none().then_some(*id)
+    }
+
+    /// Parks every actor, and starts no more.
+    pub fn close(&mut self) {
+        self.closing = true;
+    }
+
+    /// Whether everything is committed, and nothing runs.
+    pub fn is_idle(&self) -> bool {
+        self.actors.is_empty()
+    }
+
+    pub fn report(&mut self, id: ActorId, report: Report) {
+        match report {
+            Report::Released(released) => {
+                let Some(actor) = self.actors.get_mut(&id) else { return };
+                released.iter().for_each(|pos| _ = actor.sections.remove(pos));
+                let world = actor.region.world;
+                let spent = self.spend(world, released);
+                self.actions.push(Action::Propose(Command::Release(spent)));
+            }
+            Report::Parked(parcels, pace) => {
+                let Some(actor) = self.forget(id) else { return };
+                for parcel in parcels {
+                    let section = actor.region.section(parcel.pos);
+                    self.held.remove(&section);
+                    self.loose.insert(section, (parcel.token, Loose::Parked(parcel, Some(pace))));
+                }
+            }
+            Report::Lost { crashed } => {
+                let Some(actor) = self.forget(id) else { return };
+                let why = if crashed { "panicked or hung" } else { "had a commit refused" };
+                tracing::error!(region = %actor.region.id, "a region {why}, and restarts from its last commit");
+                let sections = self.spend(actor.region.world, actor.sections);
+                self.actions.push(Action::Propose(Command::Regrant { sections, crashed }));
+            }
+        }
+    }
+
+    /// `parcels` is in the order of `sections`, or `None` if a later owner had opened one of them.
+    pub fn loaded(&mut self, sections: Vec<(Section, Token)>, parcels: Option<Vec<Parcel>>) {
+        if parcels.is_none() {
+            self.actions
+                .push(Action::Propose(Command::Regrant { sections: sections.clone(), crashed: false }));
+        }
+        let mut parcels = parcels.into_iter().flatten();
+        for (section, token) in sections {
+            let state = parcels.next().map_or(Loose::Spent, |parcel| Loose::Parked(parcel, None));
+            if let Some((_, slot @ Loose::Loading)) =
+                self.loose.get_mut(&section).filter(|(loading, _)| *loading == token)
+            {
+                *slot = state;
+            }
+        }
+    }
+
+    fn forget(&mut self, id: ActorId) -> Option<Supervised> {
+        let actor = self.actors.remove(&id)?;
+        if actor.parking.is_none() {
+            self.running.remove(&actor.region.id);
+        }
+        Some(actor)
+    }
+
+    fn spend(
+        &mut self,
+        world: WorldName,
+        sections: impl IntoIterator<Item = SectionPos>,
+    ) -> Vec<(Section, Token)> {
+        let spend = |pos| {
+            let section = Section { world, pos };
+            let (token, _) = self.held.remove(&section)?;
+            self.loose.insert(section, (token, Loose::Spent));
+            Some((section, token))
+        };
+        sections.into_iter().filter_map(spend).collect()
+    }
+}
