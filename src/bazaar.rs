@@ -1,0 +1,92 @@
+//! The built-in game, written against the public library alone.
+//!
+//! Traders wander about markets that lie far apart, pass gold to each other, and now and then
+//! teleport to another market. Gold is never made or destroyed, so its total checks the runtime.
+
+use std::f64::consts::TAU;
+
+use marchland::prelude::*;
+
+const NAME: Attr<String> = Attr::new("name");
+const GOLD: Attr<i64> = Attr::new("gold");
+const INVENTORY: MapAttr<Value> = MapAttr::new("inventory");
+
+/// Each is a region of its own.
+const MARKETS: [Location; 6] = [
+    Location::new("overworld", 0.0, 64.0, 0.0),
+    Location::new("overworld", 5000.0, 64.0, -3000.0),
+    Location::new("overworld", -4000.0, 64.0, 6000.0),
+    Location::new("overworld", 9000.0, 64.0, 7000.0),
+    Location::new("overworld", -8000.0, 64.0, -5000.0),
+    Location::new("nether", 400.0, 64.0, 400.0),
+];
+const MARKET_RADIUS: f64 = 24.0;
+/// In blocks a second.
+const WALK: f64 = 4.0;
+const TRADE_RADIUS: f64 = 8.0;
+/// Twice a minute.
+const TRAVEL_CHANCE: f64 = 1.0 / 600.0;
+
+pub struct Bazaar;
+
+impl Game for Bazaar {
+    type Chunk = ();
+    type Input = ();
+    type Message = ();
+
+    fn declare(&self, schema: &mut Schema) {
+        schema.game("bazaar", 1).world("overworld").world("nether");
+        schema.class("base").attr(NAME, String::new()).attr(GOLD, 0).map(INVENTORY).private();
+        for class in ["marker", "cart", "trader"] {
+            schema.class(class).extends("base");
+        }
+    }
+
+    fn tick(&self, me: &mut EntityCx<Self>) -> Result {
+        if !me.is("trader") {
+            return Ok(());
+        }
+        if me.every(40) {
+            wander(me)?;
+            trade(me)?;
+        }
+        if me.vehicle().is_none() && me.chance(TRAVEL_CHANCE) {
+            let market = MARKETS[me.random(0.0..MARKETS.len() as f64) as usize % MARKETS.len()];
+            let stall = heading(me.random(0.0..TAU)) * me.random(0.0..MARKET_RADIUS);
+            me.teleport(market.offset(stall))?;
+        }
+        Ok(())
+    }
+
+    fn bot(&self, number: u32) -> Option<Spawn> {
+        let at = MARKETS[number as usize % MARKETS.len()].offset(heading(number.into()) * TRADE_RADIUS);
+        Some(Spawn::new("trader", at).with(NAME, format!("trader {number}")).with(GOLD, 100).load_radius(2))
+    }
+}
+
+fn heading(angle: f64) -> DVec3 {
+    DVec3::new(angle.cos(), 0.0, angle.sin())
+}
+
+/// Any way at all, but back to a market that it has strayed from.
+fn wander(me: &mut EntityCx<Bazaar>) -> Result {
+    let here = me.location();
+    let strayed = MARKETS
+        .iter()
+        .filter(|market| market.world() == here.world())
+        .map(|market| market.position() - here.position())
+        .find(|way| (MARKET_RADIUS..MARKET_RADIUS * 4.0).contains(&way.length()));
+    let way = strayed.map_or_else(|| heading(me.random(0.0..TAU)), DVec3::normalize);
+    me.set_velocity(way * WALK)
+}
+
+fn trade(me: &mut EntityCx<Bazaar>) -> Result {
+    let price = (me.random(1.0..10.0) as i64).min(me.get(GOLD));
+    match me.nearest("trader", TRADE_RADIUS) {
+        Some(seller) if price > 0 => me.together(seller, |buyer, seller| {
+            buyer.add(GOLD, -price)?;
+            seller.add(GOLD, price)
+        }),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,198 @@
+//! The commands that call a running cluster.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{Args, Subcommand};
+use marchland_shared::{model::CoordinatorId, net::Address};
+
+use super::servers::{DEFAULT_ADDRESS, coordinator_id};
+
+#[derive(Args, Clone)]
+#[command(next_help_heading = "Client options")]
+pub struct ClientArgs {
+    /// Coordinators to call, tried in turn
+    #[arg(long, global = true, value_name = "ADDR", value_delimiter = ',', default_value = DEFAULT_ADDRESS)]
+    pub endpoint: Vec<Address>,
+    /// The world [default: all in a list, and otherwise the game's first]
+    #[arg(long, global = true)]
+    pub world: Option<String>,
+    /// Print JSON
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// How long to wait for an answer
+    #[arg(long, global = true, value_name = "TIME", default_value = "30s", value_parser = timeout)]
+    pub timeout: Duration,
+    /// Makes a write safe to repeat: for 10 minutes, it takes effect once
+    #[arg(long, global = true, value_name = "TEXT")]
+    pub request_id: Option<String>,
+}
+
+fn timeout(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_millis(1)..=Duration::from_secs(600);
+    let time = humantime::parse_duration(text).ok().filter(|time| allowed.contains(time));
+    time.ok_or("write a time from 1ms to 10m, such as 5s")
+}
+
+/// One command's own arguments, and those that all share.
+#[derive(Args)]
+#[group(skip)]
+pub struct Call<T: Args> {
+    #[command(flatten)]
+    pub args: T,
+    #[command(flatten)]
+    pub client: ClientArgs,
+}
+
+#[derive(Subcommand)]
+pub enum ClientCommand {
+    /// Show the coordinators and the nodes
+    Status(ClientArgs),
+    /// List the regions and their nodes
+    Regions(Call<RegionsArgs>),
+    /// Say who owns a block
+    Owner(Call<OwnerArgs>),
+    /// List the teleports that are under way
+    Handoffs(ClientArgs),
+    /// Create an entity
+    Spawn(Call<SpawnArgs>),
+    /// Show an entity
+    Entity(Call<EntityArgs>),
+    /// Teleport an entity and its riders, and print the trace id
+    Teleport(Call<TeleportArgs>),
+    /// Move every region off a node, which then exits
+    Drain(Call<NodeName>),
+    /// Give a node no new regions
+    Cordon(Call<NodeName>),
+    /// Lift a cordon
+    Uncordon(Call<NodeName>),
+    /// Move a region to a node
+    Move(Call<MoveArgs>),
+    /// Start a quarantined region again
+    Retry(Call<RetryArgs>),
+    /// List the coordinators, or remove one
+    Members(Call<MembersArgs>),
+    /// Check that every entity exists once and that every index agrees
+    Audit(Call<AuditArgs>),
+    /// Save the world, as it is at one moment, to a file
+    Backup(Call<FileArgs>),
+    /// Load a backup into a new cluster
+    Restore(Call<FileArgs>),
+}
+
+#[derive(Args)]
+pub struct RegionsArgs {
+    /// Go on to print each change
+    #[arg(long)]
+    pub watch: bool,
+}
+
+#[derive(Args)]
+pub struct OwnerArgs {
+    /// In blocks
+    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
+    pub x: f64,
+    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
+    pub z: f64,
+}
+
+#[derive(Args)]
+pub struct Point {
+    /// In blocks
+    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
+    pub x: f64,
+    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
+    pub y: f64,
+    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
+    pub z: f64,
+}
+
+fn coordinate(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|blocks: &f64| blocks.is_finite()).ok_or("a coordinate is a finite number")
+}
+
+#[derive(Args)]
+pub struct SpawnArgs {
+    /// One of the game's classes
+    pub class: String,
+    #[command(flatten)]
+    pub at: Point,
+    /// An attribute, such as gold=5 or inventory.wood=3. May be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
+    pub set: Vec<(String, String)>,
+    /// Keep the chunks within this many of the entity's own loaded
+    #[arg(long, value_name = "CHUNKS", default_value_t = 0)]
+    pub load_radius: u32,
+    /// The entity that it rides
+    #[arg(long, value_name = "ID")]
+    pub vehicle: Option<String>,
+}
+
+fn assignment(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
+}
+
+#[derive(Args)]
+pub struct EntityArgs {
+    /// The entity's UUID
+    pub id: String,
+}
+
+#[derive(Args)]
+pub struct TeleportArgs {
+    /// The entity's UUID
+    pub id: String,
+    #[command(flatten)]
+    pub to: Point,
+    /// Take a rider off its vehicle
+    #[arg(long)]
+    pub dismount: bool,
+}
+
+#[derive(Args)]
+pub struct NodeName {
+    /// The node's name
+    pub node: String,
+}
+
+#[derive(Args)]
+pub struct MoveArgs {
+    /// The region's id
+    pub region: u64,
+    /// The node's name
+    pub node: String,
+}
+
+#[derive(Args)]
+pub struct RetryArgs {
+    /// The region's id
+    pub region: u64,
+}
+
+#[derive(Args)]
+pub struct MembersArgs {
+    #[command(subcommand)]
+    pub change: Option<MembersChange>,
+}
+
+#[derive(Subcommand)]
+pub enum MembersChange {
+    /// Take a coordinator out of the cluster for good. To add one, start it with --join
+    Remove {
+        /// The coordinator's --id
+        #[arg(value_parser = coordinator_id)]
+        id: CoordinatorId,
+    },
+}
+
+#[derive(Args)]
+pub struct AuditArgs {
+    /// Also add up this whole-number attribute over all entities
+    #[arg(long, value_name = "ATTRIBUTE", value_delimiter = ',')]
+    pub total: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct FileArgs {
+    /// The backup
+    pub file: PathBuf,
+}

@@ -1,0 +1,82 @@
+//! Coordinators and nodes.
+
+use anyhow::Result;
+use marchland_proto::v1;
+
+use super::session::{Session, table, words};
+use crate::cli::MembersChange;
+
+impl Session {
+    pub async fn status(&self) -> Result<()> {
+        self.print(&self.client.status().await?, |status| {
+            let node = |node: &v1::Node| {
+                let state = words(node.state().as_str_name());
+                [node.name.clone(), node.address.clone(), state, node.region_count.to_string()]
+            };
+            let nodes = match &status.nodes[..] {
+                [] => "No node is running.".into(),
+                nodes => table(["NODE", "ADDRESS", "STATE", "REGIONS"], nodes.iter().map(node)),
+            };
+            let mut parts = vec![coordinators(status), nodes];
+            parts.extend(status.quarantined_regions.iter().map(|id| {
+                format!(
+                    "Region {id} kept crashing and is quarantined; `marchland retry {id}` starts it again."
+                )
+            }));
+            let stale = "There is no quorum: the world is paused, and this may be out of date.";
+            parts.extend(status.stale.then(|| stale.into()));
+            parts.join("\n\n")
+        })
+    }
+
+    pub async fn members(&self, change: Option<MembersChange>) -> Result<()> {
+        let Some(MembersChange::Remove { id }) = change else {
+            let status = self.client.status().await?;
+            return self.print(&serde_json::json!({ "coordinators": status.coordinators }), |_| {
+                coordinators(&status)
+            });
+        };
+        let removed = self.write(async |client, request_id| {
+            client.remove_coordinator(v1::RemoveCoordinatorRequest { id: id.0, request_id }).await
+        });
+        self.print(&removed.await?, |_| format!("Coordinator {id} is no longer a member."))
+    }
+
+    pub async fn drain(&self, name: String) -> Result<()> {
+        let done = format!("Node {name} holds no region, and is exiting.");
+        let drained = self.write(async |client, request_id| {
+            client.drain_node(v1::DrainNodeRequest { name, request_id }).await
+        });
+        self.print(&drained.await?, |_| done)
+    }
+
+    pub async fn cordon(&self, name: String) -> Result<()> {
+        let done = format!("Node {name} takes no new regions.");
+        let cordoned = self.write(async |client, request_id| {
+            client.cordon_node(v1::CordonNodeRequest { name, request_id }).await
+        });
+        self.print(&cordoned.await?, |_| done)
+    }
+
+    pub async fn uncordon(&self, name: String) -> Result<()> {
+        let done = format!("Node {name} is not cordoned.");
+        let lifted = self.write(async |client, request_id| {
+            client.uncordon_node(v1::UncordonNodeRequest { name, request_id }).await
+        });
+        self.print(&lifted.await?, |_| done)
+    }
+}
+
+fn coordinators(status: &v1::GetStatusResponse) -> String {
+    let row = |it: &v1::Coordinator| {
+        let role = match (it.directory_leader, it.store_leader) {
+            (true, true) => "leads directory and store",
+            (true, false) => "leads directory",
+            (false, true) => "leads store",
+            (false, false) if it.joining => "joining",
+            (false, false) => "-",
+        };
+        [it.id.to_string(), it.address.clone(), role.into()]
+    };
+    table(["COORDINATOR", "ADDRESS", "ROLE"], status.coordinators.iter().map(row))
+}

@@ -1,0 +1,69 @@
+//! Which processes `dev` runs, and with which flags.
+
+use std::{ffi::OsString, fs, path::Path};
+
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::child::Role;
+use crate::cli::DevArgs;
+
+pub struct Plan {
+    pub coordinators: Vec<Role>,
+    pub nodes: Vec<Role>,
+    pub new_world: bool,
+}
+
+impl Plan {
+    pub fn new(args: &DevArgs, data: &Path) -> Result<Self> {
+        let (first, count) = (args.listen.port(), args.coordinator_count + args.node_count);
+        ensure!(
+            first > 0,
+            "--listen needs a port other than 0, as the other processes take the ports after it"
+        );
+        first.checked_add(count).with_context(|| format!("--listen needs {count} ports from {first} on"))?;
+        let address = |offset: u16| args.listen.with_port(first + offset);
+        let directory = |id: u16| data.join(format!("coordinator-{id}"));
+
+        fs::create_dir_all(data)
+            .map_err(|error| anyhow!("cannot use the data directory {}: {error}", data.display()))?;
+        let stored = (1..).take_while(|id| directory(*id).exists()).count();
+        ensure!(
+            stored == 0 || stored == usize::from(args.coordinator_count),
+            "the world in {} has {stored} coordinators; pass --coordinator-count {stored}, or another --data",
+            data.display()
+        );
+
+        let each = |item: &dyn Fn(u16) -> String| {
+            (0..args.coordinator_count).map(item).collect::<Vec<_>>().join(",")
+        };
+        let (peers, seeds) =
+            (each(&|n| format!("{}={}", n + 1, address(n))), each(&|n| address(n).to_string()));
+        let role = |title: String, offset: u16, flags: &[&str]| {
+            let mut flags: Vec<_> = flags.iter().map(OsString::from).collect();
+            flags.extend(args.insecure.then(|| "--insecure".into()));
+            // Processes that listen everywhere reach each other on loopback.
+            let reached = address(offset).as_str().replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]");
+            flags.push(format!("--advertise={reached}").into());
+            Role { title, address: address(offset), args: flags }
+        };
+        let coordinator = |id: u16| {
+            let flags = ["coordinator", "--id", &id.to_string(), "--peers", &peers];
+            let mut role = role(format!("coordinator {id}"), id - 1, &flags);
+            role.args.extend(["--data".into(), directory(id).into()]);
+            role.args.extend(args.section_size.map(|size| format!("--section-size={size}").into()));
+            role
+        };
+        let node = |(offset, name): (u16, char)| {
+            role(
+                format!("node {name}"),
+                offset,
+                &["node", "--name", &name.to_string(), "--coordinators", &seeds],
+            )
+        };
+        Ok(Self {
+            coordinators: (1..=args.coordinator_count).map(coordinator).collect(),
+            nodes: (args.coordinator_count..count).zip('a'..='z').map(node).collect(),
+            new_world: stored == 0,
+        })
+    }
+}

@@ -1,0 +1,40 @@
+//! A game's `main`.
+
+use std::{io, process::ExitCode, sync::Arc};
+
+use marchland_node::game::{Game, Rules};
+
+use crate::{
+    cli::{self, Command},
+    client, dev, serve,
+};
+
+/// Runs the command that the process was started with: `dev`, `coordinator`, `node`, `status` and the rest.
+pub fn run(game: impl Game) -> ExitCode {
+    match cli::parse().and_then(|command| execute(command, Arc::new(Rules::new(game)?))) {
+        Ok(()) => ExitCode::SUCCESS,
+        // Whoever reads our output, such as `head`, has seen enough.
+        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            eprintln!("error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let result = runtime.block_on(async {
+        match command {
+            Command::Dev(args) => dev::run(args, &rules).await,
+            Command::Coordinator(args) => serve::coordinator(args).await,
+            Command::Node(args) => serve::node(args, rules).await,
+            Command::Client(command) => client::run(command).await,
+        }
+    });
+    // A read of standard input cannot be cancelled, and would hold up an ordinary shutdown.
+    runtime.shutdown_background();
+    result
+}

@@ -1,0 +1,36 @@
+//! Being told to stop.
+
+use anyhow::{Result, bail};
+use tokio::signal::unix::{Signal, SignalKind, signal};
+
+pub struct Signals {
+    terminate: Signal,
+    interrupt: Signal,
+    supervised: bool,
+}
+
+impl Signals {
+    /// From here on, SIGTERM and SIGINT no longer end the process.
+    pub fn new(supervised: bool) -> Result<Self> {
+        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        Ok(Self { terminate, interrupt, supervised })
+    }
+
+    pub async fn next(&mut self) {
+        let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
+        tokio::select! {
+            _ = self.terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = tokio::io::copy(&mut stdin, &mut sink), if self.supervised => {}
+        }
+    }
+
+    /// Waits for a signal and then runs `stopping`, which Ctrl-C cuts short.
+    pub async fn stop_with(&mut self, stopping: impl Future<Output = ()>) -> Result<()> {
+        self.next().await;
+        tokio::select! {
+            () = stopping => Ok(()),
+            _ = self.interrupt.recv() => bail!("interrupted while stopping; the rest is a failover"),
+        }
+    }
+}
