@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use futures::{StreamExt, future::join_all, stream};
+use futures::future::join_all;
 use marchland_shared::{
     atlas::Cluster,
     model::{ClusterId, SectionSize, StoreIndex, limits::REQUEST_MEMORY, random_uuid},
@@ -76,7 +76,7 @@ async fn sweep_handoffs(parts: Arc<Parts>) {
             let place = |handoff| async move {
                 drop(parts.env.timeout(SWEEP_EVERY, parts.router.place(&handoff)).await)
             };
-            stream::iter(left_behind.collect::<Vec<_>>()).for_each_concurrent(None, place).await;
+            join_all(left_behind.map(place).collect::<Vec<_>>()).await;
             if !page.more {
                 break;
             }

@@ -55,6 +55,11 @@ impl Endpoint for Parts {
             Some(protocol::Group::Store) => other_leader(&self.embedded.status()),
             _ => String::new(),
         };
+        if request.method() == Method::Follow {
+            response
+                .coordinators
+                .extend(self.directory.status().members.current.values().map(|it| it.address.to_string()));
+        }
         response
     }
 

@@ -1,70 +1,25 @@
-//! A coordinator's data directory.
-//!
-//! ```text
-//! lock                          held while a coordinator runs
-//! GROUP/log/                    raft-engine: entries, the hard state, and which snapshot is current
-//! GROUP/snapshot/INDEX.NUMBER   pieces of about 2 MiB, each ending in its CRC-32
-//! GROUP/applied/                sled; rebuilt at each start
-//! ```
+//! One raft group's files.
 
 use std::{
-    fmt::Display,
-    fs::{self, File, TryLockError},
+    fs::{self, File},
     io::{self, ErrorKind, Write},
-    ops::{Bound, Range},
+    ops::Range,
+    os::unix::fs::FileExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
-    sync::{
-        Arc,
-        atomic::{AtomicU32, Ordering},
-    },
+    sync::atomic::{AtomicU32, AtomicU64, Ordering},
 };
 
 use raft::eraftpb::{Entry, HardState};
 use raft_engine::{Command, Engine, LogBatch, MessageExt, ReadableSize};
 
-use super::{Disk, DiskError, Kv, Read, Result, Row, Rows, Saved, Writes};
-
-#[derive(Debug, thiserror::Error)]
-pub enum OpenError {
-    #[error(
-        "the data directory {0} is in use by another coordinator; stop that one, or choose another --data"
-    )]
-    InUse(PathBuf),
-    #[error("cannot use the data directory {0}: {1}")]
-    Unusable(PathBuf, io::Error),
-    #[error(transparent)]
-    Disk(#[from] DiskError),
-}
-
-/// Holds the directory's lock until it is dropped.
-pub struct DataDir {
-    pub directory: Arc<dyn Disk>,
-    pub store: Arc<dyn Disk>,
-    _lock: File,
-}
-
-impl DataDir {
-    pub fn open(path: &Path) -> Result<Self, OpenError> {
-        let unusable = |error| OpenError::Unusable(path.into(), error);
-        let lock =
-            fs::create_dir_all(path).and_then(|()| File::create(path.join("lock"))).map_err(unusable)?;
-        lock.try_lock().map_err(|error| match error {
-            TryLockError::WouldBlock => OpenError::InUse(path.into()),
-            TryLockError::Error(error) => unusable(error),
-        })?;
-        let directory = Arc::new(Files::open(path.join("directory"), 4 << 20)?);
-        let store = Arc::new(Files::open(path.join("store"), 64 << 20)?);
-        let absolute = path.canonicalize().map_err(unusable)?;
-        absolute.ancestors().take(2).try_for_each(sync_directory).map_err(unusable)?;
-        Ok(Self { directory, store, _lock: lock })
-    }
-}
+use super::{Disk, Kv, Result, Saved, applied::Sled, at};
 
 /// Each engine holds one raft group.
 const GROUP: u64 = 1;
 const HARD_STATE: &[u8] = b"hard state";
 const BASE: &[u8] = b"base";
+const WRITES: &[u8] = b"writes";
 
 struct Entries;
 
@@ -76,24 +31,55 @@ impl MessageExt for Entries {
     }
 }
 
-struct Files {
+pub struct Files {
     root: PathBuf,
     engine: Engine,
+    /// How many writes the log has had. Each holds its own number.
+    writes: AtomicU64,
+    /// The same, written after each sync and never synced itself, so it may lag but never leads.
+    written: File,
     cache_bytes: u64,
     scratches: AtomicU32,
 }
 
-/// Names the file that an error is about.
-fn at<E: Display>(path: &Path) -> impl Fn(E) -> DiskError {
-    move |error| DiskError(format!("{}: {error}", path.display()))
-}
-
-fn sync_directory(path: &Path) -> io::Result<()> {
+pub fn sync_directory(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
+fn number(bytes: Vec<u8>) -> u64 {
+    bytes.try_into().map_or(0, u64::from_le_bytes)
+}
+
+/// raft-engine takes any damage in its last file for a write that a power cut tore, and cuts the
+/// file off there. That is right only if the write was never synced, which `written` tells.
+fn open_log(folder: &Path, written: u64) -> Result<Engine> {
+    let files = fs::read_dir(folder)
+        .and_then(|files| files.map(|file| Ok(file?.path())).collect::<io::Result<Vec<_>>>());
+    let last = files
+        .map_err(at(folder))?
+        .into_iter()
+        .filter(|file| file.extension().is_some_and(|it| it == "raftlog"))
+        .max();
+    let before = last.as_ref().map(fs::read).transpose().map_err(at(folder))?;
+    let config = raft_engine::Config {
+        dir: folder.to_string_lossy().into(),
+        target_file_size: ReadableSize::mb(8),
+        purge_threshold: ReadableSize::mb(8),
+        enable_log_recycle: false,
+        ..raft_engine::Config::default()
+    };
+    let engine = Engine::open(config).map_err(at(folder))?;
+    let found = engine.get(GROUP, WRITES).map_or(0, number);
+    if found >= written && (found == 0 || engine.get(GROUP, BASE).is_some()) {
+        return Ok(engine);
+    }
+    drop(engine);
+    last.zip(before).map(|(file, bytes)| fs::write(file, bytes)).transpose().map_err(at(folder))?;
+    Err(at(folder)(format!("the log is damaged: only {found} of its {written} writes can be read")))
+}
+
 impl Files {
-    fn open(root: PathBuf, cache_bytes: u64) -> Result<Self> {
+    pub fn open(root: PathBuf, cache_bytes: u64) -> Result<Self> {
         match fs::remove_dir_all(root.join("applied")) {
             Err(error) if error.kind() != ErrorKind::NotFound => return Err(at(&root)(error)),
             _ => ["snapshot", "log"]
@@ -102,15 +88,12 @@ impl Files {
                 .map_err(at(&root))?,
         }
         sync_directory(&root).map_err(at(&root))?;
-        let config = raft_engine::Config {
-            dir: root.join("log").to_string_lossy().into(),
-            target_file_size: ReadableSize::mb(8),
-            purge_threshold: ReadableSize::mb(8),
-            enable_log_recycle: false,
-            ..raft_engine::Config::default()
-        };
-        let engine = Engine::open(config).map_err(at(&root.join("log")))?;
-        Ok(Self { root, engine, cache_bytes, scratches: AtomicU32::new(0) })
+        let path = root.join("written");
+        let written =
+            File::options().write(true).create(true).truncate(false).open(&path).map_err(at(&path))?;
+        let engine = open_log(&root.join("log"), number(fs::read(&path).map_err(at(&path))?))?;
+        let writes = AtomicU64::new(engine.get(GROUP, WRITES).map_or(0, number));
+        Ok(Self { root, engine, writes, written, cache_bytes, scratches: AtomicU32::new(0) })
     }
 
     fn write(
@@ -122,7 +105,10 @@ impl Files {
             let mut batch = LogBatch::default();
             fill(&mut batch)?;
             batch.put_message(GROUP, HARD_STATE.into(), hard_state)?;
-            self.engine.write(&mut batch, true).map(drop)
+            let count = (self.writes.fetch_add(1, Ordering::Relaxed) + 1).to_le_bytes();
+            batch.put(GROUP, WRITES.into(), count.into())?;
+            self.engine.write(&mut batch, true)?;
+            raft_engine::Result::Ok(self.written.write_all_at(&count, 0)?)
         };
         // raft-engine panics when a sync fails. Nothing is written after either kind of failure.
         let written =
@@ -210,40 +196,6 @@ impl Disk for Files {
 
     fn scratch(&self) -> Result<Box<dyn Kv>> {
         let path = self.root.join(format!("applied/{}", self.scratches.fetch_add(1, Ordering::Relaxed)));
-        let config = sled::Config::new().path(&path).temporary(true).cache_capacity(self.cache_bytes);
-        let db = config.flush_every_ms(Some(1000)).open().map_err(at(&path))?;
-        Ok(Box::new(Sled { db, path }))
-    }
-}
-
-struct Sled {
-    db: sled::Db,
-    path: PathBuf,
-}
-
-impl Read for Sled {
-    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.db.get(key).map_err(at(&self.path))?.map(|value| value.to_vec()))
-    }
-}
-
-impl Rows for Sled {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        let rows = self.db.range::<&[u8], _>((from, Bound::Unbounded));
-        Box::new(
-            rows.map(|row| row.map(|(key, value)| (key.to_vec(), value.to_vec())).map_err(at(&self.path))),
-        )
-    }
-}
-
-impl Kv for Sled {
-    /// Key by key: the one thread that writes is also the only one that reads.
-    fn write(&mut self, writes: Writes) -> Result<()> {
-        for (key, value) in writes {
-            value
-                .map_or_else(|| self.db.remove(&key), |value| self.db.insert(&key, value))
-                .map_err(at(&self.path))?;
-        }
-        Ok(())
+        Ok(Box::new(Sled::create(path, self.cache_bytes)?))
     }
 }

@@ -3,17 +3,23 @@
 //! sled's `flush` does not survive a power cut, and a torn sled opens without complaint. So nothing
 //! rests on it: a coordinator rebuilds its applied state from the snapshot and the log at each start.
 
+mod applied;
+mod data_dir;
 mod files;
 mod memory;
 mod txn;
 
-use std::ops::{Bound, Range};
+use std::{
+    fmt::Display,
+    ops::{Bound, Range},
+    path::Path,
+};
 
 use marchland_shared::wire::DecodeError;
 use raft::eraftpb::{Entry, HardState};
 
 pub use self::{
-    files::{DataDir, OpenError},
+    data_dir::{DataDir, OpenError},
     memory::{MemoryDisk, MemoryKv},
     txn::{Read, ReadExt, Txn, Writes},
 };
@@ -30,6 +36,11 @@ impl From<DecodeError> for DiskError {
 }
 
 pub type Result<T, E = DiskError> = std::result::Result<T, E>;
+
+/// Names the file that an error is about.
+fn at<E: Display>(path: &Path) -> impl Fn(E) -> DiskError {
+    move |error| DiskError(format!("{}: {error}", path.display()))
+}
 
 pub type Row = (Vec<u8>, Vec<u8>);
 

@@ -1,1 +1,294 @@
+//! The store's rules, on its state machine alone.
 
+use marchland_shared::{
+    atlas::Owner,
+    model::*,
+    protocol::store::{Change, Commit, Home, Offer, Part, Receipt, Restore, Touched, Verdict},
+};
+
+use super::{read::Reader, *};
+use crate::{
+    disk::{Kv, MemoryKv, Txn},
+    raft::Machine,
+};
+
+const WORLD: WorldName = WorldName::new("overworld");
+const WEST: Section = Section { world: WORLD, pos: SectionPos { x: -1, z: 0 } };
+const EAST: Section = Section { world: WORLD, pos: SectionPos { x: 0, z: 0 } };
+const ID: EntityId = EntityId::from_bytes([7; 16]);
+const HANDOFF: HandoffId = HandoffId::from_bytes([8; 16]);
+
+#[derive(Default)]
+struct Bench {
+    rows: MemoryKv,
+    index: u64,
+}
+
+fn entity(version: u64) -> EntityRecord {
+    let (location, attributes) = (WORLD.at([-5.0, 0.0, 0.0].into()), Attributes::new());
+    EntityRecord {
+        id: ID,
+        class: "marker".into(),
+        location,
+        velocity: [0.0; 3],
+        attributes,
+        version,
+        vehicle: None,
+        load_radius: 1,
+    }
+}
+
+fn put(version: u64) -> Change {
+    Change::Put(Home::Section(WEST), entity(version))
+}
+
+fn commit(sequence: u64, sections: &[(Section, u64)], changes: Vec<Change>) -> Commit {
+    let touched =
+        |&(section, token): &(Section, u64)| Touched { section, token: Token(token), clock: Tick(sequence) };
+    Commit {
+        sequence: Sequence(sequence),
+        sections: sections.iter().map(touched).collect(),
+        changes,
+        ..Commit::default()
+    }
+}
+
+fn departure() -> Vec<Change> {
+    let handoff = Handoff {
+        id: HANDOFF,
+        entities: vec![ID],
+        origin: entity(1).location,
+        destination: WORLD.at([5.0, 0.0, 0.0].into()),
+        size: 0,
+        trace: None,
+        source: Owner { region: RegionId(1), node: "a".into() },
+        began_at: 0,
+        request: None,
+    };
+    vec![Change::Put(Home::Handoff(HANDOFF), entity(2)), Change::Depart(handoff)]
+}
+
+impl Bench {
+    /// With both sections open under token 1, and the entity in the west one.
+    fn new() -> Self {
+        let mut bench = Self::default();
+        bench.open(&[(WEST, 1), (EAST, 1)]);
+        bench.commit(commit(1, &[(WEST, 1)], vec![put(1)])).unwrap();
+        bench
+    }
+
+    fn apply(&mut self, command: Command) -> Reply {
+        self.index += 1;
+        let mut txn = Txn::new(&self.rows);
+        let reply = Embedded.apply(self.index, command, &self.rows, &mut txn).unwrap();
+        let writes = txn.finish();
+        self.rows.write(writes).unwrap();
+        reply
+    }
+
+    fn open(&mut self, sections: &[(Section, u64)]) -> Reply {
+        self.apply(Command::Open(sections.iter().map(|&(section, token)| (section, Token(token))).collect()))
+    }
+
+    fn commit(&mut self, commit: Commit) -> Option<Receipt> {
+        let Reply::Committed(mut receipts) = self.apply(Command::Commit(vec![commit])) else {
+            panic!("no receipt")
+        };
+        receipts.remove(0)
+    }
+
+    fn entity(&self) -> Option<Stored> {
+        let query = Query { entity: Some(ID), ..Query::default() };
+        Reader::new(&self.rows).look_up(StoreIndex(self.index), &query).unwrap().entity
+    }
+
+    fn version(&self) -> u64 {
+        self.entity().unwrap().record.version
+    }
+
+    fn survey(&self) -> Surveyed {
+        survey::page(&self.rows, SectionSize::default(), &[]).unwrap().0
+    }
+}
+
+#[test]
+fn a_former_owner_is_refused_from_the_moment_that_the_next_opens() {
+    let mut bench = Bench::new();
+    bench.open(&[(WEST, 2)]);
+    assert_eq!(bench.commit(commit(2, &[(WEST, 1)], vec![put(2)])), None);
+    assert_eq!(
+        bench.commit(commit(2, &[(WEST, 3)], vec![put(2)])),
+        None,
+        "nor may one write before it opens"
+    );
+    assert_eq!(bench.version(), 1);
+}
+
+#[test]
+fn an_open_fails_whole_and_a_repeat_of_one_changes_nothing() {
+    let mut bench = Bench::new();
+    bench.open(&[(EAST, 5)]);
+    let before = bench.rows.clone();
+    assert_eq!(bench.open(&[(WEST, 4), (EAST, 4)]), Reply::Fenced);
+    assert_eq!(bench.open(&[(WEST, 1)]), Reply::Opened(vec![Tick(1)]));
+    assert_eq!(bench.rows, before);
+}
+
+#[test]
+fn content_is_given_only_to_the_token_that_has_opened_it() {
+    let mut bench = Bench::new();
+    let load = |bench: &Bench, token| {
+        let page = Reader::new(&bench.rows).load(&Load { sections: vec![(WEST, Token(token))], after: None });
+        page.unwrap().map(|page| page.items.len())
+    };
+    assert_eq!(load(&bench, 2), None);
+    bench.open(&[(WEST, 2)]);
+    assert_eq!((load(&bench, 1), load(&bench, 2)), (None, Some(1)));
+}
+
+#[test]
+fn a_commit_applies_whole_or_not_at_all() {
+    let mut bench = Bench::new();
+    bench.open(&[(EAST, 2)]);
+    let before = bench.rows.clone();
+    assert_eq!(bench.commit(commit(2, &[(WEST, 1), (EAST, 1)], vec![put(2)])), None);
+    let trespass = Change::Motion(EAST, PackedMotion::default());
+    assert_eq!(bench.commit(commit(3, &[(WEST, 1)], vec![put(2), trespass])), None);
+    assert_eq!(bench.rows, before);
+}
+
+#[test]
+fn a_late_copy_of_a_commit_overwrites_nothing() {
+    let mut bench = Bench::new();
+    let late = commit(2, &[(WEST, 1)], vec![put(2)]);
+    bench.commit(late.clone()).unwrap();
+    bench.commit(commit(3, &[(WEST, 1)], vec![put(3)])).unwrap();
+    bench.commit(late);
+    assert_eq!(bench.version(), 3);
+}
+
+#[test]
+fn the_first_accept_wins_and_its_repeat_is_told_the_same() {
+    let mut bench = Bench::new();
+    bench.commit(commit(2, &[(WEST, 1)], departure())).unwrap();
+    let accept = |sequence| Commit {
+        offers: vec![Offer::Accept(EAST, HANDOFF, Way::Onward)],
+        ..commit(sequence, &[(EAST, 1)], vec![])
+    };
+    let first = bench.commit(accept(3)).unwrap();
+    assert!(matches!(&first.verdicts[..], [Verdict::Taken(tree)] if tree[0].location.x == 5.0));
+    assert_eq!(bench.commit(accept(3)), Some(first));
+    assert_eq!(bench.commit(accept(4)).unwrap().verdicts, [Verdict::Declined]);
+    assert_eq!(bench.entity().unwrap().place, Whereabouts::Section(EAST));
+}
+
+#[test]
+fn a_late_spawn_does_not_bring_back_what_was_deleted() {
+    let mut bench = Bench::default();
+    bench.open(&[(WEST, 1)]);
+    let request =
+        Request { id: RequestId::from_bytes([1; 16]), fingerprint: Fingerprint::from_bytes([2; 16]) };
+    let spawn = |sequence| Commit {
+        offers: vec![Offer::Entity(WEST, request, entity(1))],
+        ..commit(sequence, &[(WEST, 1)], vec![])
+    };
+    bench.commit(spawn(1)).unwrap();
+    bench.commit(commit(2, &[(WEST, 1)], vec![Change::Remove(ID)])).unwrap();
+    assert_eq!(bench.commit(spawn(3)).unwrap().verdicts, [Verdict::Declined]);
+    assert_eq!(bench.entity(), None);
+    assert!(Embedded::has_outcomes(&bench.rows, StoreIndex(bench.index)).unwrap());
+    bench.apply(Command::Forget(StoreIndex(bench.index)));
+    assert!(!bench.survey().records.iter().any(|record| matches!(record, Record::Outcome(_))));
+}
+
+#[test]
+fn a_durable_write_voids_the_motion_that_was_checkpointed_before_it() {
+    let mut bench = Bench::new();
+    let packed =
+        PackedMotion::pack([(ID, Motion { position: [-9.0, 0.0, 0.0], velocity: [0.0; 3] })].into_iter());
+    bench.commit(commit(2, &[(WEST, 1)], vec![Change::Motion(WEST, packed)])).unwrap();
+    assert_eq!(bench.entity().unwrap().record.location.x, -9.0);
+    bench.commit(commit(3, &[(WEST, 1)], vec![put(2)])).unwrap();
+    assert_eq!(bench.entity().unwrap().record.location.x, -5.0);
+}
+
+#[test]
+fn staged_parts_count_for_nothing_until_their_commit() {
+    let mut bench = Bench::new();
+    let last = Commit { parts: 2, ..commit(2, &[(WEST, 1)], vec![]) };
+    let part = |number| {
+        Command::Stage(Part {
+            sequence: last.sequence,
+            section: last.sections[0],
+            number,
+            changes: vec![put(2 + u64::from(number))],
+        })
+    };
+    bench.apply(part(0));
+    assert_eq!((bench.commit(last.clone()), bench.version()), (None, 1));
+    [1, 0].into_iter().for_each(|number| _ = bench.apply(part(number)));
+    bench.commit(last).unwrap();
+    assert_eq!(bench.version(), 3);
+}
+
+#[test]
+fn an_audit_names_each_kind_of_disagreement() {
+    let problems = |in_transit: bool, damage: fn(&mut Txn)| {
+        let mut bench = Bench::new();
+        in_transit.then(|| bench.commit(commit(2, &[(WEST, 1)], departure())));
+        assert_eq!(bench.survey().problems, [""; 0]);
+        let mut txn = Txn::new(&bench.rows);
+        damage(&mut txn);
+        let writes = txn.finish();
+        bench.rows.write(writes).unwrap();
+        bench.survey().problems.join("; ").replace(&ID.to_string(), "E").replace(&HANDOFF.to_string(), "H")
+    };
+    fn rewrite(txn: &mut Txn, record: EntityRecord) {
+        txn.put(
+            rows::entity(ID),
+            &rows::EntityRow { home: Home::Section(WEST), written: StoreIndex(0), record },
+        );
+    }
+    let twice = problems(false, |txn| txn.put(rows::content(EAST, &rows::entity(ID)), &()));
+    assert_eq!(twice, "section overworld (0, 0) lists entity E, which is not in it");
+    let unlisted = problems(false, |txn| txn.remove(rows::content(WEST, &rows::entity(ID))));
+    assert_eq!(unlisted, "section overworld (-1, 0) does not list its entity E");
+    assert_eq!(
+        problems(true, |txn| txn.remove(rows::handoff(HANDOFF))),
+        "entity E is in handoff H, which does not carry it"
+    );
+    assert_eq!(
+        problems(true, |txn| txn.remove(rows::entity(ID))),
+        "handoff H carries entity E, which is not in it"
+    );
+    let strayed = problems(false, |txn| {
+        rewrite(txn, EntityRecord { location: WORLD.at([9.0; 3].into()), ..entity(1) })
+    });
+    assert!(strayed.contains("outside its section"), "{strayed}");
+    let unseated = problems(false, |txn| {
+        rewrite(txn, EntityRecord { vehicle: Some(EntityId::from_bytes([1; 16])), ..entity(1) })
+    });
+    assert!(unseated.ends_with("which is not with it"), "{unseated}");
+}
+
+#[test]
+fn a_restore_needs_an_empty_store_and_keeps_it_closed_until_the_last_part() {
+    let (mut old, mut new) = (Bench::new(), Bench::default());
+    let records = old.survey().records;
+    let part = |number| {
+        Command::Restore(Restore {
+            backup: BackupId::from_bytes([3; 16]),
+            number,
+            last: number == 2,
+            records: records.clone(),
+        })
+    };
+    assert!(matches!(old.apply(part(0)), Reply::Refused(_)));
+    assert_eq!([0, 0].map(|number| new.apply(part(number))), [Reply::Done, Reply::Done]);
+    assert!(matches!(new.apply(part(2)), Reply::Refused(_)), "a part is missing");
+    assert_eq!(new.open(&[(WEST, 1)]), Reply::Closed);
+    assert_eq!([1, 2, 2].map(|number| new.apply(part(number))), [Reply::Done, Reply::Done, Reply::Done]);
+    assert_eq!(new.open(&[(WEST, 1)]), Reply::Opened(vec![Tick(1)]));
+    assert_eq!(new.survey().records, records);
+    assert!(matches!(new.apply(part(0)), Reply::Refused(_)));
+}

@@ -1,1 +1,285 @@
+//! What an actor commits, and what it holds back until then.
+#![expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
 
+use glam::DVec3;
+use marchland_shared::{
+    atlas::Grant,
+    model::*,
+    protocol::{
+        node::Operation,
+        store::{Change, Home, Verdict},
+    },
+};
+
+use super::*;
+use crate::{
+    game::{Attr, Game, Schema},
+    land::{Entity, Saved},
+};
+
+const WORLD: WorldName = WorldName::new("overworld");
+const ONE: EntityId = EntityId::from_bytes([1; 16]);
+const TWO: EntityId = EntityId::from_bytes([2; 16]);
+const FAR: Location = Location::new("overworld", 9000.0, 0.0, 0.0);
+
+struct Still;
+
+impl Game for Still {
+    type Chunk = ();
+    type Input = ();
+    type Message = ();
+
+    fn declare(&self, schema: &mut Schema) {
+        schema.game("still", 1).world("overworld").class("marker").attr(Attr::new("gold"), 0);
+    }
+}
+
+/// An actor that holds sections (0, 0) and (1, 0), with one entity in each.
+struct Bench {
+    actor: Actor,
+    now: Now,
+    index: u64,
+}
+
+impl Bench {
+    fn new() -> Self {
+        let now = Now { instant: Instant::now(), wall_clock: 0 };
+        let sections =
+            [0, 1].map(|x| (SectionPos { x, z: 0 }, Grant { token: Token(1), active: true })).into();
+        let region = Region {
+            id: RegionId(1),
+            world: WORLD,
+            node: None,
+            epoch: Epoch(1),
+            moving: None,
+            sections,
+            quarantined: false,
+        };
+        let (rules, world) = (Arc::new(Rules::new(Still).unwrap()), World { name: WORLD, border: 3e7 });
+        let actor = Actor::new(
+            rules,
+            world,
+            SectionSize::default(),
+            Shared::new(region),
+            Pace { tick: 0, due: now.instant },
+            1,
+        );
+        let mut bench = Self { actor, now, index: 10 };
+        let parcels = [(0, ONE), (1, TWO)].map(|(x, id)| {
+            let record = bench.record(id, f64::from(x) * 256.0 + 100.0);
+            let entities =
+                vec![Entity::new(&bench.actor.scene.rules.classes, record, StoreIndex(10), Saved::Whole)];
+            Parcel {
+                pos: SectionPos { x, z: 0 },
+                token: Token(1),
+                clock: Tick(0),
+                entities,
+                tickets: Vec::new(),
+            }
+        });
+        bench.actor.handle(Mail::Adopt(parcels.into()), now);
+        bench
+    }
+
+    fn record(&self, id: EntityId, x: f64) -> EntityRecord {
+        self.actor
+            .scene
+            .rules
+            .manifest
+            .create(id, "marker", WORLD.at(DVec3::X * x), Attributes::new(), 1)
+            .unwrap()
+    }
+
+    fn send(&mut self, work: impl Into<Work>) -> oneshot::Receiver<Answer> {
+        let ((reply, answer), section) = (oneshot::channel(), SectionPos { x: 0, z: 0 });
+        let job =
+            Job { section, work: work.into(), reply, trace: None, span: Span::none(), queued: Span::none() };
+        self.actor.handle(Mail::Job(job.into()), self.now);
+        answer
+    }
+
+    fn write(&mut self, request: u8, checked_at: u64, operation: Operation) -> oneshot::Receiver<Answer> {
+        let request = Request {
+            id: RequestId::from_bytes([request; 16]),
+            fingerprint: Fingerprint::from_bytes([0; 16]),
+        };
+        self.send(Write { request, checked_at: StoreIndex(checked_at), operation })
+    }
+
+    fn effects(&mut self) -> Vec<Effect> {
+        self.actor.poll(self.now).into_iter().filter(|effect| !matches!(effect, Effect::Propose(_))).collect()
+    }
+
+    fn commit(&mut self) -> Commit {
+        match <[_; 1]>::try_from(self.effects()) {
+            Ok([Effect::Commit(commit)]) => commit,
+            _ => panic!("not a commit alone"),
+        }
+    }
+
+    fn receipt(&mut self, verdicts: Vec<Verdict>) {
+        self.index += 1;
+        self.actor
+            .handle(Mail::Committed(Some(Receipt { index: StoreIndex(self.index), verdicts })), self.now);
+    }
+
+    fn tick(&mut self, count: u32) -> Vec<Effect> {
+        let tick = |_| {
+            self.now.instant += TICK;
+            self.actor.tick(self.now, true);
+            self.effects()
+        };
+        (0..count).flat_map(tick).collect()
+    }
+
+    fn push(&mut self, id: EntityId, speed: f64) {
+        let land = &mut self.actor.scene.land;
+        land.set_velocity(land.key(id).unwrap(), DVec3::X * speed);
+    }
+
+    fn depart(&mut self, request: u8) -> Handoff {
+        let _answer = self.write(request, self.index, teleport(FAR));
+        self.commit();
+        assert!(self.tick(3).is_empty(), "nothing leaves before the receipt");
+        self.receipt(Vec::new());
+        let Some(Effect::Depart(departure)) = self.effects().pop() else { panic!("no departure") };
+        departure.handoff
+    }
+
+    fn holds(&self, id: EntityId) -> bool {
+        self.actor.scene.land.key(id).is_some()
+    }
+}
+
+fn update() -> Operation {
+    Operation::Update {
+        id: ONE,
+        remove: Vec::new(),
+        patch: [("gold".into(), 5.into())].into(),
+        expected_version: None,
+    }
+}
+
+fn teleport(to: Location) -> Operation {
+    Operation::Teleport { id: ONE, to, dismount: false }
+}
+
+/// Each entity that a commit writes to a section, with that section's x.
+fn written(commit: &Commit) -> Vec<(EntityId, i32)> {
+    let put = |change: &Change| match change {
+        Change::Put(Home::Section(section), record) => Some((record.id, section.pos.x)),
+        _ => None,
+    };
+    commit.changes.iter().filter_map(put).collect()
+}
+
+#[test]
+fn a_caller_is_answered_only_once_its_write_and_its_request_id_are_committed() {
+    let mut bench = Bench::new();
+    let mut answer = bench.write(1, 10, update());
+    let commit = bench.commit();
+    assert_eq!(written(&commit), [(ONE, 0)]);
+    assert!(commit.changes.iter().any(|change| matches!(change, Change::Outcome(_))));
+    assert!(answer.try_recv().is_err());
+    bench.receipt(Vec::new());
+    assert!(matches!(answer.try_recv(), Ok(Answer::Done(Some(placed))) if placed.record.version == 2));
+}
+
+#[test]
+fn a_write_that_may_be_a_repeat_is_not_applied() {
+    let mut bench = Bench::new();
+    let _answers =
+        [(1, 10), (1, 10), (2, 9)].map(|(request, checked_at)| bench.write(request, checked_at, update()));
+    let land = &bench.actor.scene.land;
+    assert_eq!(
+        land[land.key(ONE).unwrap()].version,
+        2,
+        "one copy came twice, and one is from before the entity came"
+    );
+}
+
+#[test]
+fn each_handoff_has_a_fresh_id_and_is_placed_only_after_its_commit() {
+    let mut bench = Bench::new();
+    let first = bench.depart(1);
+    let _answer = bench.send(Place(first.clone(), Way::Back));
+    bench.commit();
+    bench.receipt(vec![Verdict::Taken(vec![bench.record(ONE, 100.0)])]);
+    assert_ne!(bench.depart(2).id, first.id);
+}
+
+#[test]
+fn an_arrival_is_taken_in_only_if_its_accept_succeeds() {
+    let mut bench = Bench::new();
+    let (handoff, newcomer) = (bench.depart(1), bench.record(EntityId::from_bytes([3; 16]), 9.0));
+    let _answers =
+        (bench.send(Place(handoff, Way::Back)), bench.write(2, 11, Operation::Spawn(newcomer.clone())));
+    assert_eq!(bench.commit().offers.len(), 2);
+    assert!(!bench.holds(ONE) && !bench.holds(newcomer.id));
+    bench.receipt(vec![Verdict::Declined, Verdict::Declined]);
+    assert!(!bench.holds(ONE) && !bench.holds(newcomer.id));
+}
+
+#[test]
+fn a_commit_holds_every_durable_change_and_not_only_the_one_that_is_awaited() {
+    let mut bench = Bench::new();
+    let land = &mut bench.actor.scene.land;
+    land.change(land.key(TWO).unwrap());
+    let _answer = bench.write(1, 10, teleport(FAR));
+    assert_eq!(written(&bench.commit()), [(TWO, 1)]);
+}
+
+#[test]
+fn walking_is_soft_but_crossing_a_sections_edge_is_durable() {
+    let mut bench = Bench::new();
+    bench.push(ONE, 200.0);
+    assert!(bench.tick(15).is_empty());
+    let Some(Effect::Commit(commit)) = bench.tick(7).pop() else { panic!("no commit") };
+    assert_eq!((written(&commit), commit.sections.len()), (vec![(ONE, 1)], 2));
+}
+
+#[test]
+fn the_shortest_teleport_is_durable() {
+    let mut bench = Bench::new();
+    let _answer = bench.write(1, 10, teleport(WORLD.at(DVec3::X * 100.5)));
+    assert_eq!(written(&bench.commit()), [(ONE, 0)]);
+}
+
+#[test]
+fn an_actor_hands_its_sections_back_only_when_everything_is_committed_motion_included() {
+    let mut bench = Bench::new();
+    let _answer = bench.write(1, 10, update());
+    bench.commit();
+    bench.push(TWO, 1.0);
+    bench.tick(2);
+    bench.actor.handle(Mail::Park, bench.now);
+    assert!(bench.tick(2).is_empty());
+    bench.receipt(Vec::new());
+    assert!(matches!(bench.commit().changes[..], [Change::Motion(..)]));
+    bench.receipt(Vec::new());
+    assert!(
+        matches!(&bench.effects()[..], [Effect::Report(Report::Parked(parcels, Pace { tick: 2, .. }))] if parcels.len() == 2)
+    );
+}
+
+#[test]
+fn a_region_stops_ticking_when_it_has_a_second_to_lose() {
+    let mut bench = Bench::new();
+    let _answer = bench.write(1, 10, update());
+    bench.commit();
+    bench.tick(60);
+    assert_eq!(bench.actor.scene.tick, 19);
+    bench.receipt(Vec::new());
+    bench.tick(1);
+    assert_eq!(bench.actor.scene.tick, 20);
+}
+
+#[test]
+fn a_refused_commit_ends_the_actor_and_tells_its_callers_nothing() {
+    let mut bench = Bench::new();
+    let mut answer = bench.write(1, 10, update());
+    bench.commit();
+    bench.actor.handle(Mail::Committed(None), bench.now);
+    assert!(matches!(bench.effects()[..], [Effect::Report(Report::Lost { crashed: false })]));
+    assert!(answer.try_recv().is_err());
+}

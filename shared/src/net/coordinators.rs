@@ -8,7 +8,7 @@ use std::{
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::{Address, Peers};
+use super::{Address, Hints, Peers};
 use crate::{
     env::Env,
     protocol::{Call, Fault, Group, group_of},
@@ -32,6 +32,8 @@ pub struct Coordinators {
 struct Choice {
     preferred: BTreeMap<Option<Group>, Address>,
     shunned_until: BTreeMap<Address, Instant>,
+    /// As last heard, so that a node outlasts all of the coordinators that it was started with.
+    members: Vec<Address>,
 }
 
 impl Coordinators {
@@ -53,7 +55,10 @@ impl Coordinators {
         };
         let (now, mut choice) = (self.env.now(), self.choice.lock());
         match result {
-            Ok((reply, leader)) => {
+            Ok((reply, Hints { leader, coordinators })) => {
+                if !coordinators.is_empty() {
+                    choice.members = coordinators;
+                }
                 let usable =
                     |leader: &Address| choice.shunned_until.get(leader).is_none_or(|until| *until < now);
                 let next = leader.filter(usable).unwrap_or(to);
@@ -92,9 +97,15 @@ impl Coordinators {
     /// The preferred one, or else the one that failed longest ago.
     fn choose(&self, group: Option<Group>) -> Address {
         let mut choice = self.choice.lock();
-        let Choice { preferred, shunned_until } = &mut *choice;
-        let next =
-            || self.seeds.iter().min_by_key(|seed| shunned_until.get(seed)).expect("not empty").clone();
+        let Choice { preferred, shunned_until, members } = &mut *choice;
+        let next = || {
+            self.seeds
+                .iter()
+                .chain(&*members)
+                .min_by_key(|seed| shunned_until.get(seed))
+                .expect("not empty")
+                .clone()
+        };
         preferred.entry(group).or_insert_with(next).clone()
     }
 

@@ -11,7 +11,7 @@ pub use marchland_proto::peer::{CallRequest, CallResponse, SendRequest};
 pub use self::{
     address::Address,
     coordinators::Coordinators,
-    peers::{Peers, serve},
+    peers::{Hints, Peers, serve},
 };
 use crate::protocol::Fault;
 

@@ -15,6 +15,14 @@ use crate::{
     wire,
 };
 
+/// What a coordinator adds to a reply, for the caller's next call.
+pub struct Hints {
+    /// Unless the callee is the leader.
+    pub leader: Option<Address>,
+    /// All of them, or none.
+    pub coordinators: Vec<Address>,
+}
+
 #[derive(Clone)]
 pub struct Peers {
     env: Env,
@@ -41,13 +49,12 @@ impl Peers {
         self.cluster.get().map(|id| Bytes::copy_from_slice(id.as_bytes())).unwrap_or_default()
     }
 
-    /// The reply, and the leader's address if the callee is not the leader.
     pub async fn call<C: Call>(
         &self,
         to: &Address,
         call: &C,
         limit: Duration,
-    ) -> Result<(C::Reply, Option<Address>), Fault> {
+    ) -> Result<(C::Reply, Hints), Fault> {
         let request = CallRequest {
             cluster_id: self.stamp(),
             method: C::METHOD.into(),
@@ -56,7 +63,11 @@ impl Peers {
         let response =
             self.env.timeout(limit, self.network.call(to, request)).await.ok_or(Fault::TimedOut)??;
         let reply: Result<C::Reply, Fault> = wire::decode(&response.body).map_err(not_understood)?;
-        Ok((reply?, Some(response.leader).filter(|leader| !leader.is_empty()).and_then(|at| at.parse().ok())))
+        let leader = Some(response.leader).filter(|leader| !leader.is_empty()).and_then(|at| at.parse().ok());
+        Ok((
+            reply?,
+            Hints { leader, coordinators: response.coordinators.iter().flat_map(|at| at.parse()).collect() },
+        ))
     }
 
     pub fn send(&self, to: &Address, group: Group, message: Vec<u8>) {

@@ -1,0 +1,145 @@
+//! The rules that keep state from being lost or duplicated, one at a time.
+
+use std::time::Duration;
+
+use marchland_shared::protocol::directory::LEASE;
+
+use super::*;
+use crate::directory::Timers;
+
+#[test]
+fn a_new_buffer_links_a_dead_section_and_never_takes_it() {
+    let mut bench = Bench::new(&["a", "b"]);
+    bench.activate([(0, 0)]);
+    bench.activate([(6, 0)]);
+    bench.deactivate((0, 0));
+    let (dead, grant) = (bench.region((1, 0)), bench.token((1, 0)));
+    bench.activate([(2, 0), (4, 0)]);
+    assert_eq!((bench.region((1, 0)).id, bench.token((1, 0))), (dead.id, grant), "its owner has not yielded");
+    assert!(!bench.copy.is_active(section((2, 0))));
+    bench.settle();
+    assert_eq!(bench.shape(), components([(2, 0), (4, 0), (6, 0)]));
+}
+
+#[test]
+fn only_its_owner_makes_a_section_cold() {
+    let mut bench = Bench::new(&["a"]);
+    bench.activate([(0, 0), (3, 0)]);
+    bench.deactivate((0, 0));
+    bench.apply(Command::Timeout(Timer::Recalculate(bench.region((3, 0)).id)));
+    assert!(bench.owner((0, 0)).is_some());
+    bench.apply(Command::Release(vec![bench.token((0, 0))]));
+    assert!(bench.owner((0, 0)).is_none());
+}
+
+#[test]
+fn a_late_release_does_not_take_a_section_that_was_granted_again() {
+    let mut bench = Bench::new(&["a"]);
+    bench.activate([(0, 0)]);
+    bench.deactivate((0, 0));
+    let release = Command::Release(vec![bench.token((0, 0))]);
+    bench.apply(release.clone());
+    bench.activate([(0, 0)]);
+    bench.deactivate((0, 0));
+    let grant = bench.token((0, 0));
+    bench.apply(release);
+    assert_eq!(bench.owner((0, 0)).map(|_| bench.token((0, 0))), Some(grant));
+}
+
+#[test]
+fn a_section_that_is_released_while_wanted_again_gets_a_new_token() {
+    let mut bench = Bench::new(&["a"]);
+    bench.activate([(0, 0)]);
+    bench.deactivate((0, 0));
+    let grant = bench.token((0, 0));
+    bench.activate([(1, 0)]);
+    bench.apply(Command::Release(vec![grant]));
+    assert!(bench.token((0, 0)).1 > grant.1);
+}
+
+#[test]
+fn the_yield_of_a_cancelled_move_does_not_complete_the_next() {
+    let mut bench = Bench::new(&["a", "b"]);
+    bench.activate([(0, 0)]);
+    let region = bench.region((0, 0)).id;
+    bench.order(Order::Move(region, "b".into()));
+    let (first, late) =
+        (bench.region((0, 0)).moving.unwrap(), Bench::yielding(&bench.region((0, 0))).unwrap());
+    bench.apply(Command::Timeout(Timer::Move { region, id: first.id }));
+    bench.order(Order::Move(region, "b".into()));
+    bench.apply(late);
+    assert_eq!(bench.region((0, 0)).owner().node, "a");
+    bench.settle();
+    assert_eq!(bench.region((0, 0)).owner().node, "b");
+}
+
+#[test]
+fn a_yield_vouches_only_for_the_epoch_that_it_names() {
+    let mut bench = Bench::new(&["a", "b"]);
+    bench.activate([(0, 0)]);
+    bench.order(Order::Move(bench.region((0, 0)).id, "b".into()));
+    let early = Bench::yielding(&bench.region((0, 0))).unwrap();
+    bench.apply(Command::Regrant { sections: vec![bench.token((0, 0))], crashed: false });
+    bench.apply(early);
+    assert_eq!(bench.region((0, 0)).owner().node, "a");
+}
+
+#[test]
+fn two_claims_that_pull_one_region_two_ways_end_in_one_merge_though_a_target_drains() {
+    let mut bench = Bench::new(&["a", "b", "c"]);
+    [vec![(-7, 0), (-6, 0)], vec![(0, 0)], vec![(6, 0), (7, 0)]]
+        .into_iter()
+        .for_each(|it| bench.activate(it));
+    bench.activate([(-3, 0)]);
+    bench.activate([(3, 0)]);
+    let targets: BTreeSet<_> = bench.regions().iter().filter_map(|it| Some(it.moving?.target)).collect();
+    assert_eq!(targets, [bench.node("a")].into());
+    bench.order(Order::Drain("a".into()));
+    bench.settle();
+    assert_eq!(bench.shape().len(), 1);
+    assert_ne!(bench.region((0, 0)).owner().node, "a");
+}
+
+#[test]
+fn the_largest_part_of_a_split_keeps_the_id() {
+    let mut bench = Bench::new(&["a"]);
+    bench.activate([(-3, 0), (0, 0), (3, 0), (4, 0)]);
+    let id = bench.region((0, 0)).id;
+    bench.deactivate((0, 0));
+    bench.settle();
+    assert_eq!((bench.region((4, 0)).id == id, bench.region((-3, 0)).id == id), (true, false));
+}
+
+#[test]
+fn an_expiry_is_void_if_a_renewal_got_in_first() {
+    let mut bench = Bench::new(&["a"]);
+    let node = bench.node("a");
+    for (renewed, reply) in [(true, Reply::Done), (false, Reply::Expired)] {
+        let expiry = Command::Timeout(bench.directory.timers()[0]);
+        renewed.then(|| bench.apply(Command::Renew(node)));
+        bench.apply(expiry);
+        assert_eq!(bench.apply(Command::Renew(node)), reply);
+    }
+}
+
+#[test]
+fn a_dead_nodes_lease_ends_although_no_leader_lasts() {
+    let (bench, mut timers) = (Bench::new(&["a"]), Timers::default());
+    let mut due = |now| timers.due(bench.directory.timers(), now, Duration::ZERO).len();
+    assert_eq!([due(Duration::ZERO), due(LEASE), due(LEASE * 2)], [0, 0, 1]);
+}
+
+#[test]
+fn a_quarantined_region_merges_with_nothing_until_it_is_retried() {
+    let mut bench = Bench::new(&["a"]);
+    bench.activate([(0, 0)]);
+    for _ in 0..3 {
+        assert!(!bench.region((0, 0)).quarantined);
+        bench.apply(Command::Regrant { sections: vec![bench.token((0, 0))], crashed: true });
+    }
+    bench.activate([(3, 0)]);
+    assert!(bench.region((0, 0)).quarantined && bench.owner((3, 0)).is_none());
+    bench.order(Order::Retry(bench.region((0, 0)).id));
+    bench.activate([(3, 0)]);
+    assert_eq!(bench.shape(), components([(0, 0), (3, 0)]));
+}

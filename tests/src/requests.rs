@@ -1,0 +1,56 @@
+//! Short ways to write the API's messages.
+
+use std::collections::BTreeMap;
+
+use marchland::Value;
+use marchland_proto::v1::{self, teleport_entity_request::Target, value::Kind};
+use marchland_shared::public;
+
+pub fn at(x: impl Into<f64>, z: impl Into<f64>) -> v1::Location {
+    v1::Location { world: "overworld".into(), x: x.into(), y: 64.0, z: z.into() }
+}
+
+pub fn attribute(name: &str, value: impl Into<Value>) -> BTreeMap<String, v1::Value> {
+    [(name.into(), public::value(value.into()))].into()
+}
+
+/// An attribute that must be a whole number.
+pub fn int(entity: &v1::Entity, name: &str) -> i64 {
+    match entity.attributes.get(name).and_then(|value| value.kind.as_ref()) {
+        Some(Kind::IntValue(number)) => *number,
+        other => panic!("{name} is {other:?}"),
+    }
+}
+
+pub fn spawn(class: &str, location: v1::Location) -> v1::SpawnEntityRequest {
+    v1::SpawnEntityRequest { class_name: class.into(), location: Some(location), ..Default::default() }
+}
+
+pub fn rider(class: &str, vehicle: &str) -> v1::SpawnEntityRequest {
+    v1::SpawnEntityRequest { class_name: class.into(), vehicle_id: vehicle.into(), ..Default::default() }
+}
+
+pub fn teleport(id: &str, to: v1::Location) -> v1::TeleportEntityRequest {
+    v1::TeleportEntityRequest { id: id.into(), target: Some(Target::Destination(to)), ..Default::default() }
+}
+
+pub fn update(id: &str, name: &str, value: impl Into<Value>) -> v1::UpdateEntityRequest {
+    v1::UpdateEntityRequest { id: id.into(), attributes: attribute(name, value), ..Default::default() }
+}
+
+pub fn chunk((x, z): (i32, i32)) -> Option<v1::ChunkPos> {
+    Some(v1::ChunkPos { x, z })
+}
+
+pub fn ticket(min: (i32, i32), max: (i32, i32)) -> v1::CreateTicketRequest {
+    v1::CreateTicketRequest { min: chunk(min), max: chunk(max), ..Default::default() }
+}
+
+pub fn owner(position: (i32, i32)) -> v1::GetOwnerRequest {
+    v1::GetOwnerRequest { chunk: chunk(position), ..Default::default() }
+}
+
+/// An entity without what may change while nothing is done to it.
+pub fn essence(entity: v1::Entity) -> v1::Entity {
+    v1::Entity { state: 0, region_id: 0, node: String::new(), ..entity }
+}

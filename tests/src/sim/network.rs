@@ -1,0 +1,214 @@
+//! A network that drops, doubles, delays and partitions.
+
+use std::{
+    collections::BTreeMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use async_trait::async_trait;
+use marchland_shared::{
+    env::Env,
+    net::{Address, CallRequest, CallResponse, Endpoint, Network, SendRequest},
+    protocol::{Fault, Method},
+};
+use parking_lot::Mutex;
+use tokio::sync::mpsc;
+use tonic::{Status, service::Routes};
+use tower::{ServiceExt, service_fn};
+
+use super::executor::Machine;
+use crate::api::Transport;
+
+/// A process, as the network reaches it.
+#[derive(Clone)]
+pub struct Listener {
+    pub machine: Machine,
+    pub endpoint: Arc<dyn Endpoint>,
+    pub routes: Option<Routes>,
+}
+
+/// What a rule is shown of a message. Raft's messages and the public API's have no method.
+#[derive(Clone, Copy)]
+pub struct Packet {
+    pub from: &'static str,
+    pub to: &'static str,
+    pub method: Option<Method>,
+    pub is_reply: bool,
+}
+
+#[derive(Clone, Copy)]
+pub enum Fate {
+    Pass,
+    Drop,
+    Delay(Duration),
+    /// It arrives on time, and again after this long.
+    Double(Duration),
+}
+
+type Rule = Arc<dyn Fn(Packet) -> Fate + Send + Sync>;
+
+pub struct Net {
+    env: Env,
+    listeners: Mutex<BTreeMap<&'static str, Option<Listener>>>,
+    rules: Mutex<Vec<Rule>>,
+    /// When each link's last message arrives, since a connection keeps its order.
+    busy_until: Mutex<BTreeMap<(&'static str, &'static str), Instant>>,
+}
+
+/// Dropping it ends the rule.
+#[must_use]
+pub struct Imposed(Arc<Net>, Rule);
+
+impl Drop for Imposed {
+    fn drop(&mut self) {
+        self.0.rules.lock().retain(|rule| !Arc::ptr_eq(rule, &self.1));
+    }
+}
+
+pub const CLIENT: &str = "client";
+
+impl Net {
+    pub fn new(env: Env) -> Arc<Self> {
+        Arc::new(Self {
+            env,
+            listeners: Mutex::default(),
+            rules: Mutex::default(),
+            busy_until: Mutex::default(),
+        })
+    }
+
+    pub fn listen(&self, name: &'static str, listener: Option<Listener>) {
+        let _old = self.listeners.lock().insert(name, listener);
+    }
+
+    /// Lets go of the processes, which hold the network in turn.
+    pub fn close(&self) {
+        let _all = std::mem::take(&mut *self.listeners.lock());
+    }
+
+    /// The first rule that does not pass a message decides its fate.
+    pub fn impose(self: &Arc<Self>, rule: impl Fn(Packet) -> Fate + Send + Sync + 'static) -> Imposed {
+        let rule: Rule = Arc::new(rule);
+        self.rules.lock().push(rule.clone());
+        Imposed(self.clone(), rule)
+    }
+
+    pub fn cut(self: &Arc<Self>, lost: impl Fn(Packet) -> bool + Send + Sync + 'static) -> Imposed {
+        self.impose(move |packet| if lost(packet) { Fate::Drop } else { Fate::Pass })
+    }
+
+    /// When each copy of a message arrives.
+    fn arrivals(&self, packet: Packet) -> Vec<Instant> {
+        let soonest = self.env.now() + Duration::from_micros(100 + (self.env.random() % 900) as u64);
+        let mut links = self.busy_until.lock();
+        let link = links.entry((packet.from, packet.to)).or_insert(soonest);
+        *link = soonest.max(*link + Duration::from_nanos(1));
+        let (on_time, rules) = (*link, self.rules.lock().clone());
+        drop(links);
+        match rules.iter().map(|rule| rule(packet)).find(|fate| !matches!(fate, Fate::Pass)) {
+            None | Some(Fate::Pass) => vec![on_time],
+            Some(Fate::Drop) => Vec::new(),
+            Some(Fate::Delay(by)) => vec![on_time + by],
+            Some(Fate::Double(after)) => vec![on_time, on_time + after],
+        }
+    }
+
+    fn at(&self, arrival: Instant, then: impl FnOnce() + Send + 'static) {
+        let sleep = self.env.sleep_until(arrival);
+        self.env.spawn(async move {
+            sleep.await;
+            then();
+        });
+    }
+
+    fn listener(&self, name: &str) -> Option<Listener> {
+        self.listeners.lock().get(name)?.clone().filter(|listener| !listener.machine.is_dead())
+    }
+
+    fn name(&self, address: &Address) -> &'static str {
+        self.listeners.lock().get_key_value(address.host()).map_or("nowhere", |(name, _)| name)
+    }
+
+    /// Runs a handler at the far end for each copy of a request, and gives the first reply.
+    /// `None` if the connection is refused or reset. A loss may also be silent.
+    async fn exchange<T: Send + 'static, F: Future<Output = T> + Send + 'static>(
+        self: &Arc<Self>,
+        packet: Packet,
+        handlers: impl Iterator<Item = impl FnOnce(Listener) -> F + Send + 'static>,
+    ) -> Option<T> {
+        let (replies, mut replied) = mpsc::channel(1);
+        for (arrival, handler) in self.arrivals(packet).into_iter().zip(handlers) {
+            let (net, replies, cancellable) =
+                (self.clone(), replies.clone(), self.env.random().is_multiple_of(2));
+            self.at(arrival, move || {
+                let Some(listener) = net.listener(packet.to) else { return drop(replies.try_send(None)) };
+                let machine = listener.machine.clone();
+                machine.env().spawn(async move {
+                    let reply = tokio::select! {
+                        biased;
+                        reply = handler(listener) => reply,
+                        () = replies.closed(), if cancellable => return,
+                    };
+                    let back = Packet { from: packet.to, to: packet.from, is_reply: true, ..packet };
+                    if let Some(&arrival) = net.arrivals(back).first().filter(|_| !machine.is_dead()) {
+                        net.at(arrival, move || drop(replies.try_send(Some(reply))));
+                    }
+                });
+            });
+        }
+        let _silent = self.env.random().is_multiple_of(2).then_some(replies);
+        replied.recv().await.flatten()
+    }
+
+    /// A caller's connection to a coordinator.
+    pub fn transport(self: &Arc<Self>, to: &'static str) -> Transport {
+        let net = self.clone();
+        Transport::new(service_fn(move |request| {
+            let net = net.clone();
+            async move {
+                let handler = |listener: Listener| listener.routes.unwrap_or_default().oneshot(request);
+                let packet = Packet { from: CLIENT, to, method: None, is_reply: false };
+                match net.exchange(packet, std::iter::once(handler)).await {
+                    Some(Ok(response)) => Ok(response),
+                    _ => Err(Status::unavailable("the connection was lost")),
+                }
+            }
+        }))
+    }
+}
+
+/// One process's way out.
+pub struct Socket {
+    pub net: Arc<Net>,
+    pub name: &'static str,
+    pub machine: Machine,
+}
+
+#[async_trait]
+impl Network for Socket {
+    async fn call(&self, to: &Address, request: CallRequest) -> Result<CallResponse, Fault> {
+        let packet = Packet {
+            from: self.name,
+            to: self.net.name(to),
+            method: Some(request.method()),
+            is_reply: false,
+        };
+        let handler = move |listener: Listener| async move { listener.endpoint.answer(request).await };
+        let handlers = std::iter::repeat_n(handler, if self.machine.is_dead() { 0 } else { 2 });
+        self.net
+            .exchange(packet, handlers)
+            .await
+            .ok_or_else(|| Fault::Unreachable("the connection was lost".into()))
+    }
+
+    fn send(&self, to: &Address, message: SendRequest) {
+        let packet = Packet { from: self.name, to: self.net.name(to), method: None, is_reply: false };
+        for arrival in self.net.arrivals(packet).into_iter().filter(|_| !self.machine.is_dead()) {
+            let (net, message) = (self.net.clone(), message.clone());
+            self.net.at(arrival, move || {
+                net.listener(packet.to).into_iter().for_each(|it| it.endpoint.receive(message.clone()))
+            });
+        }
+    }
+}
