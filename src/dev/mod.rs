@@ -5,6 +5,8 @@ mod plan;
 
 use std::{
     io::{self, Write},
+    os::unix::process::ExitStatusExt,
+    process::ExitStatus,
     time::Duration,
 };
 
@@ -143,7 +145,6 @@ impl Cluster<'_> {
             let signalled: Vec<_> = group.iter_mut().map(stop).collect();
             let exits =
                 join_all(group.iter_mut().map(|(_, child)| env.timeout(STOP_LIMIT, child.exited()))).await;
-            let clean = |exit: &Option<io::Result<std::process::ExitStatus>>| matches!(exit, Some(Ok(status)) if status.success());
             failed.extend(
                 signalled.into_iter().zip(exits).filter_map(|(title, exit)| title.filter(|_| !clean(&exit))),
             );
@@ -170,4 +171,9 @@ async fn fill(client: &Client, rules: &Rules, count: u32) -> Result<usize> {
     let spawned =
         stream::iter((0..count).map_while(|number| rules.bot(number))).map(spawn).buffer_unordered(64);
     spawned.try_fold(0, async |count, _| Ok(count + 1)).await
+}
+
+/// One that the signal itself ended had not got as far as handling it, and so held nothing.
+fn clean(exit: &Option<io::Result<ExitStatus>>) -> bool {
+    matches!(exit, Some(Ok(status)) if status.success() || status.signal() == Some(nix::libc::SIGTERM))
 }

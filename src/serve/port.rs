@@ -57,7 +57,11 @@ impl Port {
             true => (StatusCode::OK, "ready\n"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
         };
-        let routes = routes.route("/healthz", get("alive\n")).route("/readyz", get(ready)).fallback(unknown);
+        // gRPC clients read an empty 404 as UNIMPLEMENTED.
+        let routes = routes
+            .route("/healthz", get("alive\n"))
+            .route("/readyz", get(ready))
+            .fallback(async || StatusCode::NOT_FOUND);
         let (incoming, over) =
             (TcpIncoming::from(self.listener).with_nodelay(Some(true)), CancellationToken::new());
         let server = grpc::server().accept_http1(true).add_routes(routes.into());
@@ -70,9 +74,4 @@ impl Port {
         env.timeout(LAST_WORDS, server).await;
         result
     }
-}
-
-/// gRPC clients read a 404 as `UNIMPLEMENTED`.
-async fn unknown() -> (StatusCode, &'static str) {
-    (StatusCode::NOT_FOUND, "not found\n")
 }

@@ -169,7 +169,8 @@ impl Api {
         self.eventually(|| async {
             let status = self.status().await?;
             let active = status.nodes.iter().filter(|node| node.state() == v1::NodeState::Active).count();
-            anyhow::ensure!(!status.stale && active == count && status.nodes.len() == count, "{status:?}");
+            let formed = !status.stale && !status.cluster_id.is_empty();
+            anyhow::ensure!(formed && active == count && status.nodes.len() == count, "{status:?}");
             Ok(())
         })
         .await

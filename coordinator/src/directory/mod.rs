@@ -50,6 +50,9 @@ struct Lease {
     boot: BootId,
     #[n(1)]
     renewal: DirectoryIndex,
+    /// Seconds since then, as far as leaders have noted them.
+    #[n(2)]
+    silence: u64,
 }
 
 /// What only the directory needs to know.

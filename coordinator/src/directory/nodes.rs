@@ -51,13 +51,13 @@ impl Directory {
         let state = if self.books.cordoned.contains(&name) { NodeState::Cordoned } else { NodeState::Active };
         self.roster().manifest = Some(Shared::new(manifest));
         self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state });
-        self.leases.insert(id, Lease { boot, renewal: self.entry.index });
+        self.leases.insert(id, Lease { boot, renewal: self.entry.index, silence: 0 });
         Reply::Registered(id, cluster)
     }
 
     pub(super) fn renew(&mut self, node: NodeId) -> Reply {
         let Some(lease) = self.leases.get_mut(&node) else { return Reply::Expired };
-        lease.renewal = self.entry.index;
+        (lease.renewal, lease.silence) = (self.entry.index, 0);
         Reply::Done
     }
 

@@ -10,19 +10,22 @@ use marchland_shared::{
     protocol::directory::{LEASE, Timer},
 };
 
-use super::Directory;
+use super::{Directory, Lease};
 
 /// A move that takes longer is cancelled, never forced.
 const MOVE_LIMIT: Duration = Duration::from_secs(10);
 const RECALCULATE_AFTER: Duration = Duration::from_secs(2);
 const PARDON_AFTER: Duration = Duration::from_secs(60);
-/// How long nodes have to find a new leader. It can add one lease at most, however many elections there are.
+/// A lease ends after this much time with a leader, however many elections and restarts there are.
+const LONGEST_SILENCE: Duration = LEASE.saturating_mul(2);
+/// How long nodes have to find a new leader.
 const NEW_LEADER_GRACE: Duration = Duration::from_secs(1);
 
 impl Directory {
     pub fn timers(&self) -> Vec<Timer> {
-        let leases =
-            self.leases.iter().map(|(node, lease)| Timer::Lease { node: *node, renewal: lease.renewal });
+        let leases = self.leases.iter().flat_map(|(&node, &Lease { renewal, silence, .. })| {
+            [Timer::Lease { node, renewal }, Timer::Silence { node, renewal, seconds: silence }]
+        });
         let regions = self.atlas.regions().values();
         let moves =
             regions.filter_map(|region| Some(Timer::Move { region: region.id, id: region.moving?.id }));
@@ -36,6 +39,14 @@ impl Directory {
         match timer {
             Timer::Lease { node, renewal } => {
                 if self.leases.get(&node).is_some_and(|lease| lease.renewal == renewal) {
+                    self.remove_node(node);
+                }
+            }
+            Timer::Silence { node, renewal, seconds } => {
+                let lease =
+                    self.leases.get_mut(&node).filter(|it| (it.renewal, it.silence) == (renewal, seconds));
+                if lease.map(|lease| lease.silence += 1).is_some() && seconds + 1 >= LONGEST_SILENCE.as_secs()
+                {
                     self.remove_node(node);
                 }
             }
@@ -59,8 +70,9 @@ impl Timers {
         self.0 =
             running.into_iter().map(|timer| (timer, self.0.get(&timer).copied().unwrap_or(now))).collect();
         let limit = |timer: &Timer| match timer {
-            Timer::Lease { .. } if tenure < NEW_LEADER_GRACE => LEASE * 2,
+            Timer::Lease { .. } if tenure < NEW_LEADER_GRACE => Duration::MAX,
             Timer::Lease { .. } => LEASE,
+            Timer::Silence { .. } => Duration::from_secs(1),
             Timer::Move { .. } => MOVE_LIMIT,
             Timer::Recalculate(_) => RECALCULATE_AFTER,
             Timer::Pardon { .. } => PARDON_AFTER,

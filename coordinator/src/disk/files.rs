@@ -113,7 +113,10 @@ impl Files {
         // raft-engine panics when a sync fails. Nothing is written after either kind of failure.
         let written =
             catch_unwind(AssertUnwindSafe(write)).map_err(|_| at(&self.root)("cannot sync the log"))?;
-        written.map_err(at(&self.root))
+        written.map_err(|error| match error {
+            raft_engine::Error::TryAgain(_) => at(&self.root)("No space left on device".to_owned()),
+            error => at(&self.root)(error.to_string()),
+        })
     }
 
     fn piece_path(&self, snapshot: u64, number: u32) -> PathBuf {

@@ -20,7 +20,7 @@ use super::{Actor, Departure, Effect, Now, Report, State};
 use crate::land::{Entity, Held, Key, Saved};
 
 /// With nobody waiting, changes are committed when the oldest is this old.
-const COMMIT_AFTER: Duration = Duration::from_millis(250);
+const COMMIT_AFTER: Duration = Duration::from_millis(200);
 /// A region stops ticking rather than have more than this to lose.
 const UNCOMMITTED_LIMIT: Duration = Duration::from_secs(1);
 const CHECKPOINT_EVERY: Duration = Duration::from_millis(4500);

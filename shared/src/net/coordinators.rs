@@ -17,7 +17,8 @@ use crate::{
 /// After a coordinator fails us, we go through another for this long even if it is the leader:
 /// only our link to it may be down.
 const SHUN: Duration = Duration::from_secs(5);
-const FIRST_LIMIT: Duration = Duration::from_secs(1);
+/// Short enough that a commit gets past a coordinator that has vanished before its region must pause.
+const FIRST_LIMIT: Duration = Duration::from_millis(500);
 
 pub struct Coordinators {
     env: Env,
@@ -86,7 +87,7 @@ impl Coordinators {
             match self.call(call, limit).await {
                 Ok(reply) => return reply,
                 // It may be the call that is slow, and not the coordinator.
-                Err(Fault::TimedOut) => limit = (limit * 2).min(FIRST_LIMIT * 8),
+                Err(Fault::TimedOut) => limit = (limit * 2).min(FIRST_LIMIT * 16),
                 Err(_) => {}
             }
             failed();

@@ -9,7 +9,7 @@ use marchland_proto::peer::{
     peer_service_server::{PeerService, PeerServiceServer},
 };
 use parking_lot::Mutex;
-use tokio::sync::mpsc;
+use tokio::{runtime::Handle, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
     Request, Response, Status, Streaming,
@@ -28,6 +28,11 @@ const MESSAGE_BYTES: usize = 320 << 20;
 const SEND_QUEUE: usize = 1024;
 /// Connections kept. Nodes come and go, so the oldest addresses are eventually forgotten.
 const CONNECTIONS: usize = 4096;
+/// Calls on one connection. A client queues the rest.
+const STREAMS: u32 = 32_768;
+/// h2 takes a burst of small calls for an attack, and drops the connection, unless it has 512 bytes
+/// of window for each. It does the same when more than 20 are cancelled at once, unless told otherwise.
+const WINDOW: u32 = STREAMS * 1024;
 /// Without pings, a peer that vanishes would hang a stream forever.
 const PING_EVERY: Duration = Duration::from_secs(2);
 const PING_LIMIT: Duration = Duration::from_secs(5);
@@ -39,12 +44,16 @@ pub fn endpoint(address: &Address) -> Result<tonic::transport::Endpoint, tonic::
     Ok(tonic::transport::Endpoint::from_shared(format!("http://{address}"))?
         .connect_timeout(CONNECT_LIMIT)
         .http2_keep_alive_interval(PING_EVERY)
-        .keep_alive_timeout(PING_LIMIT))
+        .keep_alive_timeout(PING_LIMIT)
+        .initial_connection_window_size(WINDOW))
 }
 
 /// How Marchland's processes listen.
 pub fn server() -> Server {
     Server::builder()
+        .initial_connection_window_size(WINDOW)
+        .max_concurrent_streams(STREAMS)
+        .http2_max_pending_accept_reset_streams(Some(STREAMS as usize))
         .http2_keepalive_interval(Some(PING_EVERY * 5))
         .http2_keepalive_timeout(Some(PING_LIMIT * 4))
 }
@@ -59,13 +68,20 @@ type Lane = (Address, Option<Group>);
 
 pub struct GrpcNetwork {
     env: Env,
+    /// Connections live here, although a dedicated thread may be the first to use one.
+    runtime: Handle,
     clients: Mutex<BTreeMap<Lane, PeerServiceClient<Channel>>>,
     streams: Mutex<BTreeMap<Lane, mpsc::Sender<SendRequest>>>,
 }
 
 impl GrpcNetwork {
     pub fn new(env: Env) -> Arc<Self> {
-        Arc::new(Self { env, clients: Mutex::default(), streams: Mutex::default() })
+        Arc::new(Self {
+            env,
+            runtime: Handle::current(),
+            clients: Mutex::default(),
+            streams: Mutex::default(),
+        })
     }
 
     fn client(&self, lane: Lane) -> Result<PeerServiceClient<Channel>, Fault> {
@@ -76,6 +92,7 @@ impl GrpcNetwork {
         if clients.len() >= CONNECTIONS {
             clients.clear();
         }
+        let _inside = self.runtime.enter();
         let channel =
             endpoint(&lane.0).map_err(|error| Fault::Unreachable(root_cause(&error)))?.connect_lazy();
         let client = PeerServiceClient::new(channel).max_decoding_message_size(MESSAGE_BYTES);

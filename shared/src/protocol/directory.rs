@@ -135,6 +135,16 @@ pub enum Timer {
         #[n(1)]
         crashes: u32,
     },
+    /// One more second without a renewal. The log counts these, for when no coordinator lasts a whole lease.
+    #[n(5)]
+    Silence {
+        #[n(0)]
+        node: NodeId,
+        #[n(1)]
+        renewal: DirectoryIndex,
+        #[n(2)]
+        seconds: u64,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -3,6 +3,7 @@
 mod hosts;
 mod ports;
 mod program;
+pub mod usage;
 
 use std::{
     collections::BTreeMap,

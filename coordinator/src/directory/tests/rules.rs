@@ -124,9 +124,17 @@ fn an_expiry_is_void_if_a_renewal_got_in_first() {
 
 #[test]
 fn a_dead_nodes_lease_ends_although_no_leader_lasts() {
-    let (bench, mut timers) = (Bench::new(&["a"]), Timers::default());
-    let mut due = |now| timers.due(bench.directory.timers(), now, Duration::ZERO).len();
-    assert_eq!([due(Duration::ZERO), due(LEASE), due(LEASE * 2)], [0, 0, 1]);
+    let mut bench = Bench::new(&["a"]);
+    for _ in 0..LEASE.as_secs() * 2 {
+        assert!(bench.copy.roster.named("a").is_some());
+        // Each leader is a new process that lasts one second.
+        let mut timers = Timers::default();
+        timers.due(bench.directory.timers(), Duration::ZERO, Duration::ZERO);
+        for timer in timers.due(bench.directory.timers(), Duration::from_secs(1), Duration::ZERO) {
+            bench.apply(Command::Timeout(timer));
+        }
+    }
+    assert!(bench.copy.roster.named("a").is_none());
 }
 
 #[test]

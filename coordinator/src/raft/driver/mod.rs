@@ -26,7 +26,8 @@ use crate::disk::{self, DiskError, Kv};
 
 const HEARTBEAT_TICKS: usize = 2;
 /// An election starts after this many ticks of silence, or up to twice as many.
-const ELECTION_TICKS: usize = 8;
+/// So a new leader commits before any region has a second to lose, and has to pause.
+const ELECTION_TICKS: usize = 6;
 /// The bound on each queue into the driver, and on the proposals and reads that wait in it.
 const QUEUE: usize = 8192;
 /// How much input is taken before the log is synced.
@@ -129,7 +130,8 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
 impl<M: Machine> Driver<M> {
     async fn run(&mut self, mut inbox: Inbox<M>) -> Result<std::convert::Infallible, Halt> {
         let env = self.handle.env.clone();
-        let mut next_tick = env.now() + TICK;
+        // Members that tick in step would split their votes more often.
+        let mut next_tick = env.now() + TICK * (env.random() % 100) as u32 / 100;
         loop {
             if self.raft.has_ready() {
                 tokio::task::yield_now().await;

@@ -26,7 +26,7 @@ async fn neighbours(cluster: &Cluster) -> Result<[v1::Entity; 2]> {
 }
 
 async fn bridge(cluster: &Cluster) -> Result<String> {
-    cluster.api.load(7, 0).await
+    cluster.api.load(8, 0).await
 }
 
 async fn regions_become(cluster: &Cluster, count: usize) -> Result<()> {
