@@ -25,7 +25,9 @@ pub fn run(game: impl Game) -> ExitCode {
 }
 
 fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    // The other cores are for raft's threads and the tick runners.
+    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
     let result = runtime.block_on(async {
         match command {
             Command::Dev(args) => dev::run(args, &rules).await,

@@ -15,7 +15,7 @@ use marchland_shared::{
 
 use crate::{directory::Timers, parts::Parts, store::Embedded};
 
-const TIMERS_EVERY: Duration = Duration::from_millis(100);
+const TIMERS_EVERY: Duration = Duration::from_millis(250);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// Handoffs that a sweep reads, and places, at once.
 const SWEEP_BATCH: usize = 256;
@@ -87,7 +87,7 @@ async fn sweep_handoffs(parts: Arc<Parts>) {
 /// Activates the cold sections that hold a ticket. Their owners then claim the rest that it covers.
 async fn wake_sections(parts: Arc<Parts>) {
     loop {
-        parts.env.sleep(SWEEP_EVERY).await;
+        parts.env.sleep(SWEEP_EVERY * 2).await;
         if parts.embedded.status().leads
             && let Ok(sleepers) = parts.store.sleepers(WAKE_BATCH).await
         {

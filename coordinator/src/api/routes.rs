@@ -14,7 +14,7 @@ use tracing::Span;
 
 use super::{Api, call};
 
-const HEALTH_EVERY: Duration = Duration::from_millis(100);
+const HEALTH_EVERY: Duration = Duration::from_millis(500);
 /// The empty name is the server as a whole.
 const SERVICES: [&str; 5] = [
     "",

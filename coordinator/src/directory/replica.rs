@@ -56,6 +56,10 @@ impl Machine for Replica {
     type Command = Command;
     type Reply = Reply;
 
+    fn is_quiet(command: &Command) -> bool {
+        matches!(command, Command::Renew(_))
+    }
+
     fn restore(&mut self, rows: &dyn Rows) -> Result<()> {
         let (books, leases) = (rows.get(BOOKS)?.unwrap_or_default(), rows.get(LEASES)?.unwrap_or_default());
         let mut directory = Directory { books, leases, ..Directory::default() };

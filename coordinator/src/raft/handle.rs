@@ -29,6 +29,7 @@ pub(super) enum Input<M: Machine> {
     Propose {
         command: Vec<u8>,
         only_as_leader: bool,
+        quiet: bool,
         reply: oneshot::Sender<M::Reply>,
     },
     Change(MemberChange),
@@ -66,13 +67,24 @@ impl<M: Machine> Clone for Group<M> {
 impl<M: Machine> Group<M> {
     /// Returns once the command is on a quorum's disks and applied here.
     pub async fn propose(&self, command: &M::Command) -> Result<M::Reply, Fault> {
-        self.ask(|reply| Input::Propose { command: wire::encode(command), only_as_leader: false, reply })
-            .await
+        self.ask(|reply| Input::Propose {
+            command: wire::encode(command),
+            only_as_leader: false,
+            quiet: M::is_quiet(command),
+            reply,
+        })
+        .await
     }
 
     /// For a leader's own decisions, which a deposed leader must not have forwarded.
     pub async fn decide(&self, command: &M::Command) -> Result<M::Reply, Fault> {
-        self.ask(|reply| Input::Propose { command: wire::encode(command), only_as_leader: true, reply }).await
+        self.ask(|reply| Input::Propose {
+            command: wire::encode(command),
+            only_as_leader: true,
+            quiet: false,
+            reply,
+        })
+        .await
     }
 
     /// Sees everything that was acknowledged before the call.

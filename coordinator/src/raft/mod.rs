@@ -47,6 +47,11 @@ pub trait Machine: Send + 'static {
     type Command: Wire;
     type Reply: Send + 'static;
 
+    /// Whether followers can wait for a heartbeat to hear that it is committed, which saves messages.
+    fn is_quiet(_: &Self::Command) -> bool {
+        false
+    }
+
     /// Starts again from these rows.
     fn restore(&mut self, rows: &dyn Rows) -> disk::Result<()>;
 

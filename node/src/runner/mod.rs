@@ -24,10 +24,10 @@ const MAILBOX: usize = 8192;
 const MAIL_MARGIN: Duration = Duration::from_millis(1);
 /// But it always gets this long, or an overloaded region would never answer.
 const MAIL_AT_LEAST: Duration = Duration::from_millis(2);
-const WATCH_EVERY: Duration = Duration::from_millis(250);
+const WATCH_EVERY: Duration = Duration::from_millis(500);
 /// A turn that the watchdog sees this many times is hung. Counting looks, and not time, means that
 /// a process that was suspended blames nobody.
-const HUNG_AFTER: u32 = 20;
+const HUNG_AFTER: u32 = 10;
 
 /// Effects in the order that each actor gave them. An actor waits for each commit's receipt before
 /// it gives more, and that is what bounds this queue.

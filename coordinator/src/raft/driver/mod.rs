@@ -53,6 +53,8 @@ struct Driver<M: Machine> {
     /// Tells our labels and questions from those of other members, and of our earlier lives.
     boot: u64,
     proposed: u64,
+    /// The last entry whose commit somebody at a follower may be waiting for.
+    announced: u64,
     proposals: BTreeMap<u64, oneshot::Sender<M::Reply>>,
     reads: Reads<Task<M>>,
     /// The rows of the snapshot that raft has just been shown.
@@ -108,6 +110,7 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
         status,
         boot: env.random() as u64,
         proposed: 0,
+        announced: 0,
         proposals: BTreeMap::new(),
         reads: Reads::default(),
         fetched: None,
@@ -133,31 +136,35 @@ impl<M: Machine> Driver<M> {
         // Members that tick in step would split their votes more often.
         let mut next_tick = env.now() + TICK * (env.random() % 100) as u32 / 100;
         loop {
+            let (stride, mut first) = (self.ticks_to_sleep(), None);
             if self.raft.has_ready() {
                 tokio::task::yield_now().await;
             } else {
                 tokio::select! {
                     biased;
-                    Some(frame) = inbox.frames.recv() => self.receive(&frame)?,
+                    frame = inbox.frames.recv() => first = frame,
                     Some(input) = inbox.inputs.recv() => self.take(input)?,
                     Some(finished) = inbox.jobs.recv() => self.finish(finished?)?,
-                    () = env.sleep_until(next_tick) => {}
+                    () = env.sleep_until(next_tick + TICK * (stride - 1)) => {}
                 }
             }
-            for frame in std::iter::from_fn(|| inbox.frames.try_recv().ok()).take(BATCH) {
+            // Ticks past those that we meant to sleep are skipped: our own stall is no evidence against the leader.
+            if let Some(late) = env.now().checked_duration_since(next_tick) {
+                let due =
+                    u32::try_from(late.as_nanos() / TICK.as_nanos()).unwrap_or(u32::MAX).saturating_add(1);
+                next_tick = if due > stride { env.now() + TICK } else { next_tick + TICK * due };
+                if let Ok(finished) = inbox.jobs.try_recv() {
+                    self.finish(finished?)?;
+                }
+                (0..due.min(stride)).for_each(|_| self.tick());
+            }
+            for frame in
+                std::iter::from_fn(|| first.take().or_else(|| inbox.frames.try_recv().ok())).take(BATCH)
+            {
                 self.receive(&frame)?;
             }
             for input in std::iter::from_fn(|| inbox.inputs.try_recv().ok()).take(BATCH) {
                 self.take(input)?;
-            }
-            // After the input, so that a heartbeat that waited behind a slow sync still counts.
-            // Missed ticks are skipped: our own stall is no evidence against the leader.
-            if env.now() >= next_tick {
-                next_tick = env.now() + TICK;
-                if let Ok(finished) = inbox.jobs.try_recv() {
-                    self.finish(finished?)?;
-                }
-                self.tick();
             }
             if let Some(question) = self.reads.poll_question() {
                 self.raft.read_index(wire::encode(&(self.boot, question)));
@@ -198,19 +205,36 @@ impl<M: Machine> Driver<M> {
 
     /// Raft's errors here are all about messages that it has no use for.
     fn step(&mut self, message: Message) {
+        let (proposes, quiet) = (
+            message.msg_type == MessageType::MsgPropose,
+            self.raft.raft.raft_log.committed >= self.announced,
+        );
+        self.raft.skip_bcast_commit(quiet);
         let _ = self.raft.step(message);
+        if proposes {
+            self.announce();
+        }
+    }
+
+    /// Has followers told at once when the log so far is committed, instead of by the next heartbeat.
+    fn announce(&mut self) {
+        self.announced = self.raft.raft.raft_log.last_index();
+        self.raft.skip_bcast_commit(false);
     }
 
     /// Input that cannot be served is dropped, which its caller hears as "no leader".
     fn take(&mut self, input: Input<M>) -> Result<(), Halt> {
         match input {
-            Input::Propose { command, only_as_leader, reply } => {
+            Input::Propose { command, only_as_leader, quiet, reply } => {
                 let label = self.label(None);
                 if (self.leads() || !only_as_leader)
                     && self.proposals.len() < QUEUE
                     && self.raft.propose(label, command).is_ok()
                 {
                     self.proposals.insert(self.proposed, reply);
+                    if !quiet {
+                        self.announce();
+                    }
                 }
             }
             Input::Change(change) => self.propose_change(change),
@@ -235,6 +259,7 @@ impl<M: Machine> Driver<M> {
             Some(for_raft) => self.raft.propose_conf_change(label, for_raft),
             None => self.raft.propose(label, Vec::new()),
         };
+        self.announce();
     }
 
     fn label(&mut self, change: Option<MemberChange>) -> Vec<u8> {

@@ -128,6 +128,7 @@ impl<M: Machine> Driver<M> {
             self.proposals.clear();
             self.reads.fail_all();
             if self.leads() {
+                self.announce();
                 tracing::info!(group = ?self.link.options.group, term = now.2, "leading");
             }
         }

@@ -4,7 +4,7 @@ use marchland_shared::model::CoordinatorId;
 use raft::{ProgressState, SnapshotStatus, eraftpb::Message};
 use tokio::sync::mpsc;
 
-use super::{Driver, ELECTION_TICKS};
+use super::{Driver, ELECTION_TICKS, HEARTBEAT_TICKS};
 use crate::{
     disk,
     raft::{
@@ -61,6 +61,16 @@ impl Upkeep {
 }
 
 impl<M: Machine> Driver<M> {
+    /// How many ticks can pass before one does anything. Waking costs more than all else when idle.
+    pub(super) fn ticks_to_sleep(&self) -> u32 {
+        let raft = &self.raft.raft;
+        let left = match self.leads() {
+            true => HEARTBEAT_TICKS.saturating_sub(raft.heartbeat_elapsed()),
+            false => self.upkeep.timeout.0.saturating_sub(raft.election_elapsed),
+        };
+        left.clamp(1, ELECTION_TICKS / 2) as u32
+    }
+
     pub(super) fn tick(&mut self) {
         self.draw_election_timeout();
         self.raft.tick();
