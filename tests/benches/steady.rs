@@ -1,4 +1,4 @@
-//! A coordinator's disk and memory through 40 minutes of 200 teleports a second. Linux only.
+//! A coordinator's disk and memory through 30 minutes of up to 200 teleports a second. Linux only.
 //!
 //! The store grows for the first 10 minutes, since it remembers each request for that long.
 
@@ -22,7 +22,7 @@ async fn main() -> Result<()> {
     let travellers = try_join_all((0..TRAVELLERS).map(|_| api.anchor(at(0, 0), "a"))).await?;
     println!("minute  calls    disk MB  memory MB");
     let (began, mut hops) = (api.env.now(), 0);
-    for minute in (2..=40).step_by(2) {
+    for minute in (2..=30).step_by(2) {
         while api.env.now() - began < Duration::from_secs(60 * minute) {
             hops += 1;
             let teleports =

@@ -15,12 +15,20 @@ const IDLE: Duration = Duration::from_secs(15);
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    dev("0").await?;
-    dev("60").await?;
+    let wanted = |name: &str| std::env::args().skip(1).all(|arg| arg.starts_with('-') || arg == name);
+    if wanted("dev") {
+        dev("0").await?;
+        dev("60").await?;
+    }
     let cluster = Setup::new(env!("CARGO_BIN_EXE_ground")).start().await?;
-    teleports(&cluster).await?;
-    failovers(&cluster).await?;
-    leader_losses(&cluster).await
+    if wanted("teleports") {
+        teleports(&cluster).await?;
+    }
+    if wanted("failures") {
+        failovers(&cluster).await?;
+        leader_losses(&cluster).await?;
+    }
+    Ok(())
 }
 
 fn report(what: &str, mut times: Vec<Duration>) {

@@ -54,7 +54,9 @@ impl Land {
                 })
             }));
             self.log(pos, Change::Motion(self.section(pos), packed));
-        } else if plot.tickets.values().any(|held| held.stored.expires.is_some()) {
+        } else if plot.clock != plot.saved_clock
+            && plot.tickets.values().any(|held| held.stored.expires.is_some())
+        {
             self.touch(pos);
         }
     }
@@ -72,8 +74,10 @@ impl Land {
             ));
         }
         let name = |pos| {
-            let plot = &self.plots[&pos];
-            Touched { section: self.section(pos), token: plot.token, clock: plot.clock }
+            let section = self.section(pos);
+            let plot = self.plots.get_mut(&pos).expect("only held land is touched");
+            plot.saved_clock = plot.clock;
+            Touched { section, token: plot.token, clock: plot.clock }
         };
         Commit { sections: touched.into_iter().map(name).collect(), changes, offers, ..Commit::default() }
     }

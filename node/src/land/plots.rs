@@ -13,6 +13,8 @@ pub(super) struct Plot {
     pub token: Token,
     /// Runs only while the section ticks, so deadlines against it survive merges, moves and cold spells.
     pub clock: Tick,
+    /// Its reading in the last commit.
+    pub saved_clock: Tick,
     pub members: BTreeMap<EntityId, Key>,
     pub tickets: BTreeMap<TicketId, Held>,
 }
@@ -40,7 +42,8 @@ impl Land {
     }
 
     pub fn adopt(&mut self, Parcel { pos, token, clock, entities, tickets }: Parcel) {
-        let plot = Plot { token, clock, members: BTreeMap::new(), tickets: BTreeMap::new() };
+        let plot =
+            Plot { token, clock, saved_clock: clock, members: BTreeMap::new(), tickets: BTreeMap::new() };
         assert!(self.plots.insert(pos, plot).is_none(), "section {pos} is here twice");
         self.admit(entities);
         tickets.into_iter().for_each(|ticket| self.add_ticket(ticket));
@@ -48,7 +51,7 @@ impl Land {
 
     /// Everything that this region has done to the section is committed by `since`, or is about to be.
     pub fn give_up(&mut self, pos: SectionPos, since: StoreIndex) -> Option<Parcel> {
-        let Plot { token, clock, members, tickets } = self.plots.remove(&pos)?;
+        let Plot { token, clock, members, tickets, .. } = self.plots.remove(&pos)?;
         let entity = |key| {
             let entity = self.extract(key);
             Entity { since: entity.since.max(since), riders: Vec::new(), ..entity }

@@ -182,3 +182,18 @@ fn a_delayed_update_does_not_overwrite_a_newer_one_after_a_move() -> Result<()> 
         Ok(())
     })
 }
+
+#[test]
+fn a_teleport_waits_for_no_tick_and_no_timer() -> Result<()> {
+    each(0..4, async |cluster, _| {
+        let (cart, ..) = convoy(cluster).await?;
+        live(cluster, "marker", 16, "a").await?;
+        for x in [1616, 16].repeat(10) {
+            cluster.api.pause(100).await;
+            // It takes at most 24 messages in a row, and each of those at most a millisecond.
+            let teleport = cluster.api.teleport(&cart.id, at(x, 16));
+            cluster.env.timeout(MILLISECOND * 24, teleport).await.context("it waited")??;
+        }
+        Ok(())
+    })
+}
