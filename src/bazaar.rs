@@ -1,11 +1,11 @@
 //! The built-in game, written against the public library alone.
 //!
 //! Traders wander about markets that lie far apart, pass gold to each other, and now and then
-//! teleport to another market. Gold is never made or destroyed, so its total checks the runtime.
+//! travel to another market. Gold is never made or destroyed, so its total checks the runtime.
 
 use std::f64::consts::TAU;
 
-use marchland::prelude::*;
+use marchland::{Local, prelude::*};
 
 const NAME: Attr<String> = Attr::new("name");
 const GOLD: Attr<i64> = Attr::new("gold");
@@ -27,16 +27,31 @@ const TRADE_RADIUS: f64 = 8.0;
 /// Twice a minute.
 const TRAVEL_CHANCE: f64 = 1.0 / 600.0;
 
+/// How many markers a region has summoned.
+const SUMMONED: Local<i64> = Local::new("summoned");
+const SPAWN_CAP: i64 = 16;
+
+#[derive(serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Message {
+    /// For a location: makes a marker there, and replies with its id.
+    Summon,
+}
+
 pub struct Bazaar;
 
 impl Game for Bazaar {
     type Chunk = ();
     type Input = ();
-    type Message = ();
+    type Message = Message;
 
     fn declare(&self, schema: &mut Schema) {
-        schema.game("bazaar", 1).world("overworld").world("nether");
+        schema.game("bazaar", 2).world("overworld").world("nether");
         schema.class("base").attr(NAME, String::new()).attr(GOLD, 0).map(INVENTORY).private();
+        schema.local(SUMMONED, i64::saturating_add, |summoned, share| {
+            let leaving = (summoned as f64 * share) as i64;
+            (summoned - leaving, leaving)
+        });
         for class in ["marker", "cart", "trader"] {
             schema.class(class).extends("base");
         }
@@ -53,9 +68,22 @@ impl Game for Bazaar {
         if me.vehicle().is_none() && me.chance(TRAVEL_CHANCE) {
             let market = MARKETS[me.random(0.0..MARKETS.len() as f64) as usize % MARKETS.len()];
             let stall = heading(me.random(0.0..TAU)) * me.random(0.0..MARKET_RADIUS);
-            me.teleport(market.offset(stall))?;
+            if market.world() == me.location().world() {
+                me.teleport(market.offset(stall))?;
+            } else {
+                me.portal(market.offset(stall))?;
+            }
         }
         Ok(())
+    }
+
+    fn message_at(&self, here: &mut PlaceCx<Self>, Message::Summon: Message) -> Result {
+        if here.local(SUMMONED) >= SPAWN_CAP {
+            return Err(Error::refuse(format!("this region has summoned its {SPAWN_CAP} markers")));
+        }
+        here.set_local(SUMMONED, here.local(SUMMONED) + 1)?;
+        let marker = here.spawn(Spawn::new("marker", here.location()))?;
+        here.reply(marker)
     }
 
     fn bot(&self, number: u32) -> Option<Spawn> {

@@ -36,18 +36,26 @@ mod client;
 mod dev;
 mod program;
 mod serve;
+mod testing;
 
 pub use marchland_node::game::{
-    Attr, AttrType, ClassSchema, DVec3, Edit, EntityCx, Error, Field, Game, MapAttr, MapKey, Number, Result,
-    Schema, Spawn,
+    Attr, AttrType, BlockPos, ClassSchema, Cx, DVec3, Edit, EntityCx, Error, Field, Game, Generate, GlobalCx,
+    Local, MapAttr, MapKey, Migration, Number, Ownable, PlaceCx, RULES, Result, Schema, Spawn, Tiles, Timing,
+    View, WEATHER, scope,
 };
-pub use marchland_shared::model::{EntityId, Location, NotAUuid, Value};
+pub use marchland_shared::model::{EntityId, Level, Location, NotAUuid, Recipient, Value};
 
-pub use self::program::run;
+pub use self::{program::run, testing::TestWorld};
 
 /// What most games need.
 pub mod prelude {
     pub use crate::{
-        Attr, DVec3, EntityCx, EntityId, Error, Game, Location, MapAttr, Result, Schema, Spawn, Value,
+        Attr, BlockPos, Cx, DVec3, EntityCx, EntityId, Error, Game, Generate, GlobalCx, Location, MapAttr,
+        PlaceCx, Recipient, Result, Schema, Spawn, Tiles, Timing, Value,
     };
 }
+
+/// Has the guide's code compiled and run with the tests.
+#[cfg(doctest)]
+#[doc = include_str!("../docs/writing-a-game.md")]
+struct Guide;

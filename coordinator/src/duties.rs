@@ -1,7 +1,7 @@
 //! What a leader does unasked. Each duty is safe if two coordinators both think it is theirs.
 
 use std::{
-    collections::{BTreeSet, VecDeque},
+    collections::{BTreeMap, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -9,7 +9,7 @@ use std::{
 use futures::future::join_all;
 use marchland_shared::{
     atlas::Cluster,
-    model::{ClusterId, SectionSize, StoreIndex, limits::REQUEST_MEMORY, random_uuid},
+    model::{ClusterId, Handoff, SectionSize, StoreIndex, Way, limits::REQUEST_MEMORY, random_uuid},
     protocol::{Fault, directory::Command, store},
 };
 
@@ -19,6 +19,8 @@ const TIMERS_EVERY: Duration = Duration::from_millis(250);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 /// Handoffs that a sweep reads, and places, at once.
 const SWEEP_BATCH: usize = 256;
+/// A traveller who has no exit after this many is sent back to the entrance.
+const PORTAL_SWEEPS: u32 = 5;
 const WAKE_BATCH: usize = 2048;
 const FORGET_EVERY: Duration = Duration::from_secs(10);
 
@@ -62,19 +64,27 @@ async fn run_timers(parts: Arc<Parts>, section_size: SectionSize) {
 
 /// Finishes the handoffs whose source has crashed or given up: those that two sweeps in a row find.
 async fn sweep_handoffs(parts: Arc<Parts>) {
-    let mut seen = BTreeSet::new();
+    // With how many sweeps had found each before.
+    let mut seen = BTreeMap::<_, u32>::new();
     loop {
         parts.env.sleep(SWEEP_EVERY).await;
         let (before, mut after) = (std::mem::take(&mut seen), None);
         while parts.embedded.status().leads
             && let Ok(page) = parts.store.handoffs(after, SWEEP_BATCH).await
         {
-            seen.extend(page.items.iter().map(|handoff| handoff.id));
+            seen.extend(
+                page.items.iter().map(|it| (it.id, before.get(&it.id).map_or(0, |sweeps: &u32| sweeps + 1))),
+            );
             after = page.items.last().map(|handoff| handoff.id);
             let (parts, left_behind) =
-                (&parts, page.items.into_iter().filter(|handoff| before.contains(&handoff.id)));
-            let place = |handoff| async move {
-                drop(parts.env.timeout(SWEEP_EVERY, parts.router.place(&handoff)).await)
+                (&parts, page.items.into_iter().filter(|handoff| before.contains_key(&handoff.id)));
+            let place = |handoff: Handoff| {
+                let way = if handoff.portal && seen[&handoff.id] >= PORTAL_SWEEPS {
+                    Way::Back
+                } else {
+                    Way::Onward
+                };
+                async move { drop(parts.env.timeout(SWEEP_EVERY, parts.router.place(&handoff, way)).await) }
             };
             join_all(left_behind.map(place).collect::<Vec<_>>()).await;
             if !page.more {

@@ -11,6 +11,7 @@ mod duties;
 mod membership;
 mod parts;
 mod peer;
+mod postman;
 mod raft;
 mod store;
 
@@ -110,8 +111,10 @@ impl Coordinator {
         let mirror = Arc::new(Mirror::default());
         let directory = raft::start(directory, Replica::new(mirror.clone(), peers.clone()))?;
         let embedded = raft::start(store, Embedded)?;
+        let (doorbell, rung) = tokio::sync::mpsc::channel(postman::ROUNDS);
         let parts = Arc::new(Parts {
             id: options.id,
+            doorbell,
             router: Router::new(env.clone(), peers.clone(), mirror.clone(), Arc::new(directory.clone())),
             store: Box::new(embedded.clone()),
             stopping: CancellationToken::new(),
@@ -121,6 +124,8 @@ impl Coordinator {
             directory,
             embedded,
         });
+        parts.env.spawn(postman::run(parts.clone(), rung));
+        parts.env.spawn(postman::sweep(parts.clone()));
         duties::spawn(&parts, options.section_size.unwrap_or_default());
         Ok(Self { parts, section_size: options.section_size })
     }

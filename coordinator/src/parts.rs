@@ -33,6 +33,8 @@ pub struct Parts {
     /// The group behind `store`, for its members and upkeep.
     pub embedded: Group<Embedded>,
     pub stopping: CancellationToken,
+    /// Mailboxes that may have letters.
+    pub doorbell: tokio::sync::mpsc::Sender<marchland_shared::model::Mailbox>,
 }
 
 impl Parts {

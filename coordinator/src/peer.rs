@@ -35,9 +35,7 @@ impl Endpoint for Parts {
                     .await
             }
             Method::Follow => serve(request, |call| self.follow(call)).await,
-            Method::Store => {
-                serve(request, |call: store::Command| async move { self.store.execute(&call).await }).await
-            }
+            Method::Store => serve(request, |call| self.execute(call)).await,
             Method::Load => serve::<store::Load, _>(request, |call| self.store.load(call)).await,
             Method::Piece => serve(request, |call| self.piece(call)).await,
             Method::Join => {
@@ -85,6 +83,12 @@ fn other_leader(status: &Status) -> String {
 }
 
 impl Parts {
+    async fn execute(&self, command: store::Command) -> Result<store::Reply, Fault> {
+        let reply = self.store.execute(&command).await?;
+        crate::postman::mailboxes_of(&command).for_each(|mailbox| self.ring(mailbox));
+        Ok(reply)
+    }
+
     async fn follow(&self, Follow(after): Follow) -> Result<Update, Fault> {
         let news = self.mirror.wait(|atlas| (atlas.index > after).then_some(()));
         if self.env.timeout(FOLLOW_WAIT, self.stopping.run_until_cancelled(news)).await.is_none() {

@@ -32,13 +32,14 @@ pub struct Baked {
     pub declared: Class,
     /// In order of name.
     pub slots: Vec<(String, Attribute)>,
+    pub has_volatile: bool,
     /// Hashes and their slots, each at its `position`. The length is chosen so that none collide.
     table: Vec<(u64, usize)>,
 }
 
 impl Baked {
     /// The schema has refused two names with one hash, so some length works.
-    fn new(declared: Class) -> Self {
+    pub fn new(declared: Class) -> Self {
         let slots: Vec<_> = declared.attributes.clone().into_iter().collect();
         let table_of = |length: usize| {
             let mut table = vec![(0, usize::MAX); length];
@@ -51,7 +52,7 @@ impl Baked {
             Some(table)
         };
         let table = (slots.len() + 1..).find_map(table_of).expect("the hashes differ");
-        Self { declared, slots, table }
+        Self { has_volatile: slots.iter().any(|(_, attribute)| attribute.volatile), declared, slots, table }
     }
 
     pub fn slot(&self, name: Name) -> Option<usize> {

@@ -6,11 +6,13 @@ use std::{sync::Arc, time::Duration};
 
 use marchland_shared::{
     env::Env,
+    model::Way,
     protocol::node::Answer,
     router::Router,
     trace::{self, End},
 };
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
 use crate::actor::Departure;
 
@@ -22,24 +24,42 @@ pub struct Courier {
     env: Env,
     router: Arc<Router>,
     slots: Arc<Semaphore>,
+    recalled: CancellationToken,
 }
 
 impl Courier {
     pub fn new(env: Env, router: Arc<Router>) -> Self {
-        Self { env, router, slots: Arc::new(Semaphore::new(IN_FLIGHT as usize)) }
+        Self {
+            env,
+            router,
+            slots: Arc::new(Semaphore::new(IN_FLIGHT as usize)),
+            recalled: CancellationToken::new(),
+        }
     }
 
     pub fn deliver(&self, departure: Box<Departure>) {
         let Ok(slot) = self.slots.clone().try_acquire_owned() else { return };
-        let (env, router) = (self.env.clone(), self.router.clone());
+        let (env, router, recalled) = (self.env.clone(), self.router.clone(), self.recalled.clone());
         self.env.spawn(async move {
             let Departure { handoff, reply, span } = *departure;
-            if let Some(placed) = env.timeout(PATIENCE, router.place(&handoff)).await.flatten() {
+            let place = async {
+                tokio::select! {
+                    biased;
+                    placed = router.place(&handoff, Way::Onward) => placed,
+                    () = recalled.cancelled(), if handoff.portal => router.place(&handoff, Way::Back).await,
+                }
+            };
+            if let Some(placed) = env.timeout(PATIENCE, place).await.flatten() {
                 trace::name_owner(&span, End::Destination, &placed.owner);
                 reply.map(|reply| reply.send(Answer::Done(Some(placed))));
             }
             drop((span, slot));
         });
+    }
+
+    /// Sends those in portals back to their entrances.
+    pub fn recall(&self) {
+        self.recalled.cancel();
     }
 
     /// Returns when no handoff is in this node's hands.

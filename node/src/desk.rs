@@ -8,7 +8,7 @@ use marchland_shared::{
     net::{CallRequest, CallResponse, Endpoint, Peers, serve},
     protocol::{
         Fault, Method,
-        node::{Answer, Observe, Operation, Place, Routed, Write},
+        node::{Answer, Deliver, Measure, Observe, Operation, Place, Routed, Write},
     },
 };
 use parking_lot::RwLock;
@@ -40,7 +40,7 @@ impl Desk {
         *self.current.write() = incarnation;
     }
 
-    async fn take<T: Into<Work>>(&self, call: Routed<T>) -> Result<Answer, Fault> {
+    pub async fn take<T: Into<Work>>(&self, call: Routed<T>) -> Result<Answer, Fault> {
         let (_slot, node) = (self.calls.try_acquire().map_err(|_| Fault::Busy)?, self.current.read().clone());
         let Some(node) = node else { return Ok(Answer::Again) };
         let Routed { section, seen, trace, work } = call;
@@ -98,6 +98,8 @@ impl Endpoint for Desk {
             _ if self.peers.is_foreign(&request.cluster_id) => Fault::ForeignCluster.into(),
             Method::Write => serve(&request, |call: Routed<Write>| self.take(call)).await,
             Method::Place => serve(&request, |call: Routed<Place>| self.take(call)).await,
+            Method::Deliver => serve(&request, |call: Routed<Deliver>| self.take(call)).await,
+            Method::Measure => serve(&request, |call: Routed<Measure>| self.take(call)).await,
             Method::Observe => serve(&request, |call: Routed<Observe>| self.take(call)).await,
             method => {
                 Fault::NotUnderstood(format!("{method:?} is for a coordinator, and this is a node")).into()

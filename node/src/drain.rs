@@ -30,11 +30,11 @@ pub async fn drain(node: &Incarnation) {
     // With no quorum there is nowhere to move to either, and our lease shows that.
     let cut_off = async {
         node.env.sleep(COURTESY).await;
-        while node.runners.is_leased() && !node.supervisor.lock().is_idle() {
+        let has_regions = || {
+            !node.supervisor.lock().is_idle() || process.mirror.read().regions_on(node.id).next().is_some()
+        };
+        while node.runners.is_leased() && has_regions() {
             node.env.sleep(COURTESY / 10).await;
-        }
-        if node.runners.is_leased() && process.mirror.read().regions_on(node.id).next().is_some() {
-            std::future::pending::<()>().await;
         }
     };
     tokio::select! {
@@ -45,10 +45,19 @@ pub async fn drain(node: &Incarnation) {
 
     // Regions that are still here go on taking in handoffs, while they begin no more of their own.
     node.runners.halt();
-    node.env.timeout(HANDOFF_LIMIT, node.courier.idle()).await;
+    if node.env.timeout(HANDOFF_LIMIT, node.courier.idle()).await.is_none() {
+        node.courier.recall();
+        node.env.timeout(COURTESY, node.courier.idle()).await;
+    }
     let mut converged = node.converged.subscribe();
     node.tell_supervisor(Supervisor::close);
-    while !node.supervisor.lock().is_idle() && converged.changed().await.is_ok() {}
+    while node.supervisor.lock().holds_land() && converged.changed().await.is_ok() {}
+    // The global region has nothing to lose but the last second.
+    node.env
+        .timeout(COURTESY, async {
+            while !node.supervisor.lock().is_idle() && converged.changed().await.is_ok() {}
+        })
+        .await;
     if process.mirror.read().roster.any(NodeState::Active) {
         node.env.timeout(HANDOFF_LIMIT, node.courier.idle()).await;
     }

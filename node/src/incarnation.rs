@@ -1,6 +1,7 @@
 //! Everything that a node does under one lease. When the lease ends, all of it is dropped.
 
 use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -10,24 +11,26 @@ use marchland_shared::{
     atlas::{Cluster, Region},
     env::Env,
     mirror::Mirror,
-    model::{NodeId, World},
+    model::{NodeId, SectionPos, World},
     net::{Coordinators, Peers},
     protocol::{directory::Command, store::Commit},
     router::{Proposer, Router},
     wire::Shared,
 };
 use parking_lot::Mutex;
-use tokio::sync::{Notify, mpsc, watch};
+use tokio::sync::{Notify, Semaphore, mpsc, watch};
 
 use crate::{
-    actor::{Actor, Effect, Mail, Pace},
+    actor::{Actor, Effect, Mail, Pace, Report},
     courier::Courier,
-    game::Rules,
+    game::{Error, Rules},
+    generation::Generator,
     runner::{ActorId, Runners},
     store::StoreLink,
     supervisor::{Action, Supervisor},
 };
 
+const JOB_THREADS: usize = 64;
 const PROPOSE_LIMIT: Duration = Duration::from_secs(1);
 
 /// What outlasts an incarnation.
@@ -52,6 +55,8 @@ pub struct Incarnation {
     pub converged: watch::Sender<()>,
     /// The supervisor has news that the atlas does not show.
     news: Notify,
+    generator: Arc<Generator>,
+    job_slots: Arc<Semaphore>,
     cluster: Cluster,
 }
 
@@ -86,6 +91,8 @@ impl Incarnation {
             supervisor: Mutex::new(Supervisor::new(id)),
             converged: watch::Sender::default(),
             news: Notify::new(),
+            generator: Generator::start(&env, process.runners, process.rules.clone(), runners.clone()),
+            job_slots: Arc::new(Semaphore::new(JOB_THREADS)),
             env: env.clone(),
             process,
             cluster,
@@ -111,7 +118,19 @@ impl Incarnation {
             match effect {
                 Effect::Commit(commit) => drop(commits.send((actor, commit))),
                 Effect::Depart(departure) => self.courier.deliver(departure),
-                Effect::Report(report) => self.tell_supervisor(|supervisor| supervisor.report(actor, report)),
+                Effect::Generate(orders, cancelled) => self.generator.update(actor, orders, cancelled),
+                Effect::Run(pos, number, message) => {
+                    self.env.spawn(self.clone().run_job(actor, pos, number, message))
+                }
+                Effect::Report(report) => {
+                    if !matches!(report, Report::Released(_)) {
+                        self.generator.cancel_all(actor);
+                    }
+                    if matches!(report, Report::Lost { crashed: true }) {
+                        self.process.rules.report(|| "a region panicked or hung".into());
+                    }
+                    self.tell_supervisor(|supervisor| supervisor.report(actor, report));
+                }
                 Effect::Propose(command) => {
                     let directory = Directory(self.process.coordinators.clone());
                     self.env.spawn(async move { directory.propose(command).await });
@@ -120,9 +139,20 @@ impl Incarnation {
         }
     }
 
+    async fn run_job(self: Arc<Self>, actor: ActorId, pos: SectionPos, number: u64, message: String) {
+        let slot = self.job_slots.clone().acquire_owned().await;
+        self.env.clone().spawn_dedicated("job", async move {
+            let result = catch_unwind(AssertUnwindSafe(|| self.process.rules.logic.job(&message)));
+            let result = result.unwrap_or_else(|_| Err(Error::refuse("its job panicked")));
+            self.runners.post(actor, Mail::Finished(pos, number, result));
+            drop(slot);
+        });
+    }
+
     async fn supervise(self: Arc<Self>) {
         let mut changes = self.process.mirror.subscribe();
         loop {
+            self.runners.publish(self.process.mirror.read().published.globals.clone());
             {
                 // Held while acting, so that no job is routed to an actor before its sections are.
                 let mut supervisor = self.supervisor.lock();

@@ -11,6 +11,7 @@ mod courier;
 mod desk;
 mod drain;
 pub mod game;
+mod generation;
 mod incarnation;
 mod land;
 mod lease;
@@ -23,9 +24,9 @@ use std::{num::NonZeroUsize, sync::Arc};
 use marchland_shared::{
     atlas::NodeState,
     env::Env,
-    model::{BootId, Refusal, random_uuid},
+    model::{BootId, Refusal, Section, random_uuid},
     net::{Address, Coordinators, Endpoint, Network, Peers},
-    protocol::directory::Registration,
+    protocol::{directory::Registration, node::Routed},
 };
 use tokio_util::sync::CancellationToken;
 use tracing::info_span;
@@ -87,6 +88,12 @@ impl Node {
         self.desk.clone()
     }
 
+    /// Runs a test's closure in the region that holds a section, if that is here, and has it commit.
+    pub async fn visit(&self, section: Section, visit: game::Visit) {
+        let call = Routed { section, seen: self.process.mirror.read().index, trace: None, work: visit };
+        let _ = self.desk.take(call).await;
+    }
+
     /// Has [`Self::run`] drain and return.
     pub fn stop(&self) {
         self.stop.cancel();
@@ -121,7 +128,7 @@ impl Node {
             drop(scope);
             match lapse {
                 Lapse::Foreign => return Err(Error::Foreign),
-                Lapse::Expired if self.stop.is_cancelled() && node.supervisor.lock().is_idle() => {
+                Lapse::Expired if self.stop.is_cancelled() && !node.supervisor.lock().holds_land() => {
                     return Ok(());
                 }
                 Lapse::Expired => {

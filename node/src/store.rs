@@ -16,6 +16,7 @@ use marchland_shared::{
         Call,
         store::{Change, Command, Commit, Item, Load, Offer, Part, Receipt, Reply},
     },
+    wire,
 };
 use tokio::sync::{Semaphore, mpsc};
 
@@ -54,21 +55,25 @@ impl StoreLink {
     /// `None` if a later owner has opened one of the sections.
     pub async fn load(&self, classes: &Classes, sections: &[(Section, Token)]) -> Option<Vec<Parcel>> {
         let Reply::Opened(clocks) = self.insist(&Command::Open(sections.to_vec())).await else { return None };
-        let empty = |(&(section, token), clock): (&(Section, Token), _)| Parcel {
-            pos: section.pos,
-            token,
-            clock,
-            entities: Vec::new(),
-            tickets: Vec::new(),
-        };
+        let empty =
+            |(&(section, token), clock): (&(Section, Token), _)| Parcel::empty(section.pos, token, clock);
         let mut parcels: Vec<_> = sections.iter().zip(clocks).map(empty).collect();
         let (mut complete, mut after) = (0, None);
         while complete < sections.len() {
             let page = self.insist(&Load { sections: sections[complete..].to_vec(), after }).await?;
             let mut at = complete;
+            parcels
+                .iter_mut()
+                .skip(complete)
+                .take(page.complete)
+                .for_each(|parcel| parcel.since = page.index);
             for (section, since, item) in page.items {
                 at += sections[at..].iter().position(|(asked, _)| *asked == section)?;
                 match item {
+                    // One that a later version wrote stays in the store as it is.
+                    Item::Note(name, note) => {
+                        parcels[at].notes.extend(wire::decode(&name).ok().zip(wire::decode(&note).ok()))
+                    }
                     Item::Ticket(stored) => parcels[at].tickets.push(Held { stored, since }),
                     Item::Entity { record, drifted } => {
                         let saved = if drifted { Saved::Checkpointed } else { Saved::Whole };

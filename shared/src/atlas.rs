@@ -6,8 +6,8 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     model::{
-        ClusterId, DirectoryIndex, Epoch, Manifest, MoveId, NodeId, RegionId, Revision, Section, SectionPos,
-        SectionSize, Token, WorldName,
+        ClusterId, DirectoryIndex, Epoch, Globals, Manifest, MoveId, NodeId, RegionId, Revision, Section,
+        SectionPos, SectionSize, StoreIndex, Token, WorldName,
     },
     net::Address,
     wire::Shared,
@@ -122,6 +122,10 @@ pub struct Region {
 }
 
 impl Region {
+    pub fn is_global(&self) -> bool {
+        self.world == Section::GLOBAL.world
+    }
+
     pub fn node_id(&self) -> Option<NodeId> {
         self.node.as_ref().map(|node| node.id)
     }
@@ -197,6 +201,17 @@ pub struct Change {
     pub removed: Vec<RegionId>,
     #[n(5)]
     pub roster: Option<Roster>,
+    #[n(6)]
+    pub published: Option<Published>,
+}
+
+/// The global region's values, as of its commit at this index.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Published {
+    #[n(0)]
+    pub committed: StoreIndex,
+    #[n(1)]
+    pub globals: Shared<Globals>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -205,6 +220,7 @@ pub struct Atlas {
     pub index: DirectoryIndex,
     pub revision: Revision,
     pub roster: Roster,
+    pub published: Published,
     regions: BTreeMap<RegionId, Shared<Region>>,
     owners: BTreeMap<WorldName, BTreeMap<SectionPos, RegionId>>,
 }
@@ -285,6 +301,9 @@ impl Atlas {
         if let Some(roster) = &change.roster {
             self.roster = roster.clone();
         }
+        if let Some(published) = &change.published {
+            self.published = published.clone();
+        }
     }
 
     pub fn snapshot(&self) -> Change {
@@ -293,6 +312,7 @@ impl Atlas {
             revision: self.revision,
             upserted: self.regions.values().cloned().collect(),
             roster: Some(self.roster.clone()),
+            published: Some(self.published.clone()),
             ..Change::default()
         }
     }

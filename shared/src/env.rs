@@ -13,7 +13,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 pub trait Host: Send + Sync + 'static {
     /// A monotonic clock, which may drift from other hosts'.
     fn now(&self) -> Instant;
-    /// Milliseconds since 1970. Nothing but display may depend on it.
+    /// Milliseconds since 1970. No guarantee may depend on it.
     fn wall_clock(&self) -> u64;
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()>;
     fn random(&self) -> u128;

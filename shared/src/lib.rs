@@ -4,6 +4,7 @@
 //! - [`atlas`], [`mirror`]: who owns what, and a process's live copy of that.
 //! - [`protocol`], [`wire`]: the calls between processes, and their encoding.
 //! - [`mod@env`], [`net`]: the clock, randomness, tasks and network that every process is given.
+//! - [`system`], [`simulation`]: those on a real machine, and on simulated ones.
 //! - [`router`]: getting work to whichever node owns a section.
 //! - [`trace`], [`telemetry`]: spans across processes, and their export.
 
@@ -15,6 +16,7 @@ pub mod net;
 pub mod protocol;
 pub mod public;
 pub mod router;
+pub mod simulation;
 pub mod system;
 pub mod telemetry;
 pub mod trace;

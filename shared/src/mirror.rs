@@ -43,7 +43,9 @@ struct History {
 }
 
 fn weight(change: &Change) -> usize {
-    32 + change.upserted.iter().map(|region| region.sections.len()).sum::<usize>()
+    let published =
+        change.published.as_ref().map_or(0, |it| crate::model::size_of_map(&it.globals.values) / 32);
+    32 + published + change.upserted.iter().map(|region| region.sections.len()).sum::<usize>()
 }
 
 impl Mirror {

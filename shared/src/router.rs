@@ -102,19 +102,21 @@ impl Router {
 
     /// Repeats `Place` until the handoff has been accepted: `None` if that was by another call,
     /// or at its origin. The caller sets the deadline, and may stop at any point.
-    pub async fn place(&self, handoff: &Handoff) -> Option<Box<Placed>> {
+    pub async fn place(&self, handoff: &Handoff, mut way: Way) -> Option<Box<Placed>> {
         let size = self.mirror.wait_for_roster(|roster| roster.cluster).await.section_size;
         let mut backoff = self.env.backoff();
         loop {
             let quarantine = self.mirror.read().quarantine_at(size.of_location(&handoff.destination));
-            let way = if quarantine.is_some() { Way::Back } else { Way::Onward };
+            let now = if quarantine.is_some() { Way::Back } else { way };
             match self
-                .send(size.of_location(&handoff.end(way)), handoff.trace, Place(handoff.clone(), way))
+                .send(size.of_location(&handoff.end(now)), handoff.trace, Place(handoff.clone(), now))
                 .await
             {
-                Answer::Done(placed) => return placed.filter(|_| way == Way::Onward),
+                Answer::Done(placed) => return placed.filter(|_| now == Way::Onward),
                 Answer::Declined => return None,
-                Answer::Again | Answer::Refused(_) | Answer::Seen(_) => backoff.pause().await,
+                // A portal that has no exit, and can have none.
+                Answer::Refused(_) if way == Way::Onward => way = Way::Back,
+                _ => backoff.pause().await,
             }
         }
     }

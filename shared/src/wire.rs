@@ -36,12 +36,19 @@ pub fn decode<'b, T: Decode<'b, ()>>(bytes: &'b [u8]) -> Result<T, DecodeError> 
 }
 
 /// A value that is cheap to clone and encodes as itself.
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Shared<T>(std::sync::Arc<T>);
 
 impl<T> Shared<T> {
     pub fn new(value: T) -> Self {
         Self(value.into())
+    }
+
+    pub fn make_mut(&mut self) -> &mut T
+    where
+        T: Clone,
+    {
+        std::sync::Arc::make_mut(&mut self.0)
     }
 }
 

@@ -53,6 +53,8 @@ pub enum ClientCommand {
     Owner(Call<OwnerArgs>),
     /// List the teleports that are under way
     Handoffs(ClientArgs),
+    /// Show how hard each region is working, the busiest first
+    Tps(ClientArgs),
     /// Create an entity
     Spawn(Call<SpawnArgs>),
     /// Show an entity

@@ -46,6 +46,7 @@ calls! {
     ClusterServiceClient.cordon_node(CordonNodeRequest) -> v1::CordonNodeResponse;
     ClusterServiceClient.drain_node(DrainNodeRequest) -> v1::DrainNodeResponse;
     ClusterServiceClient.get_status(GetStatusRequest) -> v1::GetStatusResponse;
+    ClusterServiceClient.list_region_loads(ListRegionLoadsRequest) -> v1::ListRegionLoadsResponse;
     ClusterServiceClient.move_region(MoveRegionRequest) -> v1::MoveRegionResponse;
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
     ClusterServiceClient.retry_region(RetryRegionRequest) -> v1::RetryRegionResponse;

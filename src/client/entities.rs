@@ -93,6 +93,7 @@ fn details(entity: &Option<v1::Entity>) -> Vec<[String; 2]> {
         ("version", entity.version.to_string()),
     ];
     rows.extend((!entity.vehicle_id.is_empty()).then(|| ("rides", entity.vehicle_id.clone())));
+    rows.extend((!entity.failure.is_empty()).then(|| ("set aside", format!("{:?}", entity.failure))));
     rows.extend((entity.load_radius > 0).then(|| ("load radius", entity.load_radius.to_string())));
     rows.extend(entity.attributes.iter().map(|(name, value)| (name.as_str(), values::show(value))));
     rows.into_iter().map(|(name, value)| [name.into(), value]).collect()

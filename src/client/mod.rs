@@ -5,6 +5,7 @@ mod backup;
 mod cluster;
 mod connection;
 mod entities;
+mod loads;
 mod regions;
 mod session;
 mod values;
@@ -23,6 +24,7 @@ pub async fn run(command: ClientCommand) -> Result<()> {
         ClientCommand::Regions(Call { client, .. }) => open(client).regions().await,
         ClientCommand::Owner(Call { args, client }) => open(client).owner(args).await,
         ClientCommand::Handoffs(client) => open(client).handoffs().await,
+        ClientCommand::Tps(client) => open(client).tps().await,
         ClientCommand::Spawn(Call { args, client }) => open(client).spawn(args).await,
         ClientCommand::Entity(Call { args, client }) => open(client).entity(args.id).await,
         ClientCommand::Teleport(Call { args, client }) => open(client).teleport(args).await,

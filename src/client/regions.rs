@@ -132,6 +132,7 @@ fn placed(region: &v1::Region) -> String {
 
 fn listing(regions: &[v1::Region], section_size: u32) -> String {
     let row = |region: &v1::Region| {
+        let spatial = |text: String| if region.kind() == v1::RegionKind::Global { "-".into() } else { text };
         let (active, other) = (&region.active_sections, &region.other_sections);
         let sections = if active.is_empty() { other } else { active };
         let middle = |axis: fn(&v1::SectionPos) -> i32| {
@@ -141,12 +142,12 @@ fn listing(regions: &[v1::Region], section_size: u32) -> String {
         };
         [
             region.id.to_string(),
-            region.world.clone(),
+            if region.world.is_empty() { "(global)".into() } else { region.world.clone() },
             if region.node.is_empty() { "-".into() } else { region.node.clone() },
             words(region.state().as_str_name()),
-            active.len().to_string(),
-            (active.len() + other.len()).to_string(),
-            format!("{:.0}, {:.0}", middle(|pos| pos.x), middle(|pos| pos.z)),
+            spatial(active.len().to_string()),
+            spatial((active.len() + other.len()).to_string()),
+            spatial(format!("{:.0}, {:.0}", middle(|pos| pos.x), middle(|pos| pos.z))),
         ]
     };
     match regions {

@@ -56,6 +56,7 @@ calls! {
     ClusterServiceClient.cordon_node(CordonNodeRequest) -> v1::CordonNodeResponse;
     ClusterServiceClient.drain_node(DrainNodeRequest) -> v1::DrainNodeResponse;
     ClusterServiceClient.get_status(GetStatusRequest) -> v1::GetStatusResponse;
+    ClusterServiceClient.list_region_loads(ListRegionLoadsRequest) -> v1::ListRegionLoadsResponse;
     ClusterServiceClient.move_region(MoveRegionRequest) -> v1::MoveRegionResponse;
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
     ClusterServiceClient.retry_region(RetryRegionRequest) -> v1::RetryRegionResponse;
@@ -70,6 +71,7 @@ calls! {
     WorldServiceClient.list_entities(ListEntitiesRequest) -> v1::ListEntitiesResponse;
     WorldServiceClient.list_handoffs(ListHandoffsRequest) -> v1::ListHandoffsResponse;
     WorldServiceClient.list_tickets(ListTicketsRequest) -> v1::ListTicketsResponse;
+    WorldServiceClient.send_message(SendMessageRequest) -> v1::SendMessageResponse;
     WorldServiceClient.spawn_entity(SpawnEntityRequest) -> v1::SpawnEntityResponse;
     WorldServiceClient.teleport_entity(TeleportEntityRequest) -> v1::TeleportEntityResponse;
     WorldServiceClient.update_entity(UpdateEntityRequest) -> v1::UpdateEntityResponse;
@@ -189,11 +191,26 @@ impl Api {
         .await
     }
 
+    /// All but the global one.
     pub async fn regions(&self) -> Result<Vec<v1::Region>> {
-        Ok(self
+        let all = self
             .list_regions(v1::ListRegionsRequest { include_sections: true, ..Default::default() })
-            .await?
-            .regions)
+            .await?;
+        Ok(all.regions.into_iter().filter(|region| region.kind() == v1::RegionKind::Spatial).collect())
+    }
+
+    /// Returns the reply.
+    pub async fn send(
+        &self,
+        to: v1::send_message_request::To,
+        message: impl serde::Serialize,
+    ) -> Result<String> {
+        let request = v1::SendMessageRequest {
+            to: Some(to),
+            json: serde_json::to_string(&message)?,
+            request_id: self.id(),
+        };
+        Ok(self.send_message(request).await?.reply_json)
     }
 
     pub async fn entity(&self, id: &str) -> Result<v1::Entity> {

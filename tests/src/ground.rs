@@ -1,19 +1,38 @@
 //! The proving ground: a game that does in seconds what a real one does in hours, and can be made to fail.
 
-use std::{fs, panic::resume_unwind};
+use std::{fs, hint::black_box, panic::resume_unwind, time::Duration};
 
 use marchland::prelude::*;
+use serde::{Deserialize, Serialize};
 
 const NAME: Attr<String> = Attr::new("name");
 const GOLD: Attr<i64> = Attr::new("gold");
 const INVENTORY: MapAttr<Value> = MapAttr::new("inventory");
 /// Counts a clock's or a trader's ticks, durably.
 const AGE: Attr<i64> = Attr::new("age");
+const SECRET: Attr<i64> = Attr::new("secret");
+const SENT: Attr<i64> = Attr::new("sent");
+/// The sum of the numbers of the letters that have come, by each way. A global too.
+const HEARD: MapAttr<i64> = MapAttr::new("heard");
 
 /// A walker goes east by this many blocks a tick, so its position counts its ticks, softly.
 pub const STRIDE: f64 = 0.5;
 /// Traders stay within about this many blocks of the origin.
 const FIELD: f64 = 300.0;
+
+#[derive(Serialize, Deserialize)]
+pub enum Msg {
+    /// Has a pen pal write to this one every few ticks.
+    Begin(EntityId),
+    Write(EntityId),
+    Stop,
+    /// The way that it has come, and its number.
+    Letter(String, i64),
+    /// For a location or a job to pass on.
+    Forward(EntityId, String, i64),
+    /// The reply is the sum that has come this way.
+    Heard(String),
+}
 
 /// Sees what no caller can: every tick, whether or not it is ever committed.
 pub trait Witness: Send + Sync + 'static {
@@ -29,18 +48,32 @@ impl Witness for () {}
 pub struct Ground<W>(pub W);
 
 impl<W: Witness> Game for Ground<W> {
-    type Chunk = ();
+    type Chunk = u32;
     type Input = ();
-    type Message = ();
+    type Message = Msg;
 
     fn declare(&self, schema: &mut Schema) {
-        schema.game("ground", 1).world("overworld").world("nether");
-        schema.class("base").attr(NAME, String::new()).attr(GOLD, 0).map(INVENTORY);
+        schema.game("ground", 1).world("overworld").world("nether").world("quarry").generation(2, 0);
+        schema.class("base").attr(NAME, String::new()).attr(GOLD, 0).map(INVENTORY).attr(SECRET, 0).hidden();
         schema.class("clock").extends("base").attr(AGE, 0);
         schema.class("trader").extends("clock");
-        for class in ["marker", "cart", "walker", "bomb"] {
+        schema.class("penpal").extends("base").attr(SENT, 0).map(HEARD);
+        schema.globals().map(HEARD);
+        for class in ["marker", "cart", "walker", "bomb", "gate", "rock"] {
             schema.class(class).extends("base");
         }
+    }
+
+    /// The nether has a rock in a few chunks. The quarry has one in each, and is slow to make.
+    fn generate(&self, cx: &mut Generate<Self>) -> u32 {
+        let (center, corner) = (cx.center(), cx.corner());
+        if cx.stage() == 0
+            && (center.world() == "quarry" || (center.world() == "nether" && corner.x % 160 == 0))
+        {
+            cx.spawn(Spawn::new("rock", center));
+        }
+        toil(if center.world() == "quarry" { 1_000_000 } else { 0 });
+        cx.earlier(corner.offset(16, 0, 0)).map_or(0, |stage| stage + 1)
     }
 
     fn tick(&self, me: &mut EntityCx<Self>) -> Result {
@@ -54,7 +87,7 @@ impl<W: Witness> Game for Ground<W> {
             me.set_velocity(DVec3::X * STRIDE * 20.0)?;
             self.0.walked(me.id(), (me.location().x / STRIDE).round() as i64);
         } else if me.is("bomb") {
-            go_off(&me.get(NAME));
+            go_off(&me.get(NAME))?;
         }
         if self.0.should_panic(me.id()) {
             // This skips the panic hook, which a simulation keeps for real bugs.
@@ -62,6 +95,59 @@ impl<W: Witness> Game for Ground<W> {
         }
         Ok(())
     }
+
+    fn message(&self, me: &mut EntityCx<Self>, message: Msg) -> Result {
+        match message {
+            Msg::Begin(friend) => me.schedule(me.id(), "write", Timing::every(9), Msg::Write(friend)),
+            Msg::Stop => me.cancel(me.id(), "write"),
+            Msg::Write(friend) => write(me, friend),
+            Msg::Letter(way, number) => me.add(HEARD.key(&way), number),
+            Msg::Forward(friend, way, number) => me.send(friend, Msg::Letter(way, number)),
+            Msg::Heard(way) => me.reply(me.get(HEARD.key(&way))),
+        }
+    }
+
+    fn message_at(&self, here: &mut PlaceCx<Self>, message: Msg) -> Result {
+        let Msg::Forward(friend, way, number) = message else {
+            return Err(Error::refuse("a place only forwards"));
+        };
+        here.send(friend, Msg::Letter(way, number))
+    }
+
+    fn global_message(&self, world: &mut GlobalCx<Self>, message: Msg) -> Result {
+        match message {
+            Msg::Letter(way, number) => {
+                world.set_global(HEARD.key(&way), world.global(HEARD.key(&way)) + number)
+            }
+            Msg::Heard(way) => world.reply(world.global(HEARD.key(&way))),
+            _ => Err(Error::refuse("the world only counts")),
+        }
+    }
+
+    fn retired(&self, cx: &mut Cx<Self>, _: EntityId, message: Msg) -> Result {
+        match (cx.sender(), &message) {
+            (Some(sender), Msg::Letter(way, _)) if way == "bounce" => cx.send(sender, message),
+            _ => Ok(()),
+        }
+    }
+
+    fn job(&self, message: Msg) -> Result<Msg> {
+        Ok(message)
+    }
+
+    fn find_exit(&self, here: &mut PlaceCx<Self>) -> Option<Location> {
+        here.nearest("gate", 1.0).map(|_| here.location())
+    }
+
+    fn build_exit(&self, here: &mut PlaceCx<Self>) -> Result<Location> {
+        here.spawn(Spawn::new("gate", here.location())).map(|_| here.location())
+    }
+}
+
+/// One of a few meeting points, each on a section's edge.
+fn somewhere<G: Game>(me: &mut EntityCx<G>) -> Location {
+    let x = (me.random(-FIELD..FIELD) / 160.0).round() * 160.0;
+    Location::new(if me.chance(0.2) { "nether" } else { "overworld" }, x, 64.0, 0.0)
 }
 
 fn trade<G: Game>(me: &mut EntityCx<G>) -> Result {
@@ -73,23 +159,47 @@ fn trade<G: Game>(me: &mut EntityCx<G>) -> Result {
         let price = me.random(1.0..10.0) as i64;
         me.together(other, |me, other| me.add(GOLD, -price).and(other.add(GOLD, price)))?;
     }
-    if me.chance(0.02) {
-        // A few meeting points, each on a section's edge.
-        let x = (me.random(-FIELD..FIELD) / 160.0).round() * 160.0;
-        let world = if me.chance(0.2) { "nether" } else { "overworld" };
-        me.teleport(Location::new(world, x, 64.0, 0.0))?;
+    let to = somewhere(me);
+    if me.chance(0.02) { me.teleport(to) } else { Ok(()) }
+}
+
+/// Sends the next number by every way there is, and now and then moves on.
+fn write<W: Witness>(me: &mut EntityCx<Ground<W>>, friend: EntityId) -> Result {
+    me.add(SENT, 1)?;
+    let (number, place) = (me.get(SENT), somewhere(me));
+    let letter = |way: &str| Msg::Letter(way.into(), number);
+    me.send(friend, letter("direct"))?;
+    me.schedule(friend, "", Timing::after(15), letter("timer"))?;
+    me.send(place, Msg::Forward(friend, "place".into(), number))?;
+    me.job(Duration::from_millis(70), Msg::Forward(friend, "job".into(), number))?;
+    me.send(EntityId::from_bytes([0; 16]), letter("bounce"))?;
+    me.send(Recipient::Global, letter("global"))?;
+    match (me.random(0.0..10.0) as u32, me.nearest("penpal", 16.0)) {
+        (0 | 1, _) => me.portal(place),
+        (2, _) => me.teleport(place),
+        (3, Some(other)) if me.vehicle().is_none() => me.mount(other).or(Ok(())),
+        _ => Ok(()),
     }
-    Ok(())
+}
+
+fn toil(rounds: u64) {
+    black_box(
+        (0..rounds)
+            .fold(1u64, |state, _| black_box(state.wrapping_mul(6_364_136_223_846_793_005) ^ (state >> 7))),
+    );
 }
 
 /// A bomb's name is a file, which says what its tick does.
-fn go_off(file: &str) {
+fn go_off(file: &str) -> Result {
     match fs::read_to_string(file).as_deref() {
         Ok("panic") => panic!("the bomb went off"),
         Ok("panic once") if fs::remove_file(file).is_ok() => panic!("the bomb went off"),
         Ok("hang once") if fs::remove_file(file).is_ok() => loop {
             std::thread::park();
         },
+        Ok("fail") => return Err(Error::refuse("the fuse is wet")),
+        Ok("toil") => toil(100_000_000),
         _ => {}
     }
+    Ok(())
 }

@@ -124,7 +124,17 @@ impl Api {
         })
     }
 
+    /// With the borders where they are now.
     pub(super) async fn manifest(&self) -> Result<Shared<Manifest>, Refusal> {
+        let mut manifest = self.declared().await?;
+        let globals = self.parts.mirror.read().published.globals.clone();
+        if !globals.borders.is_empty() {
+            manifest.make_mut().worlds.iter_mut().for_each(|world| *world = globals.narrow(*world));
+        }
+        Ok(manifest)
+    }
+
+    async fn declared(&self) -> Result<Shared<Manifest>, Refusal> {
         self.cluster().await?;
         let known = self.parts.mirror.wait_for_roster(|roster| roster.manifest.clone());
         self.parts.env.timeout(PATIENCE, known).await.ok_or_else(|| {

@@ -30,6 +30,13 @@ impl ClusterService for Api {
         .await
     }
 
+    async fn list_region_loads(
+        &self,
+        request: Request<v1::ListRegionLoadsRequest>,
+    ) -> Reply<v1::ListRegionLoadsResponse> {
+        self.serve(request, |request| self.loads(request)).await
+    }
+
     async fn drain_node(&self, request: Request<v1::DrainNodeRequest>) -> Reply<v1::DrainNodeResponse> {
         self.serve(request, |it| self.order(it.request_id, Order::Drain(it.name))).await
     }

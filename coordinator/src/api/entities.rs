@@ -45,6 +45,7 @@ impl Api {
             parse::required("location", call.location.or_else(|| vehicle.map(|_| v1::Location::default())))?;
         let (location, attributes) =
             (parse::location(&manifest, &location)?, parse::attributes(call.attributes)?);
+        manifest.class(&call.class_name)?.check_visible(attributes.keys())?;
         let record = EntityRecord {
             vehicle,
             ..manifest.create(id, &call.class_name, location, attributes, call.load_radius)?
@@ -80,7 +81,9 @@ impl Api {
 
         let plan = |found: &Found| {
             let stored = existing(&found.entity, id)?;
-            manifest.class(&stored.record.class)?.updated(stored.record.clone(), &remove, patch.clone())?;
+            let class = manifest.class(&stored.record.class)?;
+            class.check_visible(patch.keys().chain(&remove))?;
+            class.updated(stored.record.clone(), &remove, patch.clone())?;
             stored.record.check_version(expected_version)?;
             Ok(Step::at(
                 stored,
@@ -132,6 +135,7 @@ impl Api {
                 return Err(Reason::Quarantined.because(why));
             }
             Written::Before(outcome, _) => outcome.trace,
+            Written::Replied(_) => None,
             Written::Now(placed) => {
                 if let Some(placed) = placed {
                     placed.source.iter().for_each(|source| trace::name_owner(span, End::Source, source));
@@ -157,12 +161,22 @@ impl Api {
 
     async fn result(&self, written: Written) -> Option<v1::Entity> {
         match written {
-            Written::Now(placed) => placed.map(|placed| present::placed(*placed)),
+            Written::Now(placed) => placed.map(|placed| self.veiled(present::placed(*placed))),
+            Written::Replied(_) => None,
             Written::Before(_, Some(stored)) => Some(self.current(*stored).await),
             Written::Before(outcome, None) => {
                 Some(present::entity(outcome.entity?, v1::EntityState::Unspecified, None))
             }
         }
+    }
+
+    /// Without its hidden attributes.
+    fn veiled(&self, mut entity: v1::Entity) -> v1::Entity {
+        let manifest = self.parts.mirror.read().roster.manifest.clone();
+        if let Some(class) = manifest.as_ref().and_then(|manifest| manifest.classes.get(&entity.class_name)) {
+            entity.attributes.retain(|name, _| !class.is_hidden(name));
+        }
+        entity
     }
 
     async fn current(&self, mut stored: Stored) -> v1::Entity {
@@ -207,7 +221,7 @@ impl Api {
     /// With no word from its owner, an entity counts as live if its section is active on a node.
     pub(super) fn describe(&self, stored: Stored, sighting: Option<Sighting>) -> v1::Entity {
         let Whereabouts::Section(section) = stored.place else {
-            return present::entity(stored.record, v1::EntityState::InTransit, None);
+            return self.veiled(present::entity(stored.record, v1::EntityState::InTransit, None));
         };
         let region = self.parts.mirror.read().owner(section).cloned();
         let active = || {
@@ -215,7 +229,8 @@ impl Api {
                 region.node.is_some() && !region.quarantined && region.is_active(section.pos)
             })
         };
-        let state = present::liveness(sighting.map_or_else(active, |sighting| sighting.live));
-        present::entity(stored.record, state, region.map(|region| region.owner()))
+        let state = present::liveness(sighting.as_ref().map_or_else(active, |sighting| sighting.live));
+        let entity = present::entity(stored.record, state, region.map(|region| region.owner()));
+        self.veiled(v1::Entity { failure: sighting.and_then(|it| it.failure).unwrap_or_default(), ..entity })
     }
 }

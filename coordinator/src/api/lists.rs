@@ -111,7 +111,7 @@ impl Api {
             self.page(call.page_size, after, |after| self.parts.store.entities(after, SCAN), wanted).await?;
         let sightings = self.observe(&page).await;
         let describe = |stored: Stored| {
-            let sighting = sightings.get(&stored.record.id).copied();
+            let sighting = sightings.get(&stored.record.id).cloned();
             self.describe(stored, sighting)
         };
         Ok(v1::ListEntitiesResponse { entities: page.into_iter().map(describe).collect(), next_page_token })

@@ -5,6 +5,8 @@ mod call;
 mod cluster;
 mod entities;
 mod lists;
+mod loads;
+mod messages;
 mod ownership;
 mod parse;
 mod present;

@@ -59,7 +59,10 @@ impl Api {
         })
     }
 
-    async fn regions(&self, request: v1::ListRegionsRequest) -> Result<v1::ListRegionsResponse, Refusal> {
+    pub(super) async fn regions(
+        &self,
+        request: v1::ListRegionsRequest,
+    ) -> Result<v1::ListRegionsResponse, Refusal> {
         let size = parse::page_size(request.page_size)?;
         let after = parse::page_token("regions", &request.page_token)?.map(RegionId);
         self.catch_up().await?;

@@ -3,7 +3,7 @@
 use marchland_proto::v1;
 use marchland_shared::{
     atlas::{Cause, Owner, Region},
-    model::{ChunkPos, EntityRecord, Handoff, Kind, Location, Manifest, SectionPos, Ticket},
+    model::{ChunkPos, EntityRecord, Handoff, Kind, Level, Location, Manifest, SectionPos, Ticket},
     protocol::node::Placed,
     public::{self, attributes, value},
     trace::Trace,
@@ -19,7 +19,7 @@ fn location(at: &Location) -> Option<v1::Location> {
 
 pub fn region(region: &Region, with_sections: bool) -> v1::Region {
     let sections = |active: bool| {
-        let sections = region.sections.iter().take_while(|_| with_sections);
+        let sections = region.sections.iter().take_while(|_| with_sections && !region.is_global());
         sections.filter(|(_, grant)| grant.active == active).map(|(pos, _)| section(*pos)).collect()
     };
     let state = match (&region.node, region.moving) {
@@ -30,8 +30,8 @@ pub fn region(region: &Region, with_sections: bool) -> v1::Region {
     };
     v1::Region {
         id: region.id.0,
-        kind: v1::RegionKind::Spatial.into(),
-        world: region.world.to_string(),
+        kind: if region.is_global() { v1::RegionKind::Global } else { v1::RegionKind::Spatial }.into(),
+        world: if region.is_global() { String::new() } else { region.world.to_string() },
         node: region.owner().node,
         node_address: region.node.as_ref().map(|node| node.address.to_string()).unwrap_or_default(),
         epoch: region.epoch.0,
@@ -69,6 +69,7 @@ pub fn entity(record: EntityRecord, state: v1::EntityState, owner: Option<Owner>
         state: state.into(),
         region_id: owner.as_ref().map_or(0, |owner| owner.region.0),
         node: owner.map(|owner| owner.node).unwrap_or_default(),
+        failure: String::new(),
     }
 }
 
@@ -88,6 +89,8 @@ pub fn ticket(ticket: &Ticket) -> v1::Ticket {
         min: chunk(ticket.rect.min),
         max: chunk(ticket.rect.max),
         ttl_ticks: ticket.ttl_ticks,
+        level: if ticket.level == Level::Loaded { v1::TicketLevel::Loaded } else { v1::TicketLevel::Ticking }
+            .into(),
     }
 }
 
@@ -120,13 +123,17 @@ pub fn manifest(manifest: &Manifest) -> v1::Manifest {
         .iter()
         .map(|world| v1::WorldSchema { name: world.name.to_string(), border: world.border });
     let classes = manifest.classes.values().map(|class| {
-        let attributes = class.attributes.iter().map(|(name, attribute)| v1::AttributeSchema {
-            name: name.clone(),
-            r#type: value_type(Kind::of(&attribute.default)).into(),
-            entry_type: attribute.entries.map(value_type).unwrap_or_default().into(),
-            default_value: Some(value(attribute.default.clone())),
-            private: attribute.private,
-        });
+        let attributes =
+            class.attributes.iter().filter(|(_, attribute)| !attribute.hidden).map(|(name, attribute)| {
+                v1::AttributeSchema {
+                    name: name.clone(),
+                    r#type: value_type(Kind::of(&attribute.default)).into(),
+                    entry_type: attribute.entries.map(value_type).unwrap_or_default().into(),
+                    default_value: Some(value(attribute.default.clone())),
+                    private: attribute.private,
+                    volatile: attribute.volatile,
+                }
+            });
         let parent = class.ancestors.first().cloned().unwrap_or_default();
         v1::ClassSchema { name: class.name.clone(), parent, attributes: attributes.collect() }
     });

@@ -5,7 +5,7 @@ use std::time::Duration;
 use marchland_proto::v1;
 use marchland_shared::{
     atlas::Atlas,
-    model::{ChunkRect, Reason, Refusal, Section, SectionSize, Ticket, TicketId, limits},
+    model::{ChunkRect, Level, Reason, Refusal, Section, SectionSize, Ticket, TicketId, limits},
     protocol::{directory::Command, node::Operation},
 };
 use tracing::Span;
@@ -45,7 +45,12 @@ impl Api {
         let (world, size) =
             (parse::world(&*self.manifest().await?, &call.world)?, self.cluster().await?.section_size);
         world.check_chunk(rect.min).and(world.check_chunk(rect.max)).and(check_rect(rect))?;
-        let ticket = Ticket { id, world: world.name, rect, ttl_ticks: call.ttl_ticks };
+        let level = match call.level.try_into() {
+            Ok(v1::TicketLevel::Unspecified | v1::TicketLevel::Ticking) => Level::Ticking,
+            Ok(v1::TicketLevel::Loaded) => Level::Loaded,
+            Err(_) => return Err(Reason::Malformed.because(format!("there is no level {}", call.level))),
+        };
+        let ticket = Ticket { id, world: world.name, rect, ttl_ticks: call.ttl_ticks, level };
 
         let plan = |found: &Found| match found.ticket {
             Some(_) => Err(Reason::AlreadyExists.because(format!("ticket {:?} already exists", ticket.id.0))),

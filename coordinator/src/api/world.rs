@@ -52,6 +52,10 @@ impl WorldService for Api {
         self.serve_in(&span, request, |request| self.teleport(request, &span)).await
     }
 
+    async fn send_message(&self, request: Request<v1::SendMessageRequest>) -> Reply<v1::SendMessageResponse> {
+        self.serve(request, |request| self.message(request)).await
+    }
+
     async fn list_handoffs(
         &self,
         request: Request<v1::ListHandoffsRequest>,

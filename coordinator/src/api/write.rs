@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use marchland_shared::{
-    model::{Handoff, HandoffId, Reason, Refusal, Request, Section},
+    model::{Handoff, HandoffId, Reason, Refusal, Request, Section, Way},
     protocol::{
         node::{Answer, Operation, Placed, Write},
         store::Outcome,
@@ -31,9 +31,15 @@ const TRANSIT_PATIENCE: Duration = Duration::from_secs(1);
 pub enum Step {
     Send(Section, Operation),
     Await(Box<Handoff>),
+    /// For as long as it takes.
+    Outwait,
 }
 
 impl Step {
+    pub fn patiently(self) -> Self {
+        if matches!(self, Self::Await(_)) { Self::Outwait } else { self }
+    }
+
     pub fn at(entity: &Stored, operation: Operation) -> Self {
         match &entity.place {
             Whereabouts::Section(section) => Self::Send(*section, operation),
@@ -44,6 +50,7 @@ impl Step {
 
 pub enum Written {
     Now(Option<Box<Placed>>),
+    Replied(Result<String, String>),
     /// By an earlier call, or an earlier attempt of this one. With the entity as it is now.
     Before(Box<Outcome>, Option<Box<Stored>>),
 }
@@ -68,12 +75,13 @@ impl Api {
                 }
                 match found.entity.as_ref().map(|entity| &entity.place) {
                     Some(Whereabouts::InTransit(own)) if Some(own.id) == outcome.handoff => {
-                        env.timeout(PATIENCE, router.place(own)).await;
+                        env.timeout(PATIENCE, router.place(own, Way::Onward)).await;
                     }
                     _ => return Ok(Written::Before(outcome.into(), found.entity.map(Box::new))),
                 }
             } else {
                 match plan(&found)? {
+                    Step::Outwait => {}
                     Step::Await(handoff) => self.await_handoff(&handoff, &mut awaited).await?,
                     Step::Send(section, operation) => {
                         self.check_quarantine(section)?;
@@ -83,7 +91,8 @@ impl Api {
                         {
                             Answer::Done(placed) => return Ok(Written::Now(placed)),
                             Answer::Refused(refusal) => return Err(refusal),
-                            Answer::Again | Answer::Declined | Answer::Seen(_) => {}
+                            Answer::Replied(reply) => return Ok(Written::Replied(reply)),
+                            Answer::Again | Answer::Declined | Answer::Seen(_) | Answer::Measured(_) => {}
                         }
                     }
                 }
@@ -126,7 +135,7 @@ impl Api {
                     .because(format!("entity {entity} is in transit to {to}; try again once it has arrived")))
             }
             Some((id, _)) if id == handoff.id => {
-                self.parts.env.timeout(TRANSIT_PATIENCE, self.parts.router.place(handoff)).await;
+                self.parts.env.timeout(TRANSIT_PATIENCE, self.parts.router.place(handoff, Way::Onward)).await;
                 Ok(())
             }
             _ => {

@@ -150,8 +150,9 @@ impl Directory {
             region.epoch = region.epoch.max(absorbed.epoch);
             self.remove(absorbed.id, Cause::Merge);
         }
+        let buffer = if region.is_global() { 0 } else { BUFFER_RADIUS };
         for &claimed in claim {
-            for pos in claimed.within(BUFFER_RADIUS) {
+            for pos in claimed.within(buffer) {
                 let grant =
                     region.sections.entry(pos).or_insert(Grant { token: self.token(), active: false });
                 grant.active |= pos == claimed;

@@ -25,7 +25,7 @@ mod timers;
 use std::collections::{BTreeMap, BTreeSet};
 
 use marchland_shared::{
-    atlas::{Atlas, Cause, Change, Region},
+    atlas::{Atlas, Cause, Change, Published, Region},
     model::{BootId, DirectoryIndex, Epoch, NodeId, RegionId, RequestId, Token},
     protocol::directory::{Command, Reply},
     wire::Shared,
@@ -83,14 +83,15 @@ struct Entry {
     regions: BTreeSet<RegionId>,
     cause: Option<Cause>,
     roster: bool,
+    published: bool,
 }
 
 impl Directory {
     pub fn apply(&mut self, index: DirectoryIndex, command: Command) -> (Reply, Option<Change>) {
         self.entry.index = index;
-        let renewal = matches!(command, Command::Renew(_));
+        let routine = is_routine(&command);
         let reply = self.dispatch(command);
-        if !renewal {
+        if !routine {
             self.settle();
         }
         (reply, self.finish())
@@ -102,6 +103,7 @@ impl Directory {
             Command::Renew(node) => return self.renew(node),
             Command::Order(request, order) => return self.order(request, order),
             Command::Inherit(manifest) => return self.inherit(manifest),
+            Command::Publish(published) => self.publish(published),
             Command::Found(cluster) => self.found(cluster),
             Command::Drain(node) => self.drain(node),
             Command::Leave(node) => self.remove_node(node),
@@ -115,6 +117,12 @@ impl Directory {
         Reply::Done
     }
 
+    fn publish(&mut self, published: Published) {
+        if published.committed > self.atlas.published.committed {
+            (self.atlas.published, self.entry.published) = (published, true);
+        }
+    }
+
     fn settle(&mut self) {
         if self.entry.roster {
             self.follow_roster();
@@ -125,7 +133,7 @@ impl Directory {
 
     fn finish(&mut self) -> Option<Change> {
         let entry = std::mem::take(&mut self.entry);
-        if entry.cause.is_none() && !entry.roster {
+        if entry.cause.is_none() && !entry.roster && !entry.published {
             return None;
         }
         self.atlas.index = entry.index;
@@ -138,6 +146,7 @@ impl Directory {
             upserted: entry.regions.iter().filter_map(|id| regions.get(id).cloned()).collect(),
             removed: entry.regions.iter().filter(|id| !regions.contains_key(id)).copied().collect(),
             roster: entry.roster.then(|| self.atlas.roster.clone()),
+            published: entry.published.then(|| self.atlas.published.clone()),
         })
     }
 
@@ -174,7 +183,7 @@ impl Directory {
     }
 
     fn list(&mut self, region: Shared<Region>) {
-        if let Some(node) = bound_for(&region) {
+        if let Some(node) = bound_for(&region).filter(|_| !region.is_global()) {
             *self.load.entry(node).or_default() += region.sections.len();
         }
         self.atlas.put(region);
@@ -184,7 +193,7 @@ impl Directory {
         self.entry.regions.insert(id);
         self.entry.cause = self.entry.cause.max(Some(cause));
         let Some(old) = self.atlas.remove(id) else { return };
-        if let Some(node) = bound_for(&old)
+        if let Some(node) = bound_for(&old).filter(|_| !old.is_global())
             && let Some(load) = self.load.get_mut(&node)
         {
             *load -= old.sections.len();
@@ -198,4 +207,9 @@ impl Directory {
 /// The node that a region is on, or is moving to.
 fn bound_for(region: &Region) -> Option<NodeId> {
     region.moving.map(|moving| moving.target).or(region.node_id())
+}
+
+/// Whether a command comes all the time, and changes no node, region or plan.
+fn is_routine(command: &Command) -> bool {
+    matches!(command, Command::Renew(_) | Command::Publish(_))
 }

@@ -2,7 +2,7 @@
 
 use marchland_shared::{
     atlas::{Cluster, Node, NodeRef, NodeState, Roster},
-    model::{Manifest, NodeId, Reason},
+    model::{Manifest, NodeId, Reason, Section},
     protocol::directory::{Registration, Reply},
     wire::Shared,
 };
@@ -39,10 +39,17 @@ impl Directory {
             return Reply::Registered(holder.id, cluster);
         }
         let stored = self.atlas.roster.manifest.as_ref();
-        let conflict = stored.and_then(|stored| stored.conflict(&manifest)).or_else(|| {
-            let (reach, half) = (manifest.reach, cluster.section_size.blocks() / 2);
-            (reach > half).then(|| format!("its reach is {reach} blocks, and half a section is {half}"))
-        });
+        let conflict = stored
+            .and_then(|stored| stored.conflict(&manifest))
+            .or_else(|| {
+                // Nodes of the old version would go on writing it in the old way.
+                let changed = stored?.first_changed_in(&manifest).filter(|_| !self.leases.is_empty())?;
+                Some(format!("this version changes {changed}; stop every node of the old version first"))
+            })
+            .or_else(|| {
+                let (reach, half) = (manifest.reach, cluster.section_size.blocks() / 2);
+                (reach > half).then(|| format!("its reach is {reach} blocks, and half a section is {half}"))
+            });
         if let Some(conflict) = conflict {
             return Reply::Refused(Reason::GameConflict.because(conflict));
         }
@@ -52,6 +59,7 @@ impl Directory {
         self.roster().manifest = Some(Shared::new(manifest));
         self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state });
         self.leases.insert(id, Lease { boot, renewal: self.entry.index, silence: 0 });
+        self.activate(Section::GLOBAL.world, vec![Section::GLOBAL.pos]);
         Reply::Registered(id, cluster)
     }
 

@@ -11,13 +11,14 @@ use marchland_shared::{
     wire,
 };
 
-use super::Directory;
+use super::{Directory, is_routine};
 use crate::{
     disk::{ReadExt, Result, Rows, Txn},
     raft::Machine,
 };
 
 const BOOKS: &[u8] = b"b";
+const GLOBALS: &[u8] = b"g";
 const LEASES: &[u8] = b"l";
 const POSITION: &[u8] = b"p";
 const ROSTER: &[u8] = b"r";
@@ -49,6 +50,7 @@ impl Replica {
         change.removed.iter().for_each(|id| txn.remove(region_key(*id)));
         change.upserted.iter().for_each(|region| txn.put(region_key(region.id), region));
         change.roster.iter().for_each(|roster| txn.put(ROSTER, roster));
+        change.published.iter().for_each(|published| txn.put(GLOBALS, published));
     }
 }
 
@@ -57,7 +59,7 @@ impl Machine for Replica {
     type Reply = Reply;
 
     fn is_quiet(command: &Command) -> bool {
-        matches!(command, Command::Renew(_))
+        is_routine(command)
     }
 
     fn restore(&mut self, rows: &dyn Rows) -> Result<()> {
@@ -65,6 +67,7 @@ impl Machine for Replica {
         let mut directory = Directory { books, leases, ..Directory::default() };
         (directory.atlas.index, directory.atlas.revision) = rows.get(POSITION)?.unwrap_or_default();
         directory.atlas.roster = rows.get(ROSTER)?.unwrap_or_default();
+        directory.atlas.published = rows.get(GLOBALS)?.unwrap_or_default();
         for row in rows.scan(Bound::Included(REGION)) {
             directory.list(wire::decode(&row?.1)?);
         }
@@ -75,10 +78,10 @@ impl Machine for Replica {
     }
 
     fn apply(&mut self, index: u64, command: Command, _: &dyn Rows, txn: &mut Txn) -> Result<Reply> {
-        let renewal = matches!(command, Command::Renew(_));
+        let routine = is_routine(&command);
         let (reply, change) = self.directory.apply(DirectoryIndex(index), command);
         txn.put(LEASES, &self.directory.leases);
-        if !renewal {
+        if !routine {
             txn.put(BOOKS, &self.directory.books);
         }
         if let Some(change) = change {

@@ -1,13 +1,16 @@
 //! Opening sections and committing to them.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use marchland_shared::{
     model::{EntityId, EntityRecord, RequestId, Section, StoreIndex, Tick, Token},
-    protocol::store::{Change, Commit, Home, Outcome, Part, Receipt, Reply, Verdict},
+    protocol::store::{Change, Commit, HeldTicket, Home, Outcome, Part, Receipt, Reply, Verdict},
 };
 
-use super::rows::{self, EntityHome, EntityRow, Fence, KeptReceipt, MotionRow, TicketRow};
+use super::{
+    letters,
+    rows::{self, EntityHome, EntityRow, Fence, KeptReceipt, MotionRow, TicketRow},
+};
 use crate::disk::{DiskError, Read, ReadExt, Result, Txn};
 
 fn fence(txn: &Txn, section: Section) -> Result<Fence> {
@@ -71,7 +74,7 @@ pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Option
         return Ok(None);
     }
 
-    let sections = commit.sections.iter().map(|touched| touched.section).collect();
+    let sections = commit.sections.iter().map(|touched| (touched.section, touched.clock)).collect();
     let mut writer = Writer { txn: Txn::new(txn), index, sections, requests: Vec::new() };
     match writer.apply(commit, &fences[0]) {
         Ok(receipt) => {
@@ -116,7 +119,8 @@ impl From<DiskError> for Stop {
 pub struct Writer<'a> {
     pub txn: Txn<'a>,
     pub index: StoreIndex,
-    sections: BTreeSet<Section>,
+    /// With their clocks.
+    pub sections: BTreeMap<Section, Tick>,
     requests: Vec<RequestId>,
 }
 
@@ -171,10 +175,10 @@ impl Writer<'_> {
                 }
             }
             Change::Depart(handoff) => self.txn.put(rows::handoff(handoff.id), &handoff),
-            Change::Motion(section, packed) => {
+            Change::Motion(section, packed, volatile) => {
                 self.txn.put(
                     rows::section(rows::MOTION, self.own(section)?),
-                    &MotionRow { written: self.index, packed },
+                    &MotionRow { written: self.index, packed, volatile },
                 );
             }
             Change::RemoveTicket(id) => {
@@ -184,12 +188,26 @@ impl Writer<'_> {
                 }
             }
             Change::Outcome(outcome) => self.record(&outcome)?,
+            Change::PutTicket(held) => self.put_ticket(held)?,
+            Change::Note(section, key, Some(value)) => {
+                self.txn.put(rows::note(self.own(section)?, &key), &value)
+            }
+            Change::Note(section, key, None) => self.txn.remove(rows::note(self.own(section)?, &key)),
+            Change::Post(mailbox, letter) => letters::post(&mut self.txn, mailbox, letter)?,
+            Change::Delivered(mailbox, number) => self.txn.remove(rows::letter(mailbox, number)),
         }
         Ok(())
     }
 
     pub fn own(&self, section: Section) -> Result<Section, Stop> {
-        self.sections.get(&section).copied().ok_or(Stop::Trespass)
+        self.sections.contains_key(&section).then_some(section).ok_or(Stop::Trespass)
+    }
+
+    pub fn put_ticket(&mut self, held: HeldTicket) -> Result<(), Stop> {
+        let key = rows::ticket(&held.ticket.id);
+        self.txn.put(rows::content(self.own(held.home)?, &key), &());
+        self.txn.put(key, &TicketRow { written: self.index, held });
+        Ok(())
     }
 
     /// Where an entity is now, which must be in one of the commit's sections.

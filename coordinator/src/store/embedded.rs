@@ -6,7 +6,7 @@ use futures::{
     stream::{self, BoxStream},
 };
 use marchland_shared::{
-    model::{EntityId, Handoff, HandoffId, RequestId, Section, SectionSize, StoreIndex, TicketId},
+    model::{EntityId, Handoff, HandoffId, Mailbox, RequestId, Section, SectionSize, StoreIndex, TicketId},
     protocol::{
         Fault,
         store::{Command, HeldTicket, Load, Page, Reply},
@@ -15,7 +15,7 @@ use marchland_shared::{
 };
 
 use super::{
-    Found, Listed, Query, Store, Stored, Surveyed, commit,
+    Found, Listed, Query, Store, Stored, Surveyed, commit, letters,
     read::{Reader, scan},
     restore,
     rows::{self, TicketRow},
@@ -79,6 +79,7 @@ impl Machine for Embedded {
                 let receipts = commits.into_iter().map(|one| commit::commit(txn, StoreIndex(index), one));
                 receipts.collect::<Result<_>>().map(Reply::Committed)
             }
+            Command::Bounce(entity, size) => letters::bounce(rows, txn, entity, size),
             Command::Forget(through) => forget(rows, txn, through),
             Command::Restore(part) => restore::apply(rows, txn, StoreIndex(index), part),
         }
@@ -106,7 +107,7 @@ impl Store for Group<Embedded> {
     }
 
     async fn load(&self, load: Load) -> Result<Option<Page>, Fault> {
-        self.consult(move |reader, _| reader.load(&load)).await
+        self.consult(move |reader, index| Ok(reader.load(&load)?.map(|page| Page { index, ..page }))).await
     }
 
     async fn look_up(&self, query: Query) -> Result<Found, Fault> {
@@ -133,6 +134,10 @@ impl Store for Group<Embedded> {
             reader.list(rows::HANDOFF, after.map(rows::handoff), limit, |_, row| Ok(row))
         })
         .await
+    }
+
+    async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault> {
+        self.consult(move |reader, _| letters::waiting(reader.rows, after, limit)).await
     }
 
     async fn sleepers(&self, limit: usize) -> Result<Listed<Section>, Fault> {

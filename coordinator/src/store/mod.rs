@@ -9,6 +9,7 @@
 
 mod commit;
 mod embedded;
+mod letters;
 mod offers;
 mod read;
 mod restore;
@@ -21,7 +22,8 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use marchland_shared::{
     model::{
-        EntityId, EntityRecord, Handoff, HandoffId, RequestId, Section, SectionSize, StoreIndex, TicketId,
+        EntityId, EntityRecord, Handoff, HandoffId, Letter, Mailbox, RequestId, Section, SectionSize,
+        StoreIndex, TicketId,
     },
     protocol::{
         Fault,
@@ -40,6 +42,8 @@ pub trait Store: Send + Sync + 'static {
     async fn entities(&self, after: Option<EntityId>, limit: usize) -> Result<Listed<Stored>, Fault>;
     async fn tickets(&self, after: Option<TicketId>, limit: usize) -> Result<Listed<HeldTicket>, Fault>;
     async fn handoffs(&self, after: Option<HandoffId>, limit: usize) -> Result<Listed<Handoff>, Fault>;
+    /// Those that are not empty.
+    async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault>;
     /// Cold sections that hold a ticket, as only a restore leaves them.
     async fn sleepers(&self, limit: usize) -> Result<Listed<Section>, Fault>;
     /// Everything, as it is now, however long the pages take.
@@ -54,6 +58,7 @@ pub struct Query {
     /// A vehicle, or the target of a teleport.
     pub other: Option<EntityId>,
     pub ticket: Option<TicketId>,
+    pub mailbox: Option<Mailbox>,
 }
 
 #[derive(Debug)]
@@ -63,6 +68,8 @@ pub struct Found {
     pub entity: Option<Stored>,
     pub other: Option<Stored>,
     pub ticket: Option<HeldTicket>,
+    /// The oldest, with their numbers.
+    pub letters: Vec<(u64, Letter)>,
 }
 
 /// An entity as last committed.

@@ -1,20 +1,20 @@
 //! The conditional items of a commit. Each gets a verdict of its own, and none fails the commit.
 
 use marchland_shared::{
-    model::{Handoff, Request, Way},
+    model::{Handoff, Request, Tick, Way},
     protocol::store::{Home, Offer, Outcome, Verdict},
 };
 
 use super::{
     commit::{Stop, Writer, entity_row},
-    rows::{self, TicketRow},
+    rows,
 };
 use crate::disk::{ReadExt, Result};
 
 impl Writer<'_> {
     pub fn decide(&mut self, offer: Offer) -> Result<Verdict, Stop> {
         match offer {
-            Offer::Accept(section, id, way) => {
+            Offer::Accept(section, id, way, exit) => {
                 let Some(handoff) = self.txn.get::<Handoff>(&rows::handoff(id))? else {
                     return Ok(Verdict::Declined);
                 };
@@ -24,10 +24,14 @@ impl Writer<'_> {
                 {
                     self.txn.put(key, &Outcome { returned: true, ..outcome });
                 }
-                let (mut records, location) = (Vec::new(), handoff.end(way));
+                let (mut records, location) = (Vec::new(), exit.unwrap_or(handoff.end(way)));
+                let clock = self.sections[&self.own(section)?];
                 for entity in handoff.entities {
                     let mut record = entity_row(&self.txn, entity)?.record;
                     record.location = location;
+                    let extras = record.extras.get_or_insert_default();
+                    extras.arrived_from = Some(handoff.origin);
+                    extras.tasks.iter_mut().for_each(|task| task.rebase(Tick(0), clock));
                     self.put_entity(None, Home::Section(section), record.clone())?;
                     records.push(record);
                 }
@@ -39,10 +43,8 @@ impl Writer<'_> {
                 Ok(Verdict::Taken(vec![record]))
             }
             Offer::Ticket(request, held) if self.is_new(request, &rows::ticket(&held.ticket.id))? => {
-                let key = rows::ticket(&held.ticket.id);
                 self.record(&Outcome::of(request, None))?;
-                self.txn.put(rows::content(self.own(held.home)?, &key), &());
-                self.txn.put(key, &TicketRow { written: self.index, held });
+                self.put_ticket(held)?;
                 Ok(Verdict::Taken(Vec::new()))
             }
             Offer::Entity(..) | Offer::Ticket(..) => Ok(Verdict::Declined),

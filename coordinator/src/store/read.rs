@@ -9,7 +9,7 @@ use marchland_shared::{
 };
 
 use super::{
-    Found, Listed, Query, Stored, Whereabouts,
+    Found, Listed, Query, Stored, Whereabouts, letters,
     rows::{self, EntityRow, Fence, MotionRow, TicketRow},
 };
 use crate::disk::{DiskError, ReadExt, Result, Row, Rows};
@@ -28,7 +28,7 @@ pub fn scan<'a>(
 }
 
 pub struct Reader<'a> {
-    rows: &'a dyn Rows,
+    pub rows: &'a dyn Rows,
     checkpoints: BTreeMap<Section, MotionRow>,
 }
 
@@ -51,8 +51,8 @@ impl<'a> Reader<'a> {
             }
             let prefix = rows::section(rows::CONTENT, section);
             for row in scan(self.rows, &prefix, after.take()) {
-                let (key, _) = row?;
-                let (written, item, size) = self.item(&key[prefix.len()..])?;
+                let (key, value) = row?;
+                let (written, item, size) = self.item(&key[prefix.len()..], &value)?;
                 page.items.push((section, written, item));
                 bytes += ROW_BYTES + size;
                 if bytes >= PART_BYTES {
@@ -68,7 +68,10 @@ impl<'a> Reader<'a> {
         Ok(Some(page))
     }
 
-    fn item(&mut self, key: &[u8]) -> Result<(StoreIndex, Item, usize)> {
+    fn item(&mut self, key: &[u8], value: &[u8]) -> Result<(StoreIndex, Item, usize)> {
+        if let [rows::NOTE, name @ ..] = key {
+            return Ok((StoreIndex(0), Item::Note(name.to_vec().into(), wire::decode(value)?), value.len()));
+        }
         let bytes =
             self.rows.bytes(key)?.ok_or_else(|| DiskError("a section lists a row that is missing".into()))?;
         if key.first() == Some(&rows::TICKET) {
@@ -117,6 +120,7 @@ impl<'a> Reader<'a> {
             entity: self.entity(query.entity)?,
             other: self.entity(query.other)?,
             ticket: self.find::<TicketRow>(query.ticket.as_ref().map(rows::ticket))?.map(|row| row.held),
+            letters: query.mailbox.map_or(Ok(Vec::new()), |mailbox| letters::oldest(self.rows, mailbox))?,
         })
     }
 

@@ -3,12 +3,15 @@
 use std::ops::Bound;
 
 use marchland_shared::{
-    model::{BackupId, Reason, StoreIndex},
+    model::{BackupId, Reason, Section, StoreIndex, Token},
     protocol::store::{Home, Record, Reply, Restore},
 };
 use minicbor::{Decode, Encode};
 
-use super::rows::{self, EntityRow, TicketRow};
+use super::{
+    letters,
+    rows::{self, EntityRow, Fence, TicketRow},
+};
 use crate::disk::{ReadExt, Result, Rows, Txn};
 
 #[derive(Clone, Copy, Debug, Encode, Decode)]
@@ -25,13 +28,31 @@ pub fn is_under_way(rows: &dyn Rows) -> Result<bool> {
     Ok(rows.get::<Progress>(&[rows::RESTORE])?.is_some_and(|progress| !progress.finished))
 }
 
+/// Whether the store is empty but for the global region, which runs as soon as there is a node.
+/// If so, that is wiped and its owner fenced, so that it loads again.
+fn clear(rows: &dyn Rows, txn: &mut Txn) -> Result<bool> {
+    let mut wiped = Vec::new();
+    for row in rows.scan(Bound::Unbounded) {
+        match wiped.push_mut(row?.0) {
+            key if rows::split_section(key).is_some_and(|(section, _)| section == Section::GLOBAL) => {}
+            _ => return Ok(false),
+        }
+    }
+    wiped.into_iter().for_each(|key| txn.remove(key));
+    let key = rows::section(rows::FENCE, Section::GLOBAL);
+    if let Some(fence) = rows.get::<Fence>(&key)? {
+        txn.put(key, &Fence { token: Token(fence.token.0 + 1), ..Fence::default() });
+    }
+    Ok(true)
+}
+
 pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -> Result<Reply> {
     let refuse = |why: String| Ok(Reply::Refused(Reason::CannotRestore.because(why)));
     let progress = txn.get::<Progress>(&[rows::RESTORE])?;
     let parts = match progress.filter(|progress| progress.backup == part.backup) {
         Some(Progress { finished: true, .. }) if part.last => return Ok(Reply::Done),
         Some(Progress { finished: false, parts, .. }) => parts,
-        _ if rows.scan(Bound::Unbounded).next().is_none() => 0,
+        _ if part.number == 0 && clear(rows, txn)? => 0,
         _ => {
             return refuse(
                 "this cluster holds data already; restore into a new one, with empty --data".into(),
@@ -49,6 +70,8 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
     for record in part.records {
         match record {
             Record::Clock(section, clock) => txn.put(rows::section(rows::CLOCK, section), &clock),
+            Record::Note(section, name, value) => txn.put(rows::note(section, &name), &value),
+            Record::Letter(mailbox, letter) => letters::post(txn, mailbox, letter)?,
             Record::Handoff(handoff) => txn.put(rows::handoff(handoff.id), &handoff),
             Record::Entity(home, record) => {
                 let key = rows::entity(record.id);

@@ -7,18 +7,23 @@
 //! | `f` section | [`Fence`] |
 //! | `g` section, number | one staged part of a commit |
 //! | `h` handoff | `Handoff` |
+//! | `l` mailbox, number | a letter |
 //! | `m` section | [`MotionRow`] |
+//! | `n` | the number of the last letter |
 //! | `o` request | `Outcome` |
 //! | `r` | how far a restore has come |
 //! | `s` section, the key of an `e` or `t` row | nothing: an index of what is in each section |
+//! | `s` section, `n`, a note's key | the note's value |
 //! | `t` ticket | [`TicketRow`] |
 //! | `w` section | the section: it was restored with a ticket in it, and has not been opened since |
 //! | `x` index, first request | the requests done by one commit, to be forgotten in order |
 
+use std::collections::BTreeMap;
+
 use marchland_shared::{
     model::{
-        EntityId, EntityRecord, HandoffId, PackedMotion, RequestId, Section, SectionPos, Sequence,
-        StoreIndex, TicketId, Token, WorldName,
+        Attributes, EntityId, EntityRecord, HandoffId, Mailbox, PackedMotion, RequestId, Section, SectionPos,
+        Sequence, StoreIndex, TicketId, Token, WorldName,
     },
     protocol::store::{HeldTicket, Home},
 };
@@ -29,6 +34,10 @@ pub const ENTITY: u8 = b'e';
 pub const FENCE: u8 = b'f';
 pub const STAGED: u8 = b'g';
 pub const HANDOFF: u8 = b'h';
+pub const LETTER: u8 = b'l';
+pub const LAST_LETTER: u8 = b'n';
+/// Within a section's content.
+pub const NOTE: u8 = b'n';
 pub const MOTION: u8 = b'm';
 pub const OUTCOME: u8 = b'o';
 pub const RESTORE: u8 = b'r';
@@ -84,6 +93,21 @@ pub fn content(of: Section, row: &[u8]) -> Vec<u8> {
     [&section(CONTENT, of), row].concat()
 }
 
+pub fn note(of: Section, name: &[u8]) -> Vec<u8> {
+    content(of, &key(NOTE, name))
+}
+
+pub fn mailbox(of: Mailbox) -> Vec<u8> {
+    match of {
+        Mailbox::Entity(id) => key(LETTER, &entity(id)),
+        Mailbox::Section(at) => key(LETTER, &section(CONTENT, at)),
+    }
+}
+
+pub fn letter(to: Mailbox, number: u64) -> Vec<u8> {
+    [mailbox(to), number.to_be_bytes().into()].concat()
+}
+
 pub fn staged(of: Section, part: u32) -> Vec<u8> {
     [section(STAGED, of), part.to_be_bytes().into()].concat()
 }
@@ -124,6 +148,8 @@ pub struct MotionRow {
     pub written: StoreIndex,
     #[n(1)]
     pub packed: PackedMotion,
+    #[cbor(n(2), default)]
+    pub volatile: BTreeMap<EntityId, Attributes>,
 }
 
 impl MotionRow {
@@ -131,7 +157,10 @@ impl MotionRow {
     /// the motion, so it voids every checkpoint from before it.
     pub fn overlay(&self, row: &mut EntityRow) -> bool {
         let motion = self.packed.get(row.record.id).filter(|_| self.written > row.written);
-        motion.map(|motion| row.record.set_motion(motion)).is_some()
+        let Some(motion) = motion else { return false };
+        row.record.set_motion(motion);
+        row.record.attributes.extend(self.volatile.get(&row.record.id).cloned().unwrap_or_default());
+        true
     }
 }
 

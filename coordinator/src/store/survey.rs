@@ -10,6 +10,7 @@ use marchland_shared::{
 
 use super::{
     Surveyed,
+    letters::LetterRow,
     read::Reader,
     rows::{self, EntityHome, EntityRow, TicketRow},
 };
@@ -59,6 +60,10 @@ impl Survey<'_> {
             Some(rows::CLOCK) => Record::Clock(section()?.0, wire::decode(value)?),
             Some(rows::ENTITY) => self.entity(key, wire::decode(value)?)?,
             Some(rows::HANDOFF) => self.handoff(wire::decode(value)?)?,
+            Some(rows::LETTER) => {
+                let LetterRow { mailbox, letter, .. } = wire::decode(value)?;
+                Record::Letter(mailbox, letter)
+            }
             Some(rows::OUTCOME) => Record::Outcome(wire::decode(value)?),
             Some(rows::TICKET) => {
                 let held = wire::decode::<TicketRow>(value)?.held;
@@ -70,6 +75,10 @@ impl Survey<'_> {
             }
             Some(rows::CONTENT) => {
                 let (section, row) = section()?;
+                if let [rows::NOTE, name @ ..] = row {
+                    self.page.records.push(Record::Note(section, name.to_vec().into(), wire::decode(value)?));
+                    return Ok(());
+                }
                 let home = match row.first() {
                     Some(&rows::TICKET) => {
                         self.rows.get::<TicketRow>(row)?.map(|row| Home::Section(row.held.home))

@@ -35,6 +35,8 @@ fn entity(version: u64) -> EntityRecord {
         version,
         vehicle: None,
         load_radius: 1,
+        game_version: 1,
+        extras: None,
     }
 }
 
@@ -64,6 +66,7 @@ fn departure() -> Vec<Change> {
         source: Owner { region: RegionId(1), node: "a".into() },
         began_at: 0,
         request: None,
+        portal: false,
     };
     vec![Change::Put(Home::Handoff(HANDOFF), entity(2)), Change::Depart(handoff)]
 }
@@ -152,7 +155,7 @@ fn a_commit_applies_whole_or_not_at_all() {
     bench.open(&[(EAST, 2)]);
     let before = bench.rows.clone();
     assert_eq!(bench.commit(commit(2, &[(WEST, 1), (EAST, 1)], vec![put(2)])), None);
-    let trespass = Change::Motion(EAST, PackedMotion::default());
+    let trespass = Change::Motion(EAST, PackedMotion::default(), Default::default());
     assert_eq!(bench.commit(commit(3, &[(WEST, 1)], vec![put(2), trespass])), None);
     assert_eq!(bench.rows, before);
 }
@@ -172,7 +175,7 @@ fn the_first_accept_wins_and_its_repeat_is_told_the_same() {
     let mut bench = Bench::new();
     bench.commit(commit(2, &[(WEST, 1)], departure())).unwrap();
     let accept = |sequence| Commit {
-        offers: vec![Offer::Accept(EAST, HANDOFF, Way::Onward)],
+        offers: vec![Offer::Accept(EAST, HANDOFF, Way::Onward, None)],
         ..commit(sequence, &[(EAST, 1)], vec![])
     };
     let first = bench.commit(accept(3)).unwrap();
@@ -206,7 +209,7 @@ fn a_durable_write_voids_the_motion_that_was_checkpointed_before_it() {
     let mut bench = Bench::new();
     let packed =
         PackedMotion::pack([(ID, Motion { position: [-9.0, 0.0, 0.0], velocity: [0.0; 3] })].into_iter());
-    bench.commit(commit(2, &[(WEST, 1)], vec![Change::Motion(WEST, packed)])).unwrap();
+    bench.commit(commit(2, &[(WEST, 1)], vec![Change::Motion(WEST, packed, Default::default())])).unwrap();
     assert_eq!(bench.entity().unwrap().record.location.x, -9.0);
     bench.commit(commit(3, &[(WEST, 1)], vec![put(2)])).unwrap();
     assert_eq!(bench.entity().unwrap().record.location.x, -5.0);

@@ -6,12 +6,14 @@ use std::{
 };
 
 use marchland_shared::{
-    atlas::Owner,
-    model::{EntityId, RequestId, SectionPos, StoreIndex, limits::Room},
+    atlas::{Owner, Published},
+    model::{EntityId, Globals, RequestId, SectionPos, StoreIndex, limits::Room},
     protocol::{
+        directory::Command,
         node::{Answer, Placed},
         store::{Offer, Receipt, Verdict},
     },
+    wire::Shared,
 };
 use tokio::sync::oneshot;
 use tracing::{Span, info_span};
@@ -31,6 +33,9 @@ pub(super) struct Batch {
     pub waiters: Vec<(Waiter, Phase)>,
     pub offers: VecDeque<Offered>,
     pub requests: Vec<RequestId>,
+    /// It holds a letter, or something to publish.
+    pub urgent: bool,
+    pub globals: Option<Shared<Globals>>,
     released: Vec<SectionPos>,
     /// When the oldest of its changes was made.
     since: Option<Instant>,
@@ -39,6 +44,7 @@ pub(super) struct Batch {
 pub(super) enum Waiter {
     Reply(oneshot::Sender<Answer>, Answer),
     Depart(Box<Departure>),
+    Job(SectionPos, u64, String),
 }
 
 pub(super) struct Offered {
@@ -89,7 +95,7 @@ impl Actor {
         let (land, parking) = (&mut self.scene.land, self.state == State::Transient);
         let checkpoint = parking || now - self.checkpointed >= CHECKPOINT_EVERY;
         let aged = self.next.since.is_some_and(|since| now - since >= COMMIT_AFTER);
-        if !(checkpoint || aged || self.next.waiting() > 0 || !released.is_empty()) {
+        if !(checkpoint || aged || self.next.urgent || self.next.waiting() > 0 || !released.is_empty()) {
             return;
         }
         if checkpoint {
@@ -97,6 +103,7 @@ impl Actor {
             land.sections().collect::<Vec<_>>().into_iter().for_each(|pos| land.checkpoint(pos));
         }
         released.iter().for_each(|pos| land.checkpoint(*pos));
+        land.rehouse_locals(&released);
 
         let mut batch = Batch { released, ..std::mem::take(&mut self.next) };
         let mut room = Room::default();
@@ -120,15 +127,17 @@ impl Actor {
         self.committed = receipt.index;
         self.ledger.commit(receipt.index, std::mem::take(&mut batch.requests));
         for (offered, verdict) in batch.offers.drain(..).zip(receipt.verdicts) {
-            self.take_verdict(offered, verdict);
+            self.take_verdict(offered, verdict, now);
+        }
+        if let Some(globals) = batch.globals.take() {
+            self.effects
+                .push(Effect::Propose(Command::Publish(Published { committed: receipt.index, globals })));
         }
         self.let_go(batch);
-        for job in std::mem::take(&mut self.deferred) {
-            self.take_job(job, now);
-        }
     }
 
-    fn take_verdict(&mut self, offered: Offered, verdict: Verdict) {
+    fn take_verdict(&mut self, offered: Offered, verdict: Verdict, now: Now) {
+        let mut arrived = Vec::new();
         let (land, since) = (&mut self.scene.land, self.committed);
         if let Some(member) = offered.pinned.and_then(|id| land.key(id)) {
             land.pin(member, false);
@@ -140,6 +149,7 @@ impl Actor {
                 Answer::Done(None)
             }
             (Verdict::Taken(records), _) => {
+                arrived.extend(records.iter().map(|record| record.id));
                 let (root, classes) = (records.first().map(|record| record.id), &self.scene.rules.classes);
                 land.admit(
                     records
@@ -152,12 +162,14 @@ impl Actor {
             }
         };
         let _ = offered.reply.send(answer);
+        self.welcome(&arrived, now);
     }
 
     fn let_go(&mut self, batch: Batch) {
         for (waiter, _) in batch.waiters {
             match waiter {
                 Waiter::Reply(reply, answer) => drop(reply.send(answer)),
+                Waiter::Job(pos, number, message) => self.effects.push(Effect::Run(pos, number, message)),
                 Waiter::Depart(departure) => self.effects.push(Effect::Depart(departure)),
             }
         }

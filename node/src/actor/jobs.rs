@@ -1,7 +1,9 @@
 //! Work from outside, done between ticks. A job is checked in full before anything changes.
 
 use marchland_shared::{
-    model::{EntityId, EntityRecord, Reason, Refusal, Request, SectionPos, Tick, limits},
+    model::{
+        EntityId, EntityRecord, Handoff, Reason, Refusal, Request, SectionPos, StoreIndex, Tick, Way, limits,
+    },
     protocol::{
         node::{Answer, Observe, Operation, Place, Sighting, Write},
         store::{Change, HeldTicket, Offer, Outcome},
@@ -12,9 +14,13 @@ use marchland_shared::{
 use super::{
     Actor, Job, Now, State, Work,
     commits::{Offered, Phase, Waiter},
+    letters::Presence,
     teleport::Caller,
 };
-use crate::land::{Attrs, Key};
+use crate::{
+    game::{Hook, Subject, Visit},
+    land::{Attrs, Key},
+};
 
 /// Jobs that may wait for a commit. More are turned away, and their senders try again.
 const WAITING: usize = 8192;
@@ -22,54 +28,112 @@ const WAITING: usize = 8192;
 impl Actor {
     pub(super) fn take_job(&mut self, job: Job, now: Now) {
         let full = self.next.waiting() + self.deferred.len() >= WAITING;
-        if self.state != State::Ready || full || !self.scene.land.holds(job.section) {
+        if self.state != State::Ready || full || job.reply.is_closed() || !self.scene.land.holds(job.section)
+        {
             return;
         }
-        if self.subject(&job.work).is_some_and(|key| self.scene.land[key].is_pinned()) {
-            return self.deferred.push(job);
-        }
+        let presence = match &job.work {
+            Work::Write(Write { operation: Operation::Send(to, _), .. }) | Work::Visit(Visit { to, .. }) => {
+                Some(self.presence(*to, true))
+            }
+            Work::Write(write) => subject_of(&write.operation).map(|id| self.presence(id.into(), false)),
+            Work::Place(Place(handoff, Way::Onward)) if handoff.portal => {
+                Some(self.presence(handoff.destination.into(), true))
+            }
+            Work::Deliver(deliver) => deliver.letters.first().map(|(_, letter)| self.presence_for(letter)),
+            Work::Place(_) | Work::Observe(_) | Work::Measure(_) => None,
+        };
+        let subject = match presence {
+            Some(Presence::Soon) => return self.deferred.push(job),
+            Some(Presence::Here(subject)) => Some(subject),
+            _ => None,
+        };
         let Job { section, work, reply, trace, span, queued } = job;
         drop(queued);
         let caller = Caller { reply, trace, span };
         match work {
-            Work::Observe(Observe(ids)) => drop(caller.reply.send(Answer::Seen(self.observe(&ids)))),
-            Work::Place(Place(handoff, way)) => {
-                self.shape.keep_active(section);
-                trace::name_owner(&caller.span, End::Destination, &self.shape.owner());
-                let offer = Offer::Accept(self.scene.land.section(section), handoff.id, way);
-                self.offer(section, offer, handoff.size, caller).source = Some(handoff.source);
-            }
+            Work::Observe(Observe(ids)) => drop(caller.reply.send(Answer::Seen(self.sightings(&ids)))),
+            Work::Measure(_) => drop(caller.reply.send(Answer::Measured(self.workload(now.instant).into()))),
+            Work::Deliver(deliver) => self.deliver(section, deliver, caller, now),
+            Work::Place(Place(handoff, way)) => self.place(section, handoff, way, caller, now),
             Work::Write(write) => {
                 self.shape.keep_active(section);
-                self.write(section, write, caller, now);
+                self.write(section, subject, write, caller, now);
+            }
+            Work::Visit(visit) => {
+                if let Some(subject) = subject {
+                    self.run_unheard(subject, None, Hook::Visit(visit), now);
+                }
+                self.answer_after_commit(caller, Answer::Done(None));
             }
         }
     }
 
-    /// The entity here that a job acts on.
-    fn subject(&self, work: &Work) -> Option<Key> {
-        let Work::Write(write) = work else { return None };
-        self.scene.land.key(subject_of(&write.operation)?)
+    fn place(&mut self, mut section: SectionPos, handoff: Handoff, way: Way, caller: Caller, now: Now) {
+        self.shape.keep_active(section);
+        trace::name_owner(&caller.span, End::Destination, &self.shape.owner());
+        let mut exit = (handoff.portal && way == Way::Onward).then_some(handoff.destination);
+        if let Some(exit) = &mut exit {
+            // Jobs run one at a time, so the next traveller finds what this one builds.
+            if let Err(error) = self.run(Subject::Place(*exit), None, Hook::Exit(exit), now) {
+                return caller.refuse(Reason::Refused.because(error.to_string()));
+            }
+            section = self.scene.land.size.of_location(exit).pos;
+        }
+        let offer = Offer::Accept(self.scene.land.section(section), handoff.id, way, exit);
+        self.offer(section, offer, handoff.size, caller).source = Some(handoff.source);
     }
 
-    fn observe(&self, ids: &[EntityId]) -> Vec<Sighting> {
+    /// Every request that was applied to it elsewhere is committed by this index.
+    pub(super) fn since(&self, subject: Subject) -> StoreIndex {
+        match subject {
+            Subject::Entity(key) => self.scene.land[key].since,
+            _ => self.scene.land.since(self.scene.home(subject)),
+        }
+    }
+
+    fn message(&mut self, subject: Subject, request: Request, json: &str, caller: Caller, now: Now) {
+        if let Err(error) = self.rules.logic.check(json) {
+            return caller.refuse(Reason::Malformed.because(error.to_string()));
+        }
+        let home = self.scene.home(subject);
+        let reply = self.run(subject, None, Hook::Message(json), now).map(Option::unwrap_or_default);
+        let reply = reply.map_err(|error| Reason::Refused.because(error.to_string()).message);
+        let outcome = Outcome { reply: Some(reply.clone()), ..Outcome::of(request, None) };
+        self.acknowledge(home, outcome, caller, Answer::Replied(reply));
+    }
+
+    fn sightings(&self, ids: &[EntityId]) -> Vec<Sighting> {
         let land = &self.scene.land;
         let sight = |key| Sighting {
             id: land[key].id,
             version: land[key].version,
             motion: land[key].motion(),
             live: land.is_live(key),
+            failure: land[key].failure().map(Into::into),
         };
         ids.iter().filter_map(|id| land.key(*id)).map(sight).collect()
     }
 
     /// Returning with no answer tells the caller to look again.
-    fn write(&mut self, section: SectionPos, write: Write, caller: Caller, now: Now) {
+    fn write(
+        &mut self,
+        section: SectionPos,
+        subject: Option<Subject>,
+        write: Write,
+        caller: Caller,
+        now: Now,
+    ) {
         let (land, request) = (&self.scene.land, write.request);
         let is_new = |since| self.ledger.is_new(request.id, write.checked_at, since);
         let key =
             subject_of(&write.operation).and_then(|id| land.key(id)).filter(|key| is_new(land[*key].since));
         match (write.operation, key) {
+            (Operation::Send(_, json), _) => {
+                if let Some(subject) = subject.filter(|subject| is_new(self.since(*subject))) {
+                    self.message(subject, request, &json, caller, now);
+                }
+            }
             (Operation::Spawn(record), None) if record.vehicle.is_none() => {
                 self.offer_entity(section, request, record, caller)
             }
@@ -86,7 +150,7 @@ impl Actor {
             }
             (Operation::Delete(_), Some(key)) => {
                 let home = land.home(key);
-                self.scene.land.remove(key);
+                self.despawn(key);
                 self.acknowledge(home, Outcome::of(request, None), caller, Answer::Done(None));
             }
             (Operation::Teleport { to, dismount, .. }, Some(key)) => {
@@ -160,6 +224,10 @@ impl Actor {
 
     pub(super) fn acknowledge(&mut self, home: SectionPos, outcome: Outcome, caller: Caller, answer: Answer) {
         self.record(home, outcome);
+        self.answer_after_commit(caller, answer);
+    }
+
+    pub(super) fn answer_after_commit(&mut self, caller: Caller, answer: Answer) {
         self.next.waiters.push((Waiter::Reply(caller.reply, answer), Phase::committing(caller.span)));
     }
 }
@@ -168,7 +236,7 @@ fn subject_of(operation: &Operation) -> Option<EntityId> {
     match operation {
         Operation::Spawn(record) => record.vehicle,
         Operation::Update { id, .. } | Operation::Delete(id) | Operation::Teleport { id, .. } => Some(*id),
-        Operation::CreateTicket(_) | Operation::DeleteTicket(_) => None,
+        Operation::CreateTicket(_) | Operation::DeleteTicket(_) | Operation::Send(..) => None,
     }
 }
 

@@ -22,7 +22,12 @@ pub struct Ledger {
 impl Ledger {
     /// Whether a request is certainly new to something that has been here since `since`.
     pub fn is_new(&self, request: RequestId, checked_at: StoreIndex, since: StoreIndex) -> bool {
-        checked_at >= since.max(self.forgotten) && !self.applied.contains(&request)
+        self.is_current(checked_at, since) && !self.applied.contains(&request)
+    }
+
+    /// Whether the ledger knows all that has been applied to it after `checked_at`.
+    pub fn is_current(&self, checked_at: StoreIndex, since: StoreIndex) -> bool {
+        checked_at >= since.max(self.forgotten)
     }
 
     pub fn apply(&mut self, request: RequestId) {

@@ -3,9 +3,14 @@
 //! It keeps one commit in flight and ticks on. Whatever must not be seen before it is durable, a
 //! reply or a handoff, waits in a [`Batch`] and is let go by the commit's receipt.
 
+mod chunks;
 mod commits;
+mod global;
+mod hooks;
 mod jobs;
 mod ledger;
+mod letters;
+mod meter;
 mod shape;
 mod teleport;
 #[cfg(test)]
@@ -13,30 +18,30 @@ mod tests;
 mod tick;
 
 use std::{
+    collections::BTreeSet,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use marchland_shared::{
     atlas::Region,
-    model::{Handoff, SectionPos, SectionSize, StoreIndex, World},
+    model::{ChunkPos, Handoff, SectionPos, SectionSize, StoreIndex, World},
     protocol::{
         directory::Command,
-        node::{Answer, Observe, Place, Write},
+        node::{Answer, Deliver, Measure, Observe, Place, Write},
         store::{Commit, Receipt},
     },
     trace::Trace,
     wire::Shared,
 };
-use rand_pcg::Pcg64;
 use tokio::sync::oneshot;
 use tracing::Span;
 
 pub use self::teleport::{place_span, remove_span};
 use self::{commits::Batch, ledger::Ledger, shape::Shape};
 use crate::{
-    game::{Rules, Scene},
-    land::{Land, Parcel},
+    game::{Draft, Result, Rules, Scene, Visit},
+    land::{Land, Order, Parcel},
 };
 
 pub const TICK: Duration = Duration::from_millis(50);
@@ -49,8 +54,12 @@ pub enum Mail {
     Adopt(Vec<Parcel>),
     /// `None` if the commit in flight was refused.
     Committed(Option<Receipt>),
-    /// Stop, commit everything, and hand the sections back.
-    Park,
+    /// Stop, commit everything, and hand the sections back. They are to be in these groups.
+    Park(Vec<Vec<SectionPos>>),
+    /// With the number of its order.
+    Generated(ChunkPos, u64, Result<Draft>),
+    /// The result of an off-tick job.
+    Finished(SectionPos, u64, Result<String>),
 }
 
 /// Dropping a job tells its sender to look again.
@@ -71,6 +80,9 @@ pub enum Work {
     Write(Write),
     Place(Place),
     Observe(Observe),
+    Deliver(Deliver),
+    Measure(Measure),
+    Visit(Visit),
 }
 
 pub enum Effect {
@@ -80,6 +92,10 @@ pub enum Effect {
     /// A removal is committed, and its second phase can begin.
     Depart(Box<Departure>),
     Report(Report),
+    /// Chunks to generate, and orders to cancel.
+    Generate(Vec<Order>, Vec<u64>),
+    /// An off-tick job to run.
+    Run(SectionPos, u64, String),
 }
 
 pub struct Departure {
@@ -125,13 +141,24 @@ pub struct Now {
 pub struct Actor {
     state: State,
     scene: Scene,
+    /// The scene's, again, so that a hook can be called on it.
+    rules: Arc<Rules>,
+    /// With its border where the game declares it.
+    declared: World,
+    pub meter: meter::Meter,
+    /// The off-tick jobs that have been started.
+    jobs: BTreeSet<(SectionPos, u64)>,
+    /// Something has come that a deferred job may have been waiting for.
+    stirred: bool,
+    /// When it started, until its first tick.
+    warming: Option<Instant>,
     shape: Shape,
     ledger: Ledger,
     due: Instant,
     /// What waits for the next commit.
     next: Batch,
     in_flight: Option<Batch>,
-    /// Jobs on trees that are pinned until a commit returns.
+    /// Jobs on trees that are pinned until a commit returns, or on places that are loading.
     deferred: Vec<Job>,
     committed: StoreIndex,
     checkpointed: Instant,
@@ -148,14 +175,17 @@ impl Actor {
         pace: Pace,
         seed: u128,
     ) -> Self {
+        let terrain = rules.stages > 0 && !region.is_global();
+        let land = Land::new(world, size, terrain.then(|| rules.manifest.reach.div_ceil(16)));
         Self {
             state: State::Ready,
-            scene: Scene {
-                land: Land::new(world, size),
-                rules,
-                random: Pcg64::new(seed, seed >> 64),
-                tick: pace.tick,
-            },
+            scene: Scene::new(land, rules.clone(), seed, pace.tick),
+            rules,
+            declared: world,
+            meter: meter::Meter::default(),
+            jobs: BTreeSet::new(),
+            stirred: false,
+            warming: Some(pace.due),
             shape: Shape::new(region, pace.due),
             ledger: Ledger::default(),
             due: pace.due,
@@ -179,24 +209,57 @@ impl Actor {
     }
 
     pub fn handle(&mut self, mail: Mail, now: Now) {
+        self.scene.wall_clock = now.wall_clock;
+        self.stirred |= !matches!(mail, Mail::Job(_));
         match mail {
             _ if self.state == State::Dead => {}
             Mail::Job(job) => self.take_job(*job, now),
             Mail::Shape(region) => self.shape.update(region),
-            Mail::Adopt(parcels) => {
-                parcels.into_iter().for_each(|parcel| self.scene.land.adopt(parcel));
-                self.shape.review();
-            }
+            Mail::Adopt(parcels) => self.adopt(parcels, now),
             Mail::Committed(Some(receipt)) => self.take_receipt(receipt, now),
             Mail::Committed(None) => self.end(Report::Lost { crashed: false }),
-            Mail::Park => self.state = State::Transient,
+            Mail::Park(parts) => {
+                self.empty_outbox(now);
+                self.scene.land.split_locals(parts, &self.rules);
+                self.state = State::Transient;
+            }
+            // Whoever has the land next does these again.
+            Mail::Generated(..) | Mail::Finished(..) if self.state == State::Transient => {}
+            Mail::Generated(chunk, order, draft) => self.take_chunk(chunk, order, draft, now),
+            Mail::Finished(pos, number, result) => self.finish_job(pos, number, result, now),
         }
+    }
+
+    fn adopt(&mut self, parcels: Vec<Parcel>, now: Now) {
+        let ids: Vec<_> =
+            parcels.iter().flat_map(|parcel| &parcel.entities).map(|entity| entity.id).collect();
+        for parcel in parcels {
+            let pos = parcel.pos;
+            self.scene.land.adopt(parcel);
+            self.scene.land.merge_locals(pos, &self.rules);
+        }
+        self.load_globals(now);
+        self.welcome(&ids, now);
+        self.shape.review();
     }
 
     /// Call after a round of mail or a tick, so that one commit serves all of it.
     pub fn poll(&mut self, now: Now) -> Vec<Effect> {
+        if std::mem::take(&mut self.stirred) {
+            for job in std::mem::take(&mut self.deferred) {
+                self.take_job(job, now);
+            }
+        }
+        if self.state != State::Dead {
+            self.empty_outbox(now);
+            self.save_globals();
+        }
         if self.state == State::Ready {
             self.converge(now.instant);
+            let (orders, cancelled) = self.scene.land.settle_terrain();
+            if !orders.is_empty() || !cancelled.is_empty() {
+                self.effects.push(Effect::Generate(orders, cancelled));
+            }
         }
         if self.state != State::Dead {
             self.commit_if_due(now.instant);

@@ -70,7 +70,8 @@ impl Actor {
             shape.dead = region.sections.keys().copied().filter(|pos| region.is_dead(*pos)).collect();
         }
 
-        let claim: Vec<_> = wanted.keys().copied().filter(|pos| !region.is_active(*pos)).collect();
+        let claim: Vec<_> =
+            wanted.keys().copied().filter(|pos| !region.is_active(*pos) && !region.is_global()).collect();
         if !claim.is_empty() && (repeat || claim.iter().any(|pos| shape.claimed.binary_search(pos).is_err()))
         {
             self.effects
@@ -78,7 +79,7 @@ impl Actor {
         }
         shape.claimed = claim;
 
-        let idle = region.active().filter(|pos| !wanted.contains_key(pos));
+        let idle = region.active().filter(|pos| !wanted.contains_key(pos) && !region.is_global());
         shape.idle = idle.map(|pos| (pos, shape.idle.get(&pos).copied().unwrap_or(now))).collect();
         if !repeat {
             return;

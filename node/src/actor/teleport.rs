@@ -1,14 +1,13 @@
 //! The first phase of a teleport: taking a tree out. Within one region it is also the last.
 
 use marchland_shared::{
-    model::{EntityId, Handoff, HandoffId, Location, Request, RequestId, random_uuid},
+    model::{EntityId, Handoff, HandoffId, Location, Request, RequestId},
     protocol::{
         node::Answer,
         store::{Change, Outcome},
     },
     trace::{self, End, Trace},
 };
-use rand::Rng;
 use tokio::sync::oneshot;
 use tracing::{Span, info_span};
 
@@ -16,7 +15,10 @@ use super::{
     Actor, Departure, Now,
     commits::{Phase, Waiter},
 };
-use crate::land::Key;
+use crate::{
+    game::{Hook, Subject},
+    land::Key,
+};
 
 /// Whoever waits for a job.
 pub(super) struct Caller {
@@ -49,21 +51,22 @@ impl Actor {
         dismount: bool,
         now: Now,
     ) {
-        let land = &self.scene.land;
-        let (home, mut record) = (land.home(key), land[key].record(land.world.name));
-        if let Err(refusal) = record.check_free(dismount) {
+        if let Err(refusal) = self.scene.land[key].record(self.declared.name).check_free(dismount) {
             return caller.refuse(refusal);
         }
+        self.see_off(key, to, now);
+        let land = &self.scene.land;
+        let (home, mut record) = (land.home(key), land[key].record(land.world.name));
         (record.location, record.version, record.vehicle) = (to, record.version + 1, None);
         let outcome = Outcome { trace: caller.trace, ..Outcome::of(request, Some(&record)) };
         trace::name_owner(&caller.span, End::Source, &self.shape.owner());
 
         if land.contains(&to) {
-            let span = self.jump(key, to, caller.trace);
+            let span = self.jump(key, to, caller.trace, now);
             let answer = Answer::Done(Some(self.placed(key, Some(self.shape.owner()))));
             self.acknowledge(home, outcome, Caller { span, ..caller }, answer);
         } else {
-            let handoff = self.take_out(key, to, caller.trace, Some(request.id), now);
+            let handoff = self.take_out(key, to, caller.trace, Some(request.id), false, now);
             self.record(home, Outcome { handoff: Some(handoff.id), ..outcome });
             let departure = Departure { handoff, reply: Some(caller.reply), span: Span::none() };
             self.next.waiters.push((Waiter::Depart(departure.into()), Phase::committing(caller.span)));
@@ -71,29 +74,39 @@ impl Actor {
     }
 
     /// A teleport that the game began, which is the root of a trace of its own.
-    pub(super) fn teleport(&mut self, key: Key, to: Location, now: Now) {
+    pub(super) fn teleport(&mut self, key: Key, to: Location, portal: bool, now: Now) {
+        self.see_off(key, to, now);
         let (id, owner) = (self.scene.land[key].id, self.shape.owner());
         let span = info_span!(parent: None, "teleport", marchland.entity = %id);
         let (trace, removing) = (Trace::of(&span), remove_span(Trace::of(&span), id));
         trace::name_owner(&span, End::Source, &owner);
         trace::name_owner(&removing, End::Source, &owner);
 
-        if self.scene.land.contains(&to) {
+        if !portal && self.scene.land.contains(&to) {
             trace::name_owner(&span, End::Destination, &owner);
             // Nobody waits for this one, so it goes with the next ordinary commit.
-            self.jump(key, to, trace);
+            self.jump(key, to, trace, now);
         } else {
             let departure =
-                Departure { handoff: self.take_out(key, to, trace, None, now), reply: None, span };
+                Departure { handoff: self.take_out(key, to, trace, None, portal, now), reply: None, span };
             self.next.waiters.push((Waiter::Depart(departure.into()), Phase::committing(removing)));
         }
     }
 
+    fn see_off(&mut self, root: Key, to: Location, now: Now) {
+        for key in self.scene.land.tree(root) {
+            self.run_unheard(Subject::Entity(key), None, Hook::Departing(to), now);
+        }
+    }
+
     /// Returns the `teleport.place` span.
-    fn jump(&mut self, key: Key, to: Location, trace: Option<Trace>) -> Span {
+    fn jump(&mut self, key: Key, to: Location, trace: Option<Trace>, now: Now) -> Span {
         let span = place_span(trace, self.scene.land[key].id, &self.shape.owner());
         trace::name_owner(&span, End::Destination, &self.shape.owner());
-        self.scene.land.jump(key, to.position());
+        let land = &mut self.scene.land;
+        land.jump(key, to.position());
+        let ids: Vec<_> = land.tree(key).into_iter().map(|member| land[member].id).collect();
+        self.welcome(&ids, now);
         span
     }
 
@@ -103,14 +116,16 @@ impl Actor {
         destination: Location,
         trace: Option<Trace>,
         request: Option<RequestId>,
+        portal: bool,
         now: Now,
     ) -> Handoff {
-        let id = HandoffId::from_bytes(random_uuid(self.scene.random.random()));
+        let id = HandoffId::from_bytes(self.scene.uuid());
         let land = &mut self.scene.land;
         let (home, origin) = (land.home(key), land.location(key));
         let (entities, size) = land.send_off(key, id);
         let (source, began_at) = (self.shape.owner(), now.wall_clock);
-        let handoff = Handoff { id, entities, origin, destination, size, trace, source, began_at, request };
+        let handoff =
+            Handoff { id, entities, origin, destination, size, trace, source, began_at, request, portal };
         land.log(home, Change::Depart(handoff.clone()));
         handoff
     }

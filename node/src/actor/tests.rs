@@ -69,13 +69,7 @@ impl Bench {
             let record = bench.record(id, f64::from(x) * 256.0 + 100.0);
             let entities =
                 vec![Entity::new(&bench.actor.scene.rules.classes, record, StoreIndex(10), Saved::Whole)];
-            Parcel {
-                pos: SectionPos { x, z: 0 },
-                token: Token(1),
-                clock: Tick(0),
-                entities,
-                tickets: Vec::new(),
-            }
+            Parcel { entities, ..Parcel::empty(SectionPos { x, z: 0 }, Token(1), Tick(0)) }
         });
         bench.actor.handle(Mail::Adopt(parcels.into()), now);
         bench
@@ -252,7 +246,7 @@ fn an_actor_hands_its_sections_back_only_when_everything_is_committed_motion_inc
     bench.commit();
     bench.push(TWO, 1.0);
     bench.tick(2);
-    bench.actor.handle(Mail::Park, bench.now);
+    bench.actor.handle(Mail::Park(Vec::new()), bench.now);
     assert!(bench.tick(2).is_empty());
     bench.receipt(Vec::new());
     assert!(matches!(bench.commit().changes[..], [Change::Motion(..)]));

@@ -1,51 +1,121 @@
 //! One tick.
 
-use std::time::Duration;
+use marchland_shared::model::{ChunkRect, Content, Section, SectionPos};
+use tracing::Span;
 
-use super::{Actor, Now, State, TICK};
+use super::{
+    Actor, Now, State, TICK,
+    commits::{Phase, Waiter},
+};
 use crate::{
-    game::{Error, Fate},
-    land::Key,
+    game::{Hook, Result, Subject},
+    land::{Key, Name, Note},
 };
 
-/// An error in game logic tends to repeat 20 times a second.
-const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+/// Off-tick jobs that one region runs at a time.
+const JOBS: usize = 64;
+/// The longest that a region waits for its terrain before its first tick.
+const WARM_UP: std::time::Duration = std::time::Duration::from_secs(1);
 
 impl Actor {
     /// Call when it is [due](Self::due). Without `leased`, time passes and the world stands still.
-    pub fn tick(&mut self, now: Now, leased: bool) {
+    /// Returns whether it ticked.
+    pub fn tick(&mut self, now: Now, leased: bool) -> bool {
+        // Otherwise its clocks would run, after each move, while its entities could not.
+        self.warming
+            .take_if(|since| now.instant - *since >= WARM_UP || !self.scene.land.grid.awaits_terrain());
+        if self.warming.is_some() {
+            self.due = now.instant + TICK / 10;
+            return false;
+        }
         // Missed ticks are skipped.
         let missed = now.instant.saturating_duration_since(self.due).as_nanos() / TICK.as_nanos();
         self.due += TICK * (u32::try_from(missed).unwrap_or(u32::MAX - 1) + 1);
         if self.state != State::Ready || !leased || self.is_too_far_ahead(now.instant) {
-            return;
+            return false;
         }
+        // What was sent between ticks counts its delay from before this one.
+        self.scene.wall_clock = now.wall_clock;
+        self.empty_outbox(now);
         self.state = State::Ticking;
         self.scene.tick += 1;
         self.scene.land.advance_clocks();
-        let rules = self.scene.rules.clone();
-        for key in self.scene.land.keys() {
-            if !self.scene.land.is_live(key) || self.scene.land[key].is_pinned() {
-                continue;
-            }
-            let (result, fate) = rules.tick(&mut self.scene, key);
-            if let Err(error) = result {
-                self.complain(key, &error, now);
-            }
-            match fate {
-                Fate::Stay => self.scene.land.step(key, TICK.as_secs_f64()),
-                Fate::Teleport(to) => self.teleport(key, to, now),
-                Fate::Despawn => self.scene.land.remove(key),
-            }
+        let global = self.scene.land.world.name == Section::GLOBAL.world;
+        for (at, task) in
+            self.scene.land.take_timers(if global { 0.0 } else { self.rules.manifest.reach.into() })
+        {
+            let subject = if global { Subject::Global } else { Subject::Place(at) };
+            self.run_unheard(subject, Some(task.from), Hook::Message(&task.message), now);
         }
+        if global {
+            self.tick_globals(now);
+        }
+        self.scene.land.keys().for_each(|key| self.tick_entity(key, now));
+        self.start_jobs(now);
+        self.empty_outbox(now);
         self.state = State::Ready;
+        true
     }
 
-    fn complain(&mut self, key: Key, error: &Error, now: Now) {
-        if self.last_complaint.is_none_or(|last| now.instant - last >= COMPLAIN_EVERY) {
-            self.last_complaint = Some(now.instant);
-            let (entity, error) = (&self.scene.land[key], error.to_string());
-            tracing::warn!(entity = %entity.id, class = entity.class.declared.name, error, "an entity's tick failed");
+    fn tick_entity(&mut self, key: Key, now: Now) {
+        let Some(id) = self.scene.land.get(key).filter(|entity| !entity.is_pinned()).map(|entity| entity.id)
+        else {
+            return;
+        };
+        let here = |actor: &Self| actor.scene.land.get(key).is_some_and(|entity| entity.id == id);
+        let ticking = self.scene.land.is_ticking(key);
+        if !ticking && self.scene.land.is_live(key) {
+            // Its terrain is on the way.
+            return;
+        }
+        while let Some(task) = self.scene.land.take_task(key) {
+            self.run_unheard(Subject::Entity(key), Some(task.from), Hook::Message(&task.message), now);
+            if !here(self) {
+                return;
+            }
+        }
+        if !ticking || self.scene.land.sits_out(key) {
+            return;
+        }
+        let position = self.scene.land[key].position();
+        match self.run(Subject::Entity(key), None, Hook::Tick, now) {
+            Err(error) => {
+                here(self).then(|| self.scene.land.set_aside(key, error.to_string()));
+                self.complain(id.into(), &error, now);
+            }
+            // One that was teleported has moved enough.
+            Ok(_) if here(self) && self.scene.land[key].position() == position => {
+                self.scene.land.step(key, TICK.as_secs_f64())
+            }
+            Ok(_) => {}
+        }
+    }
+
+    /// Each starts after the next commit, so that nothing is done for a tick that a crash undoes.
+    fn start_jobs(&mut self, now: Now) {
+        let (land, mut waiting) = (&self.scene.land, Vec::new());
+        for (pos, number, job) in land.jobs() {
+            waiting.extend(Some(pos).filter(|pos| waiting.last() != Some(pos)));
+            if job.not_before <= now.wall_clock && self.jobs.len() < JOBS && self.jobs.insert((pos, number)) {
+                self.next
+                    .waiters
+                    .push((Waiter::Job(pos, number, job.message.clone()), Phase::committing(Span::none())));
+            }
+        }
+        for pos in waiting {
+            self.scene.land.hold(ChunkRect::around(self.scene.land.size.rect(pos).min, 0));
+        }
+    }
+
+    pub(super) fn finish_job(&mut self, pos: SectionPos, number: u64, result: Result<String>, now: Now) {
+        if self.jobs.remove(&(pos, number))
+            && self.scene.land.holds(pos)
+            && let Some(Note::Job(job)) = self.scene.land.put_note(pos, Name::Job(number), None)
+        {
+            match result {
+                Ok(message) => self.enqueue(job.to, job.to, Content::Message(message)),
+                Err(error) => self.complain(job.to, &error, now),
+            }
         }
     }
 }

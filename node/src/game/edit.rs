@@ -13,7 +13,7 @@ use crate::{
     land::{Attrs, Key, Land, Path},
 };
 
-/// One entity's attributes, inside [`EntityCx::together`](super::EntityCx::together).
+/// One entity's attributes, inside [`Cx::together`](super::Cx::together) or [`Cx::edit`](super::Cx::edit).
 pub struct Edit {
     class: Arc<Baked>,
     attrs: Attrs,
@@ -42,22 +42,22 @@ impl Edit {
         *land.attrs_mut(key) = self.attrs;
     }
 
-    /// As [`EntityCx::get`](super::EntityCx::get).
+    /// As [`Cx::get`](super::Cx::get).
     pub fn get<F: Field>(&self, field: F) -> F::Type {
         F::Type::read(self.attrs.get(&self.class, field.path()))
     }
 
-    /// As [`EntityCx::set`](super::EntityCx::set).
+    /// As [`Cx::set`](super::Cx::set).
     pub fn set<F: Field>(&mut self, field: F, value: F::Type) -> Result {
         self.replace(field.path(), Some(value.into()))
     }
 
-    /// As [`EntityCx::add`](super::EntityCx::add).
+    /// As [`Cx::add`](super::Cx::add).
     pub fn add<F: Field<Type: Number>>(&mut self, field: F, amount: F::Type) -> Result {
         self.set(field, sum(field, self.get(field), amount)?)
     }
 
-    /// As [`EntityCx::clear`](super::EntityCx::clear).
+    /// As [`Cx::clear`](super::Cx::clear).
     pub fn clear(&mut self, field: impl Field) -> Result {
         self.replace(field.path(), None)
     }

@@ -5,50 +5,135 @@ mod attr;
 mod context;
 mod edit;
 mod error;
+mod generate;
+mod local;
+mod migration;
 mod rules;
+mod scene;
 mod schema;
 mod spawn;
+mod tiles;
+mod view;
 
 pub use glam::DVec3;
+use marchland_shared::model::{EntityId, Location};
 use serde::{Serialize, de::DeserializeOwned};
 
-pub(crate) use self::context::{Fate, Scene};
 pub use self::{
     attr::{Attr, AttrType, Field, MapAttr, MapKey, Number},
-    context::EntityCx,
+    context::{Cx, EntityCx, GlobalCx, Ownable, PlaceCx, RULES, Timing, WEATHER, scope},
     edit::Edit,
     error::{Error, Result},
-    rules::Rules,
+    generate::Generate,
+    local::Local,
+    migration::Migration,
+    rules::{Rules, Visit},
     schema::{ClassSchema, Schema, SchemaError},
     spawn::Spawn,
+    tiles::{BlockPos, Tiles},
+    view::View,
+};
+pub(crate) use self::{
+    generate::{Draft, Stage},
+    rules::Hook,
+    scene::{Call, Fate, Scene, Subject},
 };
 
 /// A game: what exists, and what it does.
 ///
 /// Hooks take `&self` because many regions run them at once, on many machines. Keep all state in
 /// attributes, and take time and randomness from the context.
+///
+/// What a hook did before it returned an error stands. A panic restarts its region from the last commit.
+#[expect(unused_variables, reason = "the names of the arguments are documentation")]
 pub trait Game: Send + Sync + Sized + 'static {
-    /// The terrain of one chunk. Use `()` for none.
+    /// The terrain of one chunk, such as [`Tiles`]. Use `()` for none.
     type Chunk: Default + Serialize + DeserializeOwned + Send + Sync + 'static;
     /// What a player's client sends. Use `()` for none.
     type Input: Serialize + DeserializeOwned + Send + 'static;
-    /// What entities send each other. Use `()` for none.
+    /// What is sent to entities, locations and the global region, and what tasks carry. It is stored
+    /// as JSON, so a later version of the game must still read it. Use `()` for none.
     type Message: Serialize + DeserializeOwned + Send + 'static;
 
     /// Declares the game's name, worlds and classes. It must declare the same on every node.
     fn declare(&self, schema: &mut Schema);
 
-    /// Runs 20 times a second for each entity whose chunk is loaded.
-    ///
-    /// An error is logged, and the entity ticks again next time. What it did before the error stands.
-    fn tick(&self, me: &mut EntityCx<Self>) -> Result {
-        let _ = me;
+    /// Runs once in the life of a stored world, before the global region's first tick.
+    fn start(&self, world: &mut GlobalCx<Self>) -> Result {
         Ok(())
     }
 
+    /// Runs 20 times a second for each entity whose chunk is ticking.
+    ///
+    /// After an error the entity is reported and set aside: it stands still for 10 s, and is then tried again.
+    fn tick(&self, me: &mut EntityCx<Self>) -> Result {
+        Ok(())
+    }
+
+    /// Runs 20 times a second in the global region.
+    fn global_tick(&self, world: &mut GlobalCx<Self>) -> Result {
+        Ok(())
+    }
+
+    /// Handles a message or a task for an entity, live or dormant.
+    fn message(&self, me: &mut EntityCx<Self>, message: Self::Message) -> Result {
+        Err(Error::refuse("this game's entities take no messages"))
+    }
+
+    /// Handles a message or a task for a location. Everything within reach of it is loaded.
+    fn message_at(&self, here: &mut PlaceCx<Self>, message: Self::Message) -> Result {
+        Err(Error::refuse("this game's locations take no messages"))
+    }
+
+    /// Handles a message or a task for the global region.
+    fn global_message(&self, world: &mut GlobalCx<Self>, message: Self::Message) -> Result {
+        Err(Error::refuse("this game's global region takes no messages"))
+    }
+
+    /// Runs instead of [`message`](Self::message) if the entity no longer exists. Exactly one of the
+    /// two runs. [`Cx::sender`] is whoever sent or scheduled it.
+    fn retired(&self, cx: &mut Cx<Self>, entity: EntityId, message: Self::Message) -> Result {
+        Ok(())
+    }
+
+    /// Does the work of a [`Cx::job`] on a thread of its own, where it may block. After a crash or a
+    /// move it may run again, but only one result is delivered.
+    fn job(&self, message: Self::Message) -> Result<Self::Message> {
+        Err(Error::refuse("this game has no jobs"))
+    }
+
+    /// Runs for an entity and each of its riders just before a teleport takes them. It cannot stop that.
+    fn departing(&self, me: &mut EntityCx<Self>, to: Location) -> Result {
+        Ok(())
+    }
+
+    /// Runs once for each of them at the other end, or back at `from` if they were turned away.
+    fn arrived(&self, me: &mut EntityCx<Self>, from: Location) -> Result {
+        Ok(())
+    }
+
+    /// Looks for the exit of a [`Cx::portal`], within reach of where the traveller is bound.
+    fn find_exit(&self, here: &mut PlaceCx<Self>) -> Option<Location> {
+        None
+    }
+
+    /// Builds an exit where [`find_exit`](Self::find_exit) found none, and will find this one. Two
+    /// travellers never build two. An error sends the traveller back to the entrance.
+    fn build_exit(&self, here: &mut PlaceCx<Self>) -> Result<Location> {
+        Ok(here.location())
+    }
+
+    /// Makes one stage of a chunk, off the tick runners. Only edits are stored, and a chunk is made
+    /// again each time it loads, so the same context must always give the same chunk.
+    fn generate(&self, cx: &mut Generate<Self>) -> Self::Chunk {
+        Self::Chunk::default()
+    }
+
+    /// Upgrades an entity that an earlier version of the game stored, once, as it loads.
+    fn migrate(&self, entity: &mut Migration) {}
+
     /// The bot with this number, counting from 0, for `dev` to fill a new world with.
     fn bot(&self, number: u32) -> Option<Spawn> {
-        let _ = number;
         None
     }
 }

@@ -1,19 +1,95 @@
 //! A game with its types erased, so that the runtime is compiled once and not for each game.
 
-use marchland_shared::model::{EntityId, EntityRecord, Manifest, Refusal};
+use std::sync::Arc;
 
-use super::{EntityCx, Fate, Game, Result, Scene, Schema, SchemaError, Spawn};
-use crate::{class::Classes, land::Key};
+use marchland_shared::model::{EntityId, EntityRecord, Location, Manifest, Recipient, Refusal, limits};
+use serde::{Serialize, de::DeserializeOwned};
 
-trait Logic: Send + Sync {
-    fn tick(&self, scene: &mut Scene, key: Key) -> (Result, Fate);
+use super::{
+    Call, Cx, Draft, EntityCx, Error, Game, GlobalCx, Migration, PlaceCx, Result, Scene, Schema, SchemaError,
+    Spawn, Stage, Subject, generate, local::Locals,
+};
+use crate::class::{Baked, Classes};
+
+pub(crate) enum Hook<'a> {
+    Start,
+    Tick,
+    Message(&'a str),
+    Retired(EntityId, &'a str),
+    Departing(Location),
+    Arrived(Location),
+    /// Finds or builds one, and leaves it here.
+    Exit(&'a mut Location),
+    Visit(Visit),
+}
+
+pub(crate) trait Logic: Send + Sync {
+    fn call(&self, scene: &mut Scene, call: &mut Call, hook: Hook) -> Result;
+    fn check(&self, message: &str) -> Result;
+    fn job(&self, message: &str) -> Result<String>;
+    fn generate(&self, stage: &Stage) -> Result<Draft>;
+    fn migrate(&self, entity: &mut Migration);
     fn bot(&self, number: u32) -> Option<Spawn>;
 }
 
+pub(super) fn encode(message: &impl Serialize) -> Result<String> {
+    let json = serde_json::to_string(message)
+        .map_err(|error| Error::refuse(format!("it has no JSON form: {error}")))?;
+    limits::check_message_size(json.len()).map_err(Error::from_refusal)?;
+    Ok(json)
+}
+
+fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
+    serde_json::from_str(json)
+        .map_err(|error| Error::refuse(format!("this is not one of the game's messages: {error}")))
+}
+
 impl<G: Game> Logic for G {
-    fn tick(&self, scene: &mut Scene, key: Key) -> (Result, Fate) {
-        let mut me = EntityCx::new(scene, key);
-        (Game::tick(self, &mut me), me.fate())
+    fn call(&self, scene: &mut Scene, call: &mut Call, hook: Hook) -> Result {
+        match (hook, call.subject) {
+            (Hook::Tick, Subject::Entity(_)) => self.tick(&mut Cx::new(scene, call)),
+            (Hook::Tick, _) => self.global_tick(&mut Cx::new(scene, call)),
+            (Hook::Start, _) => self.start(&mut Cx::new(scene, call)),
+            (Hook::Message(json), Subject::Entity(_)) => {
+                self.message(&mut Cx::new(scene, call), decode(json)?)
+            }
+            (Hook::Message(json), Subject::Place(_)) => {
+                self.message_at(&mut Cx::new(scene, call), decode(json)?)
+            }
+            (Hook::Message(json), Subject::Global) => {
+                self.global_message(&mut Cx::new(scene, call), decode(json)?)
+            }
+            (Hook::Retired(entity, json), _) => {
+                self.retired(&mut Cx::new(scene, call), entity, decode(json)?)
+            }
+            (Hook::Departing(to), _) => self.departing(&mut Cx::new(scene, call), to),
+            (Hook::Arrived(from), _) => self.arrived(&mut Cx::new(scene, call), from),
+            (Hook::Exit(exit), _) => {
+                let here = &mut Cx::new(scene, call);
+                *exit = self.find_exit(here).map_or_else(|| self.build_exit(here), Ok)?;
+                here.check_reach(exit)
+            }
+            (Hook::Visit(visit), _) => {
+                (visit.run)(scene, call);
+                Ok(())
+            }
+        }
+    }
+
+    fn check(&self, message: &str) -> Result {
+        decode::<G::Message>(message).map(drop)
+    }
+
+    fn job(&self, message: &str) -> Result<String> {
+        encode(&Game::job(self, decode(message)?)?)
+    }
+
+    fn generate(&self, stage: &Stage) -> Result<Draft> {
+        generate::run(self, stage)
+    }
+
+    fn migrate(&self, entity: &mut Migration) {
+        Game::migrate(self, entity);
     }
 
     fn bot(&self, number: u32) -> Option<Spawn> {
@@ -25,16 +101,30 @@ impl<G: Game> Logic for G {
 pub struct Rules {
     pub(crate) manifest: Manifest,
     pub(crate) classes: Classes,
-    logic: Box<dyn Logic>,
+    pub(crate) globals: Baked,
+    pub(crate) locals: Locals,
+    /// Of generation. With none, chunks hold no terrain.
+    pub(crate) stages: u8,
+    pub(crate) seed: u64,
+    pub(crate) logic: Box<dyn Logic>,
+    pub(crate) listener: Option<Arc<dyn Fn(String) + Send + Sync>>,
 }
 
 impl Rules {
     /// Runs the game's declaration.
-    pub fn new(game: impl Game) -> Result<Self, SchemaError> {
+    pub fn new<G: Game>(game: G) -> Result<Self, SchemaError> {
         let mut schema = Schema::new();
+        schema.stages = u8::from(size_of::<G::Chunk>() > 0);
         game.declare(&mut schema);
         let manifest = schema.finish()?;
-        Ok(Self { classes: Classes::bake(&manifest), manifest, logic: Box::new(game) })
+        let (locals, stages, seed) = (schema.locals, schema.stages, schema.seed);
+        let (classes, globals) = (Classes::bake(&manifest), Baked::new(manifest.globals.clone()));
+        Ok(Self { classes, globals, locals, stages, seed, manifest, logic: Box::new(game), listener: None })
+    }
+
+    /// Has each failure of the game's logic told to `listener`, as well as logged.
+    pub fn reporting_to(self, listener: impl Fn(String) + Send + Sync + 'static) -> Self {
+        Self { listener: Some(Arc::new(listener)), ..self }
     }
 
     /// The game's bot with this number, if it has bots. Its id is not set.
@@ -42,11 +132,37 @@ impl Rules {
         self.logic.bot(number).map(|spawn| self.create(EntityId::from_bytes([0; 16]), spawn))
     }
 
-    pub(crate) fn create(&self, id: EntityId, spawn: Spawn) -> Result<EntityRecord, Refusal> {
+    /// A new entity, if the game allows it.
+    pub fn create(&self, id: EntityId, spawn: Spawn) -> Result<EntityRecord, Refusal> {
         self.manifest.create(id, &spawn.class, spawn.location, spawn.attributes, spawn.load_radius)
     }
 
-    pub(crate) fn tick(&self, scene: &mut Scene, key: Key) -> (Result, Fate) {
-        self.logic.tick(scene, key)
+    pub(crate) fn report(&self, failure: impl FnOnce() -> String) {
+        self.listener.iter().zip([failure]).for_each(|(listener, failure)| listener(failure()));
+    }
+}
+
+type Visitor = Box<dyn FnOnce(&mut Scene, &mut Call) + Send>;
+
+/// A closure that a test runs as if it were a hook.
+pub struct Visit {
+    pub(crate) to: Recipient,
+    run: Visitor,
+}
+
+impl Visit {
+    /// For an entity.
+    pub fn entity<G: Game>(id: EntityId, run: impl FnOnce(&mut EntityCx<G>) + Send + 'static) -> Self {
+        Self { to: id.into(), run: Box::new(|scene, call| run(&mut Cx::new(scene, call))) }
+    }
+
+    /// For a location.
+    pub fn place<G: Game>(at: Location, run: impl FnOnce(&mut PlaceCx<G>) + Send + 'static) -> Self {
+        Self { to: at.into(), run: Box::new(|scene, call| run(&mut Cx::new(scene, call))) }
+    }
+
+    /// For the global region.
+    pub fn global<G: Game>(run: impl FnOnce(&mut GlobalCx<G>) + Send + 'static) -> Self {
+        Self { to: Recipient::Global, run: Box::new(|scene, call| run(&mut Cx::new(scene, call))) }
     }
 }

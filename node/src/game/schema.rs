@@ -4,7 +4,10 @@ use std::collections::BTreeMap;
 
 use marchland_shared::model::{Attribute, Attributes, Class, Manifest, Value, World, WorldName, limits};
 
-use super::{Attr, AttrType, MapAttr};
+use super::{
+    Attr, AttrType, Local, MapAttr, RULES, WEATHER,
+    local::{Locals, Typed},
+};
 use crate::class::hash;
 
 /// What [`Game::declare`](super::Game::declare) fills in. Mistakes are reported when the game starts.
@@ -15,6 +18,10 @@ pub struct Schema {
     worlds: Vec<(String, f64)>,
     classes: Vec<ClassSchema>,
     reach: u32,
+    globals: ClassSchema,
+    pub(super) locals: Locals,
+    pub(super) stages: u8,
+    pub(super) seed: u64,
 }
 
 /// A class that is being declared.
@@ -41,11 +48,14 @@ macro_rules! ensure {
 
 impl Schema {
     pub(super) fn new() -> Self {
-        Self { name: String::new(), version: 0, worlds: Vec::new(), classes: Vec::new(), reach: 16 }
+        let mut globals = ClassSchema { name: "globals".into(), parent: None, attributes: Vec::new() };
+        globals.attr(WEATHER, "clear".into()).map(RULES);
+        let (name, worlds, classes, locals) = Default::default();
+        Self { name, version: 0, worlds, classes, reach: 16, globals, locals, stages: 0, seed: 0 }
     }
 
-    /// Names the game. Raise `version` whenever the declaration changes: a later version may add
-    /// worlds, classes and attributes to a stored world.
+    /// Names the game. Raise `version` whenever the declaration changes: a later version keeps every
+    /// world and class, and [migrates](super::Game::migrate) the attributes that it changes.
     pub fn game(&mut self, name: &str, version: u32) -> &mut Self {
         (self.name, self.version) = (name.into(), version);
         self
@@ -73,9 +83,37 @@ impl Schema {
         self.classes.push_mut(ClassSchema { name: name.into(), parent: None, attributes: Vec::new() })
     }
 
-    pub(super) fn finish(self) -> Result<Manifest, SchemaError> {
+    /// The game's own globals, declared like the attributes of a class.
+    pub fn globals(&mut self) -> &mut ClassSchema {
+        &mut self.globals
+    }
+
+    /// Adds a value that each region has one of.
+    ///
+    /// `merge` joins those of two regions. `split` is given a value and the share of the land that
+    /// leaves, from 0 to 1, and returns what stays and what leaves.
+    pub fn local<T: AttrType + 'static>(
+        &mut self,
+        key: Local<T>,
+        merge: fn(T, T) -> T,
+        split: fn(T, f64) -> (T, T),
+    ) -> &mut Self {
+        self.locals.insert(key.name, Box::new(Typed(merge, split)));
+        self
+    }
+
+    /// Generates each chunk in this many stages, at most 8, with randomness from `seed`. The default is
+    /// one stage and the seed 0, or no generation if the game's `Chunk` is `()`.
+    pub fn generation(&mut self, stages: u8, seed: u64) -> &mut Self {
+        (self.stages, self.seed) = (stages, seed);
+        self
+    }
+
+    pub(super) fn finish(&self) -> Result<Manifest, SchemaError> {
         ensure!(!self.name.is_empty(), "it has no name; call schema.game(name, version)");
         ensure!(!self.worlds.is_empty(), "it has no world; call schema.world(name)");
+        ensure!(self.stages <= 8, "generation has {} stages, and the limit is 8", self.stages);
+        check_names("local", self.locals.keys().copied())?;
         check_names("game", [self.name.as_str()])?;
         check_names("world", self.worlds.iter().map(|(name, _)| name.as_str()))?;
         check_names("class", self.classes.iter().map(|class| class.name.as_str()))?;
@@ -89,8 +127,10 @@ impl Schema {
         }
         let classes = self.classes.iter().map(|class| Ok((class.name.clone(), self.flatten(class)?)));
         let classes = classes.collect::<Result<_, _>>()?;
+        let globals = self.flatten(&self.globals)?;
         Ok(Manifest {
-            name: self.name,
+            globals,
+            name: self.name.clone(),
             version: self.version,
             default_world: worlds[0].name,
             worlds,
@@ -150,21 +190,49 @@ impl ClassSchema {
 
     /// Adds an attribute, or gives an inherited one another default.
     pub fn attr<T: AttrType>(&mut self, attr: Attr<T>, default: T) -> &mut Self {
-        self.attributes
-            .push((attr.0.text, Attribute { default: default.into(), entries: None, private: false }));
+        self.attributes.push((
+            attr.0.text,
+            Attribute {
+                default: default.into(),
+                entries: None,
+                private: false,
+                hidden: false,
+                volatile: false,
+            },
+        ));
         self
     }
 
     /// Adds a map, empty by default.
     pub fn map<T: AttrType>(&mut self, map: MapAttr<T>) -> &mut Self {
         let default = Value::Map(Attributes::new());
-        self.attributes.push((map.0.text, Attribute { default, entries: T::KIND, private: false }));
+        self.attributes.push((
+            map.0.text,
+            Attribute { default, entries: T::KIND, private: false, hidden: false, volatile: false },
+        ));
         self
     }
 
     /// Keeps the attribute that was added last for the entity's own player and for backends.
     pub fn private(&mut self) -> &mut Self {
-        self.attributes.last_mut().into_iter().for_each(|(_, attribute)| attribute.private = true);
+        self.mark(|attribute| attribute.private = true)
+    }
+
+    /// Keeps the attribute that was added last for the game's logic alone. The API neither shows nor sets it.
+    pub fn hidden(&mut self) -> &mut Self {
+        self.mark(|attribute| attribute.hidden = true)
+    }
+
+    /// Saves the attribute that was added last with motion, every 5 s, instead of at once. Use it for
+    /// what changes all the time and can bear to be taken back.
+    pub fn volatile(&mut self) -> &mut Self {
+        self.mark(|attribute| attribute.volatile = true)
+    }
+
+    fn mark(&mut self, mark: impl FnOnce(&mut Attribute)) -> &mut Self {
+        if let Some((_, attribute)) = self.attributes.last_mut() {
+            mark(attribute);
+        }
         self
     }
 }
@@ -212,7 +280,7 @@ mod tests {
     }
 
     #[test]
-    fn a_later_version_may_add_and_nothing_else_may_differ() {
+    fn only_a_later_version_may_differ_and_it_keeps_every_class() {
         let first = declared(|g| _ = g.class("wolf").attr(HP, 1)).unwrap();
         let conflict = |declare: fn(&mut Schema)| first.conflict(&declared(declare).unwrap());
         assert_eq!(conflict(|g| _ = g.class("wolf").attr(HP, 1)), None);
@@ -220,7 +288,8 @@ mod tests {
         assert!(
             conflict(|g| _ = g.world("nether").class("wolf").attr(HP, 1)).unwrap().contains("\"nether\"")
         );
-        assert!(conflict(|g| _ = g.game("test", 2).class("wolf")).unwrap().contains("\"hp\""));
+        assert!(conflict(|g| _ = g.class("wolf")).unwrap().contains("\"hp\""));
+        assert!(conflict(|g| _ = g.game("test", 2)).unwrap().contains("\"wolf\""));
         assert!(conflict(|g| _ = g.game("other", 1)).unwrap().contains("\"other\""));
     }
 }

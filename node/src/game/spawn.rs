@@ -22,12 +22,7 @@ impl Spawn {
 
     /// Gives an attribute, or one key of a map, a value.
     pub fn with<F: Field>(mut self, field: F, value: F::Type) -> Self {
-        let path = field.path();
-        let slot = self.attributes.entry(path.name.text.into()).or_insert(Value::Map(Attributes::new()));
-        match (slot, path.key) {
-            (Value::Map(map), Some(key)) => drop(map.insert(key.into(), value.into())),
-            (slot, _) => *slot = value.into(),
-        }
+        assign(&mut self.attributes, field, value);
         self
     }
 
@@ -35,5 +30,14 @@ impl Spawn {
     pub fn load_radius(mut self, chunks: u32) -> Self {
         self.load_radius = chunks;
         self
+    }
+}
+
+pub(super) fn assign<F: Field>(attributes: &mut Attributes, field: F, value: F::Type) {
+    let path = field.path();
+    match (attributes.entry(path.name.text.into()).or_insert(Value::Map(Attributes::new())), path.key) {
+        (Value::Map(map), Some(key)) => drop(map.insert(key.into(), value.into())),
+        (slot, Some(key)) => *slot = Value::Map([(key.into(), value.into())].into()),
+        (slot, None) => *slot = value.into(),
     }
 }

@@ -11,6 +11,17 @@ pub struct Path<'a> {
     pub key: Option<&'a str>,
 }
 
+impl Path<'_> {
+    /// What it names, given its attribute's value.
+    pub fn within(self, attribute: Option<&Value>) -> Option<&Value> {
+        match (attribute?, self.key) {
+            (Value::Map(map), Some(key)) => map.get(key),
+            (_, Some(_)) => None,
+            (value, None) => Some(value),
+        }
+    }
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Attrs {
     slots: Box<[Value]>,
@@ -49,11 +60,12 @@ impl Attrs {
     }
 
     pub fn get(&self, class: &Baked, path: Path) -> Option<&Value> {
-        match (self.slots.get(class.slot(path.name)?)?, path.key) {
-            (Value::Map(map), Some(key)) => map.get(key),
-            (_, Some(_)) => None,
-            (value, None) => Some(value),
-        }
+        path.within(self.slots.get(class.slot(path.name)?))
+    }
+
+    pub fn volatile(&self, class: &Baked) -> Attributes {
+        let slots = class.slots.iter().zip(&self.slots).filter(|((_, attribute), _)| attribute.volatile);
+        slots.map(|((name, _), value)| (name.clone(), value.clone())).collect()
     }
 
     /// Sets a value and returns the old one. `None` removes a key, or resets an attribute.

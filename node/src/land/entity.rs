@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use glam::DVec3;
-use marchland_shared::model::{ChunkPos, ChunkRect, EntityId, EntityRecord, Motion, StoreIndex, WorldName};
+use marchland_shared::model::{
+    ChunkPos, ChunkRect, EntityId, EntityRecord, Extras, Motion, StoreIndex, Task, Tick, WorldName,
+};
 
 use super::Attrs;
 use crate::class::{Baked, Classes};
@@ -16,6 +18,10 @@ pub struct Entity {
     pub velocity: DVec3,
     pub version: u64,
     pub load_radius: u32,
+    pub game_version: u32,
+    pub extras: Option<Box<Extras>>,
+    /// Why it is set aside, and for how many more ticks.
+    pub(super) aside: Option<Box<(String, u32)>>,
     /// Every request that was applied to it before this region took it in is committed by this index.
     pub since: StoreIndex,
     pub(super) position: DVec3,
@@ -50,6 +56,9 @@ impl Entity {
             velocity: record.velocity.into(),
             version: record.version,
             load_radius: record.load_radius,
+            game_version: record.game_version,
+            extras: record.extras,
+            aside: None,
             since,
             position,
             chunk: ChunkPos::of(position),
@@ -70,6 +79,8 @@ impl Entity {
             version: self.version,
             vehicle: self.vehicle,
             load_radius: self.load_radius,
+            game_version: self.game_version,
+            extras: self.extras.clone().filter(|extras| **extras != Extras::default()),
         }
     }
 
@@ -79,6 +90,18 @@ impl Entity {
 
     pub fn vehicle(&self) -> Option<EntityId> {
         self.vehicle
+    }
+
+    pub fn tasks(&self) -> &[Task] {
+        self.extras.as_ref().map_or(&[], |extras| &extras.tasks)
+    }
+
+    pub(super) fn rebase(&mut self, from: Tick, to: Tick) {
+        self.extras.iter_mut().flat_map(|extras| &mut extras.tasks).for_each(|task| task.rebase(from, to));
+    }
+
+    pub fn failure(&self) -> Option<&str> {
+        self.aside.as_ref().map(|aside| aside.0.as_str())
     }
 
     pub fn is_pinned(&self) -> bool {

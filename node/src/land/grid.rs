@@ -1,38 +1,65 @@
-//! For each chunk, which entities are in it and how many tickets keep it loaded.
+//! For each chunk: which entities are in it, which tickets reach it, and its terrain.
 
-use std::collections::BTreeMap;
+use std::{any::Any, collections::BTreeMap};
 
-use marchland_shared::model::{ChunkPos, ChunkRect, SectionPos, SectionSize};
+use marchland_shared::model::{ChunkPos, ChunkRect, Level, SectionPos, SectionSize};
 use rustc_hash::FxHashMap;
 
 use super::Key;
 
+/// A game's `Chunk`.
+pub type Terrain = Box<dyn Any + Send + Sync>;
+
 #[derive(Default)]
-struct Cell {
+pub(super) enum Ground {
+    #[default]
+    Absent,
+    /// With the number of the order, so that the answer to an older one is not taken for it.
+    Ordered(u64),
+    Ready(Terrain),
+}
+
+#[derive(Default)]
+pub(super) struct Cell {
     entities: Vec<Key>,
-    tickets: u32,
+    ticking: u32,
+    /// Tickets of either level, and those that spread here from a neighbour.
+    pub needed: u32,
+    /// From the middle of the ticket that first needed it, in chunks.
+    pub distance: u32,
+    pub ground: Ground,
 }
 
 pub struct Grid {
     size: SectionSize,
-    /// Never iterated, so its order shows nowhere.
-    cells: FxHashMap<(i32, i32), Cell>,
-    /// How many tickets reach into each section.
+    /// How far a ticking ticket spreads as a loaded one, in chunks. `None` if the game has no terrain.
+    spread: Option<u32>,
+    /// Only ever counted or searched, so its order shows nowhere.
+    cells: FxHashMap<ChunkPos, Cell>,
+    /// How many tickets reach into each section. What they spread to is within the buffer.
     wanted: BTreeMap<SectionPos, u32>,
     wanted_changed: bool,
+    /// Chunks whose terrain may have to be ordered or dropped.
+    pub(super) unsettled: Vec<ChunkPos>,
 }
 
 impl Grid {
-    pub fn new(size: SectionSize) -> Self {
-        Self { size, cells: FxHashMap::default(), wanted: BTreeMap::new(), wanted_changed: false }
+    pub fn new(size: SectionSize, spread: Option<u32>) -> Self {
+        let (cells, wanted, unsettled) = Default::default();
+        Self { size, spread, cells, wanted, wanted_changed: false, unsettled }
     }
 
-    fn edit(&mut self, chunk: ChunkPos, change: impl FnOnce(&mut Cell)) {
-        let cell = self.cells.entry((chunk.x, chunk.z)).or_default();
-        change(cell);
-        if cell.tickets == 0 && cell.entities.is_empty() {
-            self.cells.remove(&(chunk.x, chunk.z));
+    pub fn has_terrain(&self) -> bool {
+        self.spread.is_some()
+    }
+
+    pub(super) fn edit<T>(&mut self, chunk: ChunkPos, change: impl FnOnce(&mut Cell) -> T) -> T {
+        let cell = self.cells.entry(chunk).or_default();
+        let result = change(cell);
+        if cell.needed == 0 && cell.entities.is_empty() && matches!(cell.ground, Ground::Absent) {
+            self.cells.remove(&chunk);
         }
+        result
     }
 
     pub fn enter(&mut self, chunk: ChunkPos, key: Key) {
@@ -41,33 +68,78 @@ impl Grid {
 
     pub fn leave(&mut self, chunk: ChunkPos, key: Key) {
         self.edit(chunk, |cell| {
-            if let Some(at) = cell.entities.iter().position(|other| *other == key) {
-                cell.entities.swap_remove(at);
-            }
+            cell.entities.iter().position(|other| *other == key).map(|at| cell.entities.swap_remove(at))
         });
     }
 
     pub fn entities(&self, chunk: ChunkPos) -> &[Key] {
-        self.cells.get(&(chunk.x, chunk.z)).map_or(&[], |cell| &cell.entities)
+        self.cells.get(&chunk).map_or(&[], |cell| &cell.entities)
     }
 
-    pub fn is_loaded(&self, chunk: ChunkPos) -> bool {
-        self.cells.get(&(chunk.x, chunk.z)).is_some_and(|cell| cell.tickets > 0)
+    /// Whether a ticket would have it tick, once its terrain is there.
+    pub fn is_awake(&self, chunk: ChunkPos) -> bool {
+        self.cells.get(&chunk).is_some_and(|cell| cell.ticking > 0)
     }
 
-    pub fn cover(&mut self, rect: ChunkRect) {
-        rect.chunks().for_each(|chunk| self.edit(chunk, |cell| cell.tickets += 1));
-        for section in self.size.covering(rect) {
-            let tickets = self.wanted.entry(section).or_default();
-            self.wanted_changed |= *tickets == 0;
-            *tickets += 1;
+    /// Whether it is awake, and the terrain of every chunk that its entities can reach is there.
+    pub fn is_ticking(&self, chunk: ChunkPos) -> bool {
+        let surrounded =
+            |spread| ChunkRect::around(chunk, spread).chunks().all(|near| self.terrain(near).is_some());
+        self.is_awake(chunk) && self.spread.is_none_or(surrounded)
+    }
+
+    pub fn terrain(&self, chunk: ChunkPos) -> Option<&Terrain> {
+        if let Ground::Ready(terrain) = &self.cells.get(&chunk)?.ground { Some(terrain) } else { None }
+    }
+
+    pub fn terrain_mut(&mut self, chunk: ChunkPos) -> Option<&mut Terrain> {
+        if let Ground::Ready(terrain) = &mut self.cells.get_mut(&chunk)?.ground {
+            Some(terrain)
+        } else {
+            None
         }
     }
 
-    pub fn uncover(&mut self, rect: ChunkRect) {
-        rect.chunks().for_each(|chunk| self.edit(chunk, |cell| cell.tickets -= 1));
+    pub fn awaits_terrain(&self) -> bool {
+        !self.unsettled.is_empty()
+            || self.cells.values().any(|cell| matches!(cell.ground, Ground::Ordered(_)))
+    }
+
+    pub fn loaded_chunks(&self) -> usize {
+        self.cells.values().filter(|cell| cell.needed > 0).count()
+    }
+
+    pub fn cover(&mut self, rect: ChunkRect, level: Level) {
+        self.count(rect, level, 1);
+    }
+
+    pub fn uncover(&mut self, rect: ChunkRect, level: Level) {
+        self.count(rect, level, -1);
+    }
+
+    fn count(&mut self, rect: ChunkRect, level: Level, by: i32) {
+        let (ticks, ChunkRect { min, max }) = (level == Level::Ticking, rect);
+        let add = |count: &mut u32| *count = count.checked_add_signed(by).expect("a ticket is removed once");
+        for chunk in rect.grown(self.spread.filter(|_| ticks).unwrap_or(0)).chunks() {
+            let turned = self.edit(chunk, |cell| {
+                if ticks && (min.x..=max.x).contains(&chunk.x) && (min.z..=max.z).contains(&chunk.z) {
+                    add(&mut cell.ticking);
+                }
+                let first = cell.needed == 0;
+                if first {
+                    cell.distance =
+                        chunk.x.abs_diff(min.x.midpoint(max.x)).max(chunk.z.abs_diff(min.z.midpoint(max.z)));
+                }
+                add(&mut cell.needed);
+                first || cell.needed == 0
+            });
+            self.unsettled.extend((turned && self.spread.is_some()).then_some(chunk));
+        }
         for section in self.size.covering(rect) {
-            if *self.wanted.entry(section).and_modify(|tickets| *tickets -= 1).or_default() == 0 {
+            let tickets = self.wanted.entry(section).or_default();
+            self.wanted_changed |= *tickets == 0;
+            add(tickets);
+            if *tickets == 0 {
                 self.wanted.remove(&section);
                 self.wanted_changed = true;
             }

@@ -5,9 +5,10 @@ use std::collections::BTreeSet;
 use marchland_shared::{
     model::{EntityId, PackedMotion, SectionPos},
     protocol::store::{Change, Commit, Home, Offer, Touched},
+    wire,
 };
 
-use super::{Key, Land, Saved};
+use super::{Key, Land, Name, Saved};
 
 #[derive(Default)]
 pub(super) struct Journal {
@@ -15,6 +16,8 @@ pub(super) struct Journal {
     changed: Vec<EntityId>,
     /// Everything else, in order.
     log: Vec<Change>,
+    /// Likewise as they are by then.
+    notes: BTreeSet<(SectionPos, Name)>,
     touched: BTreeSet<SectionPos>,
 }
 
@@ -33,8 +36,13 @@ impl Land {
         self.journal.log.push(change);
     }
 
+    pub(super) fn noted(&mut self, pos: SectionPos, name: Name) {
+        self.touch(pos);
+        self.journal.notes.insert((pos, name));
+    }
+
     /// Has the next commit write an entity whole.
-    pub(super) fn note(&mut self, key: Key) {
+    pub(super) fn rewrite(&mut self, key: Key) {
         self.touch(self.home(key));
         let entity = &mut self.entities[key.0];
         if std::mem::replace(&mut entity.saved, Saved::Changed) != Saved::Changed {
@@ -46,16 +54,22 @@ impl Land {
     pub fn checkpoint(&mut self, pos: SectionPos) {
         let Some(plot) = self.plots.get(&pos) else { return };
         if plot.members.values().any(|key| self[*key].saved == Saved::Moved) {
+            let mut volatile = std::collections::BTreeMap::new();
             let packed = PackedMotion::pack(plot.members.iter().filter_map(|(id, key)| {
                 let entity = &mut self.entities[key.0];
                 matches!(entity.saved, Saved::Moved | Saved::Checkpointed).then(|| {
                     entity.saved = Saved::Checkpointed;
+                    volatile.extend(
+                        entity.class.has_volatile.then(|| (*id, entity.attrs.volatile(&entity.class))),
+                    );
                     (*id, entity.motion())
                 })
             }));
-            self.log(pos, Change::Motion(self.section(pos), packed));
+            self.log(pos, Change::Motion(self.section(pos), packed, volatile));
         } else if plot.clock != plot.saved_clock
-            && plot.tickets.values().any(|held| held.stored.expires.is_some())
+            && (plot.tickets.values().any(|held| held.stored.expires.is_some())
+                || self.has_timers(pos)
+                || plot.members.values().any(|key| !self[*key].tasks().is_empty()))
         {
             self.touch(pos);
         }
@@ -63,7 +77,11 @@ impl Land {
 
     /// Takes every durable change so far. A commit of some of them would not be a consistent cut.
     pub fn take_commit(&mut self, offers: Vec<Offer>) -> Commit {
-        let Journal { changed, log: mut changes, touched } = std::mem::take(&mut self.journal);
+        let Journal { changed, log: mut changes, notes, touched } = std::mem::take(&mut self.journal);
+        changes.extend(notes.into_iter().map(|(pos, name)| {
+            let value = self.note(pos, &name).map(|note| wire::encode(note).into());
+            Change::Note(self.section(pos), wire::encode(&name).into(), value)
+        }));
         for id in changed {
             // One that has left since is in the log.
             let Some(key) = self.key(id).filter(|key| self[*key].saved == Saved::Changed) else { continue };

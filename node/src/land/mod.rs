@@ -7,22 +7,34 @@ mod attrs;
 mod entity;
 mod grid;
 mod journal;
+mod locals;
 mod motion;
+mod notes;
 mod plots;
+mod tasks;
+mod terrain;
+mod tracking;
 mod trees;
 
 use std::collections::BTreeMap;
 
-use marchland_shared::model::{EntityId, Location, Refusal, Section, SectionPos, SectionSize, Value, World};
+use marchland_shared::model::{
+    ChunkPos, EntityId, Extras, Level, Location, Refusal, Section, SectionPos, SectionSize, Value, World,
+};
 use rustc_hash::FxHashMap;
 use slab::Slab;
 
 pub use self::{
     attrs::{Attrs, Path},
     entity::{Entity, Saved},
+    grid::Terrain,
+    notes::{Name, Note, Notes, OffTick},
     plots::{Held, Parcel},
+    terrain::{Edits, Order},
 };
 use self::{grid::Grid, journal::Journal, plots::Plot};
+
+const ASIDE_TICKS: u32 = 200;
 
 /// An entity's place in its region's memory. Valid until the entity leaves the region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,13 +42,18 @@ pub struct Key(usize);
 
 pub struct Land {
     pub world: World,
-    size: SectionSize,
+    pub size: SectionSize,
     plots: BTreeMap<SectionPos, Plot>,
     entities: Slab<Entity>,
     /// Never iterated, so its order shows nowhere.
     keys: FxHashMap<EntityId, Key>,
     pub grid: Grid,
     journal: Journal,
+    /// The section that holds each of the region's own values.
+    locals: BTreeMap<&'static str, SectionPos>,
+    /// The corners of each, and the ticks that it has left.
+    holds: BTreeMap<(ChunkPos, ChunkPos), u32>,
+    last_order: u64,
 }
 
 impl std::ops::Index<Key> for Land {
@@ -48,25 +65,55 @@ impl std::ops::Index<Key> for Land {
 }
 
 impl Land {
-    pub fn new(world: World, size: SectionSize) -> Self {
-        let (entities, keys, journal) = Default::default();
-        Self { world, size, plots: BTreeMap::new(), entities, keys, grid: Grid::new(size), journal }
+    /// `spread` is as for a [`Grid`].
+    pub fn new(world: World, size: SectionSize, spread: Option<u32>) -> Self {
+        let (plots, entities, keys, journal, locals, holds) = Default::default();
+        Self {
+            world,
+            size,
+            plots,
+            entities,
+            keys,
+            grid: Grid::new(size, spread),
+            journal,
+            locals,
+            holds,
+            last_order: 0,
+        }
+    }
+
+    pub fn get(&self, key: Key) -> Option<&Entity> {
+        self.entities.get(key.0)
     }
 
     pub fn key(&self, id: EntityId) -> Option<Key> {
         self.keys.get(&id).copied()
     }
 
-    /// Every key that is or might be in use. Check each with [`Self::is_live`].
+    /// Every key that is or might be in use. Check each with [`Self::get`].
     pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
         (0..self.entities.capacity()).map(Key)
     }
 
-    /// Whether there is such an entity, and its chunk is loaded.
+    /// Whether a ticket has its chunk tick, now or once the terrain is there.
     pub fn is_live(&self, key: Key) -> bool {
-        self.entities
-            .get(key.0)
-            .is_some_and(|entity| entity.load_radius > 0 || self.grid.is_loaded(entity.chunk))
+        self.grid.is_awake(self[key].chunk)
+    }
+
+    pub fn is_ticking(&self, key: Key) -> bool {
+        self.grid.is_ticking(self[key].chunk)
+    }
+
+    pub fn set_aside(&mut self, key: Key, mut why: String) {
+        why.truncate(why.floor_char_boundary(512));
+        self.entities[key.0].aside = Some((why, ASIDE_TICKS).into());
+    }
+
+    /// Whether it is set aside for this tick, which then counts.
+    pub fn sits_out(&mut self, key: Key) -> bool {
+        let aside = &mut self.entities[key.0].aside;
+        aside.take_if(|aside| aside.1 == 0);
+        aside.as_mut().map(|aside| aside.1 -= 1).is_some()
     }
 
     pub fn section(&self, pos: SectionPos) -> Section {
@@ -93,16 +140,29 @@ impl Land {
 
     /// For a durable change, which raises the entity's version.
     pub fn change(&mut self, key: Key) -> &mut Entity {
-        self.note(key);
-        let entity = &mut self.entities[key.0];
+        let entity = self.rewritten(key);
         entity.version += 1;
         entity
     }
 
+    /// For a durable change that callers cannot tell from the entity's version.
+    pub fn rewritten(&mut self, key: Key) -> &mut Entity {
+        self.rewrite(key);
+        &mut self.entities[key.0]
+    }
+
+    pub fn extras(&mut self, key: Key) -> &mut Extras {
+        self.rewritten(key).extras.get_or_insert_default()
+    }
+
     pub fn set(&mut self, key: Key, path: Path, value: Option<Value>) -> Result<(), Refusal> {
         let Entity { attrs, class, .. } = &mut self.entities[key.0];
-        if attrs.replace(class, path, value)?.as_ref() != attrs.get(class, path) {
-            self.change(key);
+        if attrs.replace(class, path, value)?.as_ref() == attrs.get(class, path) {
+            return Ok(());
+        }
+        match class.slot(path.name).is_some_and(|slot| class.slots[slot].1.volatile) {
+            true => self.entities[key.0].moved(),
+            false => _ = self.change(key),
         }
         Ok(())
     }
@@ -121,7 +181,7 @@ impl Land {
     /// Adds an entity that the store has yet to hear of.
     pub fn spawn(&mut self, entity: Entity) {
         let key = self.insert(entity);
-        self.note(key);
+        self.rewrite(key);
     }
 
     fn insert(&mut self, entity: Entity) -> Key {
@@ -144,7 +204,7 @@ impl Land {
         let (home, entity) = (self.home(key), &self.entities[key.0]);
         self.plots.get_mut(&home).expect("an entity is only put on held land").members.insert(entity.id, key);
         self.grid.enter(entity.chunk, key);
-        entity.ticket().into_iter().for_each(|rect| self.grid.cover(rect));
+        entity.ticket().into_iter().for_each(|rect| self.grid.cover(rect, Level::Ticking));
     }
 
     fn unindex(&mut self, key: Key) {
@@ -153,6 +213,6 @@ impl Land {
             plot.members.remove(&entity.id);
         });
         self.grid.leave(entity.chunk, key);
-        entity.ticket().into_iter().for_each(|rect| self.grid.uncover(rect));
+        entity.ticket().into_iter().for_each(|rect| self.grid.uncover(rect, Level::Ticking));
     }
 }

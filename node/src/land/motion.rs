@@ -20,7 +20,8 @@ impl Land {
         if entity.velocity == DVec3::ZERO || entity.vehicle.is_some() {
             return;
         }
-        let border = DVec3::splat(self.world.border);
+        // One that a border has passed over stays where it is, and may come back in.
+        let border = entity.position.abs().max(DVec3::splat(self.world.border));
         let to = (entity.position + entity.velocity * seconds).clamp(-border, border);
         let chunk = ChunkPos::of(to);
         if chunk != entity.chunk && !self.holds(self.size.of_chunk(chunk)) {
@@ -36,9 +37,11 @@ impl Land {
     /// Teleports a tree within the region. However short the way, this is durable.
     pub fn jump(&mut self, root: Key, to: DVec3) {
         self.dismount(root);
+        let from = self.location(root);
         for key in self.tree(root) {
             self.shift(key, to);
             self.change(key);
+            self.extras(key).arrived_from = Some(from);
         }
     }
 
@@ -55,14 +58,16 @@ impl Land {
         self.entities[key.0].chunk = chunk;
         self.index(key);
         if self.home(key) != from {
+            let clocks = (self.clock(from), self.clock(self.home(key)));
+            self.entities[key.0].rebase(clocks.0, clocks.1);
             self.touch(from);
-            self.note(key);
+            self.rewrite(key);
         }
     }
 
     /// The entities within `radius` blocks of a point.
     pub fn near(&self, center: DVec3, radius: f64) -> impl Iterator<Item = Key> {
-        let rect = ChunkRect { min: ChunkPos::of(center - radius), max: ChunkPos::of(center + radius) };
+        let rect = ChunkRect::reaching(center, radius);
         let candidates = rect.chunks().flat_map(|chunk| self.grid.entities(chunk)).copied();
         candidates.filter(move |key| self[*key].position.distance_squared(center) <= radius * radius)
     }

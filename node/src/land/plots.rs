@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use marchland_shared::{
-    model::{EntityId, SectionPos, StoreIndex, Tick, TicketId, Token},
+    model::{ChunkPos, EntityId, SectionPos, StoreIndex, Tick, TicketId, Token},
     protocol::store::{Change, HeldTicket},
 };
 
-use super::{Entity, Key, Land};
+use super::{Entity, Key, Land, Notes, Terrain};
 
 pub(super) struct Plot {
     pub token: Token,
@@ -17,6 +17,9 @@ pub(super) struct Plot {
     pub saved_clock: Tick,
     pub members: BTreeMap<EntityId, Key>,
     pub tickets: BTreeMap<TicketId, Held>,
+    pub notes: Notes,
+    /// As for an [`Entity`].
+    pub since: StoreIndex,
 }
 
 #[derive(Debug)]
@@ -34,6 +37,17 @@ pub struct Parcel {
     pub clock: Tick,
     pub entities: Vec<Entity>,
     pub tickets: Vec<Held>,
+    pub notes: Notes,
+    pub since: StoreIndex,
+    /// So that a merge or a split generates nothing again.
+    pub terrain: Vec<(ChunkPos, Terrain)>,
+}
+
+impl Parcel {
+    pub fn empty(pos: SectionPos, token: Token, clock: Tick) -> Self {
+        let (entities, tickets, notes, since, terrain) = Default::default();
+        Self { pos, token, clock, entities, tickets, notes, since, terrain }
+    }
 }
 
 impl Land {
@@ -41,17 +55,25 @@ impl Land {
         self.plots.keys().copied()
     }
 
-    pub fn adopt(&mut self, Parcel { pos, token, clock, entities, tickets }: Parcel) {
-        let plot =
-            Plot { token, clock, saved_clock: clock, members: BTreeMap::new(), tickets: BTreeMap::new() };
+    pub fn adopt(&mut self, Parcel { pos, token, clock, entities, tickets, notes, since, terrain }: Parcel) {
+        let plot = Plot {
+            token,
+            clock,
+            saved_clock: clock,
+            members: BTreeMap::new(),
+            tickets: BTreeMap::new(),
+            notes,
+            since,
+        };
         assert!(self.plots.insert(pos, plot).is_none(), "section {pos} is here twice");
+        self.lay_terrain(pos, terrain);
         self.admit(entities);
         tickets.into_iter().for_each(|ticket| self.add_ticket(ticket));
     }
 
     /// Everything that this region has done to the section is committed by `since`, or is about to be.
     pub fn give_up(&mut self, pos: SectionPos, since: StoreIndex) -> Option<Parcel> {
-        let Plot { token, clock, members, tickets, .. } = self.plots.remove(&pos)?;
+        let Plot { token, clock, members, tickets, notes, since: before, .. } = self.plots.remove(&pos)?;
         let entity = |key| {
             let entity = self.extract(key);
             Entity { since: entity.since.max(since), riders: Vec::new(), ..entity }
@@ -59,12 +81,31 @@ impl Land {
         let entities = members.into_values().map(entity).collect();
         let tickets: Vec<_> =
             tickets.into_values().map(|held| Held { since: held.since.max(since), ..held }).collect();
-        tickets.iter().for_each(|held| self.grid.uncover(held.stored.ticket.rect));
-        Some(Parcel { pos, token, clock, entities, tickets })
+        tickets.iter().for_each(|held| self.grid.uncover(held.stored.ticket.rect, held.stored.ticket.level));
+        Some(Parcel {
+            pos,
+            token,
+            clock,
+            entities,
+            tickets,
+            notes,
+            since: before.max(since),
+            terrain: self.lift_terrain(pos),
+        })
     }
 
     pub fn clock(&self, pos: SectionPos) -> Tick {
         self.plots.get(&pos).map_or(Tick(0), |plot| plot.clock)
+    }
+
+    pub fn since(&self, pos: SectionPos) -> StoreIndex {
+        self.plots[&pos].since
+    }
+
+    /// Adds a ticket that the store has yet to hear of.
+    pub fn create_ticket(&mut self, stored: HeldTicket) {
+        self.log(stored.home.pos, Change::PutTicket(stored.clone()));
+        self.add_ticket(Held { stored, since: StoreIndex(0) });
     }
 
     pub fn ticket(&self, home: SectionPos, id: &TicketId) -> Option<&Held> {
@@ -73,20 +114,21 @@ impl Land {
 
     /// Takes in a ticket that is in the store already.
     pub fn add_ticket(&mut self, held: Held) {
-        self.grid.cover(held.stored.ticket.rect);
+        self.grid.cover(held.stored.ticket.rect, held.stored.ticket.level);
         let plot = self.plots.get_mut(&held.stored.home.pos).expect("a ticket is only put on held land");
         plot.tickets.insert(held.stored.ticket.id.clone(), held);
     }
 
     pub fn remove_ticket(&mut self, home: SectionPos, id: &TicketId) {
         if let Some(held) = self.plots.get_mut(&home).and_then(|plot| plot.tickets.remove(id)) {
-            self.grid.uncover(held.stored.ticket.rect);
+            self.grid.uncover(held.stored.ticket.rect, held.stored.ticket.level);
             self.log(home, Change::RemoveTicket(held.stored.ticket.id));
         }
     }
 
     /// Advances every section's clock, and removes the tickets whose time is up.
     pub fn advance_clocks(&mut self) {
+        self.age_holds();
         let mut expired = Vec::new();
         for (pos, plot) in &mut self.plots {
             plot.clock.0 += 1;

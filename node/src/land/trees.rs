@@ -1,7 +1,7 @@
 //! Passenger trees. A tree is in one place, and moves and leaves as one.
 
 use marchland_shared::{
-    model::{EntityId, HandoffId},
+    model::{EntityId, HandoffId, Task, Tick},
     protocol::store::{Change, Home},
 };
 
@@ -54,15 +54,29 @@ impl Land {
         }
     }
 
-    /// Deletes an entity. Its riders dismount.
-    pub fn remove(&mut self, key: Key) {
+    pub fn mount(&mut self, rider: Key, vehicle: Key) {
+        self.dismount(rider);
+        let (id, seat, position, pinned) =
+            (self[rider].id, self[vehicle].id, self[vehicle].position, self[vehicle].pinned);
+        self.entities[vehicle.0].riders.push(id);
+        self.change(rider).vehicle = Some(seat);
+        for key in self.tree(rider) {
+            self.shift(key, position);
+            self.entities[key.0].pinned = pinned;
+        }
+    }
+
+    /// Deletes an entity, and returns its tasks. Its riders dismount.
+    pub fn remove(&mut self, key: Key) -> Vec<Task> {
         self.dismount(key);
         self.log(self.home(key), Change::Remove(self[key].id));
-        for rider in self.extract(key).riders {
+        let entity = self.extract(key);
+        for rider in entity.riders {
             if let Some(rider) = self.key(rider) {
                 self.change(rider).vehicle = None;
             }
         }
+        entity.extras.map(|extras| extras.tasks).unwrap_or_default()
     }
 
     /// Moves a tree out of the region and into a handoff. Returns its ids, the root first, and its size.
@@ -72,7 +86,8 @@ impl Land {
         for key in self.tree(root) {
             let mut entity = self.extract(key);
             entity.version += 1;
-            size += entity.attrs.size();
+            entity.rebase(self.clock(home), Tick(0));
+            size += entity.attrs.size() + entity.extras.as_ref().map_or(0, |extras| extras.size());
             ids.push(entity.id);
             self.log(home, Change::Put(Home::Handoff(handoff), entity.record(self.world.name)));
         }

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use marchland_shared::env::Env;
+use marchland_shared::{env::Env, model::Globals, wire::Shared};
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc};
 
@@ -48,6 +48,7 @@ struct Inner {
     /// Nothing ticks after this.
     leased_until: Instant,
     halted: bool,
+    globals: Shared<Globals>,
 }
 
 #[derive(Clone, Default)]
@@ -74,6 +75,7 @@ impl Runners {
             runners: vec![Runner::default(); count],
             leased_until,
             halted: false,
+            globals: Shared::default(),
         };
         let wakers = (0..count).map(|_| Notify::new()).collect();
         let runners = Arc::new(Self { env: env.clone(), effects, wakers, inner: Mutex::new(inner) });
@@ -100,6 +102,10 @@ impl Runners {
 
     pub fn extend_lease(&self, until: Instant) {
         self.inner.lock().leased_until = until;
+    }
+
+    pub fn publish(&self, globals: Shared<Globals>) {
+        self.inner.lock().globals = globals;
     }
 
     pub fn is_leased(&self) -> bool {
@@ -148,18 +154,19 @@ impl Runners {
     /// A turn and whether it may tick, or else how long to sleep.
     fn begin_turn(&self, runner: usize) -> Result<(Turn, bool), Option<Instant>> {
         let (mut inner, now) = (self.inner.lock(), self.env.now());
-        let Some(turn) = inner.schedule.take(runner, now) else {
+        let Some(mut turn) = inner.schedule.take(runner, now) else {
             let until = inner.schedule.next_tick(runner);
             inner.runners[runner].activity = Activity::Asleep(until);
             return Err(until);
         };
         inner.runners[runner].activity = Activity::Running(turn.id, 0);
+        turn.actor.observe(inner.globals.clone());
         self.wake(&mut inner);
         Ok((turn, now < inner.leased_until && !inner.halted))
     }
 
     fn play(&self, turn: &mut Turn, leased: bool) -> Vec<Effect> {
-        let wall_clock = self.env.wall_clock();
+        let (began, wall_clock) = (self.env.now(), self.env.wall_clock());
         let now = || Now { instant: self.env.now(), wall_clock };
         let stop = turn.until.max(self.env.now() + MAIL_AT_LEAST + MAIL_MARGIN) - MAIL_MARGIN;
         while self.env.now() < stop
@@ -167,10 +174,11 @@ impl Runners {
         {
             turn.actor.handle(mail, now());
         }
-        if self.env.now() >= turn.actor.due() {
-            turn.actor.tick(now(), leased);
-        }
-        turn.actor.poll(now())
+        let before = now();
+        let ticked = before.instant >= turn.actor.due() && turn.actor.tick(before, leased);
+        let (after, effects) = (self.env.now(), turn.actor.poll(now()));
+        turn.actor.meter.record(began, self.env.now() - began, ticked.then(|| after - before.instant));
+        effects
     }
 
     /// `effects` is `None` after a panic. Returns false if this thread has been replaced.

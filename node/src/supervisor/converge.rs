@@ -58,7 +58,11 @@ impl Supervisor {
         };
         self.running.remove(&old.id);
         actor.parking = Some(span);
-        self.actions.push(Action::Post(id, Mail::Park));
+        let mut parts = std::collections::BTreeMap::<_, Vec<_>>::new();
+        for &pos in &actor.sections {
+            parts.entry(atlas.owner(old.section(pos)).map(|it| it.id)).or_default().push(pos);
+        }
+        self.actions.push(Action::Post(id, Mail::Park(parts.into_values().collect())));
     }
 
     /// Yields a region once no actor holds any of it, which is when all of it is committed.

@@ -96,6 +96,11 @@ impl Supervisor {
         self.actors.is_empty()
     }
 
+    /// Whether anything runs but the global region.
+    pub fn holds_land(&self) -> bool {
+        self.actors.values().any(|actor| !actor.region.is_global())
+    }
+
     pub fn report(&mut self, id: ActorId, report: Report) {
         match report {
             Report::Released(released) => {

@@ -21,7 +21,7 @@ struct Bench {
 }
 
 fn parcel(x: i32, token: Token) -> Parcel {
-    Parcel { pos: SectionPos { x, z: 0 }, token, clock: Tick(0), entities: Vec::new(), tickets: Vec::new() }
+    Parcel::empty(SectionPos { x, z: 0 }, token, Tick(0))
 }
 
 impl Bench {
@@ -66,7 +66,7 @@ impl Bench {
                     parcels.iter().map(|it| format!(" {}", it.pos.x)).collect::<String>()
                 )
             }
-            Action::Post(actor, Mail::Park) => format!("park {}", actor.0),
+            Action::Post(actor, Mail::Park(_)) => format!("park {}", actor.0),
             Action::Post(actor, _) => format!("reshape {}", actor.0),
             Action::Propose(Command::Yield { id, epoch, .. }) => format!("yield move {id} at epoch {epoch}"),
             Action::Propose(Command::Regrant { sections, .. }) => format!("regrant{}", tokens(&sections)),

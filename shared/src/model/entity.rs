@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 
 use super::{
-    ChunkRect, EntityId, HandoffId, Location, Motion, Reason, Refusal, RequestId, Section, SectionSize,
+    ChunkRect, EntityId, HandoffId, Location, Motion, Reason, Refusal, RequestId, Section, SectionSize, Task,
     TicketId, Value, WorldName, limits, value,
 };
 use crate::trace::Trace;
@@ -31,6 +31,43 @@ pub struct EntityRecord {
     pub vehicle: Option<EntityId>,
     #[n(7)]
     pub load_radius: u32,
+    /// Of the game that last wrote it.
+    #[cbor(n(8), default)]
+    pub game_version: u32,
+    #[n(9)]
+    pub extras: Option<Box<Extras>>,
+}
+
+/// What travels with an entity, but most have none of.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Extras {
+    /// In the order that they run.
+    #[n(0)]
+    pub tasks: Vec<Task>,
+    #[n(1)]
+    pub tracked: BTreeMap<EntityId, Glimpse>,
+    /// It has been teleported from there, and the game has yet to be told.
+    #[n(2)]
+    pub arrived_from: Option<Location>,
+}
+
+impl Extras {
+    pub fn size(&self) -> usize {
+        let tracked =
+            self.tracked.values().map(|it| limits::ENTITY_OVERHEAD + value::size_of_map(&it.attributes));
+        self.tasks.iter().map(Task::size).chain(tracked).sum()
+    }
+}
+
+/// An entity's public state, as another last saw it.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Glimpse {
+    #[n(0)]
+    pub class: String,
+    #[n(1)]
+    pub location: Location,
+    #[n(2)]
+    pub attributes: Attributes,
 }
 
 impl EntityRecord {
@@ -45,11 +82,15 @@ impl EntityRecord {
 
     /// An upper bound on its encoded bytes.
     pub fn size(&self) -> usize {
+        self.own_size() + self.extras.as_ref().map_or(0, |extras| extras.size())
+    }
+
+    fn own_size(&self) -> usize {
         limits::ENTITY_OVERHEAD + value::size_of_map(&self.attributes)
     }
 
     pub fn check_size(&self) -> Result<(), Refusal> {
-        limits::check_entity_size(self.size())
+        limits::check_entity_size(self.own_size())
     }
 
     pub fn check_version(&self, expected: Option<u64>) -> Result<(), Refusal> {
@@ -73,7 +114,7 @@ impl EntityRecord {
 
     /// A copy that is small enough to keep with every request's outcome.
     pub fn without_attributes(&self) -> Self {
-        Self { class: self.class.clone(), attributes: Attributes::new(), ..*self }
+        Self { class: self.class.clone(), attributes: Attributes::new(), extras: None, ..*self }
     }
 }
 
@@ -89,6 +130,22 @@ pub struct Ticket {
     /// 0 means until deleted.
     #[n(3)]
     pub ttl_ticks: u64,
+    #[cbor(n(4), default)]
+    pub level: Level,
+}
+
+/// How far a ticket wakes its chunks.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
+#[cbor(index_only)]
+#[non_exhaustive]
+pub enum Level {
+    /// Their entities tick, and the chunks within the game's reach of them are loaded.
+    #[default]
+    #[n(0)]
+    Ticking,
+    /// Their terrain can be read and changed, and their entities stay dormant.
+    #[n(1)]
+    Loaded,
 }
 
 impl Ticket {
@@ -124,6 +181,9 @@ pub struct Handoff {
     /// The call that began it, if the game did not.
     #[n(8)]
     pub request: Option<RequestId>,
+    /// The destination is only where to look for an exit.
+    #[cbor(n(9), default)]
+    pub portal: bool,
 }
 
 /// Which of its ends a handoff is accepted at.

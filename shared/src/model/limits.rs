@@ -6,6 +6,14 @@ use super::{Reason, Refusal};
 
 /// An entity's attributes, as [`EntityRecord::size`](super::EntityRecord::size) counts them.
 pub const ENTITY_BYTES: usize = 1 << 20;
+/// A message or a reply, as JSON.
+pub const MESSAGE_BYTES: usize = 1 << 20;
+/// A chunk, as JSON.
+pub const CHUNK_BYTES: usize = 4 << 20;
+/// One entity's waiting tasks, and what it knows of those that it tracks.
+pub const EXTRAS_BYTES: usize = 256 << 10;
+/// All of the global region's values, which every node is sent each second.
+pub const GLOBALS_BYTES: usize = 64 << 10;
 /// A vehicle and everything that rides it.
 pub const TREE_ENTITIES: usize = 256;
 /// In chunks.
@@ -31,6 +39,15 @@ pub fn check_entity_size(size: usize) -> Result<(), Refusal> {
     if size > ENTITY_BYTES {
         return Err(
             Reason::OverLimit.because(format!("the entity would take {size} bytes, and the limit is 1 MiB"))
+        );
+    }
+    Ok(())
+}
+
+pub fn check_message_size(size: usize) -> Result<(), Refusal> {
+    if size > MESSAGE_BYTES {
+        return Err(
+            Reason::OverLimit.because(format!("the message takes {size} bytes, and the limit is 1 MiB"))
         );
     }
     Ok(())

@@ -24,6 +24,9 @@ pub struct Manifest {
     /// How far an entity's logic sees and acts, in blocks.
     #[n(5)]
     pub reach: u32,
+    /// The keys of the global region.
+    #[cbor(n(6), default)]
+    pub globals: Class,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -34,7 +37,7 @@ pub struct World {
     pub border: f64,
 }
 
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Class {
     #[n(0)]
     pub name: String,
@@ -56,6 +59,12 @@ pub struct Attribute {
     pub entries: Option<Kind>,
     #[n(2)]
     pub private: bool,
+    /// Only game logic sees it.
+    #[cbor(n(3), default)]
+    pub hidden: bool,
+    /// Saved with motion, not with durable changes.
+    #[cbor(n(4), default)]
+    pub volatile: bool,
 }
 
 impl Manifest {
@@ -110,12 +119,14 @@ impl Manifest {
             version: 0,
             vehicle: None,
             load_radius,
+            game_version: self.version,
+            extras: None,
         };
         class.updated(blank, &[], attributes)
     }
 
     /// The first thing that keeps `new` from running a world made by this game.
-    /// The same version must be identical, and a later one may only add.
+    /// The same version must be identical. A later one keeps every world and class, and may change the rest.
     pub fn conflict(&self, new: &Self) -> Option<String> {
         if new.name != self.name {
             return Some(format!("the world is of the game {:?}, not {:?}", self.name, new.name));
@@ -129,14 +140,17 @@ impl Manifest {
                 self.default_world, new.default_world
             ));
         }
-        if let Some(part) = self.first_missing_from(new) {
+        let later = new.version > self.version;
+        if let Some(part) =
+            self.first_missing_from(new).or_else(|| self.first_changed_in(new).filter(|_| !later))
+        {
             return Some(format!("{part} is missing or differs from the world's"));
         }
-        let added =
-            new.first_missing_from(self).or_else(|| (new != self).then(|| "a reach or default".into()));
-        added
-            .filter(|_| new.version == self.version)
-            .map(|part| format!("{part} is new: raise the game's version"))
+        let added = new
+            .first_missing_from(self)
+            .or_else(|| new.first_changed_in(self))
+            .or_else(|| (new != self).then(|| "a reach, a default, a flag or a global".into()));
+        added.filter(|_| !later).map(|part| format!("{part} is new: raise the game's version"))
     }
 
     /// Whether `running` may take over a world that this game made and a backup carried.
@@ -150,10 +164,16 @@ impl Manifest {
         if let Some(world) = self.worlds.iter().find(|world| !other.worlds.contains(world)) {
             return Some(format!("world {:?} with its border at {}", world.name, world.border));
         }
+        self.classes
+            .keys()
+            .find(|name| !other.classes.contains_key(*name))
+            .map(|name| format!("class {name:?}"))
+    }
+
+    /// The first attribute that `other` has dropped or given another type.
+    pub fn first_changed_in(&self, other: &Self) -> Option<String> {
         self.classes.values().find_map(|class| {
-            let Some(theirs) = other.classes.get(&class.name) else {
-                return Some(format!("class {:?}", class.name));
-            };
+            let theirs = other.classes.get(&class.name)?;
             let types = |attribute: &Attribute| (Kind::of(&attribute.default), attribute.entries);
             let mut attributes = class.attributes.iter();
             let (name, ours) = attributes
@@ -212,11 +232,23 @@ impl Class {
     }
 
     pub fn attribute(&self, name: &str) -> Result<&Attribute, Refusal> {
-        self.attributes.get(name).ok_or_else(|| {
-            let known = listed(self.attributes.keys().map(String::as_str));
-            Reason::UnknownAttribute
-                .because(format!("unknown attribute {name:?}; class {:?} has {known}", self.name))
-        })
+        self.attributes.get(name).ok_or_else(|| self.unknown(name))
+    }
+
+    /// To callers, a hidden attribute does not exist.
+    pub fn check_visible<'a>(&self, paths: impl IntoIterator<Item = &'a String>) -> Result<(), Refusal> {
+        let mut names = paths.into_iter().filter_map(|path| path.split('.').next());
+        names.find(|name| self.is_hidden(name)).map_or(Ok(()), |name| Err(self.unknown(name)))
+    }
+
+    pub fn is_hidden(&self, name: &str) -> bool {
+        self.attributes.get(name).is_some_and(|attribute| attribute.hidden)
+    }
+
+    fn unknown(&self, name: &str) -> Refusal {
+        let known = listed(self.attributes.keys().map(String::as_str).filter(|name| !self.is_hidden(name)));
+        Reason::UnknownAttribute
+            .because(format!("unknown attribute {name:?}; class {:?} has {known}", self.name))
     }
 
     /// The next version of `entity`: `remove` is applied first, and then `patch`.

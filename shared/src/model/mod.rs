@@ -1,18 +1,22 @@
 //! The things that a world is made of.
 
 mod entity;
+mod globals;
 mod ids;
 pub mod limits;
+mod mail;
 mod manifest;
 mod motion;
 mod refusal;
 mod space;
 mod value;
 
-pub use entity::{Attributes, EntityRecord, Handoff, Ticket, Way};
+pub use entity::{Attributes, EntityRecord, Extras, Glimpse, Handoff, Level, Ticket, Way};
+pub use globals::Globals;
 pub use ids::*;
+pub use mail::{Addressee, Content, Letter, Mailbox, Recipient, Task};
 pub use manifest::{Attribute, Class, Manifest, World};
 pub use motion::{Motion, PackedMotion};
 pub use refusal::{Reason, Refusal};
 pub use space::{ChunkPos, ChunkRect, Location, Section, SectionPos, SectionSize, WorldName};
-pub use value::{Kind, Value, size_of_entry};
+pub use value::{Kind, Value, size_of_entry, size_of_map};

@@ -66,6 +66,7 @@ reasons! {
     26 CannotRestore "CANNOT_RESTORE" FailedPrecondition,
     27 Restoring "RESTORING" Unavailable,
     28 Interrupted "INTERRUPTED" Aborted,
+    29 Refused "REFUSED" FailedPrecondition,
 }
 
 impl Reason {

@@ -65,8 +65,20 @@ impl<C> Decode<'_, C> for WorldName {
     }
 }
 
+impl serde::Serialize for WorldName {
+    fn serialize<S: serde::Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+        to.collect_str(self)
+    }
+}
+
+impl<'de> serde::Deserialize<'de> for WorldName {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        String::deserialize(from).map(|name| Self::new(&name))
+    }
+}
+
 /// A point in a world, in blocks.
-#[derive(Clone, Copy, Debug, Display, PartialEq, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Encode, Decode, serde::Serialize, serde::Deserialize)]
 #[display("{world} ({x:?}, {y:?}, {z:?})")]
 pub struct Location {
     #[n(0)]
@@ -104,7 +116,7 @@ impl Location {
     }
 }
 
-#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Encode, Decode)]
 #[display("({x}, {z})")]
 pub struct ChunkPos {
     #[n(0)]
@@ -133,6 +145,15 @@ impl ChunkRect {
     pub fn around(center: ChunkPos, radius: u32) -> Self {
         let corner = |by: i32| ChunkPos { x: center.x + by, z: center.z + by };
         Self { min: corner(-radius.cast_signed()), max: corner(radius.cast_signed()) }
+    }
+
+    pub fn grown(self, by: u32) -> Self {
+        Self { min: Self::around(self.min, by).min, max: Self::around(self.max, by).max }
+    }
+
+    /// The chunks that hold a point within `radius` blocks of `center`, along each axis.
+    pub fn reaching(center: DVec3, radius: f64) -> Self {
+        Self { min: ChunkPos::of(center - radius), max: ChunkPos::of(center + radius) }
     }
 
     pub fn chunks(self) -> impl Iterator<Item = ChunkPos> {
@@ -172,6 +193,11 @@ pub struct Section {
     pub pos: SectionPos,
 }
 
+impl Section {
+    /// The global region's, in a world that no game can declare.
+    pub const GLOBAL: Self = Self { world: WorldName::new("(global)"), pos: SectionPos { x: 0, z: 0 } };
+}
+
 /// The side of a section, in chunks. Fixed when a cluster is created.
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Encode, Decode)]
 #[cbor(transparent)]
@@ -208,6 +234,12 @@ impl SectionSize {
 
     pub fn of_location(self, location: &Location) -> Section {
         Section { world: location.world, pos: self.of_chunk(ChunkPos::of(location.position())) }
+    }
+
+    pub fn rect(self, pos: SectionPos) -> ChunkRect {
+        let side = i32::from(self.0);
+        let corner = |by: i32| ChunkPos { x: pos.x * side + by, z: pos.z * side + by };
+        ChunkRect { min: corner(0), max: corner(side - 1) }
     }
 
     pub fn covering(self, rect: ChunkRect) -> impl Iterator<Item = SectionPos> {

@@ -72,7 +72,7 @@ impl Kind {
 /// What each value and each key counts for beyond its own bytes. No encoding of ours needs more.
 const OVERHEAD: usize = 12;
 
-pub(super) fn size_of_map(map: &BTreeMap<String, Value>) -> usize {
+pub fn size_of_map(map: &BTreeMap<String, Value>) -> usize {
     map.iter().map(|(key, value)| size_of_entry(key, value)).sum()
 }
 

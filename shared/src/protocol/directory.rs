@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 
 use super::{Call, Method};
 use crate::{
-    atlas::Cluster,
+    atlas::{Cluster, Published},
     mirror::Update,
     model::{
         BootId, DirectoryIndex, Epoch, Manifest, MoveId, NodeId, Refusal, RegionId, Request, RequestId,
@@ -77,6 +77,8 @@ pub enum Command {
     /// The game of a world that is being restored.
     #[n(12)]
     Inherit(#[n(0)] Shared<Manifest>),
+    #[n(13)]
+    Publish(#[n(0)] Published),
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]

@@ -47,7 +47,7 @@ pub fn group_of(method: Method) -> Option<Group> {
     match method {
         Method::Directory | Method::Follow => Some(Group::Directory),
         Method::Store | Method::Load => Some(Group::Store),
-        Method::Write | Method::Place | Method::Observe => None,
+        Method::Write | Method::Place | Method::Observe | Method::Deliver | Method::Measure => None,
         Method::Piece | Method::Join | Method::Unspecified => None,
     }
 }

@@ -1,13 +1,15 @@
 //! What a region is asked to do.
 
+use std::time::Duration;
+
 use minicbor::{Decode, Encode};
 
 use super::{Call, Method};
 use crate::{
     atlas::Owner,
     model::{
-        Attributes, DirectoryIndex, EntityId, EntityRecord, Handoff, Location, Motion, Refusal, Request,
-        Section, StoreIndex, Ticket, TicketId, Way,
+        Attributes, DirectoryIndex, EntityId, EntityRecord, Handoff, Letter, Location, Mailbox, Motion,
+        Recipient, Refusal, Request, Section, StoreIndex, Ticket, TicketId, Way,
     },
     trace::Trace,
 };
@@ -68,6 +70,8 @@ pub enum Operation {
     CreateTicket(#[n(0)] Ticket),
     #[n(5)]
     DeleteTicket(#[n(0)] TicketId),
+    #[n(6)]
+    Send(#[n(0)] Recipient, #[n(1)] String),
 }
 
 /// The second phase of a handoff.
@@ -93,6 +97,11 @@ pub enum Answer {
     Again,
     #[n(4)]
     Seen(#[n(0)] Vec<Sighting>),
+    /// A message was handled, and that is committed.
+    #[n(5)]
+    Replied(#[n(0)] Result<String, String>),
+    #[n(6)]
+    Measured(#[n(0)] Box<Workload>),
 }
 
 /// An entity as a write left it.
@@ -109,7 +118,7 @@ pub struct Placed {
     pub source: Option<Owner>,
 }
 
-#[derive(Clone, Copy, Debug, Encode, Decode)]
+#[derive(Clone, Debug, Encode, Decode)]
 pub struct Sighting {
     #[n(0)]
     pub id: EntityId,
@@ -119,6 +128,9 @@ pub struct Sighting {
     pub motion: Motion,
     #[n(3)]
     pub live: bool,
+    /// Why it has been set aside, if it has.
+    #[n(4)]
+    pub failure: Option<String>,
 }
 
 impl Call for Routed<Write> {
@@ -134,4 +146,62 @@ impl Call for Routed<Place> {
 impl Call for Routed<Observe> {
     const METHOD: Method = Method::Observe;
     type Reply = Answer;
+}
+
+/// The oldest letters of a mailbox, with their numbers.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Deliver {
+    /// They were all still waiting at this index.
+    #[n(0)]
+    pub checked_at: StoreIndex,
+    #[n(1)]
+    pub mailbox: Mailbox,
+    #[n(2)]
+    pub letters: Vec<(u64, Letter)>,
+}
+
+impl Call for Routed<Deliver> {
+    const METHOD: Method = Method::Deliver;
+    type Reply = Answer;
+}
+
+/// Asks a region for its [`Workload`].
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Measure;
+
+impl Call for Routed<Measure> {
+    const METHOD: Method = Method::Measure;
+    type Reply = Answer;
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Workload {
+    /// The last 15 s.
+    #[n(0)]
+    pub recent: Window,
+    #[n(1)]
+    pub minute: Window,
+    #[n(2)]
+    pub center: Option<Location>,
+    #[n(3)]
+    pub chunks: u64,
+    #[n(4)]
+    pub entities: u64,
+    #[n(5)]
+    pub set_aside: u64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Encode, Decode)]
+pub struct Window {
+    #[n(0)]
+    pub span: Duration,
+    #[n(1)]
+    pub ticks: u32,
+    #[n(2)]
+    pub ticking: Duration,
+    #[n(3)]
+    pub longest: Duration,
+    /// Ticks and mail.
+    #[n(4)]
+    pub busy: Duration,
 }

@@ -1,12 +1,15 @@
 //! What the store's log holds, and how nodes load what they have opened.
 
+use std::collections::BTreeMap;
+
 use minicbor::{Decode, Encode, bytes::ByteVec};
 
 use super::{Call, Method};
 use crate::{
     model::{
-        BackupId, EntityId, EntityRecord, Handoff, HandoffId, PackedMotion, Refusal, Request, Section,
-        Sequence, StoreIndex, Tick, Ticket, TicketId, Token, Way,
+        Attributes, BackupId, EntityId, EntityRecord, Handoff, HandoffId, Letter, Location, Mailbox,
+        PackedMotion, Refusal, Request, Section, SectionSize, Sequence, StoreIndex, Tick, Ticket, TicketId,
+        Token, Way,
     },
     trace::Trace,
 };
@@ -27,6 +30,9 @@ pub enum Command {
     Forget(#[n(0)] StoreIndex),
     #[n(4)]
     Restore(#[n(0)] Restore),
+    /// Returns the letters for an entity to their senders, if it does not exist.
+    #[n(5)]
+    Bounce(#[n(0)] EntityId, #[n(1)] SectionSize),
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -47,6 +53,9 @@ pub enum Reply {
     Closed,
     #[n(5)]
     Refused(#[n(0)] Refusal),
+    /// The mailboxes that they went to.
+    #[n(6)]
+    Bounced(#[n(0)] Vec<Mailbox>),
 }
 
 impl Call for Command {
@@ -112,13 +121,24 @@ pub enum Change {
     Remove(#[n(0)] EntityId),
     #[n(2)]
     Depart(#[n(0)] Handoff),
-    /// Replaces the section's checkpoint.
+    /// Replaces the section's checkpoint: motion, and volatile attributes.
     #[n(3)]
-    Motion(#[n(0)] Section, #[n(1)] PackedMotion),
+    Motion(#[n(0)] Section, #[n(1)] PackedMotion, #[cbor(n(2), default)] BTreeMap<EntityId, Attributes>),
     #[n(4)]
     RemoveTicket(#[n(0)] TicketId),
     #[n(5)]
     Outcome(#[n(0)] Outcome),
+    /// Sets or removes a note: a key and a value in a section, which only nodes can read.
+    #[n(6)]
+    Note(#[n(0)] Section, #[n(1)] ByteVec, #[n(2)] Option<ByteVec>),
+    #[n(7)]
+    Post(#[n(0)] Mailbox, #[n(1)] Letter),
+    /// The letter with this number has taken effect.
+    #[n(8)]
+    Delivered(#[n(0)] Mailbox, #[n(1)] u64),
+    /// A ticket that the game made, under a random id.
+    #[n(9)]
+    PutTicket(#[n(0)] HeldTicket),
 }
 
 impl Change {
@@ -126,9 +146,18 @@ impl Change {
     pub fn size(&self) -> usize {
         match self {
             Self::Put(_, entity) => entity.size(),
-            Self::Motion(_, packed) => packed.size(),
+            Self::Motion(_, packed, volatile) => {
+                packed.size() + volatile.values().map(crate::model::size_of_map).sum::<usize>()
+            }
+            Self::Note(_, key, value) => 64 + key.len() + value.as_ref().map_or(0, |value| value.len()),
+            Self::Post(_, letter) => letter.size(),
+            Self::Outcome(Outcome { reply: Some(Ok(text) | Err(text)), .. }) => 256 + text.len(),
             Self::Depart(handoff) => 256 + 17 * handoff.entities.len(),
-            Self::Remove(_) | Self::RemoveTicket(_) | Self::Outcome(_) => 256,
+            Self::Remove(_)
+            | Self::RemoveTicket(_)
+            | Self::Outcome(_)
+            | Self::Delivered(..)
+            | Self::PutTicket(_) => 256,
         }
     }
 }
@@ -136,9 +165,9 @@ impl Change {
 /// Something that only the store can decide. The region takes it in once the receipt says so.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Offer {
-    /// Moves a handoff's entities into a section, if its record is still there.
+    /// Moves a handoff's entities into a section, if its record is still there. With a portal's exit.
     #[n(0)]
-    Accept(#[n(0)] Section, #[n(1)] HandoffId, #[n(2)] Way),
+    Accept(#[n(0)] Section, #[n(1)] HandoffId, #[n(2)] Way, #[n(3)] Option<Location>),
     /// Creates an entity, if its id is free and the request is new.
     #[n(1)]
     Entity(#[n(0)] Section, #[n(1)] Request, #[n(2)] EntityRecord),
@@ -181,6 +210,9 @@ pub struct Outcome {
     /// The handoff ended at its origin.
     #[n(4)]
     pub returned: bool,
+    /// What a message's handler replied, or why it refused.
+    #[n(5)]
+    pub reply: Option<Result<String, String>>,
 }
 
 impl Outcome {
@@ -191,6 +223,7 @@ impl Outcome {
             handoff: None,
             trace: None,
             returned: false,
+            reply: None,
         }
     }
 }
@@ -225,6 +258,9 @@ pub struct Page {
     pub complete: usize,
     #[n(2)]
     pub after: Option<ByteVec>,
+    /// When it was read.
+    #[n(3)]
+    pub index: StoreIndex,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -239,6 +275,8 @@ pub enum Item {
     },
     #[n(1)]
     Ticket(#[n(0)] HeldTicket),
+    #[n(2)]
+    Note(#[n(0)] ByteVec, #[n(1)] ByteVec),
 }
 
 impl Call for Load {
@@ -260,6 +298,10 @@ pub enum Record {
     Clock(#[n(0)] Section, #[n(1)] Tick),
     #[n(4)]
     Outcome(#[n(0)] Outcome),
+    #[n(5)]
+    Note(#[n(0)] Section, #[n(1)] ByteVec, #[n(2)] ByteVec),
+    #[n(6)]
+    Letter(#[n(0)] Mailbox, #[n(1)] Letter),
 }
 
 /// One part of a backup.

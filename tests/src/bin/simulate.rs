@@ -3,6 +3,7 @@
 use std::{fmt, num::NonZeroUsize, process::ExitCode, thread};
 
 use clap::Parser;
+use marchland_shared::simulation::RUNNING;
 use marchland_tests::sim::{self, Report};
 use parking_lot::Mutex;
 use tracing_subscriber::{EnvFilter, fmt::format::Writer};
@@ -25,7 +26,7 @@ fn main() -> ExitCode {
     let args = Args::parse();
     if args.replay.is_some() {
         let clock: fn(&mut Writer) -> fmt::Result =
-            |to| write!(to, "{:>10.4} {:<4}", sim::RUNNING.get().0.as_secs_f64(), sim::RUNNING.get().1);
+            |to| write!(to, "{:>10.4} {:<4}", RUNNING.get().0.as_secs_f64(), RUNNING.get().1);
         let filter = EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("info"));
         tracing_subscriber::fmt()
             .with_env_filter(filter)

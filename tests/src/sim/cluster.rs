@@ -13,14 +13,18 @@ use std::{
 use anyhow::{Result, ensure};
 use marchland_coordinator::{Coordinator, Start, disk::MemoryDisk};
 use marchland_node::{Node, game::Rules};
-use marchland_shared::{env::Env, model::CoordinatorId, net::Address};
+use marchland_shared::{
+    env::Env,
+    model::CoordinatorId,
+    net::Address,
+    simulation::{Executor, Machine},
+};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
     disk::Mounted,
-    executor::{Executor, Machine},
     network::{Listener, Net, Socket},
     probe::{Eye, Probe},
 };

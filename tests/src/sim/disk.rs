@@ -12,7 +12,7 @@ use marchland_coordinator::disk::{Disk, DiskError, Kv, MemoryDisk, Result, Saved
 use marchland_shared::env::Host;
 use raft::eraftpb::{Entry, HardState};
 
-use super::executor::Machine;
+use marchland_shared::simulation::Machine;
 
 /// One life's use of a disk that outlasts it.
 pub struct Mounted {

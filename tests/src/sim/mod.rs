@@ -6,7 +6,6 @@
 
 mod cluster;
 mod disk;
-mod executor;
 mod faults;
 mod network;
 mod probe;
@@ -22,17 +21,16 @@ use std::{
 use anyhow::{Result, anyhow, bail, ensure};
 use futures::future::join_all;
 use marchland_proto::v1;
+use marchland_shared::simulation::Executor;
 
-use self::executor::Executor;
 pub use self::{
     cluster::{Cluster, NODES, SECTION, Shape},
-    executor::RUNNING,
     faults::Fault,
     network::{CLIENT, Fate, Packet},
 };
 use crate::{
     requests::{at, spawn},
-    workload::{Mix, Workload},
+    workload::{Mix, Penpals, Workload},
 };
 
 const TROUBLE: Duration = Duration::from_secs(30);
@@ -72,7 +70,8 @@ pub fn script(
         cluster.api.wait_for_nodes(shape.nodes).await?;
         cluster.env.timeout(TIME_LIMIT, script(&cluster)).await.ok_or_else(|| anyhow!("it never ended"))?
     };
-    let result = panic::catch_unwind(AssertUnwindSafe(|| executor.run(main)));
+    let result = panic::catch_unwind(AssertUnwindSafe(|| executor.run(main)?));
+    executor.halt();
     cluster.net.close();
     if let Some(violation) = PANIC.take().or(cluster.probe.lock().violation.take()) {
         bail!(violation);
@@ -104,6 +103,7 @@ pub fn run(seed: u64) -> Result<Report> {
             api.spawn(v1::SpawnEntityRequest { load_radius: 1, ..spawn("walker", at(-250, lane * SECTION)) })
                 .await?;
         }
+        let penpals = Penpals::begin(api, api.number(1..4)).await?;
         // One seed in eight does only what is planned, and must lose nothing at all.
         let planned = seed % 8 == 7;
         workload
@@ -112,6 +112,7 @@ pub fn run(seed: u64) -> Result<Report> {
             })
             .await?;
         cluster.all_tick().await?;
+        penpals.finish(api).await?;
         api.wait_for_nodes(shape.nodes).await?;
         let rewind = cluster.probe.lock().longest_rewind;
         ensure!(!planned || rewind == 0, "planned moves lost {rewind} ticks");

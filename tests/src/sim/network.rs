@@ -17,8 +17,8 @@ use tokio::sync::mpsc;
 use tonic::{Status, service::Routes};
 use tower::{ServiceExt, service_fn};
 
-use super::executor::Machine;
 use crate::api::Transport;
+use marchland_shared::simulation::Machine;
 
 /// A process, as the network reaches it.
 #[derive(Clone)]

@@ -3,6 +3,7 @@
 mod census;
 mod keeper;
 mod owners;
+mod penpals;
 mod stirrer;
 
 use anyhow::{Result, ensure};
@@ -11,7 +12,7 @@ use marchland_proto::v1;
 use tokio_util::sync::CancellationToken;
 
 use self::{census::Census, keeper::Keeper, owners::History};
-pub use self::{owners::Map, stirrer::stir};
+pub use self::{owners::Map, penpals::Penpals, stirrer::stir};
 use crate::api::Api;
 
 #[derive(Clone, Copy)]
@@ -69,11 +70,11 @@ impl Workload {
     /// Deletes everything, after which no region and no handoff may be left.
     pub async fn clear(&self) -> Result<()> {
         let api = &self.api;
-        for id in api.entities("").await?.keys() {
-            // A trader may be in transit just then.
-            api.eventually(|| async { Ok(api.delete(id).await?) }).await?;
-        }
         api.eventually(|| async {
+            // A trader may be in transit just then, and a chunk may still be about to spawn something.
+            for id in api.entities("").await?.keys() {
+                api.delete(id).await?;
+            }
             let (regions, handoffs) =
                 (api.regions().await?, api.list_handoffs(v1::ListHandoffsRequest::default()).await?);
             ensure!(

@@ -49,7 +49,8 @@ async fn bridge(api: &Api, chunks: i32, over: &CancellationToken) -> Result<()> 
 
 async fn shuffle(api: &Api, over: &CancellationToken) -> Result<()> {
     while !over.is_cancelled() {
-        let (regions, nodes) = (api.regions().await?, api.status().await?.nodes);
+        let (regions, nodes) =
+            (api.list_regions(Default::default()).await?.regions, api.status().await?.nodes);
         if let (Some(region), Some(node)) = (api.pick(&regions), api.pick(&nodes)) {
             match api.relocate(region.id, &node.name).await {
                 // Either may have gone, or begun to drain, since it was listed.

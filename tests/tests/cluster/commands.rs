@@ -36,10 +36,10 @@ async fn each_command_does_what_it_says_with_negative_coordinates_too() -> Resul
     let entity = spawned.await?.json()?["entity"].take();
     let (id, node) = (entity["id"].as_str().context("no id")?, entity["node"].as_str().context("no node")?);
     let shown = cli(&format!("entity {id}")).await?.text()?;
-    for part in ["overworld (-257.0, 64.0, -0.5)", "live, in region 1", "\"12\"", "{\"wood\": 3}"] {
+    for part in ["overworld (-257.0, 64.0, -0.5)", "live, in region 2", "\"12\"", "{\"wood\": 3}"] {
         assert!(shown.contains(part), "{shown}");
     }
-    let owner = format!("Chunk (-17, -1), of section (-2, -1), is in region 1 on node {node}.\n");
+    let owner = format!("Chunk (-17, -1), of section (-2, -1), is in region 2 on node {node}.\n");
     assert_eq!(cli("owner -257 -0.5").await?.text()?, owner);
     assert!(cli("owner -257 -0.5 --world nether").await?.text()?.contains("cold"));
 
@@ -50,17 +50,17 @@ async fn each_command_does_what_it_says_with_negative_coordinates_too() -> Resul
     let other = if node == "a" { "b" } else { "a" };
     cli(&format!("cordon {other}")).await?.text()?;
     assert!(cli("status").await?.text()?.contains("cordoned"));
-    cli(&format!("move 1 {other}")).await?.complains_of(&["cordoned"])?;
+    cli(&format!("move 2 {other}")).await?.complains_of(&["cordoned"])?;
     cli(&format!("uncordon {other}")).await?.text()?;
-    assert_eq!(cli(&format!("move 1 {other}")).await?.text()?, format!("Moved: region 1 on node {other}.\n"));
-    watch.says(&format!("region 1 on node {other}")).await?;
+    assert_eq!(cli(&format!("move 2 {other}")).await?.text()?, format!("Moved: region 2 on node {other}.\n"));
+    watch.says(&format!("region 2 on node {other}")).await?;
 
     cluster.kill("1");
     let teleported = cli(&format!("teleport {id} -9000 1 -9000 --world nether")).await?.text()?;
     assert!(
         teleported.lines().any(|line| line.strip_prefix("trace").is_some_and(|id| id.trim().len() == 32))
     );
-    watch.says("region 2 on node").await?;
+    watch.says("region 3 on node").await?;
     assert_eq!(
         cli("regions --world nether --json").await?.json()?["regions"].as_array().map(Vec::len),
         Some(1)

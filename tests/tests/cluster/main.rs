@@ -5,6 +5,8 @@ mod commands;
 mod containment;
 mod coordinators;
 mod dev;
+mod game;
+mod messages;
 mod refusals;
 mod regions;
 mod restarts;

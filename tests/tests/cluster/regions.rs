@@ -127,7 +127,7 @@ async fn lists_come_in_pages_and_take_filters() -> Result<()> {
     let rest = api
         .list_regions(v1::ListRegionsRequest { page_token: first.next_page_token, ..Default::default() })
         .await?;
-    assert_eq!((first.regions.len(), rest.regions.len(), rest.next_page_token.as_str()), (3, 2, ""));
+    assert_eq!((first.regions.len(), rest.regions.len(), rest.next_page_token.as_str()), (3, 3, ""));
 
     let list = async |request| api.list_entities(request).await;
     let first =

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, env, time::Duration};
 use anyhow::{Context, Result, ensure};
 use marchland_tests::{
     process::{Cluster, Hosts, Setup},
-    workload::{Mix, Workload},
+    workload::{Mix, Penpals, Workload},
 };
 use nix::sys::signal::Signal;
 
@@ -42,7 +42,9 @@ async fn kills_pauses_and_partitions_undo_no_acknowledged_call_and_conserve_enti
     };
     let workload =
         Workload::prepare(api.clone(), Mix { traders: 30, keepers: 12, rest: 100, section: 32 }).await?;
+    let penpals = Penpals::begin(api, 4).await?;
     workload.endure(trouble).await?;
+    penpals.finish(api).await?;
     cluster.ready().await?;
     workload.clear().await?;
     println!(

@@ -62,6 +62,7 @@ impl Bench {
             worlds,
             classes: BTreeMap::new(),
             reach: 16,
+            globals: Class::default(),
         };
         let (boot, address) = (BootId::from_bytes(self.fresh()), format!("{name}:1").parse().unwrap());
         self.apply(Command::Register(Registration { boot, name: name.into(), address, manifest }))
@@ -92,7 +93,7 @@ impl Bench {
     }
 
     fn regions(&self) -> Vec<Shared<Region>> {
-        self.copy.regions().values().cloned().collect()
+        self.copy.regions().values().filter(|region| !region.is_global()).cloned().collect()
     }
 
     fn activate(&mut self, sections: impl IntoIterator<Item = Pos>) {

@@ -1,4 +1,4 @@
-//! Tasks and time. One thread runs every task of every machine, in an order that the seed decides.
+//! Simulated machines. One thread runs every task of every machine, in an order that the seed decides.
 //!
 //! Time passes only when no task can run, so a minute takes as long as its work does.
 
@@ -11,12 +11,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::{Result, bail, ensure};
 use futures::future::BoxFuture;
-use marchland_shared::env::{Env, Host};
 use parking_lot::Mutex;
 use rand::{Rng, SeedableRng};
 use rand_pcg::Pcg64;
+
+use crate::env::{Env, Host};
 
 /// More polls than this at one instant are a task that spins.
 const SPIN_LIMIT: u32 = 1_000_000;
@@ -26,6 +26,14 @@ const MAIN: u64 = 0;
 thread_local! {
     /// The time and the machine of the task that is running, for logs.
     pub static RUNNING: Cell<(Duration, &'static str)> = const { Cell::new((Duration::ZERO, "")) };
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum Stuck {
+    #[error("nothing can run")]
+    Idle,
+    #[error("a task of {0} spins")]
+    Spinning(&'static str),
 }
 
 pub struct Executor {
@@ -61,6 +69,8 @@ struct MachineState {
     stalled_until: Duration,
     /// Its clock read `.1` at the true time `.0`, and runs at `.2` hundredths of the true rate.
     clock: (Duration, Duration, u32),
+    /// How far its clock was ahead of the true time when it started.
+    lead: Duration,
 }
 
 impl MachineState {
@@ -97,8 +107,9 @@ impl Executor {
     /// One life of one process.
     pub fn machine(self: &Arc<Self>, name: &'static str) -> Machine {
         let mut state = self.state.lock();
-        let clock = (state.now, Duration::from_secs(state.random.random_range(0..100_000)), 100);
-        state.machines.push(MachineState { name, clock, ..MachineState::default() });
+        let lead = Duration::from_secs(state.random.random_range(0..100_000));
+        let clock = (state.now, state.now + lead, 100);
+        state.machines.push(MachineState { name, clock, lead, ..MachineState::default() });
         Machine { executor: self.clone(), id: state.machines.len() - 1 }
     }
 
@@ -106,15 +117,14 @@ impl Executor {
         Arc::new(Alarm(Arc::downgrade(self), task)).into()
     }
 
-    /// Runs until `main` is done, and then drops every task.
-    pub fn run<T>(self: &Arc<Self>, main: impl Future<Output = Result<T>>) -> Result<T> {
-        let result = self.drive(main);
+    /// Drops every task. They hold the executor in turn, so nothing else would.
+    pub fn halt(self: &Arc<Self>) {
         let count = self.state.lock().machines.len();
         (0..count).for_each(|id| Machine { executor: self.clone(), id }.crash());
-        result
     }
 
-    fn drive<T>(self: &Arc<Self>, main: impl Future<Output = Result<T>>) -> Result<T> {
+    /// Runs every task until `main` is done.
+    pub fn run<T>(self: &Arc<Self>, main: impl Future<Output = T>) -> Result<T, Stuck> {
         let (mut main, waker, mut polls) = (pin!(main), self.waker(MAIN), 0);
         waker.wake_by_ref();
         loop {
@@ -122,14 +132,12 @@ impl Executor {
                 Some(MAIN) => {
                     RUNNING.set((self.now(), "test"));
                     if let Poll::Ready(result) = main.as_mut().poll(&mut Context::from_waker(&waker)) {
-                        return result;
+                        return Ok(result);
                     }
                 }
                 Some(task) => self.poll(task),
                 None => {
-                    let Some(((at, _), waker)) = self.state.lock().timers.pop_first() else {
-                        bail!("nothing can run")
-                    };
+                    let ((at, _), waker) = self.state.lock().timers.pop_first().ok_or(Stuck::Idle)?;
                     if std::mem::replace(&mut self.state.lock().now, at) != at {
                         polls = 0;
                     }
@@ -137,7 +145,9 @@ impl Executor {
                 }
             }
             polls += 1;
-            ensure!(polls < SPIN_LIMIT, "a task of {} spins", RUNNING.get().1);
+            if polls == SPIN_LIMIT {
+                return Err(Stuck::Spinning(RUNNING.get().1));
+            }
         }
     }
 
@@ -243,7 +253,9 @@ impl Host for Machine {
     }
 
     fn wall_clock(&self) -> u64 {
-        (self.now() - self.executor.epoch).as_millis() as u64
+        let state = self.executor.state.lock();
+        let machine = &state.machines[self.id];
+        (machine.reading(state.now) - machine.lead).as_millis() as u64
     }
 
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {

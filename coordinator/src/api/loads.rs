@@ -1,0 +1,64 @@
+//! `ListRegionLoads`. Each region is asked for its own.
+
+use std::time::Duration;
+
+use futures::future::join_all;
+use marchland_proto::v1;
+use marchland_shared::{
+    model::Refusal,
+    protocol::node::{Answer, Measure, Window},
+    public,
+};
+
+use super::Api;
+
+/// A region that takes longer is listed without figures.
+const ANSWER_LIMIT: Duration = Duration::from_secs(2);
+
+fn window(window: Window) -> Option<v1::TickWindow> {
+    let Window { span, ticks, ticking, longest, busy } = window;
+    let per = |amount: f64, whole: f64| if whole > 0.0 { amount / whole } else { 0.0 };
+    Some(v1::TickWindow {
+        ticks_per_second: per(ticks.into(), span.as_secs_f64()),
+        mean_tick_seconds: per(ticking.as_secs_f64(), ticks.into()),
+        longest_tick_seconds: longest.as_secs_f64(),
+        utilisation: per(busy.as_secs_f64(), span.as_secs_f64()).min(1.0),
+    })
+}
+
+impl Api {
+    pub(super) async fn loads(
+        &self,
+        call: v1::ListRegionLoadsRequest,
+    ) -> Result<v1::ListRegionLoadsResponse, Refusal> {
+        let v1::ListRegionLoadsRequest { world, page_size, page_token } = call;
+        let list = self
+            .regions(v1::ListRegionsRequest { world, page_size, page_token, ..Default::default() })
+            .await?;
+        let loads =
+            join_all(list.regions.into_iter().map(|region| self.load(region)).collect::<Vec<_>>()).await;
+        Ok(v1::ListRegionLoadsResponse { loads, next_page_token: list.next_page_token })
+    }
+
+    async fn load(&self, region: v1::Region) -> v1::RegionLoad {
+        let listed =
+            self.parts.mirror.read().regions().get(&marchland_shared::model::RegionId(region.id)).cloned();
+        let section = listed
+            .and_then(|it| it.active().chain(it.sections.keys().copied()).next().map(|pos| it.section(pos)));
+        let asked = async { Some(self.parts.router.send_if_owned(section?, None, Measure).await) };
+        let Some(Some(Answer::Measured(load))) = self.parts.env.timeout(ANSWER_LIMIT, asked).await else {
+            return v1::RegionLoad { region: Some(region), ..Default::default() };
+        };
+        v1::RegionLoad {
+            region: Some(region),
+            last_15_seconds: window(load.recent),
+            last_minute: window(load.minute),
+            center: load.center.as_ref().map(public::location),
+            chunks: load.chunks,
+            entities: load.entities,
+            entities_set_aside: load.set_aside,
+            // No player can connect.
+            players: 0,
+        }
+    }
+}

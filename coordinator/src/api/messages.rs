@@ -1,0 +1,48 @@
+//! `SendMessage`.
+
+use marchland_proto::v1::{self, send_message_request::To};
+use marchland_shared::{
+    model::{Mailbox, Reason, Recipient, Refusal, limits},
+    protocol::node::Operation,
+};
+use tracing::Span;
+
+use super::{
+    Api, parse,
+    write::{Step, Written},
+};
+use crate::store::{Found, Query};
+
+impl Api {
+    pub(super) async fn message(
+        &self,
+        call: v1::SendMessageRequest,
+    ) -> Result<v1::SendMessageResponse, Refusal> {
+        let request = parse::request(&self.parts.env, &call.request_id, "SendMessage", &call)?;
+        limits::check_message_size(call.json.len())?;
+        let manifest = self.manifest().await?;
+        let to = match parse::required("entity_id, location or global", call.to)? {
+            To::EntityId(id) => Recipient::Entity(parse::uuid("entity_id", &id)?),
+            To::Location(at) => Recipient::Location(parse::location(&manifest, &at)?),
+            To::Global(_) => Recipient::Global,
+        };
+        let mailbox = Mailbox::of(to, self.cluster().await?.section_size);
+        let operation = || Operation::Send(to, call.json.clone());
+        let plan = |found: &Found| match mailbox {
+            Mailbox::Section(section) => Ok(Step::Send(section, operation())),
+            Mailbox::Entity(id) => {
+                Ok(Step::at(found.entity.as_ref().ok_or_else(|| Refusal::no_entity(id))?, operation())
+                    .patiently())
+            }
+        };
+        let entity = if let Mailbox::Entity(id) = mailbox { Some(id) } else { None };
+        let reply =
+            match self.write(request, Query { entity, ..Query::default() }, &Span::none(), plan).await? {
+                Written::Replied(reply) => Some(reply),
+                Written::Before(outcome, _) => outcome.reply,
+                Written::Now(_) => None,
+            };
+        let reply_json = reply.transpose().map_err(|why| Reason::Refused.because(why))?.unwrap_or_default();
+        Ok(v1::SendMessageResponse { reply_json })
+    }
+}

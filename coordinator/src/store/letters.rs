@@ -1,0 +1,74 @@
+//! Mailboxes: the letters that have left one region and not yet taken effect in another.
+
+use std::ops::Bound;
+
+use marchland_shared::{
+    model::{EntityId, Letter, Mailbox, SectionSize, limits::Room},
+    protocol::store::Reply,
+    wire,
+};
+use minicbor::{Decode, Encode};
+
+use super::{Listed, read::scan, rows};
+use crate::disk::{ReadExt, Result, Rows, Txn};
+
+/// Letters that are handled in one turn of their region.
+const BATCH: usize = 256;
+
+#[derive(Encode, Decode)]
+pub struct LetterRow {
+    #[n(0)]
+    pub mailbox: Mailbox,
+    #[n(1)]
+    pub number: u64,
+    #[n(2)]
+    pub letter: Letter,
+}
+
+pub fn post(txn: &mut Txn, mailbox: Mailbox, letter: Letter) -> Result<()> {
+    let number = txn.get::<u64>(&[rows::LAST_LETTER])?.unwrap_or_default() + 1;
+    txn.put([rows::LAST_LETTER], &number);
+    txn.put(rows::letter(mailbox, number), &LetterRow { mailbox, number, letter });
+    Ok(())
+}
+
+/// The oldest letters of a mailbox, with no gaps.
+pub fn oldest(rows: &dyn Rows, mailbox: Mailbox) -> Result<Vec<(u64, Letter)>> {
+    let (prefix, mut room, mut letters) = (rows::mailbox(mailbox), Room::default(), Vec::new());
+    for row in scan(rows, &prefix, None).take(BATCH) {
+        let LetterRow { number, letter, .. } = wire::decode(&row?.1)?;
+        if !room.take(letter.size()) {
+            break;
+        }
+        letters.push((number, letter));
+    }
+    Ok(letters)
+}
+
+/// Sends an entity's oldest letters back, if it does not exist.
+pub fn bounce(rows: &dyn Rows, txn: &mut Txn, entity: EntityId, size: SectionSize) -> Result<Reply> {
+    let (mailbox, mut senders) = (Mailbox::Entity(entity), Vec::new());
+    let letters = if rows.has(&rows::entity(entity))? { Vec::new() } else { oldest(rows, mailbox)? };
+    for (number, letter) in letters {
+        txn.remove(rows::letter(mailbox, number));
+        if let Some(letter) = letter.bounced(entity) {
+            post(txn, *senders.push_mut(Mailbox::of(letter.to, size)), letter)?;
+        }
+    }
+    Ok(Reply::Bounced(senders))
+}
+
+/// The mailboxes that are not empty.
+pub fn waiting(rows: &dyn Rows, mut after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>> {
+    let mut items = Vec::new();
+    while items.len() < limit {
+        let from = after.map_or(vec![rows::LETTER], |mailbox| rows::letter(mailbox, u64::MAX));
+        match rows.scan(Bound::Excluded(&from)).next().transpose()? {
+            Some((key, value)) if key.first() == Some(&rows::LETTER) => {
+                after = Some(*items.push_mut(wire::decode::<LetterRow>(&value)?.mailbox));
+            }
+            _ => return Ok(Listed { items, more: false }),
+        }
+    }
+    Ok(Listed { items, more: true })
+}

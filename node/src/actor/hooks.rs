@@ -1,0 +1,88 @@
+//! Running the game's hooks, and doing what they leave to be done.
+
+use std::time::Duration;
+
+use marchland_shared::model::{Content, EntityId, Letter, Recipient, RequestId};
+
+use super::{Actor, Now};
+use crate::{
+    game::{Call, Error, Fate, Hook, Result, Subject},
+    land::{Attrs, Key},
+};
+
+/// An error in game logic tends to repeat.
+const COMPLAIN_EVERY: Duration = Duration::from_secs(1);
+
+impl Actor {
+    /// Returns the hook's reply. Afterwards its entity may be gone.
+    pub(super) fn run(
+        &mut self,
+        subject: Subject,
+        sender: Option<Recipient>,
+        hook: Hook,
+        now: Now,
+    ) -> Result<Option<String>> {
+        let sealed = matches!(hook, Hook::Departing(_) | Hook::Arrived(_));
+        let mut call =
+            Call { subject, sender, fate: if sealed { Fate::Sealed } else { Fate::Stay }, reply: None };
+        let result = self.rules.logic.call(&mut self.scene, &mut call, hook);
+        match (subject, call.fate) {
+            (Subject::Entity(key), Fate::Teleport(to)) => self.teleport(key, to, false, now),
+            (Subject::Entity(key), Fate::Portal(to)) => self.teleport(key, to, true, now),
+            (Subject::Entity(key), Fate::Despawn) => self.despawn(key),
+            _ => {}
+        }
+        result.map(|()| call.reply)
+    }
+
+    /// For a hook whose error nobody waits for.
+    pub(super) fn run_unheard(&mut self, subject: Subject, sender: Option<Recipient>, hook: Hook, now: Now) {
+        let whom = self.scene.recipient(subject);
+        if let Err(error) = self.run(subject, sender, hook, now) {
+            self.complain(whom, &error, now);
+        }
+    }
+
+    pub(super) fn complain(&mut self, whom: Recipient, error: &Error, now: Now) {
+        self.rules.report(|| format!("{whom}: {error}"));
+        if self.last_complaint.is_none_or(|last| now.instant - last >= COMPLAIN_EVERY) {
+            self.last_complaint = Some(now.instant);
+            tracing::warn!(error = error.to_string(), "the game's logic failed for {whom}");
+        }
+    }
+
+    pub(super) fn despawn(&mut self, key: Key) {
+        let (id, at) = (self.scene.land[key].id, self.scene.land.location(key));
+        for task in self.scene.land.remove(key) {
+            self.enqueue(at.into(), task.from, Content::Retired(id, task.message));
+        }
+    }
+
+    pub(super) fn enqueue(&mut self, to: Recipient, from: Recipient, content: Content) {
+        let id = RequestId::from_bytes(self.scene.uuid());
+        self.scene.outbox.push_back(Letter { id, to, from, content });
+    }
+
+    /// Brings entities that have just come up to date: with this version of the game, and with their arrival.
+    pub(super) fn welcome(&mut self, ids: &[EntityId], now: Now) {
+        let keys: Vec<_> = ids.iter().filter_map(|id| self.scene.land.key(*id)).collect();
+        let version = self.rules.manifest.version;
+        for &key in &keys {
+            if self.scene.land[key].game_version < version {
+                let entity = self.scene.land.rewritten(key);
+                let attributes = self.rules.migrate(
+                    entity.game_version,
+                    &entity.class.declared,
+                    entity.attrs.by_name(&entity.class),
+                );
+                (entity.attrs, entity.game_version) = (Attrs::new(&entity.class, attributes), version);
+            }
+        }
+        for key in keys {
+            if let Some(from) = self.scene.land[key].extras.as_ref().and_then(|extras| extras.arrived_from) {
+                self.scene.land.extras(key).arrived_from = None;
+                self.run_unheard(Subject::Entity(key), None, Hook::Arrived(from), now);
+            }
+        }
+    }
+}

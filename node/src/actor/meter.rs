@@ -1,0 +1,82 @@
+//! How hard a region has been working.
+
+use std::{
+    collections::VecDeque,
+    time::{Duration, Instant},
+};
+
+use glam::DVec3;
+use marchland_shared::{
+    model::Section,
+    protocol::node::{Window, Workload},
+};
+
+use super::Actor;
+
+const SECOND: Duration = Duration::from_secs(1);
+
+/// The last minute, in buckets of about a second, each with when it began.
+#[derive(Default)]
+pub struct Meter(VecDeque<(Instant, Window)>);
+
+impl Meter {
+    /// A turn that began at `began`, and how long its tick took if it had one.
+    pub fn record(&mut self, began: Instant, busy: Duration, tick: Option<Duration>) {
+        if self.0.back().is_none_or(|(since, _)| began - *since >= SECOND) {
+            self.0.push_back((began, Window::default()));
+            while self.0.pop_front_if(|(since, _)| began - *since > SECOND * 60).is_some() {}
+        }
+        let ticking = tick.unwrap_or_default();
+        let turn =
+            Window { span: Duration::ZERO, ticks: tick.is_some().into(), ticking, longest: ticking, busy };
+        self.0.back_mut().into_iter().for_each(|(_, bucket)| *bucket = sum(*bucket, turn));
+    }
+
+    fn window(&self, now: Instant, long: Duration) -> Window {
+        let buckets = self.0.iter().map(|(since, bucket)| Window { span: now - *since, ..*bucket });
+        buckets.filter(|bucket| bucket.span <= long).fold(Window::default(), sum)
+    }
+}
+
+fn sum(a: Window, b: Window) -> Window {
+    let (span, longest) = (a.span.max(b.span), a.longest.max(b.longest));
+    Window { span, longest, ticks: a.ticks + b.ticks, ticking: a.ticking + b.ticking, busy: a.busy + b.busy }
+}
+
+impl Actor {
+    pub(super) fn workload(&self, now: Instant) -> Workload {
+        let land = &self.scene.land;
+        let middle = land
+            .sections()
+            .map(|pos| DVec3::new(f64::from(pos.x) + 0.5, 0.0, f64::from(pos.z) + 0.5))
+            .sum::<DVec3>();
+        let middle = middle * f64::from(land.size.blocks()) / land.sections().len() as f64;
+        let entities = || land.keys().filter_map(|key| land.get(key));
+        Workload {
+            recent: self.meter.window(now, SECOND * 15),
+            minute: self.meter.window(now, SECOND * 60),
+            center: (land.world.name != Section::GLOBAL.world).then(|| land.world.name.at(middle)),
+            chunks: land.grid.loaded_chunks() as u64,
+            entities: entities().count() as u64,
+            set_aside: entities().filter(|entity| entity.failure().is_some()).count() as u64,
+        }
+    }
+}
+
+#[cfg(test)]
+#[expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_window_counts_only_its_own_ticks() {
+        let (start, mut meter, ms) = (Instant::now(), Meter::default(), Duration::from_millis(1));
+        // 85 s at full speed, and then 15 s of ticks that take 100 ms.
+        (0..1700).for_each(|tick| meter.record(start + ms * 50 * tick, ms * 2, Some(ms)));
+        (0..150)
+            .for_each(|tick| meter.record(start + SECOND * 85 + ms * 100 * tick, ms * 100, Some(ms * 100)));
+        let [recent, minute] = [15, 60].map(|seconds| meter.window(start + SECOND * 100, SECOND * seconds));
+        assert_eq!((recent.span, recent.ticks, recent.busy), (SECOND * 15, 150, SECOND * 15));
+        assert_eq!((minute.span, minute.ticks, minute.longest), (SECOND * 60, 45 * 20 + 150, ms * 100));
+    }
+}

@@ -1,0 +1,190 @@
+//! The entity that a hook runs for.
+
+use glam::DVec3;
+use marchland_shared::model::{EntityId, Location, Value, limits};
+
+use super::EntityCx;
+use crate::{
+    game::{
+        Edit, Error, Fate, Field, Game, Number, Result, Subject, View, attr::sealed::AttrType as _, edit::sum,
+    },
+    land::{Entity, Key, Path},
+};
+
+/// The entity itself.
+impl<G: Game> EntityCx<'_, G> {
+    fn key(&self) -> Key {
+        match self.call.subject {
+            Subject::Entity(key) => key,
+            _ => unreachable!("an entity's hook runs for an entity"),
+        }
+    }
+
+    fn this(&self) -> &Entity {
+        &self.scene.land[self.key()]
+    }
+
+    /// Its id.
+    pub fn id(&self) -> EntityId {
+        self.this().id
+    }
+
+    /// Whether it is of this class, or of one that extends it.
+    pub fn is(&self, class: &str) -> bool {
+        self.this().class.declared.is(class)
+    }
+
+    /// In blocks a second.
+    pub fn velocity(&self) -> DVec3 {
+        self.this().velocity
+    }
+
+    /// From now on it moves by this many blocks a second, with its riders. It stops at the border,
+    /// and waits at the edge of land that its region does not own. A rider stays on its vehicle.
+    pub fn set_velocity(&mut self, velocity: DVec3) -> Result {
+        if !velocity.is_finite() {
+            return Err(Error::refuse(format!("the velocity {velocity} is not finite")));
+        }
+        self.scene.land.set_velocity(self.key(), velocity);
+        Ok(())
+    }
+
+    /// An attribute, or one key of a map. Zero, false or empty if the entity has no such thing.
+    pub fn get<F: Field>(&self, field: F) -> F::Type {
+        let entity = self.this();
+        F::Type::read(entity.attrs.get(&entity.class, field.path()))
+    }
+
+    /// Fails if its class has no such attribute, or the entity would grow past 1 MiB.
+    pub fn set<F: Field>(&mut self, field: F, value: F::Type) -> Result {
+        self.replace(field.path(), Some(value.into()))
+    }
+
+    /// Adds to a number. Fails if it would overflow.
+    pub fn add<F: Field<Type: Number>>(&mut self, field: F, amount: F::Type) -> Result {
+        self.set(field, sum(field, self.get(field), amount)?)
+    }
+
+    /// Removes one key of a map, or resets an attribute to its default.
+    pub fn clear(&mut self, field: impl Field) -> Result {
+        self.replace(field.path(), None)
+    }
+
+    fn replace(&mut self, path: Path, value: Option<Value>) -> Result {
+        self.scene.land.set(self.key(), path, value).map_err(Error::from_refusal)
+    }
+
+    fn other(&self, id: EntityId) -> Result<Key> {
+        let key = self.within_reach(id)?;
+        if key == self.key() {
+            Err(Error::refuse(format!("entity {id} is the entity itself")))
+        } else {
+            Ok(key)
+        }
+    }
+
+    /// Changes this entity and another within reach, all or nothing: if `change` fails, neither
+    /// has changed. A crash, too, undoes both changes or neither.
+    pub fn together<T>(
+        &mut self,
+        other: EntityId,
+        change: impl FnOnce(&mut Edit, &mut Edit) -> Result<T>,
+    ) -> Result<T> {
+        let (me, other, land) = (self.key(), self.other(other)?, &mut self.scene.land);
+        let (mut mine, mut theirs) = (Edit::begin(land, me), Edit::begin(land, other));
+        let result = change(&mut mine, &mut theirs);
+        mine.end(land, me, result.is_ok());
+        theirs.end(land, other, result.is_ok());
+        result
+    }
+
+    /// The entity that it rides, if any.
+    pub fn vehicle(&self) -> Option<EntityId> {
+        self.this().vehicle()
+    }
+
+    /// Gets onto an entity within reach, with its own riders. A tree holds at most 256 entities.
+    pub fn mount(&mut self, vehicle: EntityId) -> Result {
+        self.check_unsealed()?;
+        let (me, vehicle, land) = (self.key(), self.other(vehicle)?, &mut self.scene.land);
+        let (mine, theirs) = (land.tree(me), land.tree(land.root(vehicle)));
+        if mine.contains(&vehicle) {
+            return Err(Error::refuse("it cannot mount one of its own riders"));
+        }
+        // A pinned tree is about to get a rider that is not in it yet.
+        let coming = usize::from(land[vehicle].is_pinned());
+        if !theirs.contains(&me) && mine.len() + theirs.len() + coming > limits::TREE_ENTITIES {
+            return Err(Error::refuse(format!(
+                "a passenger tree holds at most {} entities",
+                limits::TREE_ENTITIES
+            )));
+        }
+        land.mount(me, vehicle);
+        Ok(())
+    }
+
+    /// Gets off its vehicle, if it has one.
+    pub fn dismount(&mut self) -> Result {
+        self.check_unsealed()?;
+        if self.vehicle().is_some() {
+            self.scene.land.dismount(self.key());
+            self.scene.land.change(self.key());
+        }
+        Ok(())
+    }
+
+    fn check_unsealed(&self) -> Result {
+        match self.call.fate {
+            Fate::Sealed => {
+                Err(Error::refuse("it is departing or arriving; send it a message to do this afterwards"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn meet(&mut self, fate: Fate) -> Result {
+        self.check_unsealed().map(|()| self.call.fate = fate)
+    }
+
+    /// Deletes it when the hook returns. Its riders dismount, and its tasks are [retired](Game::retired).
+    pub fn despawn(&mut self) -> Result {
+        self.meet(Fate::Despawn)
+    }
+
+    /// Teleports it when the hook returns, with its tasks and its riders, to anywhere in any world,
+    /// loaded or not. A rider leaves its vehicle behind.
+    pub fn teleport(&mut self, to: Location) -> Result {
+        self.check_location(&to).and_then(|()| self.meet(Fate::Teleport(to)))
+    }
+
+    /// Like [`teleport`](Self::teleport), but to the exit that [`Game::find_exit`] finds near `to`, or
+    /// that [`Game::build_exit`] builds. With no exit after about 6 s, it is back where it was.
+    pub fn portal(&mut self, to: Location) -> Result {
+        self.check_location(&to).and_then(|()| self.meet(Fate::Portal(to)))
+    }
+
+    /// Keeps a reference to an entity within reach, which [`last_known`](Self::last_known) can follow
+    /// wherever either of them goes.
+    pub fn track(&mut self, other: EntityId) -> Result {
+        let (me, other) = (self.key(), self.other(other)?);
+        self.scene.land.track(me, other).map_err(Error::from_refusal)
+    }
+
+    /// Drops such a reference.
+    pub fn untrack(&mut self, other: EntityId) {
+        self.scene.land.untrack(self.key(), other);
+    }
+
+    /// The public state of a tracked entity, without waiting: as it is now if it is within reach, and
+    /// otherwise as it was when last seen. To act on it where it is now, [`send`](Self::send) it a message.
+    pub fn last_known(&mut self, other: EntityId) -> Option<View<'_>> {
+        let me = self.key();
+        self.this().extras.as_ref()?.tracked.get(&other)?;
+        if let Ok(near) = self.other(other) {
+            // If it has grown too large to remember, the older sight stands.
+            let _ = self.scene.land.glimpse(me, near);
+        }
+        let glimpse = self.scene.land[me].extras.as_ref()?.tracked.get(&other)?;
+        Some(View::remembered(other, glimpse, self.scene.rules.manifest.classes.get(&glimpse.class)))
+    }
+}

@@ -1,0 +1,90 @@
+//! Terrain within reach.
+
+use marchland_shared::model::{ChunkPos, Content, Task, Tick, limits};
+use serde::Serialize;
+
+use super::{Cx, scope::Spatial};
+use crate::game::{BlockPos, Error, Game, Result, Tiles, rules::encode};
+
+fn json(value: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(value).map_err(|error| Error::refuse(format!("it has no JSON form: {error}")))
+}
+
+/// Terrain. Reach is measured along the ground here.
+impl<G: Game, S: Spatial> Cx<'_, G, S> {
+    fn chunk_of(&self, at: BlockPos) -> Result<ChunkPos> {
+        let here = self.location();
+        let there = at.center(here.world()).position().with_y(here.y);
+        match there.distance(here.position()) <= self.reach() {
+            true => Ok(ChunkPos::of(there)),
+            false => Err(Error::refuse(format!("block {at} is out of reach"))),
+        }
+    }
+
+    /// The chunk that holds a block. Fails if that is out of reach, or not loaded yet.
+    pub fn chunk(&self, at: BlockPos) -> Result<&G::Chunk> {
+        let terrain =
+            self.scene.land.grid.terrain(self.chunk_of(at)?).and_then(|terrain| terrain.downcast_ref());
+        terrain.ok_or_else(|| Error::refuse(format!("the chunk of block {at} is not loaded")))
+    }
+
+    fn chunk_mut(&mut self, pos: ChunkPos) -> Option<&mut G::Chunk> {
+        self.scene.land.grid.terrain_mut(pos)?.downcast_mut()
+    }
+
+    /// Replaces the chunk that holds a block, and stores all of it: at most 4 MiB as JSON.
+    pub fn set_chunk(&mut self, at: BlockPos, chunk: G::Chunk) -> Result {
+        let (pos, bytes) = (self.chunk(at).and(self.chunk_of(at))?, json(&chunk)?);
+        if bytes.len() > limits::CHUNK_BYTES {
+            return Err(Error::refuse(format!(
+                "the chunk takes {} bytes, and the limit is 4 MiB",
+                bytes.len()
+            )));
+        }
+        self.scene.land.save_chunk(pos, &bytes);
+        self.chunk_mut(pos).map(|slot| *slot = chunk).ok_or_else(|| Error::refuse("it is not loaded"))
+    }
+
+    /// Passes an update on to a block within reach: [`Game::message_at`] runs there on the next tick.
+    /// If that block's chunk is not ticking in this region, nothing is sent and this returns false, so a
+    /// chain of updates ends at the region's edge instead of loading the whole world.
+    pub fn propagate(&mut self, to: BlockPos, message: G::Message) -> Result<bool> {
+        let (chunk, land) = (self.chunk_of(to)?, &self.scene.land);
+        let there = to.center(land.world.name.as_str());
+        if !land.grid.is_ticking(chunk) || !land.contains(&there) {
+            return Ok(false);
+        }
+        let task = Task {
+            name: String::new(),
+            due: Tick(1),
+            period: 0,
+            message: encode(&message)?,
+            from: self.recipient(),
+        };
+        self.post(there.into(), Content::Schedule(task.into())).map(|()| true)
+    }
+}
+
+/// Terrain that is made of [`Tiles`].
+impl<G: Game<Chunk = Tiles<T>>, S: Spatial, T: PartialEq + Serialize + 'static> Cx<'_, G, S> {
+    /// The tile of a block's column. Fails if that is out of reach, or not loaded yet.
+    pub fn tile(&self, at: BlockPos) -> Result<&T> {
+        Ok(&self.chunk(at)?[at])
+    }
+
+    /// Sets a tile, and says whether that changed it. Only the tile is stored: at most 16 KiB as JSON.
+    pub fn replace_tile(&mut self, at: BlockPos, tile: T) -> Result<bool> {
+        if *self.tile(at)? == tile {
+            return Ok(false);
+        }
+        let (pos, bytes) = (self.chunk_of(at)?, json(&tile)?);
+        if bytes.len() > limits::CHUNK_BYTES / 256 {
+            return Err(Error::refuse(format!(
+                "the tile takes {} bytes, and the limit is 16 KiB",
+                bytes.len()
+            )));
+        }
+        self.scene.land.save_tile(pos, at.column(), bytes);
+        Ok(self.chunk_mut(pos).map(|chunk| chunk[at] = tile).is_some())
+    }
+}

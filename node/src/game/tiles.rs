@@ -1,0 +1,101 @@
+//! Blocks, and the simplest kind of terrain.
+
+use std::ops::{Index, IndexMut};
+
+use derive_more::Display;
+use marchland_shared::model::Location;
+use serde::{Deserialize, Serialize};
+
+const SIDE: i32 = 16;
+const COLUMNS: usize = 256;
+
+/// One block of whichever world is at hand.
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[display("({x}, {y}, {z})")]
+#[non_exhaustive]
+pub struct BlockPos {
+    /// East.
+    pub x: i32,
+    /// Up.
+    pub y: i32,
+    /// South.
+    pub z: i32,
+}
+
+impl BlockPos {
+    /// The block with these coordinates.
+    pub const fn new(x: i32, y: i32, z: i32) -> Self {
+        Self { x, y, z }
+    }
+
+    /// The block that holds a location.
+    pub fn of(location: Location) -> Self {
+        Self::new(location.x.floor() as i32, location.y.floor() as i32, location.z.floor() as i32)
+    }
+
+    /// The block this far away.
+    #[must_use]
+    pub const fn offset(self, x: i32, y: i32, z: i32) -> Self {
+        Self::new(self.x.saturating_add(x), self.y.saturating_add(y), self.z.saturating_add(z))
+    }
+
+    /// The middle of its floor, in a world.
+    pub fn center(self, world: &str) -> Location {
+        Location::new(world, f64::from(self.x) + 0.5, self.y.into(), f64::from(self.z) + 0.5)
+    }
+
+    pub(super) fn column(self) -> u8 {
+        (self.z.rem_euclid(SIDE) * SIDE + self.x.rem_euclid(SIDE)) as u8
+    }
+}
+
+/// A chunk with one value for each of its 16 x 16 columns. Any block of a column indexes it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<T>")]
+pub struct Tiles<T>(Vec<T>);
+
+impl<T> Tiles<T> {
+    /// Calls `tile` for each column, with x and z from 0 to 15 and y at 0.
+    pub fn from_fn(tile: impl FnMut(BlockPos) -> T) -> Self {
+        Self(
+            (0..SIDE * SIDE).map(|column| BlockPos::new(column % SIDE, 0, column / SIDE)).map(tile).collect(),
+        )
+    }
+
+    /// Every tile, a row of x at a time.
+    pub fn iter(&self) -> impl Iterator<Item = &T> {
+        self.0.iter()
+    }
+}
+
+impl<T: Default> Default for Tiles<T> {
+    fn default() -> Self {
+        Self::from_fn(|_| T::default())
+    }
+}
+
+impl<T> TryFrom<Vec<T>> for Tiles<T> {
+    type Error = super::Error;
+
+    fn try_from(tiles: Vec<T>) -> super::Result<Self> {
+        if tiles.len() == COLUMNS {
+            Ok(Self(tiles))
+        } else {
+            Err(super::Error::refuse("a chunk has 256 tiles"))
+        }
+    }
+}
+
+impl<T> Index<BlockPos> for Tiles<T> {
+    type Output = T;
+
+    fn index(&self, at: BlockPos) -> &T {
+        &self.0[usize::from(at.column())]
+    }
+}
+
+impl<T> IndexMut<BlockPos> for Tiles<T> {
+    fn index_mut(&mut self, at: BlockPos) -> &mut T {
+        &mut self.0[usize::from(at.column())]
+    }
+}

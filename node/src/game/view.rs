@@ -1,0 +1,57 @@
+//! Reading another entity.
+
+use marchland_shared::model::{Class, EntityId, Glimpse, Location};
+
+use super::{Field, attr::sealed::AttrType as _};
+use crate::land::Entity;
+
+/// Another entity, as it is or as it was last known.
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    id: EntityId,
+    location: Location,
+    source: Source<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum Source<'a> {
+    Present(&'a Entity),
+    Remembered(&'a Glimpse, Option<&'a Class>),
+}
+
+impl<'a> View<'a> {
+    pub(super) fn present(entity: &'a Entity, location: Location) -> Self {
+        Self { id: entity.id, location, source: Source::Present(entity) }
+    }
+
+    pub(super) fn remembered(id: EntityId, glimpse: &'a Glimpse, class: Option<&'a Class>) -> Self {
+        Self { id, location: glimpse.location, source: Source::Remembered(glimpse, class) }
+    }
+
+    /// Its id.
+    pub fn id(&self) -> EntityId {
+        self.id
+    }
+
+    /// Where it is, or was.
+    pub fn location(&self) -> Location {
+        self.location
+    }
+
+    /// Whether it is of this class, or of one that extends it.
+    pub fn is(&self, class: &str) -> bool {
+        match self.source {
+            Source::Present(entity) => entity.class.declared.is(class),
+            Source::Remembered(_, its) => its.is_some_and(|its| its.is(class)),
+        }
+    }
+
+    /// An attribute, or one key of a map. Zero, false or empty if it has none, or none that is known.
+    pub fn get<F: Field>(&self, field: F) -> F::Type {
+        let path = field.path();
+        F::Type::read(match self.source {
+            Source::Present(entity) => entity.attrs.get(&entity.class, path),
+            Source::Remembered(glimpse, _) => path.within(glimpse.attributes.get(path.name.text)),
+        })
+    }
+}

@@ -1,0 +1,139 @@
+//! Messages between the parts of a game, and tasks that wait for their time. Both are data, since
+//! they change machine. A game's message is always held as JSON.
+
+use derive_more::{Display, From};
+use minicbor::{Decode, Encode};
+
+use super::{EntityId, Location, RequestId, Section, SectionSize, Tick};
+
+/// Whom a message or a task is for. An [`EntityId`] and a [`Location`] convert into it.
+#[derive(Clone, Copy, Debug, Display, PartialEq, From, Encode, Decode)]
+#[non_exhaustive]
+pub enum Recipient {
+    /// An entity, wherever it goes.
+    #[n(0)]
+    #[display("entity {_0}")]
+    Entity(#[n(0)] EntityId),
+    /// A point in a world, loaded or not.
+    #[n(1)]
+    Location(#[n(0)] Location),
+    /// The global region.
+    #[n(2)]
+    #[from(skip)]
+    #[display("the global region")]
+    Global,
+}
+
+/// A [`Recipient`], for the runtime's own exhaustive matches.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Addressee {
+    Entity(EntityId),
+    Location(Location),
+    Global,
+}
+
+impl From<Recipient> for Addressee {
+    fn from(recipient: Recipient) -> Self {
+        match recipient {
+            Recipient::Entity(id) => Self::Entity(id),
+            Recipient::Location(at) => Self::Location(at),
+            Recipient::Global => Self::Global,
+        }
+    }
+}
+
+/// Where the store queues letters, in the order that they were committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub enum Mailbox {
+    #[n(0)]
+    Entity(#[n(0)] EntityId),
+    #[n(1)]
+    Section(#[n(0)] Section),
+}
+
+impl Mailbox {
+    pub fn of(recipient: Recipient, size: SectionSize) -> Self {
+        match recipient {
+            Recipient::Entity(id) => Self::Entity(id),
+            Recipient::Location(at) => Self::Section(size.of_location(&at)),
+            Recipient::Global => Self::Section(Section::GLOBAL),
+        }
+    }
+}
+
+/// Something on its way to a recipient. Taking effect and leaving its mailbox share one commit.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Letter {
+    #[n(0)]
+    pub id: RequestId,
+    #[n(1)]
+    pub to: Recipient,
+    #[n(2)]
+    pub from: Recipient,
+    #[n(3)]
+    pub content: Content,
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Content {
+    #[n(0)]
+    Message(#[n(0)] String),
+    /// Its `due` counts from when it arrives.
+    #[n(1)]
+    Schedule(#[n(0)] Box<Task>),
+    /// By name.
+    #[n(2)]
+    Cancel(#[n(0)] String),
+    /// A message for this entity, which is gone.
+    #[n(3)]
+    Retired(#[n(0)] EntityId, #[n(1)] String),
+}
+
+impl Letter {
+    pub fn size(&self) -> usize {
+        256 + match &self.content {
+            Content::Message(text) | Content::Cancel(text) | Content::Retired(_, text) => text.len(),
+            Content::Schedule(task) => task.size(),
+        }
+    }
+
+    /// What is sent on when the entity that it is for does not exist.
+    pub fn bounced(self, entity: EntityId) -> Option<Self> {
+        let (to, content) = match self.content {
+            Content::Message(message) => (self.from, Content::Retired(entity, message)),
+            Content::Schedule(task) => (self.from, Content::Retired(entity, task.message)),
+            Content::Cancel(_) => return None,
+            // The sender is gone too.
+            retired @ Content::Retired(..) => (Recipient::Global, retired),
+        };
+        Some(Self { to, content, ..self })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Task {
+    /// Unique for its recipient, unless it is empty.
+    #[n(0)]
+    pub name: String,
+    /// By its section's clock. In a letter or a handoff, by a clock that reads 0.
+    #[n(1)]
+    pub due: Tick,
+    /// 0 if it runs once.
+    #[n(2)]
+    pub period: u32,
+    #[n(3)]
+    pub message: String,
+    #[n(4)]
+    pub from: Recipient,
+}
+
+impl Task {
+    pub fn size(&self) -> usize {
+        128 + self.name.len() + self.message.len()
+    }
+
+    /// Keeps the time that is left as it goes from one clock to another.
+    pub fn rebase(&mut self, from: Tick, to: Tick) {
+        self.due = Tick(self.due.0.saturating_sub(from.0).saturating_add(to.0));
+    }
+}

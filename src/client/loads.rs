@@ -1,0 +1,52 @@
+//! `tps`.
+
+use anyhow::Result;
+use marchland_proto::v1;
+
+use super::session::{Session, table};
+
+impl Session {
+    pub async fn tps(&self) -> Result<()> {
+        let mut request = v1::ListRegionLoadsRequest { world: self.world.clone(), ..Default::default() };
+        let mut all = self.client.list_region_loads(request.clone()).await?;
+        while !all.next_page_token.is_empty() {
+            request.page_token = all.next_page_token;
+            let page = self.client.list_region_loads(request.clone()).await?;
+            all.loads.extend(page.loads);
+            all.next_page_token = page.next_page_token;
+        }
+        let busy =
+            |load: &v1::RegionLoad| load.last_15_seconds.map_or(f64::INFINITY, |window| window.utilisation);
+        all.loads.sort_by(|a, b| busy(b).total_cmp(&busy(a)));
+        let header =
+            ["REGION", "NODE", "TPS 15s/1m", "TICK ms", "BUSY %", "CHUNKS", "ENTITIES", "PLAYERS", "AROUND"];
+        self.print(&all, |all| table(header, all.loads.iter().map(row)))
+    }
+}
+
+fn row(load: &v1::RegionLoad) -> [String; 9] {
+    let region = load.region.clone().unwrap_or_default();
+    let windows = load.last_15_seconds.zip(load.last_minute);
+    let both = |figure: fn(v1::TickWindow) -> f64| {
+        windows.map_or("-".into(), |(a, b)| format!("{:.1} / {:.1}", figure(a), figure(b)))
+    };
+    let count = |count: u64| if windows.is_some() { count.to_string() } else { "-".into() };
+    let aside =
+        Some(load.entities_set_aside).filter(|count| *count > 0).map(|count| format!(" ({count} set aside)"));
+    let around = match &load.center {
+        Some(at) => format!("{} {:.0}, {:.0}", at.world, at.x, at.z),
+        None if region.kind() == v1::RegionKind::Global => "(global)".into(),
+        None => format!("{} (not running)", region.world),
+    };
+    [
+        region.id.to_string(),
+        region.node,
+        both(|window| window.ticks_per_second),
+        both(|window| window.mean_tick_seconds * 1000.0),
+        both(|window| window.utilisation * 100.0),
+        count(load.chunks),
+        count(load.entities) + &aside.unwrap_or_default(),
+        count(load.players),
+        around,
+    ]
+}
