@@ -22,7 +22,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let address = port.advertised(args.server.advertise.or(own))?;
     let data = DataDir::open(&args.data)?;
     traced("marchland-coordinator", format!("coordinator-{id}"), async {
-        let env = system::env();
+        let (env, control) = (system::env(), control_runtime()?);
         let options = marchland_coordinator::Options {
             id,
             address: address.clone(),
@@ -33,7 +33,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
             store_disk: data.store.clone(),
         };
         let coordinator = tokio::select! {
-            started = Coordinator::start(env.clone(), GrpcNetwork::new(env.clone()), options) => started?,
+            started = Coordinator::start(env.clone(), GrpcNetwork::new(env.clone(), control.clone()), options) => started?,
             () = signals.next() => return Ok(()),
         };
         tracing::info!(%id, %address, "coordinator listening");
@@ -44,7 +44,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
                 result = signals.stop_with(coordinator.retire()) => result,
             }
         };
-        port.serve(&env, coordinator.api().routes(), coordinator.endpoint(), life).await
+        port.serve(&env, &control, coordinator.api().routes(), coordinator.endpoint(), life).await
     })
     .await
 }
@@ -77,8 +77,8 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
             runners: args.runners.or(available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
             rules,
         };
-        let env = system::env();
-        let node = Node::new(env.clone(), GrpcNetwork::new(env.clone()), options);
+        let (env, control) = (system::env(), control_runtime()?);
+        let node = Node::new(env.clone(), GrpcNetwork::new(env.clone(), control.clone()), options);
         let draining = async {
             node.stop();
             std::future::pending().await
@@ -90,7 +90,7 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
                 result = signals.stop_with(draining) => result,
             }
         };
-        port.serve(&env, Routes::default(), node.endpoint(), life).await
+        port.serve(&env, &control, Routes::default(), node.endpoint(), life).await
     })
     .await
 }
@@ -104,4 +104,14 @@ async fn traced(
     let result = life.await;
     telemetry.flush();
     result
+}
+
+/// A thread for raft, leases and commits, so that no flood of callers can make them late.
+fn control_runtime() -> Result<tokio::runtime::Handle> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let handle = runtime.handle().clone();
+    std::thread::Builder::new()
+        .name("control".into())
+        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
+    Ok(handle)
 }

@@ -78,7 +78,7 @@ calls! {
 }
 
 fn is_unknown(status: &Status) -> bool {
-    let codes = [Code::Unavailable, Code::DeadlineExceeded, Code::ResourceExhausted];
+    let codes = [Code::Unavailable, Code::DeadlineExceeded, Code::ResourceExhausted, Code::Cancelled];
     status.source().is_some() || codes.contains(&status.code())
 }
 

@@ -1,20 +1,22 @@
 //! The real network: gRPC over HTTP/2.
 
-use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, error::Error, io, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
+use hyper_util::rt::TokioIo;
 use marchland_proto::peer::{
     SendResponse,
     peer_service_client::PeerServiceClient,
     peer_service_server::{PeerService, PeerServiceServer},
 };
 use parking_lot::Mutex;
-use tokio::{runtime::Handle, sync::mpsc};
+use tokio::{io::AsyncWriteExt, net::TcpStream, runtime::Handle, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
     Request, Response, Status, Streaming,
-    transport::{Channel, Server},
+    transport::{Channel, Server, Uri},
 };
+use tower::service_fn;
 
 use super::{Address, CallRequest, CallResponse, Endpoint, Network, SendRequest};
 use crate::{
@@ -48,6 +50,17 @@ pub fn endpoint(address: &Address) -> Result<tonic::transport::Endpoint, tonic::
         .initial_connection_window_size(WINDOW))
 }
 
+/// The byte before HTTP/2 on a connection for raft, leases or commits. It lets the far end serve that
+/// connection on a thread that callers never use.
+pub const CONTROL: u8 = 0;
+
+async fn dial(to: Uri) -> io::Result<TokioIo<TcpStream>> {
+    let mut connection = TcpStream::connect(to.authority().map_or("", |it| it.as_str())).await?;
+    connection.set_nodelay(true)?;
+    connection.write_u8(CONTROL).await?;
+    Ok(TokioIo::new(connection))
+}
+
 /// How Marchland's processes listen.
 pub fn server() -> Server {
     Server::builder()
@@ -70,15 +83,18 @@ pub struct GrpcNetwork {
     env: Env,
     /// Connections live here, although a dedicated thread may be the first to use one.
     runtime: Handle,
+    /// And those that belong to a raft group live here.
+    control: Handle,
     clients: Mutex<BTreeMap<Lane, PeerServiceClient<Channel>>>,
     streams: Mutex<BTreeMap<Lane, mpsc::Sender<SendRequest>>>,
 }
 
 impl GrpcNetwork {
-    pub fn new(env: Env) -> Arc<Self> {
+    pub fn new(env: Env, control: Handle) -> Arc<Self> {
         Arc::new(Self {
             env,
             runtime: Handle::current(),
+            control,
             clients: Mutex::default(),
             streams: Mutex::default(),
         })
@@ -92,9 +108,13 @@ impl GrpcNetwork {
         if clients.len() >= CONNECTIONS {
             clients.clear();
         }
-        let _inside = self.runtime.enter();
-        let channel =
-            endpoint(&lane.0).map_err(|error| Fault::Unreachable(root_cause(&error)))?.connect_lazy();
+        let _inside = if lane.1.is_some() { self.control.enter() } else { self.runtime.enter() };
+        let target = endpoint(&lane.0).map_err(|error| Fault::Unreachable(root_cause(&error)))?;
+        let channel = if lane.1.is_some() {
+            target.connect_with_connector_lazy(service_fn(dial))
+        } else {
+            target.connect_lazy()
+        };
         let client = PeerServiceClient::new(channel).max_decoding_message_size(MESSAGE_BYTES);
         Ok(clients.entry(lane).or_insert(client).clone())
     }
@@ -103,8 +123,8 @@ impl GrpcNetwork {
     fn open_stream(&self, to: Address) -> mpsc::Sender<SendRequest> {
         let (sender, receiver) = mpsc::channel(SEND_QUEUE);
         let (env, closed) = (self.env.clone(), sender.clone());
-        self.env.spawn(async move {
-            match async { endpoint(&to)?.connect().await }.await {
+        self.control.spawn(async move {
+            match async { endpoint(&to)?.connect_with_connector(service_fn(dial)).await }.await {
                 Ok(channel) => {
                     let mut client = PeerServiceClient::new(channel);
                     tokio::select! {

@@ -83,7 +83,13 @@ async fn holds_the_fixture(api: &Api, fixture: &Path) -> Result<()> {
         assert_eq!(api.set(&entity.id, "gold", 0).await?.version, entity.version + 1);
     }
     assert_eq!((found.len(), api.audit().await?.problem_count), (0, 0));
-    let tickets: v1::ListTicketsResponse = serde_json::from_slice(&fs::read(fixture.join("tickets.json"))?)?;
+    let mut tickets: v1::ListTicketsResponse =
+        serde_json::from_slice(&fs::read(fixture.join("tickets.json"))?)?;
+    // A ticket that was stored with no level ticks.
+    tickets
+        .tickets
+        .iter_mut()
+        .for_each(|ticket| ticket.level = ticket.level.max(v1::TicketLevel::Ticking.into()));
     assert_eq!(api.list_tickets(Default::default()).await?, tickets);
     let corner = tickets.tickets[0].max;
     api.eventually(|| async {

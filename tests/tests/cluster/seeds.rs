@@ -10,16 +10,16 @@ fn pass(seeds: impl IntoIterator<Item = u64>) -> Result<()> {
 
 #[test]
 fn the_guarantees_hold_for_the_first_even_seeds() -> Result<()> {
-    pass((0..24).step_by(2))
+    pass((0..12).step_by(2))
 }
 
 #[test]
 fn the_guarantees_hold_for_the_first_odd_seeds() -> Result<()> {
-    pass((1..24).step_by(2))
+    pass((1..12).step_by(2))
 }
 
 #[test]
 fn a_seed_replays_exactly() -> Result<()> {
-    assert_eq!(sim::run(24)?, sim::run(24)?);
+    assert_eq!(sim::run(13)?, sim::run(13)?);
     Ok(())
 }

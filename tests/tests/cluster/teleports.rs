@@ -19,7 +19,7 @@ use crate::bazaar;
 async fn ten_thousand_at_once_leave_every_entity_once_and_unchanged_while_regions_merge_split_and_move()
 -> Result<()> {
     let cluster = bazaar().start().await?;
-    let (api, over) = (&cluster.api, CancellationToken::new());
+    let (api, over) = (&cluster.api.strict(), CancellationToken::new());
     // Five sections apart, so that one ticket between two of them is a bridge.
     let spot = |n: i32| at((n % 6 - 3) * 5 * 256 + n % 251, n % 241);
     let marker = |n: i32| {
@@ -69,6 +69,9 @@ async fn ten_thousand_at_once_leave_every_entity_once_and_unchanged_while_region
         assert_eq!(after.remove(&expected.id).map(essence), Some(essence(expected)));
     }
     assert_eq!((after.len(), api.audit().await?.problem_count), (0, 0));
+    for node in cluster.nodes() {
+        assert_eq!(cluster.log(node).matches("joined the cluster").count(), 1, "node {node} lost its lease");
+    }
     Ok(())
 }
 
