@@ -77,7 +77,8 @@ impl StoreLink {
                     Item::Ticket(stored) => parcels[at].tickets.push(Held { stored, since }),
                     Item::Entity { record, drifted } => {
                         let saved = if drifted { Saved::Checkpointed } else { Saved::Whole };
-                        parcels[at].entities.push(Entity::new(classes, record, since, saved));
+                        // Not its row's index: a message can take effect without changing its receiver.
+                        parcels[at].entities.push(Entity::new(classes, record, page.index, saved));
                     }
                 }
             }

@@ -46,7 +46,8 @@ impl Actor {
     }
 
     pub(super) fn presence_for(&mut self, letter: &Letter) -> Presence {
-        self.presence(letter.to, matches!(letter.content, Content::Message(_) | Content::Schedule(_)))
+        // A cancellation waits like the task that it follows, so that it cannot come first.
+        self.presence(letter.to, !matches!(letter.content, Content::Retired(..)))
     }
 
     /// Called before every commit, so that a letter commits with whatever sent it.

@@ -100,6 +100,7 @@ impl Actor {
         let unused = |pos: &SectionPos| {
             land.holds(*pos)
                 && !land.grid.wanted().contains_key(pos)
+                && land.jobs().all(|(home, ..)| home != *pos)
                 && self.next.offers.iter().all(|it| it.section != *pos)
         };
         self.shape.dead.iter().take_while(|_| self.state == State::Ready).copied().filter(unused).collect()

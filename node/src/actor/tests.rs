@@ -277,3 +277,13 @@ fn a_refused_commit_ends_the_actor_and_tells_its_callers_nothing() {
     assert!(matches!(bench.effects()[..], [Effect::Report(Report::Lost { crashed: false })]));
     assert!(answer.try_recv().is_err());
 }
+
+#[test]
+fn an_entity_that_leaves_a_pinned_tree_is_free() {
+    let land = &mut Bench::new().actor.scene.land;
+    let [vehicle, rider] = [ONE, TWO].map(|id| land.key(id).unwrap());
+    land.pin(vehicle, true);
+    land.mount(rider, vehicle);
+    land.dismount(rider);
+    assert_eq!((land[vehicle].is_pinned(), land[rider].is_pinned()), (true, false));
+}

@@ -12,8 +12,8 @@ use crate::{
     land::{Key, Name, Note},
 };
 
-/// Off-tick jobs that one region runs at a time.
-const JOBS: usize = 64;
+/// Off-tick jobs that one region runs at a time: a small share of the node's threads for them.
+const JOBS: usize = 8;
 /// The longest that a region waits for its terrain before its first tick.
 const WARM_UP: std::time::Duration = std::time::Duration::from_secs(1);
 

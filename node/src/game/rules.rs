@@ -32,11 +32,23 @@ pub(crate) trait Logic: Send + Sync {
     fn bot(&self, number: u32) -> Option<Spawn>;
 }
 
-pub(super) fn encode(message: &impl Serialize) -> Result<String> {
-    let json = serde_json::to_string(message)
-        .map_err(|error| Error::refuse(format!("it has no JSON form: {error}")))?;
-    limits::check_message_size(json.len()).map_err(Error::from_refusal)?;
-    Ok(json)
+pub(super) fn json(value: &impl Serialize) -> Result<String> {
+    serde_json::to_string(value).map_err(|error| Error::refuse(format!("it has no JSON form: {error}")))
+}
+
+/// For what is stored. A float that is not finite, for one, is written as `null` and never reads back.
+pub(super) fn lasting_json<T: Serialize + DeserializeOwned>(value: &T) -> Result<String> {
+    let text = json(value)?;
+    let lost = |error| Error::refuse(format!("it would not read back from JSON: {error}"));
+    serde_json::from_str::<T>(&text).map_err(lost).and(Ok(text))
+}
+
+pub(super) fn within_limit(json: String) -> Result<String> {
+    limits::check_message_size(json.len()).map_err(Error::from_refusal).and(Ok(json))
+}
+
+pub(super) fn encode<T: Serialize + DeserializeOwned>(message: &T) -> Result<String> {
+    within_limit(lasting_json(message)?)
 }
 
 fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
@@ -164,5 +176,16 @@ impl Visit {
     /// For the global region.
     pub fn global<G: Game>(run: impl FnOnce(&mut GlobalCx<G>) + Send + 'static) -> Self {
         Self { to: Recipient::Global, run: Box::new(|scene, call| run(&mut Cx::new(scene, call))) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_would_not_read_back_is_refused() {
+        assert_eq!(lasting_json(&[1.5]).unwrap(), "[1.5]");
+        assert!(lasting_json(&[f64::NAN]).unwrap_err().to_string().contains("would not read back"));
     }
 }

@@ -51,6 +51,8 @@ impl Land {
         let rider = self[key].id;
         if let Some(vehicle) = self.entities[key.0].vehicle.take().and_then(|id| self.key(id)) {
             self.entities[vehicle.0].riders.retain(|other| *other != rider);
+            // The verdict that would unpin it is for the tree that it has left.
+            self.pin(key, false);
         }
     }
 

@@ -7,7 +7,10 @@ use serde::Serialize;
 
 use super::Cx;
 use crate::{
-    game::{Error, Game, Result, rules::encode},
+    game::{
+        Error, Game, Result,
+        rules::{encode, json, within_limit},
+    },
     land::OffTick,
 };
 
@@ -122,6 +125,6 @@ impl<G: Game, S> Cx<'_, G, S> {
 
     /// Answers the API call that sent the message being handled, once the handler's changes are committed.
     pub fn reply(&mut self, reply: impl Serialize) -> Result {
-        encode(&reply).map(|json| self.call.reply = Some(json))
+        within_limit(json(&reply)?).map(|json| self.call.reply = Some(json))
     }
 }

@@ -1,14 +1,13 @@
 //! Terrain within reach.
 
 use marchland_shared::model::{ChunkPos, Content, Task, Tick, limits};
-use serde::Serialize;
+use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Cx, scope::Spatial};
-use crate::game::{BlockPos, Error, Game, Result, Tiles, rules::encode};
-
-fn json(value: &impl Serialize) -> Result<Vec<u8>> {
-    serde_json::to_vec(value).map_err(|error| Error::refuse(format!("it has no JSON form: {error}")))
-}
+use crate::game::{
+    BlockPos, Error, Game, Result, Tiles,
+    rules::{encode, lasting_json},
+};
 
 /// Terrain. Reach is measured along the ground here.
 impl<G: Game, S: Spatial> Cx<'_, G, S> {
@@ -34,7 +33,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
 
     /// Replaces the chunk that holds a block, and stores all of it: at most 4 MiB as JSON.
     pub fn set_chunk(&mut self, at: BlockPos, chunk: G::Chunk) -> Result {
-        let (pos, bytes) = (self.chunk(at).and(self.chunk_of(at))?, json(&chunk)?);
+        let (pos, bytes) = (self.chunk(at).and(self.chunk_of(at))?, lasting_json(&chunk)?.into_bytes());
         if bytes.len() > limits::CHUNK_BYTES {
             return Err(Error::refuse(format!(
                 "the chunk takes {} bytes, and the limit is 4 MiB",
@@ -66,7 +65,9 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
 }
 
 /// Terrain that is made of [`Tiles`].
-impl<G: Game<Chunk = Tiles<T>>, S: Spatial, T: PartialEq + Serialize + 'static> Cx<'_, G, S> {
+impl<G: Game<Chunk = Tiles<T>>, S: Spatial, T: PartialEq + Serialize + DeserializeOwned + 'static>
+    Cx<'_, G, S>
+{
     /// The tile of a block's column. Fails if that is out of reach, or not loaded yet.
     pub fn tile(&self, at: BlockPos) -> Result<&T> {
         Ok(&self.chunk(at)?[at])
@@ -77,7 +78,7 @@ impl<G: Game<Chunk = Tiles<T>>, S: Spatial, T: PartialEq + Serialize + 'static> 
         if *self.tile(at)? == tile {
             return Ok(false);
         }
-        let (pos, bytes) = (self.chunk_of(at)?, json(&tile)?);
+        let (pos, bytes) = (self.chunk_of(at)?, lasting_json(&tile)?.into_bytes());
         if bytes.len() > limits::CHUNK_BYTES / 256 {
             return Err(Error::refuse(format!(
                 "the tile takes {} bytes, and the limit is 16 KiB",

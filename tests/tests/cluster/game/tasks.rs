@@ -171,3 +171,20 @@ fn what_is_past_a_limit_is_refused() -> Result {
     }
     Ok(())
 }
+
+#[test]
+fn a_cancellation_does_not_overtake_its_task_while_the_place_loads() -> Result {
+    let mut world = World::new(Lab, 10);
+    let unloaded = WEST.offset(DVec3::X * 120.0);
+    let (sender, hearer) = (live(&mut world, "thing", WEST)?, world.spawn(Spawn::new("thing", unloaded))?);
+    world.tick(150);
+    world.with(sender, move |me| {
+        me.schedule(unloaded, "a", Timing::after(5), note("cancelled"))?;
+        me.cancel(unloaded, "a").and(me.schedule(unloaded, "b", Timing::after(5), note("kept")))
+    })?;
+    world.tick(40);
+    world.at(unloaded, |here| here.load_chunks(1, marchland::Level::Ticking, 40))?;
+    world.tick(40);
+    assert_eq!(events(&mut world, hearer), ["kept"]);
+    Ok(())
+}

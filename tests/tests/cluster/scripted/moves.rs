@@ -1,8 +1,10 @@
 //! Moves, merges and splits, with something going wrong at each step.
 
 use anyhow::ensure;
+use marchland_proto::v1::send_message_request::To;
 use marchland_shared::protocol::Method;
 use marchland_tests::{
+    ground::Msg,
     requests::{attribute, int},
     sim::{Fate, SECTION},
 };
@@ -203,6 +205,28 @@ fn an_idle_node_that_is_told_to_stop_exits_at_once() -> Result<()> {
     each(0..1, async |cluster, _| {
         let stopped = cluster.env.timeout(MILLISECOND * 50, cluster.terminate("a", FOR_GOOD)).await;
         ensure!(stopped.is_some() && cluster.failures.lock().is_empty());
+        Ok(())
+    })
+}
+
+#[test]
+fn a_late_copy_of_a_message_that_left_its_receiver_unchanged_does_not_run_after_a_reload() -> Result<()> {
+    each(0..6, async |cluster, _| {
+        let api = &cluster.api;
+        let (relay, hearer) =
+            (live(cluster, "marker", 16, "a").await?, live(cluster, "penpal", 2000, "c").await?);
+        let doubled = cluster.net.impose(|packet| match packet.method {
+            Some(Method::Write) if !packet.is_reply => Fate::Double(SECOND * 5),
+            _ => Fate::Pass,
+        });
+        api.send(To::EntityId(relay.id), Msg::Forward(hearer.id.parse()?, "late".into(), 1)).await?;
+        drop(doubled);
+        for node in ["b", "a"] {
+            api.relocate(relay.region_id, node).await?;
+        }
+        cluster.env.sleep(SECOND * 8).await;
+        let heard = api.send(To::EntityId(hearer.id), Msg::Heard("late".into())).await?;
+        ensure!(heard == "1", "it was heard {heard} times");
         Ok(())
     })
 }
