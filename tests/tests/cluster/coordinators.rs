@@ -79,7 +79,8 @@ async fn a_coordinator_that_was_away_catches_up_from_a_snapshot_of_many_pieces()
 
 #[tokio::test]
 async fn a_damaged_or_misplaced_data_directory_is_named_and_the_others_go_on() -> Result<()> {
-    let (cluster, foreign) = (bazaar().sized(3, 1).start().await?, bazaar().sized(3, 0).start().await?);
+    // Each has a node. With no later entry in the log, a disk need not say that its cluster was ever founded.
+    let (cluster, foreign) = (bazaar().sized(3, 1).start().await?, bazaar().sized(3, 1).start().await?);
     churn(&cluster, 12).await?;
     let compacted = || async {
         ensure!(files(&cluster, "3/store/snapshot")?.len() > 2);
