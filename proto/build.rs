@@ -6,6 +6,22 @@ use prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=marchland");
+    // First, since this leaves an empty module for the package that it imports.
+    let play = protox::compile(["marchland/play/v1/play.proto"], ["."])?;
+    pbjson_build::Builder::new()
+        .register_descriptors(&play.encode_to_vec())?
+        .extern_path(".marchland.v1", "crate::v1")
+        .btree_map(["."])
+        .emit_fields()
+        .preserve_proto_field_names()
+        .ignore_unknown_fields()
+        .build(&[".marchland.play.v1"])?;
+    tonic_prost_build::configure()
+        .btree_map(".")
+        .extern_path(".marchland.v1", "crate::v1")
+        .build_server(false)
+        .compile_fds(play)?;
+
     let files = ["ownership", "world", "cluster", "backup"].map(|name| format!("marchland/v1/{name}.proto"));
     let public = protox::compile(files, ["."])?;
     let descriptors = public.encode_to_vec();

@@ -32,20 +32,41 @@
 #![warn(missing_docs)]
 
 mod cli;
-mod client;
+mod commands;
 mod dev;
+#[expect(dead_code, reason = "the built-in game has the other page")]
+mod pages;
 mod program;
+mod security;
 mod serve;
 mod testing;
 
 pub use marchland_node::game::{
     Attr, AttrType, BlockPos, ClassSchema, Cx, DVec3, Edit, EntityCx, Error, Field, Game, Generate, GlobalCx,
-    Local, MapAttr, MapKey, Migration, Number, Ownable, PlaceCx, RULES, Result, Schema, Spawn, Tiles, Timing,
-    View, WEATHER, scope,
+    Local, Login, MapAttr, MapKey, Migration, Number, Ownable, PlaceCx, RULES, Result, Schema, Spawn, Tiles,
+    Timing, View, WEATHER, scope,
 };
 pub use marchland_shared::model::{EntityId, Level, Location, NotAUuid, Recipient, Value};
 
 pub use self::{program::run, testing::TestWorld};
+
+/// A player's client, which resumes by itself when its gateway goes.
+///
+/// ```no_run
+/// use marchland::client::{Event, Join, PlayError};
+///
+/// async fn watch() -> Result<(), PlayError> {
+///     let mut player = Join::new("127.0.0.1:7406", "ada").enter().await?;
+///     player.send(&serde_json::json!({ "walk": { "x": 1, "z": 0 } }))?;
+///     while player.next().await? != Event::Arrived {
+///         println!("{} in view", player.surroundings().entities().count());
+///     }
+///     player.log_out().await
+/// }
+/// ```
+pub mod client {
+    pub use marchland_shared::player::{Event, Join, PlayError, Player, Sighted, Surroundings};
+}
 
 /// What most games need.
 pub mod prelude {

@@ -4,9 +4,11 @@ use std::{io, process::ExitCode, sync::Arc};
 
 use marchland_node::game::{Game, Rules};
 
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+
 use crate::{
     cli::{self, Command},
-    client, dev, serve,
+    commands, dev, security, serve,
 };
 
 /// Runs the command that the process was started with: `dev`, `coordinator`, `node`, `status` and the rest.
@@ -25,6 +27,9 @@ pub fn run(game: impl Game) -> ExitCode {
 }
 
 fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
+    // Each player takes a file descriptor, and the soft limit is often 1,024.
+    let _ = getrlimit(Resource::RLIMIT_NOFILE)
+        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
     // The other cores are for raft's threads and the tick runners.
     let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
@@ -33,7 +38,8 @@ fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
             Command::Dev(args) => dev::run(args, &rules).await,
             Command::Coordinator(args) => serve::coordinator(args).await,
             Command::Node(args) => serve::node(args, rules).await,
-            Command::Client(command) => client::run(command).await,
+            Command::Client(command) => commands::run(command, rules).await,
+            Command::Keygen(args) => security::keygen::run(args),
         }
     });
     // A read of standard input cannot be cancelled, and would hold up an ordinary shutdown.

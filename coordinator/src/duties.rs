@@ -1,7 +1,7 @@
 //! What a leader does unasked. Each duty is safe if two coordinators both think it is theirs.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
     sync::Arc,
     time::Duration,
 };
@@ -10,7 +10,11 @@ use futures::future::join_all;
 use marchland_shared::{
     atlas::Cluster,
     model::{ClusterId, Handoff, SectionSize, StoreIndex, Way, limits::REQUEST_MEMORY, random_uuid},
-    protocol::{Fault, directory::Command, store},
+    protocol::{
+        Fault,
+        directory::{Command, Timer},
+        store,
+    },
 };
 
 use crate::{directory::Timers, parts::Parts, store::Embedded};
@@ -57,7 +61,17 @@ async fn run_timers(parts: Arc<Parts>, section_size: SectionSize) {
                 .is_none()
                 .then(|| Command::Found(Cluster { id: id(), section_size }));
             let commands: Vec<_> = found.into_iter().chain(due.into_iter().map(Command::Timeout)).collect();
+            let late = |command: &Command| match command {
+                Command::Timeout(Timer::Lease { node, .. } | Timer::Silence { node, .. }) => Some(*node),
+                _ => None,
+            };
+            let late: BTreeSet<_> = commands.iter().filter_map(late).collect();
             join_all(commands.iter().map(|command| parts.directory.decide(command))).await;
+            let roster = &parts.mirror.read().roster;
+            parts
+                .metrics
+                .expiries
+                .inc_by(late.into_iter().filter(|node| roster.state(*node).is_none()).count() as u64);
         }
     }
 }
@@ -68,7 +82,7 @@ async fn sweep_handoffs(parts: Arc<Parts>) {
     let mut seen = BTreeMap::<_, u32>::new();
     loop {
         parts.env.sleep(SWEEP_EVERY).await;
-        let (before, mut after) = (std::mem::take(&mut seen), None);
+        let (before, mut after, mut oldest) = (std::mem::take(&mut seen), None, u64::MAX);
         while parts.embedded.status().leads
             && let Ok(page) = parts.store.handoffs(after, SWEEP_BATCH).await
         {
@@ -76,6 +90,7 @@ async fn sweep_handoffs(parts: Arc<Parts>) {
                 page.items.iter().map(|it| (it.id, before.get(&it.id).map_or(0, |sweeps: &u32| sweeps + 1))),
             );
             after = page.items.last().map(|handoff| handoff.id);
+            oldest = page.items.iter().map(|handoff| handoff.began_at).fold(oldest, u64::min);
             let (parts, left_behind) =
                 (&parts, page.items.into_iter().filter(|handoff| before.contains_key(&handoff.id)));
             let place = |handoff: Handoff| {
@@ -91,6 +106,7 @@ async fn sweep_handoffs(parts: Arc<Parts>) {
                 break;
             }
         }
+        parts.metrics.oldest_handoff.set(parts.env.wall_clock().saturating_sub(oldest) as f64 / 1000.0);
     }
 }
 

@@ -5,10 +5,12 @@
 //! of nodes and other coordinators, and the `duties` that fall to a leader. It runs no game code.
 
 mod api;
+mod balance;
 mod directory;
 pub mod disk;
 mod duties;
 mod membership;
+mod metrics;
 mod parts;
 mod peer;
 mod postman;
@@ -45,6 +47,8 @@ pub struct Options {
     pub section_size: Option<SectionSize>,
     /// A log is compacted once it holds this many bytes, and more than its snapshot.
     pub compact_after: u64,
+    /// Whether it evens out the load when it leads.
+    pub rebalance: bool,
     pub directory_disk: Arc<dyn Disk>,
     pub store_disk: Arc<dyn Disk>,
 }
@@ -105,8 +109,11 @@ impl Coordinator {
             founding,
             compact_after: options.compact_after,
         };
-        let store =
-            raft::Options { group: protocol::Group::Store, disk: options.store_disk, ..directory.clone() };
+        let store = raft::Options {
+            group: protocol::Group::Store,
+            disk: options.store_disk.clone(),
+            ..directory.clone()
+        };
 
         let mirror = Arc::new(Mirror::default());
         let directory = raft::start(directory, Replica::new(mirror.clone(), peers.clone()))?;
@@ -115,6 +122,8 @@ impl Coordinator {
         let parts = Arc::new(Parts {
             id: options.id,
             doorbell,
+            metrics: Default::default(),
+            disk: options.store_disk,
             router: Router::new(env.clone(), peers.clone(), mirror.clone(), Arc::new(directory.clone())),
             store: Box::new(embedded.clone()),
             stopping: CancellationToken::new(),
@@ -126,6 +135,9 @@ impl Coordinator {
         });
         parts.env.spawn(postman::run(parts.clone(), rung));
         parts.env.spawn(postman::sweep(parts.clone()));
+        if options.rebalance {
+            parts.env.spawn(balance::run(parts.clone()));
+        }
         duties::spawn(&parts, options.section_size.unwrap_or_default());
         Ok(Self { parts, section_size: options.section_size })
     }

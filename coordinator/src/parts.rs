@@ -4,17 +4,24 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use marchland_shared::{
+    atlas::Node,
     env::Env,
     mirror::Mirror,
     model::{CoordinatorId, Reason, Refusal},
     net::Peers,
-    protocol::{Fault, directory::Command},
+    protocol::{
+        Fault,
+        directory::Command,
+        node::{Survey, Surveyed},
+    },
     router::{Proposer, Router},
 };
 use tokio_util::sync::CancellationToken;
 
 use crate::{
     directory::Replica,
+    disk::Disk,
+    metrics::Metrics,
     raft::Group,
     store::{Embedded, Store},
 };
@@ -33,11 +40,26 @@ pub struct Parts {
     /// The group behind `store`, for its members and upkeep.
     pub embedded: Group<Embedded>,
     pub stopping: CancellationToken,
+    pub metrics: Metrics,
+    pub disk: Arc<dyn Disk>,
     /// Mailboxes that may have letters.
     pub doorbell: tokio::sync::mpsc::Sender<marchland_shared::model::Mailbox>,
 }
 
+const SURVEY_LIMIT: Duration = Duration::from_secs(1);
+
 impl Parts {
+    /// Every node that answers in time.
+    pub async fn survey(&self, teleports: bool) -> Vec<(Node, Surveyed)> {
+        let nodes: Vec<_> = self.mirror.read().roster.nodes.values().cloned().collect();
+        let ask = |node: Node| async move {
+            let (surveyed, _) =
+                self.peers.call(&node.who.address, &Survey { teleports }, SURVEY_LIMIT).await.ok()?;
+            Some((node, surveyed))
+        };
+        futures::future::join_all(nodes.into_iter().map(ask)).await.into_iter().flatten().collect()
+    }
+
     /// Repeats a call to a raft group through an election.
     pub async fn insist<T, F>(&self, mut call: impl FnMut() -> F) -> Result<T, Refusal>
     where

@@ -3,10 +3,12 @@
 use async_trait::async_trait;
 use marchland_shared::{
     mirror::Update,
+    model::Mailbox,
     net::{CallRequest, CallResponse, Endpoint, SendRequest, serve},
     protocol::{
         self, Fault, Method,
         directory::{self, FOLLOW_WAIT, Follow},
+        play::{Find, Located},
         store,
     },
 };
@@ -15,6 +17,7 @@ use crate::{
     membership::Join,
     parts::{PATIENCE, Parts},
     raft::{FetchPiece, Status},
+    store::{Query, Stored, Whereabouts},
 };
 
 #[async_trait]
@@ -37,6 +40,7 @@ impl Endpoint for Parts {
             Method::Follow => serve(request, |call| self.follow(call)).await,
             Method::Store => serve(request, |call| self.execute(call)).await,
             Method::Load => serve::<store::Load, _>(request, |call| self.store.load(call)).await,
+            Method::Find => serve(request, |call| self.find(call)).await,
             Method::Piece => serve(request, |call| self.piece(call)).await,
             Method::Join => {
                 serve(request, |call: Join| async {
@@ -75,6 +79,13 @@ impl Endpoint for Parts {
             && self.mirror.read().roster.cluster.is_some()
             && !self.stopping.is_cancelled()
     }
+
+    fn metrics(&self) -> String {
+        let groups =
+            [("directory", self.directory.status().clone()), ("store", self.embedded.status().clone())];
+        let space = self.disk.space();
+        self.metrics.text(groups, &self.mirror.read(), space)
+    }
 }
 
 fn other_leader(status: &Status) -> String {
@@ -87,6 +98,28 @@ impl Parts {
         let reply = self.store.execute(&command).await?;
         crate::postman::mailboxes_of(&command).for_each(|mailbox| self.ring(mailbox));
         Ok(reply)
+    }
+
+    async fn find(&self, Find { ids, with_attributes }: Find) -> Result<Vec<Located>, Fault> {
+        let look = |id| {
+            self.store.look_up(Query {
+                entity: Some(id),
+                mailbox: Some(Mailbox::Entity(id)),
+                ..Query::default()
+            })
+        };
+        let mut located = Vec::new();
+        for found in futures::future::try_join_all(ids.into_iter().map(look)).await? {
+            let Some(Stored { mut record, place }) = found.entity else { continue };
+            // Letters that were kept while it was offline.
+            if !found.letters.is_empty() && !record.is_offline() {
+                self.ring(Mailbox::Entity(record.id));
+            }
+            record.attributes.retain(|_, _| with_attributes);
+            let section = if let Whereabouts::Section(section) = place { Some(section) } else { None };
+            located.push(Located { record, section });
+        }
+        Ok(located)
     }
 
     async fn follow(&self, Follow(after): Follow) -> Result<Update, Fault> {

@@ -76,6 +76,7 @@ async fn empty(parts: &Parts, mailbox: Mailbox) -> Result<(), Fault> {
         let found = parts.store.look_up(Query { entity, mailbox: Some(mailbox), ..Query::default() }).await?;
         let section = match (mailbox, found.entity) {
             _ if found.letters.is_empty() => return Ok(()),
+            (_, Some(stored)) if stored.record.is_offline() => return Ok(()),
             (Mailbox::Section(section), _)
             | (_, Some(Stored { place: Whereabouts::Section(section), .. })) => section,
             (_, Some(_in_transit)) => {
@@ -114,6 +115,8 @@ pub async fn sweep(parts: Arc<Parts>) {
             if !page.more {
                 break;
             }
+            // Offline characters may keep a great many mailboxes.
+            parts.env.sleep(SWEEP_EVERY / 40).await;
         }
     }
 }

@@ -33,6 +33,8 @@ pub struct Baked {
     /// In order of name.
     pub slots: Vec<(String, Attribute)>,
     pub has_volatile: bool,
+    /// The [bits](bit) of the slots that every player may see.
+    pub public: u64,
     /// Hashes and their slots, each at its `position`. The length is chosen so that none collide.
     table: Vec<(u64, usize)>,
 }
@@ -52,13 +54,25 @@ impl Baked {
             Some(table)
         };
         let table = (slots.len() + 1..).find_map(table_of).expect("the hashes differ");
-        Self { has_volatile: slots.iter().any(|(_, attribute)| attribute.volatile), declared, slots, table }
+        let public = slots.iter().enumerate().filter(|(_, (_, it))| !it.private && !it.hidden);
+        Self {
+            public: public.fold(0, |bits, (slot, _)| bits | bit(slot)),
+            has_volatile: slots.iter().any(|(_, attribute)| attribute.volatile),
+            declared,
+            slots,
+            table,
+        }
     }
 
     pub fn slot(&self, name: Name) -> Option<usize> {
         let (hash, slot) = self.table[position(name.hash, self.table.len())];
         (hash == name.hash).then_some(slot)
     }
+}
+
+/// A slot in a set of slots. Those past the 63rd share one bit.
+pub fn bit(slot: usize) -> u64 {
+    1 << slot.min(63)
 }
 
 /// Spreads a hash over `0..length` with multiplications, which cost less than a division.

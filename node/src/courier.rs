@@ -9,7 +9,7 @@ use marchland_shared::{
     model::Way,
     protocol::node::Answer,
     router::Router,
-    trace::{self, End},
+    trace::{self, End, Trace},
 };
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
@@ -51,6 +51,7 @@ impl Courier {
             };
             if let Some(placed) = env.timeout(PATIENCE, place).await.flatten() {
                 trace::name_owner(&span, End::Destination, &placed.owner);
+tracing::debug!(trace_id = Trace::id(handoff.trace), entity = %placed.record.id, to = placed.owner.node, "teleported");
                 reply.map(|reply| reply.send(Answer::Done(Some(placed))));
             }
             drop((span, slot));

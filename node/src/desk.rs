@@ -5,10 +5,11 @@ use std::{sync::Arc, time::Duration};
 use async_trait::async_trait;
 use marchland_shared::{
     model::{DirectoryIndex, Section},
-    net::{CallRequest, CallResponse, Endpoint, Peers, serve},
+    net::{CallRequest, CallResponse, Endpoint, serve},
     protocol::{
         Fault, Method,
-        node::{Answer, Deliver, Measure, Observe, Operation, Place, Routed, Write},
+        node::{Answer, Deliver, Measure, Observe, Operation, Place, Routed, Survey, Surveyed, Write},
+        play::{Attend, Step},
     },
 };
 use parking_lot::RwLock;
@@ -17,7 +18,8 @@ use tracing::{Span, info_span};
 
 use crate::{
     actor::{Job, Mail, Work, place_span, remove_span},
-    incarnation::Incarnation,
+    incarnation::{Incarnation, Process},
+    line::Relay,
     runner::ActorId,
 };
 
@@ -26,18 +28,34 @@ const CALLS: usize = 32_768;
 const ANSWER_LIMIT: Duration = Duration::from_secs(9);
 
 pub struct Desk {
-    peers: Peers,
+    process: Arc<Process>,
     current: RwLock<Option<Arc<Incarnation>>>,
     calls: Semaphore,
 }
 
 impl Desk {
-    pub fn new(peers: Peers) -> Self {
-        Self { peers, current: RwLock::default(), calls: Semaphore::new(CALLS) }
+    pub fn new(process: Arc<Process>) -> Self {
+        Self { process, current: RwLock::default(), calls: Semaphore::new(CALLS) }
     }
 
     pub fn set(&self, incarnation: Option<Arc<Incarnation>>) {
         *self.current.write() = incarnation;
+    }
+
+    async fn attend(&self, Routed { section, seen, trace, work }: Routed<Attend>) -> Result<Answer, Fault> {
+        let (switchboard, mut line) = (&self.process.switchboard, None);
+        if let Step::Attach(attach) = &work.step {
+            switchboard.connect(line.insert(switchboard.open()), &attach.gateway, attach.line);
+        }
+        self.take(Routed { section, seen, trace, work: Work::Attend(work, line) }).await
+    }
+
+    fn survey(&self, Survey { teleports }: Survey) -> Surveyed {
+        Surveyed {
+            runners: self.process.runners as u32,
+            busy: self.current.read().as_ref().map(|node| node.runners.busy()).unwrap_or_default(),
+            teleports: if teleports { self.process.metrics.trips() } else { Vec::new() },
+        }
     }
 
     pub async fn take<T: Into<Work>>(&self, call: Routed<T>) -> Result<Answer, Fault> {
@@ -95,12 +113,21 @@ async fn route(node: &Incarnation, section: Section, seen: DirectoryIndex, span:
 impl Endpoint for Desk {
     async fn answer(&self, request: CallRequest) -> CallResponse {
         match request.method() {
-            _ if self.peers.is_foreign(&request.cluster_id) => Fault::ForeignCluster.into(),
+            _ if self.process.peers.is_foreign(&request.cluster_id) => Fault::ForeignCluster.into(),
             Method::Write => serve(&request, |call: Routed<Write>| self.take(call)).await,
             Method::Place => serve(&request, |call: Routed<Place>| self.take(call)).await,
             Method::Deliver => serve(&request, |call: Routed<Deliver>| self.take(call)).await,
             Method::Measure => serve(&request, |call: Routed<Measure>| self.take(call)).await,
             Method::Observe => serve(&request, |call: Routed<Observe>| self.take(call)).await,
+            Method::Attend => serve(&request, |call| self.attend(call)).await,
+            Method::Relay => {
+                serve(&request, async |call: Relay| {
+                    self.process.switchboard.deliver(call);
+                    Ok(())
+                })
+                .await
+            }
+            Method::Survey => serve(&request, async |call| Ok(self.survey(call))).await,
             method => {
                 Fault::NotUnderstood(format!("{method:?} is for a coordinator, and this is a node")).into()
             }
@@ -109,5 +136,9 @@ impl Endpoint for Desk {
 
     fn is_ready(&self) -> bool {
         self.current.read().as_ref().is_some_and(|node| node.runners.is_leased())
+    }
+
+    fn metrics(&self) -> String {
+        self.process.metrics.text(self.is_ready(), self.process.env.now())
     }
 }

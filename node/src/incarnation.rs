@@ -22,9 +22,12 @@ use tokio::sync::{Notify, Semaphore, mpsc, watch};
 
 use crate::{
     actor::{Actor, Effect, Mail, Pace, Report},
+    audience::Pacing,
     courier::Courier,
     game::{Error, Rules},
     generation::Generator,
+    line::Switchboard,
+    metrics::Metrics,
     runner::{ActorId, Runners},
     store::StoreLink,
     supervisor::{Action, Supervisor},
@@ -41,6 +44,20 @@ pub struct Process {
     pub coordinators: Arc<Coordinators>,
     pub mirror: Arc<Mirror>,
     pub runners: usize,
+    pub pacing: Pacing,
+    pub switchboard: Switchboard,
+    pub metrics: Arc<Metrics>,
+}
+
+impl Process {
+    pub fn router(&self, env: Env) -> Router {
+        Router::new(
+            env,
+            self.peers.clone(),
+            self.mirror.clone(),
+            Arc::new(Directory(self.coordinators.clone())),
+        )
+    }
 }
 
 pub struct Incarnation {
@@ -80,14 +97,13 @@ impl Incarnation {
     ) -> Arc<Self> {
         let ((effects_in, effects), (commits_in, commits)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let runners = Runners::start(&env, process.runners, leased_until, effects_in);
-        let directory = Arc::new(Directory(process.coordinators.clone()));
-        let router = Router::new(env.clone(), process.peers.clone(), process.mirror.clone(), directory);
+        let runners =
+            Runners::start(&env, process.runners, leased_until, effects_in, process.metrics.clone());
         let this = Arc::new(Self {
             id,
             runners: runners.clone(),
-            store: Arc::new(StoreLink::new(process.coordinators.clone())),
-            courier: Courier::new(env.clone(), Arc::new(router)),
+            store: Arc::new(StoreLink::new(process.coordinators.clone(), process.metrics.clone())),
+            courier: Courier::new(env.clone(), Arc::new(process.router(env.clone()))),
             supervisor: Mutex::new(Supervisor::new(id)),
             converged: watch::Sender::default(),
             news: Notify::new(),
@@ -117,7 +133,10 @@ impl Incarnation {
         while let Some((actor, effect)) = effects.recv().await {
             match effect {
                 Effect::Commit(commit) => drop(commits.send((actor, commit))),
-                Effect::Depart(departure) => self.courier.deliver(departure),
+                Effect::Depart(departure) => {
+                    self.process.metrics.departed(&departure.handoff);
+                    self.courier.deliver(departure);
+                }
                 Effect::Generate(orders, cancelled) => self.generator.update(actor, orders, cancelled),
                 Effect::Run(pos, number, message) => {
                     self.env.spawn(self.clone().run_job(actor, pos, number, message))
@@ -127,6 +146,7 @@ impl Incarnation {
                         self.generator.cancel_all(actor);
                     }
                     if matches!(report, Report::Lost { crashed: true }) {
+                        self.process.metrics.crashes.inc();
                         self.process.rules.report(|| "a region panicked or hung".into());
                     }
                     self.tell_supervisor(|supervisor| supervisor.report(actor, report));
@@ -197,6 +217,7 @@ impl Incarnation {
             region,
             pace,
             self.env.random(),
+            self.process.pacing,
         )
     }
 }

@@ -52,7 +52,7 @@ fn end_of_lease(sent: Instant) -> Instant {
 /// Waits for as long as it takes: coordinators may be starting at the same time.
 pub async fn register(process: &Process, registration: Registration) -> Result<Granted, Error> {
     let Process { env, coordinators, .. } = process;
-    let (name, command) = (registration.name.clone(), Command::Register(registration));
+    let (name, command) = (registration.name.clone(), Command::Register(registration.into()));
     let (began, mut backoff, mut complained, mut taken_since) = (env.now(), env.backoff(), false, None);
     loop {
         let sent = env.now();

@@ -3,18 +3,24 @@
 //! From the inside out: `land` is what a region holds, and [`game`] is what a game sees of it. An
 //! `actor` ticks and commits one region, on a `runner`. The `supervisor` keeps the set of actors
 //! true to the directory. All of that is pure, and an `incarnation` connects it to the `store`,
-//! the `courier` and the `desk` for as long as one `lease` lasts.
+//! the `courier` and the `desk` for as long as one `lease` lasts. A player's `gateway` has a
+//! `line` to the `audience` of whichever actor holds the character.
 
 mod actor;
+mod allowance;
+mod audience;
 mod class;
 mod courier;
 mod desk;
 mod drain;
 pub mod game;
+mod gateway;
 mod generation;
 mod incarnation;
 mod land;
 mod lease;
+mod line;
+mod metrics;
 mod runner;
 mod store;
 mod supervisor;
@@ -27,20 +33,28 @@ use marchland_shared::{
     model::{BootId, Refusal, Section, random_uuid},
     net::{Address, Coordinators, Endpoint, Network, Peers},
     protocol::{directory::Registration, node::Routed},
+    trace::Trace,
 };
 use tokio_util::sync::CancellationToken;
 use tracing::info_span;
 
+pub use self::{
+    audience::Pacing,
+    gateway::{Gateway, Incoming, Outgoing},
+};
 use self::{
     desk::Desk,
     drain::DRAIN_LIMIT,
     game::Rules,
     incarnation::{Incarnation, Process},
     lease::Lapse,
+    line::Switchboard,
 };
 
 /// A hung thread cannot be ended, and may spin. After this many, only a new process will do.
 const HUNG_RUNNERS: u32 = 5;
+/// A client that has not read its redirection by then finds the connection gone, and resumes all the same.
+const REDIRECT_LIMIT: std::time::Duration = std::time::Duration::from_secs(1);
 
 pub struct Options {
     pub name: String,
@@ -50,6 +64,18 @@ pub struct Options {
     pub coordinators: Vec<Address>,
     pub runners: NonZeroUsize,
     pub rules: Arc<Rules>,
+    pub play: Play,
+}
+
+pub struct Play {
+    /// Where players reach this node, if they can.
+    pub address: Option<Address>,
+    pub max_players: u32,
+    pub pacing: Pacing,
+}
+
+impl Play {
+    pub const DEFAULT: Self = Self { address: None, max_players: 10_000, pacing: Pacing::DEFAULT };
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -69,8 +95,9 @@ pub enum Error {
 pub struct Node {
     process: Arc<Process>,
     desk: Arc<Desk>,
+    gateway: Arc<Gateway>,
     name: String,
-    address: Address,
+    play: Option<Address>,
     stop: CancellationToken,
 }
 
@@ -78,10 +105,25 @@ impl Node {
     pub fn new(env: Env, network: Arc<dyn Network>, options: Options) -> Self {
         let peers = Peers::new(env.clone(), network);
         let coordinators = Arc::new(Coordinators::new(env.clone(), peers.clone(), options.coordinators));
-        let desk = Arc::new(Desk::new(peers.clone()));
-        let (rules, runners) = (options.rules, options.runners.get());
-        let process = Arc::new(Process { env, rules, peers, coordinators, mirror: Arc::default(), runners });
-        Self { process, desk, name: options.name, address: options.address, stop: CancellationToken::new() }
+        let Options { name, address, rules, runners, play, .. } = options;
+        let process = Arc::new(Process {
+            switchboard: Switchboard::new(env.clone(), peers.clone(), address),
+            runners: runners.get(),
+            pacing: play.pacing,
+            mirror: Arc::default(),
+            metrics: Arc::default(),
+            env,
+            rules,
+            peers,
+            coordinators,
+        });
+        let (desk, stop) = (Arc::new(Desk::new(process.clone())), CancellationToken::new());
+        let gateway = Arc::new(Gateway::new(process.clone(), name.clone(), play.max_players, stop.clone()));
+        Self { process, desk, gateway, name, play: play.address, stop }
+    }
+
+    pub fn gateway(&self) -> Arc<Gateway> {
+        self.gateway.clone()
     }
 
     pub fn endpoint(&self) -> Arc<dyn Endpoint> {
@@ -149,7 +191,8 @@ impl Node {
         Registration {
             boot: BootId::from_bytes(random_uuid(self.process.env.random())),
             name: self.name.clone(),
-            address: self.address.clone(),
+            address: self.process.switchboard.address.clone(),
+            play: self.play.clone(),
             manifest: self.process.rules.manifest.clone(),
         }
     }
@@ -172,9 +215,10 @@ impl Node {
                 .wait_for_roster(|it| (it.state(node.id) == Some(NodeState::Draining)).then_some(()));
             self.stop.run_until_cancelled(ordered).await;
             self.stop();
-            tracing::info!("draining");
-            let _span = info_span!(parent: None, "node.drain", marchland.node = self.name);
-            node.env.timeout(DRAIN_LIMIT, drain::drain(node)).await
+            let span = info_span!(parent: None, "node.drain", marchland.node = self.name);
+            tracing::info!(trace_id = Trace::id(Trace::of(&span)), "draining");
+            let redirected = node.env.timeout(REDIRECT_LIMIT, self.gateway.emptied());
+            tokio::join!(node.env.timeout(DRAIN_LIMIT, drain::drain(node)), redirected).0
         };
         tokio::select! {
             biased;

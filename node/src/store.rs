@@ -23,6 +23,7 @@ use tokio::sync::{Semaphore, mpsc};
 use crate::{
     class::Classes,
     land::{Entity, Held, Parcel, Saved},
+    metrics::Metrics,
     runner::ActorId,
 };
 
@@ -32,11 +33,12 @@ const BATCHES_IN_FLIGHT: usize = 2;
 pub struct StoreLink {
     coordinators: Arc<Coordinators>,
     failing: AtomicBool,
+    metrics: Arc<Metrics>,
 }
 
 impl StoreLink {
-    pub fn new(coordinators: Arc<Coordinators>) -> Self {
-        Self { coordinators, failing: AtomicBool::new(false) }
+    pub fn new(coordinators: Arc<Coordinators>, metrics: Arc<Metrics>) -> Self {
+        Self { coordinators, metrics, failing: AtomicBool::new(false) }
     }
 
     /// Whether the latest attempt to reach the store failed.
@@ -101,20 +103,25 @@ impl StoreLink {
                 sequence.0 += 1;
                 commit.sequence = sequence;
                 let (link, done, size) = (self.clone(), done.clone(), size_of(&commit));
+                self.metrics.commit_bytes.inc_by(size as u64);
                 if size > 2 * PART_BYTES {
                     // By itself, so that it holds up no other region.
-                    env.spawn(async move { done(actor, link.commit_in_parts(commit).await) });
+                    let timed = self.metrics.committing(&env);
+                    env.spawn(async move {
+                        done(actor, link.commit_in_parts(commit).await);
+                        drop(timed);
+                    });
                 } else {
                     bytes += size;
                     batch.push((actor, commit));
                 }
                 next = (bytes < PART_BYTES).then(|| commits.try_recv().ok()).flatten();
             }
-            let (link, done) = (self.clone(), done.clone());
+            let (link, done, timed) = (self.clone(), done.clone(), self.metrics.committing(&env));
             env.spawn(async move {
                 let (actors, commits): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
                 let mut receipts = link.commit(commits).await.into_iter();
-                drop(slot);
+                drop((slot, timed));
                 actors.into_iter().for_each(|actor| done(actor, receipts.next().flatten()));
             });
         }

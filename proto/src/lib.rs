@@ -10,6 +10,13 @@ pub mod v1 {
     pub const FILE_DESCRIPTOR_SET: &[u8] = tonic::include_file_descriptor_set!("marchland.v1");
 }
 
+/// The player protocol, package `marchland.play.v1`. With serde, messages take their JSON form.
+#[allow(clippy::all, reason = "generated")]
+pub mod play {
+    tonic::include_proto!("marchland.play.v1");
+    include!(concat!(env!("OUT_DIR"), "/marchland.play.v1.serde.rs"));
+}
+
 /// The calls between a cluster's own processes.
 #[doc(hidden)]
 #[allow(clippy::all, reason = "generated")]

@@ -56,6 +56,9 @@ pub struct Node {
     pub who: NodeRef,
     #[n(1)]
     pub state: NodeState,
+    /// Where players reach it, if they can.
+    #[n(2)]
+    pub play: Option<Address>,
 }
 
 /// Everything but the regions. It is small and seldom changes, so it is sent whole.

@@ -6,13 +6,16 @@
 //! - [`mod@env`], [`net`]: the clock, randomness, tasks and network that every process is given.
 //! - [`system`], [`simulation`]: those on a real machine, and on simulated ones.
 //! - [`router`]: getting work to whichever node owns a section.
-//! - [`trace`], [`telemetry`]: spans across processes, and their export.
+//! - [`player`]: a client of the player protocol.
+//! - [`trace`], [`telemetry`], [`metrics`]: spans across processes, their export, and counts.
 
 pub mod atlas;
 pub mod env;
+pub mod metrics;
 pub mod mirror;
 pub mod model;
 pub mod net;
+pub mod player;
 pub mod protocol;
 pub mod public;
 pub mod router;

@@ -1,11 +1,11 @@
-//! Parts of the public API that a coordinator and the command line both produce.
+//! Parts of the public API that more than one kind of process writes or reads.
 
 use std::collections::BTreeMap;
 
 use marchland_proto::v1::{self, value::Kind};
 use sha2::{Digest, Sha256};
 
-use crate::model::{Attributes, Location, Value};
+use crate::model::{Attributes, ChunkPos, Location, Value};
 
 pub fn location(at: &Location) -> v1::Location {
     v1::Location { world: at.world().into(), x: at.x, y: at.y, z: at.z }
@@ -26,6 +26,27 @@ pub fn value(from: Value) -> v1::Value {
         Value::Map(map) => Kind::MapValue(v1::MapValue { entries: attributes(map) }),
     };
     v1::Value { kind: Some(kind) }
+}
+
+pub fn read_attributes(map: BTreeMap<String, v1::Value>) -> impl Iterator<Item = (String, Value)> {
+    map.into_iter().filter_map(|(key, inner)| Some((key, read_value(inner)?)))
+}
+
+/// `None` for a kind that a later version has added.
+fn read_value(from: v1::Value) -> Option<Value> {
+    Some(match from.kind? {
+        Kind::BoolValue(it) => Value::Bool(it),
+        Kind::IntValue(it) => Value::Int(it),
+        Kind::FloatValue(it) => Value::Float(it),
+        Kind::TextValue(it) => Value::Text(it),
+        Kind::BytesValue(it) => Value::Bytes(it),
+        Kind::ListValue(list) => Value::List(list.values.into_iter().filter_map(read_value).collect()),
+        Kind::MapValue(map) => Value::Map(read_attributes(map.entries).collect()),
+    })
+}
+
+pub fn chunk(ChunkPos { x, z }: ChunkPos) -> v1::ChunkPos {
+    v1::ChunkPos { x, z }
 }
 
 /// What a part's `sha256` must be.

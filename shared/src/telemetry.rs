@@ -32,7 +32,7 @@ pub struct Telemetry(SdkTracerProvider);
 
 impl Telemetry {
     /// Call once, inside the tokio runtime that the exporter is to use.
-    pub fn start(service: &'static str, instance: String) -> Result<Self, TelemetryError> {
+    pub fn start(service: &'static str, instance: String, json_logs: bool) -> Result<Self, TelemetryError> {
         let resource = Resource::builder_empty()
             .with_service_name(service)
             .with_attribute(KeyValue::new("service.instance.id", instance))
@@ -59,11 +59,13 @@ impl Telemetry {
         let wanted = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).parse_lossy(
             variable("RUST_LOG").unwrap_or_else(|| "info,raft_engine=warn,opentelemetry=warn".into()),
         );
-        let logs = tracing_subscriber::fmt::layer()
-            .with_writer(std::io::stderr)
-            .with_ansi(std::io::stderr().is_terminal())
-            .with_target(false)
-            .with_filter(wanted.and(filter_fn(|meta| meta.is_event())));
+        let logs = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let logs = if json_logs {
+            logs.json().flatten_event(true).boxed()
+        } else {
+            logs.with_ansi(std::io::stderr().is_terminal()).boxed()
+        };
+        let logs = logs.with_filter(wanted.and(filter_fn(|meta| meta.is_event())));
         // A game that has installed its own subscriber keeps it.
         let _ = tracing_subscriber::registry().with(spans).with(logs).try_init();
         Ok(Self(provider))

@@ -2,7 +2,7 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use clap::{Args, Subcommand};
+use clap::{Args, Subcommand, value_parser};
 use marchland_shared::{model::CoordinatorId, net::Address};
 
 use super::servers::{DEFAULT_ADDRESS, coordinator_id};
@@ -25,6 +25,12 @@ pub struct ClientArgs {
     /// Makes a write safe to repeat: for 10 minutes, it takes effect once
     #[arg(long, global = true, value_name = "TEXT")]
     pub request_id: Option<String>,
+    /// Connect over TLS, and trust the authorities in this PEM file
+    #[arg(long, global = true, value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+    /// A file that holds an API key
+    #[arg(long, global = true, value_name = "FILE")]
+    pub api_key_file: Option<PathBuf>,
 }
 
 fn timeout(text: &str) -> Result<Duration, &'static str> {
@@ -55,6 +61,8 @@ pub enum ClientCommand {
     Handoffs(ClientArgs),
     /// Show how hard each region is working, the busiest first
     Tps(ClientArgs),
+    /// Show the nodes and the busiest regions, again every second
+    Top(ClientArgs),
     /// Create an entity
     Spawn(Call<SpawnArgs>),
     /// Show an entity
@@ -79,6 +87,8 @@ pub enum ClientCommand {
     Backup(Call<FileArgs>),
     /// Load a backup into a new cluster
     Restore(Call<FileArgs>),
+    /// Play as many players, and report how they fared
+    Bots(Call<BotsArgs>),
 }
 
 #[derive(Args)]
@@ -197,4 +207,26 @@ pub struct AuditArgs {
 pub struct FileArgs {
     /// The backup
     pub file: PathBuf,
+}
+
+#[derive(Args)]
+pub struct BotsArgs {
+    /// How many players
+    #[arg(long, value_name = "N", default_value_t = 10, value_parser = value_parser!(u32).range(1..=100_000))]
+    pub count: u32,
+    /// How long they play, once all have joined
+    #[arg(long, value_name = "S", default_value_t = 30)]
+    pub seconds: u32,
+    /// How far each sees
+    #[arg(long, value_name = "CHUNKS", default_value_t = 4, value_parser = value_parser!(u32).range(2..=32))]
+    pub view_distance: u32,
+    /// Play addresses [default: those of all nodes]
+    #[arg(long, value_name = "ADDR", value_delimiter = ',')]
+    pub gateways: Vec<Address>,
+    /// Play over TLS, and trust the authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub gateway_ca: Option<PathBuf>,
+    /// Their accounts are this and a number
+    #[arg(long, value_name = "TEXT", default_value = "bot")]
+    pub prefix: String,
 }

@@ -30,6 +30,8 @@ pub enum Command {
     Coordinator(CoordinatorArgs),
     /// Run a node, which ticks regions
     Node(NodeArgs),
+    /// Make the certificates and API keys of a new cluster
+    Keygen(KeygenArgs),
     #[command(flatten)]
     Client(ClientCommand),
 }

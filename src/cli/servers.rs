@@ -2,7 +2,8 @@
 
 use std::{num::NonZeroUsize, path::PathBuf};
 
-use clap::{Args, value_parser};
+use clap::{Args, ValueEnum, value_parser};
+use marchland_node::{Pacing, Play};
 use marchland_shared::{
     model::{CoordinatorId, SectionSize},
     net::Address,
@@ -33,6 +34,14 @@ pub struct DevArgs {
     /// Listen beyond loopback although nothing is encrypted or authenticated
     #[arg(long)]
     pub insecure: bool,
+    /// Where Jaeger's pages are, for the dashboard's links to traces
+    #[arg(long, value_name = "URL", value_parser = url)]
+    pub jaeger_url: Option<String>,
+    /// Never move a region to even out the load
+    #[arg(long)]
+    pub no_rebalance: bool,
+    #[command(flatten)]
+    pub pacing: PacingArgs,
 }
 
 #[derive(Args)]
@@ -46,9 +55,30 @@ pub struct ServerArgs {
     /// Listen beyond loopback although nothing is encrypted or authenticated
     #[arg(long)]
     pub insecure: bool,
+    /// This process's certificate, as PEM
+    #[arg(long, value_name = "FILE")]
+    pub tls_cert: Option<PathBuf>,
+    /// The key of --tls-cert
+    #[arg(long, value_name = "FILE")]
+    pub tls_key: Option<PathBuf>,
+    /// The authorities whose certificates make a member, as PEM
+    #[arg(long, value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+    /// The keys that callers may use, as lines of ROLE KEY
+    #[arg(long, value_name = "FILE")]
+    pub api_keys: Option<PathBuf>,
+    /// How to write the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub log_format: LogFormat,
     /// Stop when standard input closes, so that no child outlives a `dev` that was killed
     #[arg(long, hide = true)]
     pub supervised: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum LogFormat {
+    Text,
+    Json,
 }
 
 #[derive(Args)]
@@ -68,15 +98,21 @@ pub struct CoordinatorArgs {
     /// The side of a section in chunks, for a new cluster [default: 16]
     #[arg(long, value_name = "CHUNKS")]
     pub section_size: Option<SectionSize>,
+    /// Where Jaeger's pages are, for the dashboard's links to traces
+    #[arg(long, value_name = "URL", value_parser = url)]
+    pub jaeger_url: Option<String>,
+    /// Never move a region to even out the load
+    #[arg(long)]
+    pub no_rebalance: bool,
     #[command(flatten)]
     pub server: ServerArgs,
 }
 
 #[derive(Args)]
 pub struct NodeArgs {
-    /// A name that no other running node has
+    /// A name that no other running node has [default: the host's name]
     #[arg(long, value_parser = node_name)]
-    pub name: String,
+    pub name: Option<String>,
     /// The cluster's coordinators
     #[arg(long, value_name = "ADDR", value_delimiter = ',', required = true)]
     pub coordinators: Vec<Address>,
@@ -85,6 +121,67 @@ pub struct NodeArgs {
     pub runners: Option<NonZeroUsize>,
     #[command(flatten)]
     pub server: ServerArgs,
+    #[command(flatten)]
+    pub play: PlayArgs,
+    #[command(flatten)]
+    pub pacing: PacingArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Players")]
+pub struct PlayArgs {
+    /// The address at which to take players. Without it, this node is no gateway
+    #[arg(long, value_name = "ADDR")]
+    pub play_listen: Option<Address>,
+    /// The address at which players reach this node, if not --play-listen
+    #[arg(long, value_name = "ADDR")]
+    pub play_advertise: Option<Address>,
+    /// The play port's certificate, as PEM
+    #[arg(long, value_name = "FILE")]
+    pub play_tls_cert: Option<PathBuf>,
+    /// The key of --play-tls-cert
+    #[arg(long, value_name = "FILE")]
+    pub play_tls_key: Option<PathBuf>,
+    /// Other sites whose pages may connect, such as https://example.com
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = url)]
+    pub play_origins: Vec<String>,
+    /// How many clients may be connected to this node
+    #[arg(long, value_name = "N", default_value_t = Play::DEFAULT.max_players, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    pub max_players: u32,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Players")]
+pub struct PacingArgs {
+    /// How far a player sees on arriving from a teleport
+    #[arg(long, value_name = "CHUNKS", default_value_t = Pacing::DEFAULT.arrival.view_distance, value_parser = value_parser!(u32).range(0..=32))]
+    pub teleport_view_distance: u32,
+    /// How long the rest of the view then takes to come back. 0 gives all of it at once
+    #[arg(long, value_name = "TICKS", default_value_t = Pacing::DEFAULT.arrival.restore_ticks)]
+    pub view_restore_ticks: u32,
+    /// Chunks a second by which a player's view may grow. 0 is no limit
+    #[arg(long, value_name = "N", default_value_t = Pacing::DEFAULT.chunk_load_rate)]
+    pub chunk_load_rate: u32,
+    /// Chunks a second that a player may be sent. 0 is no limit
+    #[arg(long, value_name = "N", default_value_t = Pacing::DEFAULT.chunk_send_rate)]
+    pub chunk_send_rate: u32,
+}
+
+#[derive(Args)]
+pub struct KeygenArgs {
+    /// Where to put the files. If it has an authority already, only the member's certificate is renewed
+    #[arg(value_name = "DIR")]
+    pub directory: PathBuf,
+    /// The names and addresses by which clients reach the coordinators
+    #[arg(long, value_name = "HOST", value_delimiter = ',', default_value = "localhost,127.0.0.1")]
+    pub hosts: Vec<String>,
+}
+
+fn url(text: &str) -> Result<String, &'static str> {
+    let text = text.trim().trim_end_matches('/');
+    let is_web =
+        text.parse::<axum::http::Uri>().is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
+    is_web.then(|| text.into()).ok_or("write a URL, such as https://example.com")
 }
 
 pub fn coordinator_id(text: &str) -> Result<CoordinatorId, &'static str> {
@@ -97,7 +194,7 @@ fn peer(text: &str) -> Result<(CoordinatorId, Address), String> {
 }
 
 /// Long enough for any host name.
-fn node_name(text: &str) -> Result<String, &'static str> {
+pub fn node_name(text: &str) -> Result<String, &'static str> {
     let plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
     let fits = plain && (1..=253).contains(&text.len());
     fits.then(|| text.into()).ok_or("a name is 1 to 253 letters, digits, dots, _ and -")

@@ -22,6 +22,7 @@ pub struct Role {
     /// Such as `node a`.
     pub title: String,
     pub address: Address,
+    pub play: Option<Address>,
     pub args: Vec<OsString>,
 }
 

@@ -26,8 +26,8 @@ use self::{
 };
 use crate::{
     cli::{DEFAULT_ADDRESS, DevArgs},
-    client::Client,
-    serve::{Port, Signals},
+    commands::Client,
+    serve::{GUESTS, Listener, Signals},
 };
 
 const RESTART_AFTER: Duration = Duration::from_secs(1);
@@ -56,8 +56,8 @@ pub async fn run(args: DevArgs, rules: &Rules) -> Result<()> {
     };
     let plan = Plan::new(&args, data)?;
     let roles = || plan.coordinators.iter().chain(&plan.nodes);
-    for role in roles() {
-        Port::bind(&role.address, args.insecure).await?;
+    for address in roles().flat_map(|role| role.play.iter().chain([&role.address])) {
+        Listener::bind(address, Listener::DEV, args.insecure).await?;
     }
     let env = system::env();
     let running = roles().map(|role| Ok((role, role.start(&env)?))).collect::<io::Result<_>>()?;
@@ -98,7 +98,7 @@ impl Cluster<'_> {
             bots = ready => bots?,
             (at, how) = self.next_exit() => bail!("{} could not start ({how})", self.running[at].0.title),
         };
-        self.greet(args, bots);
+        self.greet(args, rules, bots);
         loop {
             let (at, how) = self.next_exit().await;
             let (role, child) = &mut self.running[at];
@@ -114,7 +114,7 @@ impl Cluster<'_> {
         (at, status.map_or_else(|error| error.to_string(), |status| status.to_string()))
     }
 
-    fn greet(&self, args: &DevArgs, bots: usize) {
+    fn greet(&self, args: &DevArgs, rules: &Rules, bots: usize) {
         for (role, child) in &self.running {
             say!("{:<14} {}  pid {}", role.title, role.address, child.pid);
         }
@@ -123,7 +123,14 @@ impl Cluster<'_> {
             None => "The world lasts until exit; --data DIR keeps it".into(),
         };
         let bots = if bots > 0 { format!(", with {bots} bots") } else { String::new() };
-        say!("\nThe cluster is ready{bots}. {world}.\nIn another terminal, try:\n");
+        say!("\nThe cluster is ready{bots}. {world}.\n\nDashboard  http://{}", args.listen);
+        if let Some(play) =
+            self.running.iter().find_map(|(role, _)| role.play.as_ref()).filter(|_| rules.has_players())
+        {
+            say!("Play       {}{play}", if rules.page.is_empty() { "" } else { "http://" });
+            rules.guests.then(|| say!("           {GUESTS}"));
+        }
+        say!("\nIn another terminal, try:\n");
         let program = std::env::args_os().next().unwrap_or_default();
         let endpoint = match args.listen.as_str() {
             DEFAULT_ADDRESS => String::new(),

@@ -5,7 +5,7 @@ use std::{ffi::OsString, fs, path::Path};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::child::Role;
-use crate::cli::DevArgs;
+use crate::cli::{DevArgs, PacingArgs};
 
 pub struct Plan {
     pub coordinators: Vec<Role>,
@@ -20,7 +20,8 @@ impl Plan {
             first > 0,
             "--listen needs a port other than 0, as the other processes take the ports after it"
         );
-        first.checked_add(count).with_context(|| format!("--listen needs {count} ports from {first} on"))?;
+        let ports = count + args.node_count;
+        first.checked_add(ports).with_context(|| format!("--listen needs {ports} ports from {first} on"))?;
         let address = |offset: u16| args.listen.with_port(first + offset);
         let directory = |id: u16| data.join(format!("coordinator-{id}"));
 
@@ -44,21 +45,34 @@ impl Plan {
             // Processes that listen everywhere reach each other on loopback.
             let reached = address(offset).as_str().replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]");
             flags.push(format!("--advertise={reached}").into());
-            Role { title, address: address(offset), args: flags }
+            Role { title, address: address(offset), play: None, args: flags }
         };
         let coordinator = |id: u16| {
             let flags = ["coordinator", "--id", &id.to_string(), "--peers", &peers];
             let mut role = role(format!("coordinator {id}"), id - 1, &flags);
             role.args.extend(["--data".into(), directory(id).into()]);
             role.args.extend(args.section_size.map(|size| format!("--section-size={size}").into()));
+            role.args.extend(args.jaeger_url.as_ref().map(|url| format!("--jaeger-url={url}").into()));
+            role.args.extend(args.no_rebalance.then(|| "--no-rebalance".into()));
             role
         };
         let node = |(offset, name): (u16, char)| {
-            role(
+            let mut role = role(
                 format!("node {name}"),
                 offset,
                 &["node", "--name", &name.to_string(), "--coordinators", &seeds],
-            )
+            );
+            let PacingArgs { teleport_view_distance, view_restore_ticks, chunk_load_rate, chunk_send_rate } =
+                args.pacing;
+            let flags = [
+                format!("--play-listen={}", role.play.insert(address(offset + args.node_count))),
+                format!("--teleport-view-distance={teleport_view_distance}"),
+                format!("--view-restore-ticks={view_restore_ticks}"),
+                format!("--chunk-load-rate={chunk_load_rate}"),
+                format!("--chunk-send-rate={chunk_send_rate}"),
+            ];
+            role.args.extend(flags.map(OsString::from));
+            role
         };
         Ok(Self {
             coordinators: (1..=args.coordinator_count).map(coordinator).collect(),

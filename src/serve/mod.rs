@@ -1,39 +1,66 @@
 //! Running a coordinator or a node as a real process.
 
+mod dashboard;
+mod listener;
+mod page;
+mod play;
 mod port;
 mod stop;
 
 use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, thread::available_parallelism};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use marchland_coordinator::{Coordinator, Start, disk::DataDir};
-use marchland_node::{Node, game::Rules};
-use marchland_shared::{net::grpc::GrpcNetwork, system, telemetry::Telemetry};
-use tonic::service::Routes;
+use marchland_node::{Node, Pacing, Play, game::Rules};
+use marchland_shared::{
+    model::SoftArrival,
+    net::{Network, grpc::GrpcNetwork},
+    system,
+    telemetry::Telemetry,
+};
 
-pub use self::{port::Port, stop::Signals};
-use crate::cli::{CoordinatorArgs, NodeArgs};
+pub use self::{listener::Listener, stop::Signals};
+use self::{
+    play::{Origins, PlayPort},
+    port::Port,
+};
+use crate::{
+    cli::{self, CoordinatorArgs, LogFormat, NodeArgs, ServerArgs},
+    security::{Acceptor, Security},
+};
+
+pub const GUESTS: &str = "This game lets anyone play under any name, with no password.";
+
+async fn open(args: &ServerArgs, needs_keys: bool) -> Result<(Port, Arc<dyn Network>)> {
+    let (env, control) = (system::env(), control_runtime()?);
+    let security = Security::new(&env, args, needs_keys)?;
+    let listener =
+        Listener::bind(&args.listen, Listener::CLUSTER, args.insecure || security.acceptor.encrypts())
+            .await?;
+    let network = GrpcNetwork::new(env.clone(), control.clone(), security.connector.clone());
+    Ok((Port { env, listener, security, control }, network))
+}
 
 pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let (id, start) = (args.id, start(&args)?);
     let mut signals = Signals::new(args.server.supervised)?;
-    let port = Port::bind(&args.server.listen, args.server.insecure).await?;
+    let (port, network) = open(&args.server, true).await?;
     let own = args.peers.iter().find(|(peer, _)| *peer == id).map(|(_, address)| address.clone());
-    let address = port.advertised(args.server.advertise.or(own))?;
+    let address = port.listener.advertised(args.server.advertise.or(own))?;
     let data = DataDir::open(&args.data)?;
-    traced("marchland-coordinator", format!("coordinator-{id}"), async {
-        let (env, control) = (system::env(), control_runtime()?);
+    traced("marchland-coordinator", format!("coordinator-{id}"), args.server.log_format, async {
         let options = marchland_coordinator::Options {
             id,
             address: address.clone(),
             start,
             section_size: args.section_size,
             compact_after: marchland_coordinator::Options::COMPACT_AFTER,
+            rebalance: !args.no_rebalance,
             directory_disk: data.directory.clone(),
             store_disk: data.store.clone(),
         };
         let coordinator = tokio::select! {
-            started = Coordinator::start(env.clone(), GrpcNetwork::new(env.clone(), control.clone()), options) => started?,
+            started = Coordinator::start(port.env.clone(), network, options) => started?,
             () = signals.next() => return Ok(()),
         };
         tracing::info!(%id, %address, "coordinator listening");
@@ -44,7 +71,9 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
                 result = signals.stop_with(coordinator.retire()) => result,
             }
         };
-        port.serve(&env, &control, coordinator.api().routes(), coordinator.endpoint(), life).await
+        let api = coordinator.api();
+        let routes = api.routes().into_axum_router().merge(dashboard::routes(api, args.jaeger_url));
+        port.serve(routes, coordinator.endpoint(), life).await
     })
     .await
 }
@@ -65,20 +94,56 @@ fn start(args: &CoordinatorArgs) -> Result<Start> {
 }
 
 pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
-    let mut signals = Signals::new(args.server.supervised)?;
-    let port = Port::bind(&args.server.listen, args.server.insecure).await?;
-    let address = port.advertised(args.server.advertise)?;
-    traced("marchland-node", format!("node-{}", args.name), async {
-        tracing::info!(name = args.name, %address, "node listening");
-        let options = marchland_node::Options {
-            name: args.name,
-            address,
-            coordinators: args.coordinators,
-            runners: args.runners.or(available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
-            rules,
+    let NodeArgs { name, coordinators, runners, server, play, pacing } = args;
+    let mut signals = Signals::new(server.supervised)?;
+    let unnamed = |why| anyhow!("the host's name will not do for the node's: {why}; pass --name");
+    let name = name.map_or_else(|| cli::node_name(&listener::host_name()?).map_err(unnamed), Ok)?;
+    let (port, network) = open(&server, false).await?;
+    let (env, address) = (port.env.clone(), port.listener.advertised(server.advertise)?);
+    let acceptor = match (play.play_tls_cert, play.play_tls_key) {
+        (Some(certificate), Some(key)) => Acceptor::following(&env, vec![certificate, key])?,
+        (None, None) => Acceptor::default(),
+        _ => bail!("pass both --play-tls-cert and --play-tls-key"),
+    };
+    let door = match &play.play_listen {
+        Some(address) => {
+            Some(Listener::bind(address, Listener::PLAY, server.insecure || acceptor.encrypts()).await?)
+        }
+        None => None,
+    };
+    let play_address = door.as_ref().map(|door| door.advertised(play.play_advertise)).transpose()?;
+    traced("marchland-node", format!("node-{name}"), server.log_format, async {
+        tracing::info!(name, %address, play = play_address.as_ref().map(|it| it.as_str()), "node listening");
+        let arrival = SoftArrival {
+            view_distance: pacing.teleport_view_distance,
+            restore_ticks: pacing.view_restore_ticks,
         };
-        let (env, control) = (system::env(), control_runtime()?);
-        let node = Node::new(env.clone(), GrpcNetwork::new(env.clone(), control.clone()), options);
+        let pacing = Pacing {
+            arrival,
+            chunk_load_rate: pacing.chunk_load_rate,
+            chunk_send_rate: pacing.chunk_send_rate,
+        };
+        let options = marchland_node::Options {
+            name,
+            address,
+            coordinators,
+            runners: runners.or(available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
+            rules: rules.clone(),
+            play: Play { address: play_address, max_players: play.max_players, pacing },
+        };
+        let node = Node::new(env.clone(), network, options);
+        if let Some(door) = door {
+            if rules.guests {
+                // `dev` says it once for all of its nodes.
+                if server.supervised { tracing::info!("{GUESTS}") } else { tracing::warn!("{GUESTS}") }
+            }
+            let origins = Origins { listed: play.play_origins, on_loopback: door.bound.ip().is_loopback() };
+            PlayPort { env, acceptor, gateway: node.gateway(), origins }.start(
+                door,
+                rules.page,
+                play.max_players,
+            )?;
+        }
         let draining = async {
             node.stop();
             std::future::pending().await
@@ -90,7 +155,7 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
                 result = signals.stop_with(draining) => result,
             }
         };
-        port.serve(&env, &control, Routes::default(), node.endpoint(), life).await
+        port.serve(axum::Router::new(), node.endpoint(), life).await
     })
     .await
 }
@@ -98,9 +163,10 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
 async fn traced(
     service: &'static str,
     instance: String,
+    logs: LogFormat,
     life: impl Future<Output = Result<()>>,
 ) -> Result<()> {
-    let telemetry = Telemetry::start(service, instance)?;
+    let telemetry = Telemetry::start(service, instance, logs == LogFormat::Json)?;
     let result = life.await;
     telemetry.flush();
     result

@@ -1,94 +1,100 @@
-//! A process's `--listen` port: gRPC and the HTTP probes.
+//! A process's `--listen` port: gRPC, and the probes and metrics over HTTP.
 
-use std::{io, net::SocketAddr, sync::Arc, time::Duration};
+use std::{
+    io,
+    pin::Pin,
+    sync::Arc,
+    task::{Context, Poll},
+    time::Duration,
+};
 
-use anyhow::{Result, anyhow, ensure};
-use axum::{http::StatusCode, routing::get};
+use anyhow::Result;
+use axum::{
+    Router,
+    http::{StatusCode, header},
+    routing::get,
+};
 use futures::{Stream, StreamExt, stream};
 use marchland_shared::{
     env::Env,
-    net::{Address, Endpoint, grpc},
+    net::{Endpoint, grpc},
 };
 use tokio::{
-    io::AsyncReadExt,
-    net::{TcpListener, TcpStream, lookup_host},
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
+    net::{TcpListener, TcpStream},
     runtime::Handle,
     sync::mpsc,
 };
 use tokio_util::sync::CancellationToken;
-use tonic::service::Routes;
+use tonic::{service::Routes, transport::server::Connected};
+
+use super::listener::{Listener, accept};
+use crate::security::{Connection, Member, Security};
 
 /// How long the last replies get to leave. Peers' streams never end, so a stop cannot wait for all.
 const LAST_WORDS: Duration = Duration::from_millis(100);
 /// How long a new connection may say nothing.
 const GREETING_LIMIT: Duration = Duration::from_secs(30);
+/// Connections that wait for their handshake, and that are in it.
 const ACCEPTED: usize = 1024;
+const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub struct Port {
-    listener: std::net::TcpListener,
-    bound: SocketAddr,
-    address: Address,
+    pub env: Env,
+    pub listener: Listener,
+    pub security: Security,
+    /// The runtime for [control connections](grpc::CONTROL).
+    pub control: Handle,
 }
 
 impl Port {
-    pub async fn bind(address: &Address, insecure: bool) -> Result<Self> {
-        let cannot = |error| anyhow!("cannot listen on {address}: {error}; choose another --listen");
-        let resolved: Vec<_> = lookup_host(address.as_str()).await.map_err(cannot)?.collect();
-        ensure!(
-            insecure || resolved.iter().all(|at| at.ip().is_loopback()),
-            "{address} is not loopback, and nothing there would be encrypted or authenticated; \
-             pass --insecure if the network is trusted"
-        );
-        let listener = TcpListener::bind(&*resolved).await.map_err(cannot)?.into_std()?;
-        let bound = listener.local_addr()?;
-        Ok(Self { listener, bound, address: address.with_port(bound.port()) })
-    }
-
-    pub fn advertised(&self, given: Option<Address>) -> Result<Address> {
-        ensure!(
-            given.is_some() || !self.bound.ip().is_unspecified(),
-            "other processes cannot reach this one at {}; pass --advertise HOST:PORT",
-            self.address
-        );
-        Ok(given.unwrap_or_else(|| self.address.clone()))
-    }
-
-    /// Serves for as long as `life` lasts: [control connections](grpc::CONTROL) on `control`, and the rest here.
+    /// Serves for as long as `life` lasts.
     pub async fn serve(
         self,
-        env: &Env,
-        control: &Handle,
-        routes: Routes,
+        routes: Router,
         endpoint: Arc<dyn Endpoint>,
         life: impl Future<Output = Result<()>>,
     ) -> Result<()> {
+        let Self { env, listener, security, control } = self;
         let ((to_control, controls), (to_rest, rest)) = (mpsc::channel(ACCEPTED), mpsc::channel(ACCEPTED));
         let over = CancellationToken::new();
         let listener = {
             let _inside = control.enter();
-            TcpListener::from_std(self.listener)?
+            TcpListener::from_std(listener.socket)?
         };
-        control.spawn(over.clone().run_until_cancelled_owned(accept(
+        control.spawn(over.clone().run_until_cancelled_owned(sort(
             env.clone(),
             listener,
             to_control,
             to_rest,
         )));
-        let peers = grpc::server().add_service(grpc::service(endpoint.clone()));
-        control.spawn(peers.serve_with_incoming_shutdown(adopted(controls), over.clone().cancelled_owned()));
+        let with_peers = |routes: Router| {
+            Routes::from(routes).add_service(grpc::service(endpoint.clone())).into_axum_router()
+        };
+        let peers = grpc::server().add_routes(security.guard(with_peers(Router::new())).into());
+        control.spawn(peers.serve_with_incoming_shutdown(
+            adopted(&env, &security, controls),
+            over.clone().cancelled_owned(),
+        ));
 
-        let routes = routes.add_service(grpc::service(endpoint.clone())).into_axum_router();
-        let ready = async move || match endpoint.is_ready() {
+        let (probed, measured) = (endpoint.clone(), endpoint.clone());
+        let ready = async move || match probed.is_ready() {
             true => (StatusCode::OK, "ready\n"),
             false => (StatusCode::SERVICE_UNAVAILABLE, "not ready\n"),
         };
         // gRPC clients read an empty 404 as UNIMPLEMENTED.
-        let routes = routes
+        let routes = with_peers(routes)
             .route("/healthz", get("alive\n"))
             .route("/readyz", get(ready))
+            .route(
+                "/metrics",
+                get(async move || ([(header::CONTENT_TYPE, OPEN_METRICS)], measured.metrics())),
+            )
             .fallback(async || StatusCode::NOT_FOUND);
-        let server = grpc::server().accept_http1(true).add_routes(routes.into());
-        let mut server = std::pin::pin!(server.serve_with_incoming_shutdown(adopted(rest), over.cancelled()));
+        let server = grpc::server().accept_http1(true).add_routes(security.guard(routes).into());
+        let mut server = std::pin::pin!(
+            server.serve_with_incoming_shutdown(adopted(&env, &security, rest), over.cancelled())
+        );
         let result = tokio::select! {
             result = life => result,
             ended = &mut server => return Ok(ended?),
@@ -101,13 +107,9 @@ impl Port {
 
 type Door = mpsc::Sender<std::net::TcpStream>;
 
-async fn accept(env: Env, listener: TcpListener, control: Door, rest: Door) {
+async fn sort(env: Env, listener: TcpListener, control: Door, rest: Door) {
     loop {
-        let Ok((mut connection, _)) = listener.accept().await else {
-            // Out of file descriptors, most likely.
-            env.sleep(LAST_WORDS).await;
-            continue;
-        };
+        let (mut connection, _) = accept(&env, &listener).await;
         let (env, control, rest) = (env.clone(), control.clone(), rest.clone());
         Handle::current().spawn(async move {
             let mut first = [0];
@@ -120,14 +122,59 @@ async fn accept(env: Env, listener: TcpListener, control: Door, rest: Door) {
             } else {
                 rest
             };
-            door.send(connection.set_nodelay(true).and(connection.into_std()).ok()?).await.ok()
+            door.try_send(connection.into_std().ok()?).ok()
         });
     }
 }
 
 /// Connections, for the runtime that polls this.
 fn adopted(
+    env: &Env,
+    security: &Security,
     mut connections: mpsc::Receiver<std::net::TcpStream>,
-) -> impl Stream<Item = io::Result<TcpStream>> {
-    stream::poll_fn(move |context| connections.poll_recv(context)).map(TcpStream::from_std)
+) -> impl Stream<Item = io::Result<Caller>> + use<> {
+    let (env, acceptor) = (env.clone(), security.acceptor.clone());
+    let shake_hands = move |connection| {
+        let (env, acceptor) = (env.clone(), acceptor.clone());
+        async move { acceptor.accept(&env, TcpStream::from_std(connection).ok()?).await }
+    };
+    let accepted = stream::poll_fn(move |context| connections.poll_recv(context))
+        .map(shake_hands)
+        .buffer_unordered(ACCEPTED);
+    accepted.filter_map(std::future::ready).map(|(connection, member)| Ok(Caller(connection, member)))
+}
+
+/// A connection in the form that has tonic mark each request with who made it.
+struct Caller(Connection, Member);
+
+impl Connected for Caller {
+    type ConnectInfo = Member;
+
+    fn connect_info(&self) -> Member {
+        self.1
+    }
+}
+
+impl AsyncRead for Caller {
+    fn poll_read(
+        mut self: Pin<&mut Self>,
+        context: &mut Context,
+        buffer: &mut ReadBuf,
+    ) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_read(context, buffer)
+    }
+}
+
+impl AsyncWrite for Caller {
+    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
+        Pin::new(&mut self.0).poll_write(context, bytes)
+    }
+
+    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_flush(context)
+    }
+
+    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
+        Pin::new(&mut self.0).poll_shutdown(context)
+    }
 }

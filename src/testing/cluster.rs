@@ -3,24 +3,37 @@
 use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
 
 use async_trait::async_trait;
+use futures::StreamExt;
 use marchland_coordinator::{Api, Coordinator, Options, Start, disk::MemoryDisk};
-use marchland_node::{Node, game::Rules};
+use marchland_node::{Gateway, Node, Play, game::Rules};
+use marchland_proto::play::PlayRequest;
 use marchland_shared::{
     env::Env,
     model::CoordinatorId,
     net::{Address, CallRequest, CallResponse, Endpoint, Network, SendRequest},
+    player::{Dial, Responses},
     protocol::Fault,
     simulation::{Executor, Machine},
 };
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{mpsc, oneshot};
 
 pub const NODES: [&str; 2] = ["a", "b"];
 
 type Listener = (Env, Arc<dyn Endpoint>);
 
+/// With the gateway that players use.
 #[derive(Default)]
-struct Wires(Mutex<BTreeMap<Address, Listener>>);
+pub struct Wires(Mutex<BTreeMap<Address, Listener>>, Mutex<Option<Arc<Gateway>>>);
+
+impl Dial for Wires {
+    fn dial(&self, _: &Address, requests: mpsc::Receiver<PlayRequest>) -> Responses {
+        self.1
+            .lock()
+            .as_ref()
+            .map_or_else(|| futures::stream::empty().boxed(), |gateway| gateway.pipe(requests))
+    }
+}
 
 #[async_trait]
 impl Network for Wires {
@@ -44,7 +57,7 @@ pub struct Cluster {
     pub env: Env,
     pub api: Api,
     pub nodes: Vec<(Machine, Arc<Node>)>,
-    wires: Arc<Wires>,
+    pub wires: Arc<Wires>,
 }
 
 impl Cluster {
@@ -58,6 +71,7 @@ impl Cluster {
             start: Start::Found([(id, address.clone())].into()),
             section_size: None,
             compact_after: Options::COMPACT_AFTER,
+            rebalance: false,
             directory_disk: Arc::<MemoryDisk>::default(),
             store_disk: Arc::<MemoryDisk>::default(),
         };
@@ -77,10 +91,11 @@ impl Cluster {
                 coordinators: vec![address("coordinator")],
                 runners: NonZeroUsize::MIN,
                 rules: rules.clone(),
+                play: Play::DEFAULT,
             };
             let node = Arc::new(Node::new(machine.env(), self.wires.clone(), options));
             let _old = self.wires.0.lock().insert(address(name), (machine.env(), node.endpoint()));
-            let running = node.clone();
+            let (_old, running) = (self.wires.1.lock().replace(node.gateway()), node.clone());
             machine.env().spawn(async move {
                 running.run().await.err().into_iter().for_each(|error| refused(error.to_string()))
             });
@@ -93,6 +108,6 @@ impl Cluster {
 impl Drop for Cluster {
     fn drop(&mut self) {
         self.executor.halt();
-        let _listeners = std::mem::take(&mut *self.wires.0.lock());
+        let _all = (std::mem::take(&mut *self.wires.0.lock()), self.wires.1.lock().take());
     }
 }

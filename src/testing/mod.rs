@@ -1,6 +1,7 @@
 //! A world for a game's own tests.
 
 mod cluster;
+mod players;
 mod upheavals;
 
 use std::{
@@ -37,6 +38,7 @@ pub struct TestWorld<G> {
     failures: Arc<Mutex<Vec<String>>>,
     /// The tickets that [`merge`](Self::merge) has placed.
     bridges: Vec<String>,
+    players: players::Players,
     game: PhantomData<G>,
 }
 
@@ -51,7 +53,8 @@ impl<G: Game> TestWorld<G> {
         let (rules, heard) =
             (Rules::new(game).map_err(|error| Error::refuse(error.to_string()))?, failures.clone());
         let rules = Arc::new(rules.reporting_to(move |failure| heard.lock().push(failure)));
-        let mut world = Self { cluster, rules, failures, bridges, game: PhantomData };
+        let mut world =
+            Self { cluster, rules, failures, bridges, players: Default::default(), game: PhantomData };
         world.start_nodes().map(|()| world)
     }
 

@@ -2,7 +2,7 @@
 
 use std::{fs, hint::black_box, panic::resume_unwind, time::Duration};
 
-use marchland::prelude::*;
+use marchland::{Login, prelude::*};
 use serde::{Deserialize, Serialize};
 
 const NAME: Attr<String> = Attr::new("name");
@@ -14,6 +14,11 @@ const SECRET: Attr<i64> = Attr::new("secret");
 const SENT: Attr<i64> = Attr::new("sent");
 /// The sum of the numbers of the letters that have come, by each way. A global too.
 const HEARD: MapAttr<i64> = MapAttr::new("heard");
+
+/// The last number that a player has sent, and how many it has skipped.
+const COUNTED: Attr<i64> = Attr::new("counted");
+const SKIPPED: Attr<i64> = Attr::new("skipped");
+pub const HOME: Location = Location::new("overworld", 8.0, 64.0, 8.0);
 
 /// A walker goes east by this many blocks a tick, so its position counts its ticks, softly.
 pub const STRIDE: f64 = 0.5;
@@ -32,6 +37,24 @@ pub enum Msg {
     Forward(EntityId, String, i64),
     /// The reply is the sum that has come this way.
     Heard(String),
+    /// For a location. The reply is its chunk.
+    Peek,
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Input {
+    /// Refused unless it is more than the last.
+    Count(i64),
+    Walk(DVec3),
+    Teleport(Location),
+    Portal(Location),
+    /// Replaces the chunk that the player is in.
+    Paint(u32),
+    /// Has its tick fail.
+    Break,
+    /// In the midst of paying this entity.
+    Panic(EntityId),
+    Quit,
 }
 
 /// Sees what no caller can: every tick, whether or not it is ever committed.
@@ -49,7 +72,7 @@ pub struct Ground<W>(pub W);
 
 impl<W: Witness> Game for Ground<W> {
     type Chunk = u32;
-    type Input = ();
+    type Input = Input;
     type Message = Msg;
 
     fn declare(&self, schema: &mut Schema) {
@@ -59,6 +82,7 @@ impl<W: Witness> Game for Ground<W> {
         schema.class("trader").extends("clock");
         schema.class("penpal").extends("base").attr(SENT, 0).map(HEARD);
         schema.globals().map(HEARD);
+        schema.player("player", HOME).extends("penpal").attr(COUNTED, 0).private().attr(SKIPPED, 0);
         for class in ["marker", "cart", "walker", "bomb", "gate", "rock"] {
             schema.class(class).extends("base");
         }
@@ -86,6 +110,8 @@ impl<W: Witness> Game for Ground<W> {
         } else if me.is("walker") {
             me.set_velocity(DVec3::X * STRIDE * 20.0)?;
             self.0.walked(me.id(), (me.location().x / STRIDE).round() as i64);
+        } else if me.is("player") {
+            return if me.get(NAME) == "broken" { Err(Error::refuse("it is broken")) } else { Ok(()) };
         } else if me.is("bomb") {
             go_off(&me.get(NAME))?;
         }
@@ -96,6 +122,40 @@ impl<W: Witness> Game for Ground<W> {
         Ok(())
     }
 
+    async fn authenticate(&self, login: &Login) -> Result<String> {
+        if login.secret().is_empty() {
+            Ok(login.account().to_lowercase())
+        } else {
+            Err(Error::refuse("wrong password"))
+        }
+    }
+
+    fn joined(&self, me: &mut EntityCx<Self>) -> Result {
+        me.set(NAME, "here".into()).and(me.tell("welcome"))
+    }
+
+    fn left(&self, me: &mut EntityCx<Self>) -> Result {
+        me.set(NAME, "gone".into())
+    }
+
+    fn input(&self, me: &mut EntityCx<Self>, input: Input) -> Result {
+        match input {
+            Input::Count(number) if number <= me.get(COUNTED) => Err(Error::refuse("it came twice, or late")),
+            Input::Count(number) => {
+                me.add(SKIPPED, number - me.get(COUNTED) - 1).and(me.set(COUNTED, number))
+            }
+            Input::Walk(velocity) => me.set_velocity(velocity),
+            Input::Teleport(to) => me.teleport(to),
+            Input::Portal(to) => me.portal(to),
+            Input::Paint(colour) => me.set_chunk(BlockPos::of(me.location()), colour),
+            Input::Break => me.set(NAME, "broken".into()),
+            Input::Panic(other) => {
+                me.together(other, |me, _| me.add(GOLD, -1).and_then(|()| resume_unwind(Box::new(()))))
+            }
+            Input::Quit => me.kick("it asked for it"),
+        }
+    }
+
     fn message(&self, me: &mut EntityCx<Self>, message: Msg) -> Result {
         match message {
             Msg::Begin(friend) => me.schedule(me.id(), "write", Timing::every(9), Msg::Write(friend)),
@@ -104,10 +164,14 @@ impl<W: Witness> Game for Ground<W> {
             Msg::Letter(way, number) => me.add(HEARD.key(&way), number),
             Msg::Forward(friend, way, number) => me.send(friend, Msg::Letter(way, number)),
             Msg::Heard(way) => me.reply(me.get(HEARD.key(&way))),
+            Msg::Peek => Err(Error::refuse("it has no chunk")),
         }
     }
 
     fn message_at(&self, here: &mut PlaceCx<Self>, message: Msg) -> Result {
+        if let Msg::Peek = message {
+            return here.reply(*here.chunk(BlockPos::of(here.location()))?);
+        }
         let Msg::Forward(friend, way, number) = message else {
             return Err(Error::refuse("a place only forwards"));
         };
@@ -140,6 +204,9 @@ impl<W: Witness> Game for Ground<W> {
     }
 
     fn build_exit(&self, here: &mut PlaceCx<Self>) -> Result<Location> {
+        if here.location().y < 0.0 {
+            return Err(Error::refuse("solid rock"));
+        }
         here.spawn(Spawn::new("gate", here.location())).map(|_| here.location())
     }
 }
@@ -198,6 +265,7 @@ fn go_off(file: &str) -> Result {
             std::thread::park();
         },
         Ok("fail") => return Err(Error::refuse("the fuse is wet")),
+        Ok("work") => toil(100_000),
         Ok("toil") => toil(100_000_000),
         _ => {}
     }

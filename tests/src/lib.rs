@@ -5,6 +5,7 @@
 
 pub mod api;
 pub mod ground;
+pub mod players;
 pub mod process;
 pub mod requests;
 pub mod sim;

@@ -50,7 +50,9 @@ pub fn status(refusal: Refusal, span: &Span, caller: Option<Trace>) -> Status {
     let own = || Trace::adopt(caller, info_span!(parent: None, "refusal", marchland.reason = reason));
     let span = if span.is_none() { own() } else { span.clone() };
     trace::mark_failed(&span, &refusal.message);
-    let metadata = [("trace_id".to_owned(), Trace::id(Trace::of(&span)))];
+    let trace_id = Trace::id(Trace::of(&span));
+    tracing::debug!(trace_id, reason, "refused a call");
+    let metadata = [("trace_id".to_owned(), trace_id)];
     let details = ErrorDetails::with_error_info(reason, "marchland", metadata);
     Status::with_error_details(refusal.reason.code(), refusal.message, details)
 }
@@ -61,6 +63,11 @@ pub fn stopping() -> Refusal {
 }
 
 impl Api {
+    /// A refusal in the form that every error of the API has.
+    pub fn refuse(refusal: Refusal) -> Status {
+        status(refusal, &Span::none(), None)
+    }
+
     pub(super) async fn serve<In, Out, F>(
         &self,
         request: Request<In>,
@@ -82,11 +89,15 @@ impl Api {
         F: Future<Output = Result<Out, Refusal>>,
     {
         let (metadata, _, message) = request.into_parts();
-        let limit = time_limit(&metadata).unwrap_or(DEFAULT_LIMIT);
+        let (began, limit) = (self.parts.env.now(), time_limit(&metadata).unwrap_or(DEFAULT_LIMIT));
         let result = self.parts.env.timeout(limit, self.in_turn(|| call(message))).await.unwrap_or_else(|| {
             let why = "the deadline passed, and the outcome is unknown; repeat the call with the same request_id";
             Err(Reason::DeadlineExceeded.because(why))
         });
+        self.parts.metrics.called(
+            result.as_ref().map_or_else(|it| it.reason.name(), |_| "OK"),
+            self.parts.env.now() - began,
+        );
         result.map(Response::new).map_err(|refusal| status(refusal, span, caller_trace(&metadata)))
     }
 

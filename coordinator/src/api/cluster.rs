@@ -37,6 +37,13 @@ impl ClusterService for Api {
         self.serve(request, |request| self.loads(request)).await
     }
 
+    async fn list_recent_teleports(
+        &self,
+        request: Request<v1::ListRecentTeleportsRequest>,
+    ) -> Reply<v1::ListRecentTeleportsResponse> {
+        self.serve(request, |request| self.recent_teleports(request)).await
+    }
+
     async fn drain_node(&self, request: Request<v1::DrainNodeRequest>) -> Reply<v1::DrainNodeResponse> {
         self.serve(request, |it| self.order(it.request_id, Order::Drain(it.name))).await
     }
@@ -87,7 +94,7 @@ impl Api {
         let nodes = atlas.roster.nodes.values().map(|node| v1::Node {
             name: node.who.name.clone(),
             address: node.who.address.to_string(),
-            play_address: String::new(),
+            play_address: node.play.as_ref().map(ToString::to_string).unwrap_or_default(),
             state: match node.state {
                 NodeState::Active => v1::NodeState::Active,
                 NodeState::Cordoned => v1::NodeState::Cordoned,

@@ -1,4 +1,4 @@
-//! `ListRegionLoads`. Each region is asked for its own.
+//! `ListRegionLoads` and `ListRecentTeleports`, for which each region or node is asked for its own.
 
 use std::time::Duration;
 
@@ -8,9 +8,10 @@ use marchland_shared::{
     model::Refusal,
     protocol::node::{Answer, Measure, Window},
     public,
+    trace::Trace,
 };
 
-use super::Api;
+use super::{Api, parse};
 
 /// A region that takes longer is listed without figures.
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
@@ -40,6 +41,32 @@ impl Api {
         Ok(v1::ListRegionLoadsResponse { loads, next_page_token: list.next_page_token })
     }
 
+    pub(super) async fn recent_teleports(
+        &self,
+        call: v1::ListRecentTeleportsRequest,
+    ) -> Result<v1::ListRecentTeleportsResponse, Refusal> {
+        let (size, after) =
+            (parse::page_size(call.page_size)?, parse::page_token::<String>("teleports", &call.page_token)?);
+        let mut all = Vec::new();
+        for (node, surveyed) in self.parts.survey(true).await {
+            all.extend(surveyed.teleports.into_iter().map(|trip| v1::Teleport {
+                entity_id: trip.entity.to_string(),
+                origin: Some(public::location(&trip.origin)),
+                destination: Some(public::location(&trip.destination)),
+                node: node.who.name.clone(),
+                trace_id: Trace::id(trip.trace),
+                began_unix_millis: trip.began_at.cast_signed(),
+            }));
+        }
+        let place = |it: &v1::Teleport| format!("{:020}.{}", it.began_unix_millis, it.entity_id);
+        all.retain(|teleport| Some(place(teleport)) > after);
+        all.sort_by_cached_key(place);
+        let next_page_token =
+            if all.len() > size { format!("teleports:{}", place(&all[size - 1])) } else { String::new() };
+        all.truncate(size);
+        Ok(v1::ListRecentTeleportsResponse { teleports: all, next_page_token })
+    }
+
     async fn load(&self, region: v1::Region) -> v1::RegionLoad {
         let listed =
             self.parts.mirror.read().regions().get(&marchland_shared::model::RegionId(region.id)).cloned();
@@ -57,8 +84,7 @@ impl Api {
             chunks: load.chunks,
             entities: load.entities,
             entities_set_aside: load.set_aside,
-            // No player can connect.
-            players: 0,
+            players: load.players,
         }
     }
 }

@@ -57,6 +57,11 @@ pub fn cause(cause: Cause) -> v1::ChangeCause {
 
 pub fn entity(record: EntityRecord, state: v1::EntityState, owner: Option<Owner>) -> v1::Entity {
     let [x, y, z] = record.velocity;
+    let state = if record.is_offline() && state != v1::EntityState::InTransit {
+        v1::EntityState::Offline
+    } else {
+        state
+    };
     v1::Entity {
         id: record.id.to_string(),
         class_name: record.class,

@@ -10,9 +10,8 @@ use marchland_proto::v1::{
 use marchland_shared::{model::Reason, net::Endpoint};
 use tonic::{Code, Status, service::Routes};
 use tonic_health::ServingStatus;
-use tracing::Span;
 
-use super::{Api, call};
+use super::Api;
 
 const HEALTH_EVERY: Duration = Duration::from_millis(500);
 /// The empty name is the server as a whole.
@@ -76,5 +75,5 @@ async fn blame_the_request(response: Response) -> Response {
         }
         _ => return response,
     };
-    call::status(refusal, &Span::none(), None).into_http()
+    Api::refuse(refusal).into_http()
 }

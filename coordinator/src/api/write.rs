@@ -92,7 +92,11 @@ impl Api {
                             Answer::Done(placed) => return Ok(Written::Now(placed)),
                             Answer::Refused(refusal) => return Err(refusal),
                             Answer::Replied(reply) => return Ok(Written::Replied(reply)),
-                            Answer::Again | Answer::Declined | Answer::Seen(_) | Answer::Measured(_) => {}
+                            Answer::Again
+                            | Answer::Declined
+                            | Answer::Seen(_)
+                            | Answer::Measured(_)
+                            | Answer::Attached(_) => {}
                         }
                     }
                 }

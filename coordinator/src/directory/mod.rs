@@ -99,7 +99,7 @@ impl Directory {
 
     fn dispatch(&mut self, command: Command) -> Reply {
         match command {
-            Command::Register(registration) => return self.register(registration),
+            Command::Register(registration) => return self.register(*registration),
             Command::Renew(node) => return self.renew(node),
             Command::Order(request, order) => return self.order(request, order),
             Command::Inherit(manifest) => return self.inherit(manifest),

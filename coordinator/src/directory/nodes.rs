@@ -29,7 +29,10 @@ impl Directory {
         Reply::Done
     }
 
-    pub(super) fn register(&mut self, Registration { boot, name, address, manifest }: Registration) -> Reply {
+    pub(super) fn register(
+        &mut self,
+        Registration { boot, name, address, manifest, play }: Registration,
+    ) -> Reply {
         let Some(cluster) = self.atlas.roster.cluster else { return Reply::Pending };
         if let Some(holder) = self.atlas.roster.named(&name).map(|node| node.who.clone()) {
             if self.leases.get(&holder.id).is_none_or(|lease| lease.boot != boot) {
@@ -57,7 +60,7 @@ impl Directory {
         let id = NodeId(self.entry.index.0);
         let state = if self.books.cordoned.contains(&name) { NodeState::Cordoned } else { NodeState::Active };
         self.roster().manifest = Some(Shared::new(manifest));
-        self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state });
+        self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state, play });
         self.leases.insert(id, Lease { boot, renewal: self.entry.index, silence: 0 });
         self.activate(Section::GLOBAL.world, vec![Section::GLOBAL.pos]);
         Reply::Registered(id, cluster)

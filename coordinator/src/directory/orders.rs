@@ -54,6 +54,12 @@ impl Directory {
         }
     }
 
+    pub fn moved_by_order(&self) -> std::collections::BTreeSet<RegionId> {
+        let moved =
+            |taken: &Taken| if let Awaits::Move(region, _) = taken.awaits { Some(region) } else { None };
+        self.books.orders.values().filter_map(moved).collect()
+    }
+
     /// The move came to nothing, so a repeat of its order starts another.
     pub(super) fn forget_move_order(&mut self, region: RegionId, id: MoveId) {
         self.books.orders.retain(|_, taken| taken.awaits != Awaits::Move(region, id));

@@ -10,6 +10,7 @@ use std::{
     sync::atomic::{AtomicU32, AtomicU64, Ordering},
 };
 
+use nix::sys::statvfs::{Statvfs, statvfs};
 use raft::eraftpb::{Entry, HardState};
 use raft_engine::{Command, Engine, LogBatch, MessageExt, ReadableSize};
 
@@ -125,6 +126,14 @@ impl Files {
 }
 
 impl Disk for Files {
+    fn space(&self) -> super::Space {
+        let bytes = |system: Statvfs| super::Space {
+            available: system.blocks_available() * system.fragment_size(),
+            size: system.blocks() * system.fragment_size(),
+        };
+        statvfs(&self.root).map(bytes).unwrap_or_default()
+    }
+
     fn saved(&self) -> Result<Saved> {
         Ok(Saved {
             hard_state: self

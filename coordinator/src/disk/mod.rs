@@ -42,6 +42,13 @@ fn at<E: Display>(path: &Path) -> impl Fn(E) -> DiskError {
     move |error| DiskError(format!("{}: {error}", path.display()))
 }
 
+/// In bytes, and 0 if unknown.
+#[derive(Default)]
+pub struct Space {
+    pub available: u64,
+    pub size: u64,
+}
+
 pub type Row = (Vec<u8>, Vec<u8>);
 
 /// Rows in order of key.
@@ -80,4 +87,8 @@ pub trait Disk: Send + Sync {
 
     /// A new, empty map.
     fn scratch(&self) -> Result<Box<dyn Kv>>;
+
+    fn space(&self) -> Space {
+        Space::default()
+    }
 }

@@ -77,7 +77,7 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
                 let key = rows::entity(record.id);
                 if let Home::Section(section) = home {
                     txn.put(rows::content(section, &key), &());
-                    if record.load_radius > 0 {
+                    if record.has_ticket() {
                         txn.put(rows::section(rows::WAKE, section), &section);
                     }
                 }

@@ -57,6 +57,7 @@ fn commit(sequence: u64, sections: &[(Section, u64)], changes: Vec<Change>) -> C
 
 fn departure() -> Vec<Change> {
     let handoff = Handoff {
+        preload: None,
         id: HANDOFF,
         entities: vec![ID],
         origin: entity(1).location,

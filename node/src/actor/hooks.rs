@@ -1,6 +1,9 @@
 //! Running the game's hooks, and doing what they leave to be done.
 
-use std::time::Duration;
+use std::{
+    panic::{AssertUnwindSafe, catch_unwind},
+    time::Duration,
+};
 
 use marchland_shared::model::{Content, EntityId, Letter, Recipient, RequestId};
 
@@ -22,14 +25,23 @@ impl Actor {
         hook: Hook,
         now: Now,
     ) -> Result<Option<String>> {
-        let sealed = matches!(hook, Hook::Departing(_) | Hook::Arrived(_));
+        let sealed = matches!(hook, Hook::Departing(_) | Hook::Arrived(_) | Hook::Left);
         let mut call =
             Call { subject, sender, fate: if sealed { Fate::Sealed } else { Fate::Stay }, reply: None };
-        let result = self.rules.logic.call(&mut self.scene, &mut call, hook);
+        let is_player = matches!(subject, Subject::Entity(key) if self.scene.land[key].avatar().is_some());
+        let run = || self.rules.logic.call(&mut self.scene, &mut call, hook);
+        // If a player's panic restarted the region, its gateway would send the same input to the next.
+        let result = if is_player { catch_unwind(AssertUnwindSafe(run)) } else { Ok(run()) };
+        let result = result.unwrap_or_else(|_| {
+            call.fate = Fate::Kick("the game's logic panicked".into());
+            self.rules.report(|| "a player's logic panicked".into());
+            Err(Error::refuse("it panicked"))
+        });
         match (subject, call.fate) {
             (Subject::Entity(key), Fate::Teleport(to)) => self.teleport(key, to, false, now),
             (Subject::Entity(key), Fate::Portal(to)) => self.teleport(key, to, true, now),
             (Subject::Entity(key), Fate::Despawn) => self.despawn(key),
+            (Subject::Entity(key), Fate::Kick(why)) => self.log_out(key, Some(why), now),
             _ => {}
         }
         result.map(|()| call.reply)
@@ -53,6 +65,7 @@ impl Actor {
 
     pub(super) fn despawn(&mut self, key: Key) {
         let (id, at) = (self.scene.land[key].id, self.scene.land.location(key));
+        self.audience.dismiss(id);
         for task in self.scene.land.remove(key) {
             self.enqueue(at.into(), task.from, Content::Retired(id, task.message));
         }
@@ -81,6 +94,7 @@ impl Actor {
         for key in keys {
             if let Some(from) = self.scene.land[key].extras.as_ref().and_then(|extras| extras.arrived_from) {
                 self.scene.land.extras(key).arrived_from = None;
+                self.soften_arrival(key, from);
                 self.run_unheard(Subject::Entity(key), None, Hook::Arrived(from), now);
             }
         }

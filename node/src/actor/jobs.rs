@@ -2,7 +2,8 @@
 
 use marchland_shared::{
     model::{
-        EntityId, EntityRecord, Handoff, Reason, Refusal, Request, SectionPos, StoreIndex, Tick, Way, limits,
+        Content, EntityId, EntityRecord, Handoff, Reason, Refusal, Request, SectionPos, StoreIndex, Tick,
+        Way, limits,
     },
     protocol::{
         node::{Answer, Observe, Operation, Place, Sighting, Write},
@@ -37,6 +38,12 @@ impl Actor {
                 Some(self.presence(*to, true))
             }
             Work::Write(write) => subject_of(&write.operation).map(|id| self.presence(id.into(), false)),
+            Work::Attend(attend, _) => Some(self.presence(attend.entity.into(), false)),
+            Work::Place(Place(handoff, Way::Onward))
+                if !self.preloads(&handoff.destination, handoff.preload) =>
+            {
+                Some(Presence::Soon)
+            }
             Work::Place(Place(handoff, Way::Onward)) if handoff.portal => {
                 Some(self.presence(handoff.destination.into(), true))
             }
@@ -45,7 +52,7 @@ impl Actor {
         };
         let subject = match presence {
             Some(Presence::Soon) => return self.deferred.push(job),
-            Some(Presence::Here(subject)) => Some(subject),
+            Some(Presence::Here(subject) | Presence::Offline(subject)) => Some(subject),
             _ => None,
         };
         let Job { section, work, reply, trace, span, queued } = job;
@@ -59,6 +66,12 @@ impl Actor {
             Work::Write(write) => {
                 self.shape.keep_active(section);
                 self.write(section, subject, write, caller, now);
+            }
+            Work::Attend(attend, line) => {
+                if let Some(Subject::Entity(key)) = subject {
+                    self.shape.keep_active(section);
+                    self.attend(key, attend, line, caller, now);
+                }
             }
             Work::Visit(visit) => {
                 if let Some(subject) = subject {
@@ -97,7 +110,14 @@ impl Actor {
             return caller.refuse(Reason::Malformed.because(error.to_string()));
         }
         let home = self.scene.home(subject);
-        let reply = self.run(subject, None, Hook::Message(json), now).map(Option::unwrap_or_default);
+        let reply = match subject {
+            Subject::Entity(key) if self.scene.land[key].is_offline() => {
+                let to = self.scene.recipient(subject);
+                self.enqueue(to, to, Content::Message(json.into()));
+                Ok(String::new())
+            }
+            _ => self.run(subject, None, Hook::Message(json), now).map(Option::unwrap_or_default),
+        };
         let reply = reply.map_err(|error| Reason::Refused.because(error.to_string()).message);
         let outcome = Outcome { reply: Some(reply.clone()), ..Outcome::of(request, None) };
         self.acknowledge(home, outcome, caller, Answer::Replied(reply));
@@ -186,6 +206,9 @@ impl Actor {
 
     fn spawn_rider(&mut self, vehicle: Key, request: Request, record: EntityRecord, caller: Caller) {
         let land = &mut self.scene.land;
+        if land[vehicle].is_offline() {
+            return caller.refuse(Reason::Refused.because("the vehicle is a character who is offline"));
+        }
         if land.tree(land.root(vehicle)).len() >= limits::TREE_ENTITIES {
             let why =
                 format!("the vehicle's passenger tree is at its limit of {} entities", limits::TREE_ENTITIES);

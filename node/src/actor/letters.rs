@@ -20,6 +20,8 @@ pub(super) enum Presence {
     Here(Subject),
     /// Its tree is pinned, or its surroundings are loading.
     Soon,
+    /// Its letters are kept in the store until it is back.
+    Offline(Subject),
     Elsewhere,
 }
 
@@ -31,6 +33,7 @@ impl Actor {
         match to.into() {
             Addressee::Entity(id) => match land.key(id) {
                 Some(key) if land[key].is_pinned() => Presence::Soon,
+                Some(key) if land[key].is_offline() => Presence::Offline(Subject::Entity(key)),
                 key => key.map_or(Presence::Elsewhere, |key| Presence::Here(Subject::Entity(key))),
             },
             Addressee::Global if holds(Section::GLOBAL) => Presence::Here(Subject::Global),

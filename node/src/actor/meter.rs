@@ -15,25 +15,29 @@ use super::Actor;
 
 const SECOND: Duration = Duration::from_secs(1);
 
-/// The last minute, in buckets of about a second, each with when it began.
 #[derive(Default)]
-pub struct Meter(VecDeque<(Instant, Window)>);
+pub struct Meter {
+    /// The last minute, in buckets of about a second, each with when it began.
+    buckets: VecDeque<(Instant, Window)>,
+    pub total: Duration,
+}
 
 impl Meter {
     /// A turn that began at `began`, and how long its tick took if it had one.
     pub fn record(&mut self, began: Instant, busy: Duration, tick: Option<Duration>) {
-        if self.0.back().is_none_or(|(since, _)| began - *since >= SECOND) {
-            self.0.push_back((began, Window::default()));
-            while self.0.pop_front_if(|(since, _)| began - *since > SECOND * 60).is_some() {}
+        if self.buckets.back().is_none_or(|(since, _)| began - *since >= SECOND) {
+            self.buckets.push_back((began, Window::default()));
+            while self.buckets.pop_front_if(|(since, _)| began - *since > SECOND * 60).is_some() {}
         }
+        self.total += busy;
         let ticking = tick.unwrap_or_default();
         let turn =
             Window { span: Duration::ZERO, ticks: tick.is_some().into(), ticking, longest: ticking, busy };
-        self.0.back_mut().into_iter().for_each(|(_, bucket)| *bucket = sum(*bucket, turn));
+        self.buckets.back_mut().into_iter().for_each(|(_, bucket)| *bucket = sum(*bucket, turn));
     }
 
     fn window(&self, now: Instant, long: Duration) -> Window {
-        let buckets = self.0.iter().map(|(since, bucket)| Window { span: now - *since, ..*bucket });
+        let buckets = self.buckets.iter().map(|(since, bucket)| Window { span: now - *since, ..*bucket });
         buckets.filter(|bucket| bucket.span <= long).fold(Window::default(), sum)
     }
 }
@@ -59,6 +63,7 @@ impl Actor {
             chunks: land.grid.loaded_chunks() as u64,
             entities: entities().count() as u64,
             set_aside: entities().filter(|entity| entity.failure().is_some()).count() as u64,
+            players: entities().filter(|entity| entity.stay().is_some()).count() as u64,
         }
     }
 }

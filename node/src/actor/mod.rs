@@ -11,6 +11,7 @@ mod jobs;
 mod ledger;
 mod letters;
 mod meter;
+mod players;
 mod shape;
 mod teleport;
 #[cfg(test)]
@@ -25,10 +26,11 @@ use std::{
 
 use marchland_shared::{
     atlas::Region,
-    model::{ChunkPos, Handoff, SectionPos, SectionSize, StoreIndex, World},
+    model::{ChunkPos, Handoff, RegionId, SectionPos, SectionSize, StoreIndex, World},
     protocol::{
         directory::Command,
         node::{Answer, Deliver, Measure, Observe, Place, Write},
+        play::Attend,
         store::{Commit, Receipt},
     },
     trace::Trace,
@@ -40,8 +42,10 @@ use tracing::Span;
 pub use self::teleport::{place_span, remove_span};
 use self::{commits::Batch, ledger::Ledger, shape::Shape};
 use crate::{
+    audience::{Audience, Pacing},
     game::{Draft, Result, Rules, Scene, Visit},
     land::{Land, Order, Parcel},
+    line::Line,
 };
 
 pub const TICK: Duration = Duration::from_millis(50);
@@ -83,6 +87,9 @@ pub enum Work {
     Deliver(Deliver),
     Measure(Measure),
     Visit(Visit),
+    /// With the region's end of the line, if it is to attach one.
+    #[from(skip)]
+    Attend(Attend, Option<Line>),
 }
 
 pub enum Effect {
@@ -146,6 +153,7 @@ pub struct Actor {
     /// With its border where the game declares it.
     declared: World,
     pub meter: meter::Meter,
+    audience: Audience,
     /// The off-tick jobs that have been started.
     jobs: BTreeSet<(SectionPos, u64)>,
     /// Something has come that a deferred job may have been waiting for.
@@ -174,6 +182,7 @@ impl Actor {
         region: Shared<Region>,
         pace: Pace,
         seed: u128,
+        pacing: Pacing,
     ) -> Self {
         let terrain = rules.stages > 0 && !region.is_global();
         let land = Land::new(world, size, terrain.then(|| rules.manifest.reach.div_ceil(16)));
@@ -183,6 +192,7 @@ impl Actor {
             rules,
             declared: world,
             meter: meter::Meter::default(),
+            audience: Audience::new(pacing),
             jobs: BTreeSet::new(),
             stirred: false,
             warming: Some(pace.due),
@@ -201,6 +211,10 @@ impl Actor {
 
     pub fn state(&self) -> State {
         self.state
+    }
+
+    pub fn region(&self) -> RegionId {
+        self.shape.region.id
     }
 
     /// When its next tick should start.

@@ -20,7 +20,7 @@ const LINGER: Duration = Duration::from_secs(3);
 const REVIEW_EVERY: Duration = Duration::from_millis(500);
 
 pub(super) struct Shape {
-    region: Shared<Region>,
+    pub region: Shared<Region>,
     /// Active sections that nothing needs, and since when.
     idle: BTreeMap<SectionPos, Instant>,
     dead: Vec<SectionPos>,

@@ -61,7 +61,7 @@ impl Actor {
         let outcome = Outcome { trace: caller.trace, ..Outcome::of(request, Some(&record)) };
         trace::name_owner(&caller.span, End::Source, &self.shape.owner());
 
-        if land.contains(&to) {
+        if self.can_jump(key, &to) {
             let span = self.jump(key, to, caller.trace, now);
             let answer = Answer::Done(Some(self.placed(key, Some(self.shape.owner()))));
             self.acknowledge(home, outcome, Caller { span, ..caller }, answer);
@@ -82,7 +82,7 @@ impl Actor {
         trace::name_owner(&span, End::Source, &owner);
         trace::name_owner(&removing, End::Source, &owner);
 
-        if !portal && self.scene.land.contains(&to) {
+        if !portal && self.can_jump(key, &to) {
             trace::name_owner(&span, End::Destination, &owner);
             // Nobody waits for this one, so it goes with the next ordinary commit.
             self.jump(key, to, trace, now);
@@ -91,6 +91,11 @@ impl Actor {
                 Departure { handoff: self.take_out(key, to, trace, None, portal, now), reply: None, span };
             self.next.waiters.push((Waiter::Depart(departure.into()), Phase::committing(removing)));
         }
+    }
+
+    /// A player who has to wait for chunks does so in a handoff, like one from another region.
+    fn can_jump(&mut self, key: Key, to: &Location) -> bool {
+        self.scene.land.contains(to) && self.preloads(to, self.preload_for(key))
     }
 
     fn see_off(&mut self, root: Key, to: Location, now: Now) {
@@ -119,13 +124,25 @@ impl Actor {
         portal: bool,
         now: Now,
     ) -> Handoff {
-        let id = HandoffId::from_bytes(self.scene.uuid());
+        let (id, preload) = (HandoffId::from_bytes(self.scene.uuid()), self.preload_for(key));
         let land = &mut self.scene.land;
         let (home, origin) = (land.home(key), land.location(key));
         let (entities, size) = land.send_off(key, id);
+        entities.iter().for_each(|id| self.audience.dismiss(*id));
         let (source, began_at) = (self.shape.owner(), now.wall_clock);
-        let handoff =
-            Handoff { id, entities, origin, destination, size, trace, source, began_at, request, portal };
+        let handoff = Handoff {
+            id,
+            entities,
+            origin,
+            destination,
+            size,
+            trace,
+            source,
+            began_at,
+            request,
+            portal,
+            preload,
+        };
         land.log(home, Change::Depart(handoff.clone()));
         handoff
     }

@@ -63,6 +63,7 @@ impl Bench {
             Shared::new(region),
             Pace { tick: 0, due: now.instant },
             1,
+            Pacing::DEFAULT,
         );
         let mut bench = Self { actor, now, index: 10 };
         let parcels = [(0, ONE), (1, TWO)].map(|(x, id)| {

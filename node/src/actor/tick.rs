@@ -50,9 +50,11 @@ impl Actor {
         if global {
             self.tick_globals(now);
         }
+        self.take_inputs(now);
         self.scene.land.keys().for_each(|key| self.tick_entity(key, now));
         self.start_jobs(now);
         self.empty_outbox(now);
+        self.audience.show(&mut self.scene, now.instant);
         self.state = State::Ready;
         true
     }
@@ -62,7 +64,14 @@ impl Actor {
         else {
             return;
         };
-        let here = |actor: &Self| actor.scene.land.get(key).is_some_and(|entity| entity.id == id);
+        if self.scene.land[key].is_offline()
+            || (self.scene.land[key].stay().is_some() && !self.goes_on_playing(key, now))
+        {
+            return;
+        }
+        let here = |actor: &Self| {
+            actor.scene.land.get(key).is_some_and(|entity| entity.id == id && !entity.is_offline())
+        };
         let ticking = self.scene.land.is_ticking(key);
         if !ticking && self.scene.land.is_live(key) {
             // Its terrain is on the way.
@@ -79,10 +88,7 @@ impl Actor {
         }
         let position = self.scene.land[key].position();
         match self.run(Subject::Entity(key), None, Hook::Tick, now) {
-            Err(error) => {
-                here(self).then(|| self.scene.land.set_aside(key, error.to_string()));
-                self.complain(id.into(), &error, now);
-            }
+            Err(error) => self.fail(id, &error, now),
             // One that was teleported has moved enough.
             Ok(_) if here(self) && self.scene.land[key].position() == position => {
                 self.scene.land.step(key, TICK.as_secs_f64())

@@ -31,7 +31,9 @@ impl Edit {
         Self { class: land[key].class.clone(), attrs: std::mem::take(land.attrs_mut(key)), undo: Vec::new() }
     }
 
-    pub(super) fn end(mut self, land: &mut Land, key: Key, keep: bool) {
+    /// A panic takes the changes back too, since a player's leaves its region running.
+    pub(super) fn end<T>(mut self, land: &mut Land, key: Key, result: &std::thread::Result<Result<T>>) {
+        let keep = matches!(result, Ok(Ok(_)));
         if keep && !self.undo.is_empty() {
             land.change(key);
         }

@@ -7,6 +7,7 @@ mod edit;
 mod error;
 mod generate;
 mod local;
+mod login;
 mod migration;
 mod rules;
 mod scene;
@@ -26,6 +27,7 @@ pub use self::{
     error::{Error, Result},
     generate::Generate,
     local::Local,
+    login::Login,
     migration::Migration,
     rules::{Rules, Visit},
     schema::{ClassSchema, Schema, SchemaError},
@@ -44,7 +46,8 @@ pub(crate) use self::{
 /// Hooks take `&self` because many regions run them at once, on many machines. Keep all state in
 /// attributes, and take time and randomness from the context.
 ///
-/// What a hook did before it returned an error stands. A panic restarts its region from the last commit.
+/// What a hook did before it returned an error stands. A panic restarts its region from the last commit,
+/// unless the hook is a player's: then that player is kicked.
 #[expect(unused_variables, reason = "the names of the arguments are documentation")]
 pub trait Game: Send + Sync + Sized + 'static {
     /// The terrain of one chunk, such as [`Tiles`]. Use `()` for none.
@@ -66,6 +69,7 @@ pub trait Game: Send + Sync + Sized + 'static {
     /// Runs 20 times a second for each entity whose chunk is ticking.
     ///
     /// After an error the entity is reported and set aside: it stands still for 10 s, and is then tried again.
+    /// A player is kicked instead.
     fn tick(&self, me: &mut EntityCx<Self>) -> Result {
         Ok(())
     }
@@ -123,6 +127,28 @@ pub trait Game: Send + Sync + Sized + 'static {
         Ok(here.location())
     }
 
+    /// Checks a login, off the tick, and returns the account whose characters it may play. The client is
+    /// shown an error. By default any account is taken from loopback, and none from elsewhere unless the
+    /// game lets in [guests](Schema::guests). Write it as an `async fn`.
+    fn authenticate(&self, login: &Login) -> impl Future<Output = Result<String>> + Send {
+        std::future::ready(login.unchecked())
+    }
+
+    /// Runs when a character logs in. After an error it is kicked.
+    fn joined(&self, me: &mut EntityCx<Self>) -> Result {
+        Ok(())
+    }
+
+    /// Applies what a player's client has sent, at the start of a tick. The client is shown an error.
+    fn input(&self, me: &mut EntityCx<Self>, input: Self::Input) -> Result {
+        Err(Error::refuse("this game takes no input"))
+    }
+
+    /// Runs when a character has gone offline, for whatever reason.
+    fn left(&self, me: &mut EntityCx<Self>) -> Result {
+        Ok(())
+    }
+
     /// Makes one stage of a chunk, off the tick runners. Only edits are stored, and a chunk is made
     /// again each time it loads, so the same context must always give the same chunk.
     fn generate(&self, cx: &mut Generate<Self>) -> Self::Chunk {
@@ -134,6 +160,11 @@ pub trait Game: Send + Sync + Sized + 'static {
 
     /// The bot with this number, counting from 0, for `dev` to fill a new world with.
     fn bot(&self, number: u32) -> Option<Spawn> {
+        None
+    }
+
+    /// What a player of the `bots` command does next, asked twice a second. `dice` is random.
+    fn bot_input(&self, at: Location, dice: u64) -> Option<Self::Input> {
         None
     }
 }

@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
 use marchland_shared::model::{EntityId, EntityRecord, Location, Manifest, Recipient, Refusal, limits};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Call, Cx, Draft, EntityCx, Error, Game, GlobalCx, Migration, PlaceCx, Result, Scene, Schema, SchemaError,
-    Spawn, Stage, Subject, generate, local::Locals,
+    Call, Cx, Draft, EntityCx, Error, Game, GlobalCx, Login, Migration, PlaceCx, Result, Scene, Schema,
+    SchemaError, Spawn, Stage, Subject, generate, local::Locals,
 };
-use crate::class::{Baked, Classes};
+use crate::{
+    class::{Baked, Classes},
+    land::Terrain,
+};
 
 pub(crate) enum Hook<'a> {
     Start,
@@ -21,6 +25,9 @@ pub(crate) enum Hook<'a> {
     /// Finds or builds one, and leaves it here.
     Exit(&'a mut Location),
     Visit(Visit),
+    Joined,
+    Input(&'a str),
+    Left,
 }
 
 pub(crate) trait Logic: Send + Sync {
@@ -30,6 +37,9 @@ pub(crate) trait Logic: Send + Sync {
     fn generate(&self, stage: &Stage) -> Result<Draft>;
     fn migrate(&self, entity: &mut Migration);
     fn bot(&self, number: u32) -> Option<Spawn>;
+    fn bot_input(&self, at: Location, dice: u64) -> Option<serde_json::Value>;
+    fn authenticate<'a>(&'a self, login: &'a Login) -> BoxFuture<'a, Result<String>>;
+    fn terrain_json(&self, terrain: &Terrain) -> String;
 }
 
 pub(super) fn json(value: &impl Serialize) -> Result<String> {
@@ -81,6 +91,12 @@ impl<G: Game> Logic for G {
                 *exit = self.find_exit(here).map_or_else(|| self.build_exit(here), Ok)?;
                 here.check_reach(exit)
             }
+            (Hook::Joined, _) => self.joined(&mut Cx::new(scene, call)),
+            (Hook::Left, _) => self.left(&mut Cx::new(scene, call)),
+            (Hook::Input(json), _) => {
+                let unknown = |error| Error::refuse(format!("this is not one of the game's inputs: {error}"));
+                self.input(&mut Cx::new(scene, call), serde_json::from_str(json).map_err(unknown)?)
+            }
             (Hook::Visit(visit), _) => {
                 (visit.run)(scene, call);
                 Ok(())
@@ -107,6 +123,18 @@ impl<G: Game> Logic for G {
     fn bot(&self, number: u32) -> Option<Spawn> {
         Game::bot(self, number)
     }
+
+    fn bot_input(&self, at: Location, dice: u64) -> Option<serde_json::Value> {
+        serde_json::to_value(Game::bot_input(self, at, dice)?).ok()
+    }
+
+    fn authenticate<'a>(&'a self, login: &'a Login) -> BoxFuture<'a, Result<String>> {
+        Box::pin(async move { Game::authenticate(self, login).await })
+    }
+
+    fn terrain_json(&self, terrain: &Terrain) -> String {
+        terrain.downcast_ref::<G::Chunk>().and_then(|chunk| json(chunk).ok()).unwrap_or_default()
+    }
 }
 
 /// A game that has been declared and checked.
@@ -118,6 +146,12 @@ pub struct Rules {
     /// Of generation. With none, chunks hold no terrain.
     pub(crate) stages: u8,
     pub(crate) seed: u64,
+    /// What a new character is, but for its id and its avatar.
+    pub(crate) player: Option<EntityRecord>,
+    /// Whether it has said that anyone may play.
+    pub guests: bool,
+    /// The files of its web client.
+    pub page: &'static [(&'static str, &'static str)],
     pub(crate) logic: Box<dyn Logic>,
     pub(crate) listener: Option<Arc<dyn Fn(String) + Send + Sync>>,
 }
@@ -131,7 +165,25 @@ impl Rules {
         let manifest = schema.finish()?;
         let (locals, stages, seed) = (schema.locals, schema.stages, schema.seed);
         let (classes, globals) = (Classes::bake(&manifest), Baked::new(manifest.globals.clone()));
-        Ok(Self { classes, globals, locals, stages, seed, manifest, logic: Box::new(game), listener: None })
+        let (guests, page, logic) = (schema.guests, schema.page, Box::new(game));
+        let mut rules = Self {
+            classes,
+            globals,
+            locals,
+            stages,
+            seed,
+            manifest,
+            player: None,
+            guests,
+            page,
+            logic,
+            listener: None,
+        };
+        let player =
+            schema.player.map(|spawn| rules.create(EntityId::from_bytes([0; 16]), spawn)).transpose();
+        rules.player = player
+            .map_err(|refusal| SchemaError(format!("players cannot start at their home: {refusal}")))?;
+        Ok(rules)
     }
 
     /// Has each failure of the game's logic told to `listener`, as well as logged.
@@ -142,6 +194,16 @@ impl Rules {
     /// The game's bot with this number, if it has bots. Its id is not set.
     pub fn bot(&self, number: u32) -> Option<Result<EntityRecord, Refusal>> {
         self.logic.bot(number).map(|spawn| self.create(EntityId::from_bytes([0; 16]), spawn))
+    }
+
+    /// What a player of the `bots` command sends next.
+    pub fn bot_input(&self, at: Location, dice: u64) -> Option<serde_json::Value> {
+        self.logic.bot_input(at, dice)
+    }
+
+    /// Whether it has a class for players.
+    pub fn has_players(&self) -> bool {
+        self.player.is_some()
     }
 
     /// A new entity, if the game allows it.

@@ -81,7 +81,7 @@ pub(crate) struct Call {
 }
 
 /// What becomes of an entity once its hook has returned.
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 pub(crate) enum Fate {
     Stay,
     /// It is in the midst of a teleport already, and cannot be given another fate.
@@ -89,4 +89,5 @@ pub(crate) enum Fate {
     Teleport(Location),
     Portal(Location),
     Despawn,
+    Kick(String),
 }

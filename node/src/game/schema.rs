@@ -2,10 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use marchland_shared::model::{Attribute, Attributes, Class, Manifest, Value, World, WorldName, limits};
+use marchland_shared::model::{
+    Attribute, Attributes, Class, Location, Manifest, Value, World, WorldName, limits,
+};
 
 use super::{
-    Attr, AttrType, Local, MapAttr, RULES, WEATHER,
+    Attr, AttrType, Local, MapAttr, RULES, Spawn, WEATHER,
     local::{Locals, Typed},
 };
 use crate::class::hash;
@@ -22,6 +24,9 @@ pub struct Schema {
     pub(super) locals: Locals,
     pub(super) stages: u8,
     pub(super) seed: u64,
+    pub(super) player: Option<Spawn>,
+    pub(super) guests: bool,
+    pub(super) page: &'static [(&'static str, &'static str)],
 }
 
 /// A class that is being declared.
@@ -35,7 +40,7 @@ pub struct ClassSchema {
 /// A mistake in a game's declaration.
 #[derive(Debug, thiserror::Error)]
 #[error("the game's declaration is wrong: {0}")]
-pub struct SchemaError(String);
+pub struct SchemaError(pub(super) String);
 
 macro_rules! ensure {
     ($holds:expr, $($why:tt)*) => {
@@ -51,7 +56,20 @@ impl Schema {
         let mut globals = ClassSchema { name: "globals".into(), parent: None, attributes: Vec::new() };
         globals.attr(WEATHER, "clear".into()).map(RULES);
         let (name, worlds, classes, locals) = Default::default();
-        Self { name, version: 0, worlds, classes, reach: 16, globals, locals, stages: 0, seed: 0 }
+        Self {
+            name,
+            version: 0,
+            worlds,
+            classes,
+            reach: 16,
+            globals,
+            locals,
+            stages: 0,
+            seed: 0,
+            player: None,
+            guests: false,
+            page: &[],
+        }
     }
 
     /// Names the game. Raise `version` whenever the declaration changes: a later version keeps every
@@ -81,6 +99,26 @@ impl Schema {
     /// Adds a class.
     pub fn class(&mut self, name: &str) -> &mut ClassSchema {
         self.classes.push_mut(ClassSchema { name: name.into(), parent: None, attributes: Vec::new() })
+    }
+
+    /// Adds the class of players' characters, which are created at `home`. Without one, nobody can play.
+    pub fn player(&mut self, class: &str, home: Location) -> &mut ClassSchema {
+        self.player = Some(Spawn::new(class, home));
+        self.class(class)
+    }
+
+    /// Lets anyone, from anywhere, play as any account, unless the game has its own
+    /// [`authenticate`](super::Game::authenticate).
+    pub fn guests(&mut self) -> &mut Self {
+        self.guests = true;
+        self
+    }
+
+    /// Serves a web client on each play port. Each file is a name and its text, and `index.html` is at `/`.
+    /// It may load nothing from elsewhere, and no inline script or style.
+    pub fn page(&mut self, files: &'static [(&'static str, &'static str)]) -> &mut Self {
+        self.page = files;
+        self
     }
 
     /// The game's own globals, declared like the attributes of a class.

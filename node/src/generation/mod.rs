@@ -108,6 +108,7 @@ impl Generator {
         if work.orders.remove(&order).is_some() {
             work.graph.cancel(id);
             drop(work);
+            self.runners.metrics.generated.inc();
             self.runners.post(order.0, Mail::Generated(chunk, order.1, draft));
         }
         Some(())

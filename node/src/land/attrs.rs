@@ -2,7 +2,7 @@
 
 use marchland_shared::model::{Attributes, Reason, Refusal, Value, limits, size_of_entry};
 
-use crate::class::{Baked, Name};
+use crate::class::{Baked, Name, bit};
 
 /// An attribute, or one key of a map attribute.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,8 @@ pub struct Attrs {
     /// Stored attributes that this version of the game does not declare. They are saved as they came.
     unknown: Option<Box<Attributes>>,
     size: usize,
+    /// The [bits](bit) of the slots that have changed since players were last shown them.
+    pub unshown: u64,
 }
 
 impl Attrs {
@@ -36,7 +38,8 @@ impl Attrs {
             named.remove(name).unwrap_or_else(|| attribute.default.clone())
         };
         let slots = class.slots.iter().map(slot).collect();
-        let mut attrs = Self { slots, unknown: (!named.is_empty()).then(|| named.into()), size: 0 };
+        let mut attrs =
+            Self { slots, unknown: (!named.is_empty()).then(|| named.into()), size: 0, unshown: u64::MAX };
         attrs.size = limits::ENTITY_OVERHEAD
             + attrs.iter(class).map(|(name, value)| size_of_entry(name, value)).sum::<usize>();
         attrs
@@ -68,6 +71,14 @@ impl Attrs {
         slots.map(|((name, _), value)| (name.clone(), value.clone())).collect()
     }
 
+    /// The public or the private ones among some slots.
+    pub fn shown(&self, class: &Baked, bits: u64, private: bool) -> Attributes {
+        let slots = class.slots.iter().zip(&self.slots).enumerate().take_while(|_| bits != 0);
+        let slots = slots
+            .filter(|(slot, ((_, it), _))| bits & bit(*slot) != 0 && !it.hidden && it.private == private);
+        slots.map(|(_, ((name, _), value))| (name.clone(), value.clone())).collect()
+    }
+
     /// Sets a value and returns the old one. `None` removes a key, or resets an attribute.
     pub fn replace(
         &mut self,
@@ -95,7 +106,7 @@ impl Attrs {
             (slot, None, Some(value)) => Some(std::mem::replace(slot, value)),
             _ => return Err(Reason::WrongType.because(format!("attribute {name:?} is not a map"))),
         };
-        self.size = size;
+        (self.size, self.unshown) = (size, self.unshown | bit(slot));
         Ok(old)
     }
 }

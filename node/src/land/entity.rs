@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use glam::DVec3;
 use marchland_shared::model::{
-    ChunkPos, ChunkRect, EntityId, EntityRecord, Extras, Motion, StoreIndex, Task, Tick, WorldName,
+    Avatar, ChunkPos, ChunkRect, EntityId, EntityRecord, Extras, Motion, Stay, StoreIndex, Task, Tick,
+    WorldName,
 };
 
 use super::Attrs;
@@ -92,6 +93,23 @@ impl Entity {
         self.vehicle
     }
 
+    pub fn chunk(&self) -> ChunkPos {
+        self.chunk
+    }
+
+    pub fn avatar(&self) -> Option<&Avatar> {
+        self.extras.as_ref()?.avatar.as_deref()
+    }
+
+    pub fn stay(&self) -> Option<&Stay> {
+        self.avatar()?.stay.as_ref()
+    }
+
+    /// Then it is in its section but in no chunk, so nothing sees or touches it.
+    pub fn is_offline(&self) -> bool {
+        self.avatar().is_some_and(|avatar| avatar.stay.is_none())
+    }
+
     pub fn tasks(&self) -> &[Task] {
         self.extras.as_ref().map_or(&[], |extras| &extras.tasks)
     }
@@ -114,7 +132,11 @@ impl Entity {
 
     /// The chunks that it keeps loaded.
     pub(super) fn ticket(&self) -> Option<ChunkRect> {
-        (self.load_radius > 0).then(|| ChunkRect::around(self.chunk, self.load_radius))
+        let radius = match self.avatar() {
+            Some(avatar) => avatar.stay.as_ref()?.sight.loaded().max(self.load_radius),
+            None => self.load_radius,
+        };
+        (radius > 0).then(|| ChunkRect::around(self.chunk, radius))
     }
 
     pub(super) fn moved(&mut self) {

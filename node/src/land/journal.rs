@@ -19,6 +19,7 @@ pub(super) struct Journal {
     /// Likewise as they are by then.
     notes: BTreeSet<(SectionPos, Name)>,
     touched: BTreeSet<SectionPos>,
+    count: u64,
 }
 
 impl Land {
@@ -26,9 +27,15 @@ impl Land {
         !self.journal.touched.is_empty()
     }
 
+    /// Grows with each durable change, until the next commit.
+    pub fn change_count(&self) -> u64 {
+        self.journal.count
+    }
+
     /// Has the next commit name a section, and so be refused if the section is no longer ours.
     pub fn touch(&mut self, pos: SectionPos) {
         self.journal.touched.insert(pos);
+        self.journal.count += 1;
     }
 
     pub fn log(&mut self, pos: SectionPos, change: Change) {
@@ -52,6 +59,13 @@ impl Land {
 
     /// Has the next commit hold a section's motion, and its clock if a deadline depends on that.
     pub fn checkpoint(&mut self, pos: SectionPos) {
+        let members = self.plots.get(&pos).into_iter().flat_map(|plot| plot.members.values().copied());
+        // A stay is not in the packed motion.
+        members
+            .filter(|key| self[*key].saved == Saved::Moved && self[*key].avatar().is_some())
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|key| self.rewrite(key));
         let Some(plot) = self.plots.get(&pos) else { return };
         if plot.members.values().any(|key| self[*key].saved == Saved::Moved) {
             let mut volatile = std::collections::BTreeMap::new();
@@ -77,7 +91,7 @@ impl Land {
 
     /// Takes every durable change so far. A commit of some of them would not be a consistent cut.
     pub fn take_commit(&mut self, offers: Vec<Offer>) -> Commit {
-        let Journal { changed, log: mut changes, notes, touched } = std::mem::take(&mut self.journal);
+        let Journal { changed, log: mut changes, notes, touched, .. } = std::mem::take(&mut self.journal);
         changes.extend(notes.into_iter().map(|(pos, name)| {
             let value = self.note(pos, &name).map(|note| wire::encode(note).into());
             Change::Note(self.section(pos), wire::encode(&name).into(), value)

@@ -4,6 +4,7 @@
 //! all of them. Nothing here does I/O or reads a clock.
 
 mod attrs;
+mod avatars;
 mod entity;
 mod grid;
 mod journal;
@@ -16,7 +17,7 @@ mod terrain;
 mod tracking;
 mod trees;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use marchland_shared::model::{
     ChunkPos, EntityId, Extras, Level, Location, Refusal, Section, SectionPos, SectionSize, Value, World,
@@ -54,6 +55,8 @@ pub struct Land {
     /// The corners of each, and the ticks that it has left.
     holds: BTreeMap<(ChunkPos, ChunkPos), u32>,
     last_order: u64,
+    /// The columns that have been edited since players were last shown them. `None` is a whole chunk.
+    pub edited: BTreeMap<ChunkPos, BTreeSet<Option<u8>>>,
 }
 
 impl std::ops::Index<Key> for Land {
@@ -79,6 +82,7 @@ impl Land {
             locals,
             holds,
             last_order: 0,
+            edited: BTreeMap::new(),
         }
     }
 
@@ -91,7 +95,7 @@ impl Land {
     }
 
     /// Every key that is or might be in use. Check each with [`Self::get`].
-    pub fn keys(&self) -> impl Iterator<Item = Key> + use<> {
+    pub fn keys(&self) -> impl ExactSizeIterator<Item = Key> + use<> {
         (0..self.entities.capacity()).map(Key)
     }
 
@@ -157,7 +161,9 @@ impl Land {
 
     pub fn set(&mut self, key: Key, path: Path, value: Option<Value>) -> Result<(), Refusal> {
         let Entity { attrs, class, .. } = &mut self.entities[key.0];
+        let unshown = attrs.unshown;
         if attrs.replace(class, path, value)?.as_ref() == attrs.get(class, path) {
+            attrs.unshown = unshown;
             return Ok(());
         }
         match class.slot(path.name).is_some_and(|slot| class.slots[slot].1.volatile) {
@@ -203,7 +209,9 @@ impl Land {
     fn index(&mut self, key: Key) {
         let (home, entity) = (self.home(key), &self.entities[key.0]);
         self.plots.get_mut(&home).expect("an entity is only put on held land").members.insert(entity.id, key);
-        self.grid.enter(entity.chunk, key);
+        if !entity.is_offline() {
+            self.grid.enter(entity.chunk, key);
+        }
         entity.ticket().into_iter().for_each(|rect| self.grid.cover(rect, Level::Ticking));
     }
 

@@ -1,6 +1,9 @@
 //! Ordering the terrain that tickets need, and keeping the edits that are made to it.
 
-use marchland_shared::model::{ChunkPos, ChunkRect, Level, Location, SectionPos, WorldName};
+use marchland_shared::{
+    model::{ChunkPos, ChunkRect, Level, Location, SectionPos, WorldName, digest},
+    wire,
+};
 
 use super::{
     Land, Name, Note,
@@ -111,11 +114,40 @@ impl Land {
         edits
     }
 
+    /// The same in every region for the same edits, and 0 for none.
+    pub fn stamp(&self, chunk: ChunkPos) -> u64 {
+        if self.edit_notes(chunk).next().is_none() {
+            return 0;
+        }
+        let [a, b, c, d, e, f, g, h, ..] = digest(&wire::encode(&self.edit_notes(chunk).collect::<Vec<_>>()));
+        u64::from_be_bytes([a, b, c, d, e, f, g, h])
+    }
+
+    pub fn tile_json(&self, chunk: ChunkPos, column: u8) -> Option<String> {
+        let Note::Bytes(json) = self.note(self.size.of_chunk(chunk), &Name::Tile(chunk, column))? else {
+            return None;
+        };
+        String::from_utf8(json.to_vec()).ok()
+    }
+
+    /// Whether it is held, with its terrain if the game has any.
+    pub fn is_loaded(&self, chunk: ChunkPos) -> bool {
+        self.holds(self.size.of_chunk(chunk))
+            && (!self.grid.has_terrain() || self.grid.terrain(chunk).is_some())
+    }
+
+    /// Whether all that is held of these chunks is loaded. The rest may be another region's, and never come.
+    pub fn is_preloaded(&self, rect: ChunkRect) -> bool {
+        rect.chunks().all(|chunk| self.is_loaded(chunk) || !self.holds(self.size.of_chunk(chunk)))
+    }
+
     pub fn save_tile(&mut self, chunk: ChunkPos, column: u8, json: Vec<u8>) {
+        self.edited.entry(chunk).or_default().insert(Some(column));
         self.put_note(self.size.of_chunk(chunk), Name::Tile(chunk, column), Some(Note::Bytes(json.into())));
     }
 
     pub fn save_chunk(&mut self, chunk: ChunkPos, json: &[u8]) {
+        self.edited.entry(chunk).or_default().insert(None);
         let pos = self.size.of_chunk(chunk);
         for name in self.edit_notes(chunk).map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             self.put_note(pos, name, None);

@@ -89,7 +89,7 @@ impl Land {
             let mut entity = self.extract(key);
             entity.version += 1;
             entity.rebase(self.clock(home), Tick(0));
-            size += entity.attrs.size() + entity.extras.as_ref().map_or(0, |extras| extras.size());
+            size += entity.attrs.size() + entity.extras.as_ref().map_or(0, |extras| extras.whole_size());
             ids.push(entity.id);
             self.log(home, Change::Put(Home::Handoff(handoff), entity.record(self.world.name)));
         }

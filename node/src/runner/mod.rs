@@ -5,18 +5,26 @@
 mod schedule;
 
 use std::{
+    collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
 
-use marchland_shared::{env::Env, model::Globals, wire::Shared};
-use parking_lot::Mutex;
+use marchland_shared::{
+    env::Env,
+    model::{Globals, RegionId},
+    wire::Shared,
+};
+use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc};
 
 pub use self::schedule::ActorId;
 use self::schedule::Schedule;
-use crate::actor::{Actor, Effect, Mail, Now, Report, State};
+use crate::{
+    actor::{Actor, Effect, Mail, Now, Report, State, TICK},
+    metrics::Metrics,
+};
 
 /// Jobs that may wait for one actor. Other mail is bounded by the protocol, and is never dropped.
 const MAILBOX: usize = 8192;
@@ -38,6 +46,7 @@ type Turn = schedule::Turn<Box<Actor>, Mail>;
 pub struct Runners {
     env: Env,
     effects: Effects,
+    pub metrics: Arc<Metrics>,
     wakers: Vec<Notify>,
     inner: Mutex<Inner>,
 }
@@ -49,6 +58,8 @@ struct Inner {
     leased_until: Instant,
     halted: bool,
     globals: Shared<Globals>,
+    /// The time that each actor has taken.
+    busy: BTreeMap<ActorId, (RegionId, Duration)>,
 }
 
 #[derive(Clone, Default)]
@@ -69,16 +80,23 @@ enum Activity {
 }
 
 impl Runners {
-    pub fn start(env: &Env, count: usize, leased_until: Instant, effects: Effects) -> Arc<Self> {
+    pub fn start(
+        env: &Env,
+        count: usize,
+        leased_until: Instant,
+        effects: Effects,
+        metrics: Arc<Metrics>,
+    ) -> Arc<Self> {
         let inner = Inner {
             schedule: Schedule::new(count),
             runners: vec![Runner::default(); count],
             leased_until,
             halted: false,
             globals: Shared::default(),
+            busy: BTreeMap::new(),
         };
         let wakers = (0..count).map(|_| Notify::new()).collect();
-        let runners = Arc::new(Self { env: env.clone(), effects, wakers, inner: Mutex::new(inner) });
+        let runners = Arc::new(Self { env: env.clone(), effects, metrics, wakers, inner: Mutex::new(inner) });
         (0..count).for_each(|runner| runners.spawn(runner, 0));
         runners
     }
@@ -110,6 +128,19 @@ impl Runners {
 
     pub fn is_leased(&self) -> bool {
         self.env.now() < self.inner.lock().leased_until
+    }
+
+    pub fn busy(&self) -> BTreeMap<RegionId, Duration> {
+        self.inner.lock().busy.values().copied().collect()
+    }
+
+    /// For a runner, whose wait is counted.
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.try_lock().unwrap_or_else(|| {
+            let (began, inner) = (self.env.now(), self.inner.lock());
+            self.metrics.lock_wait.inc_by((self.env.now() - began).as_secs_f64());
+            inner
+        })
     }
 
     /// Stops all ticking for good. Mail is still served.
@@ -153,7 +184,7 @@ impl Runners {
 
     /// A turn and whether it may tick, or else how long to sleep.
     fn begin_turn(&self, runner: usize) -> Result<(Turn, bool), Option<Instant>> {
-        let (mut inner, now) = (self.inner.lock(), self.env.now());
+        let (mut inner, now) = (self.lock(), self.env.now());
         let Some(mut turn) = inner.schedule.take(runner, now) else {
             let until = inner.schedule.next_tick(runner);
             inner.runners[runner].activity = Activity::Asleep(until);
@@ -177,13 +208,19 @@ impl Runners {
         let before = now();
         let ticked = before.instant >= turn.actor.due() && turn.actor.tick(before, leased);
         let (after, effects) = (self.env.now(), turn.actor.poll(now()));
-        turn.actor.meter.record(began, self.env.now() - began, ticked.then(|| after - before.instant));
+        let (busy, tick) = (self.env.now() - began, ticked.then(|| after - before.instant));
+        turn.actor.meter.record(began, busy, tick);
+        self.metrics.busy.inc_by(busy.as_secs_f64());
+        if let Some(tick) = tick {
+            self.metrics.ticks.observe(tick.as_secs_f64());
+            self.metrics.overruns.inc_by((tick > TICK).into());
+        }
         effects
     }
 
     /// `effects` is `None` after a panic. Returns false if this thread has been replaced.
     fn end_turn(&self, runner: usize, generation: u32, turn: Turn, effects: Option<Vec<Effect>>) -> bool {
-        let (mut inner, id, due) = (self.inner.lock(), turn.id, turn.actor.due());
+        let (mut inner, id, due) = (self.lock(), turn.id, turn.actor.due());
         if inner.runners[runner].generation != generation {
             return false;
         }
@@ -195,7 +232,9 @@ impl Runners {
         }
         if over {
             inner.schedule.remove(id);
+            inner.busy.remove(&id);
         } else {
+            inner.busy.insert(id, (turn.actor.region(), turn.actor.meter.total));
             inner.schedule.give_back(turn, due);
         }
         true
@@ -206,12 +245,13 @@ impl Runners {
         loop {
             self.env.sleep(WATCH_EVERY).await;
             let mut inner = self.inner.lock();
-            let Inner { runners, schedule, .. } = &mut *inner;
+            let Inner { runners, schedule, busy, .. } = &mut *inner;
             for (at, runner) in runners.iter_mut().enumerate() {
                 let Activity::Running(id, looks) = &mut runner.activity else { continue };
                 *looks += 1;
                 if *looks >= HUNG_AFTER {
                     schedule.remove(*id);
+                    busy.remove(id);
                     let _ = self.effects.send((*id, Effect::Report(Report::Lost { crashed: true })));
                     *runner = Runner { generation: runner.generation + 1, activity: Activity::Awake };
                     return self.spawn(at, runner.generation);

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 
 use super::{
-    ChunkRect, EntityId, HandoffId, Location, Motion, Reason, Refusal, RequestId, Section, SectionSize, Task,
-    TicketId, Value, WorldName, limits, value,
+    Avatar, ChunkRect, EntityId, HandoffId, Location, Motion, Reason, Refusal, RequestId, Section,
+    SectionSize, Task, TicketId, Value, WorldName, limits, value,
 };
 use crate::trace::Trace;
 
@@ -49,13 +49,20 @@ pub struct Extras {
     /// It has been teleported from there, and the game has yet to be told.
     #[n(2)]
     pub arrived_from: Option<Location>,
+    #[n(3)]
+    pub avatar: Option<Box<Avatar>>,
 }
 
 impl Extras {
+    /// Of its tasks and what it tracks, which have one limit.
     pub fn size(&self) -> usize {
         let tracked =
             self.tracked.values().map(|it| limits::ENTITY_OVERHEAD + value::size_of_map(&it.attributes));
         self.tasks.iter().map(Task::size).chain(tracked).sum()
+    }
+
+    pub fn whole_size(&self) -> usize {
+        self.size() + self.avatar.as_ref().map_or(0, |avatar| avatar.size())
     }
 }
 
@@ -71,6 +78,19 @@ pub struct Glimpse {
 }
 
 impl EntityRecord {
+    pub fn avatar(&self) -> Option<&Avatar> {
+        self.extras.as_ref()?.avatar.as_deref()
+    }
+
+    pub fn is_offline(&self) -> bool {
+        self.avatar().is_some_and(|avatar| avatar.stay.is_none())
+    }
+
+    /// Whether it keeps its own chunk loaded.
+    pub fn has_ticket(&self) -> bool {
+        self.avatar().map_or(self.load_radius > 0, |avatar| avatar.stay.is_some())
+    }
+
     pub fn motion(&self) -> Motion {
         Motion { position: self.location.position().into(), velocity: self.velocity }
     }
@@ -82,7 +102,7 @@ impl EntityRecord {
 
     /// An upper bound on its encoded bytes.
     pub fn size(&self) -> usize {
-        self.own_size() + self.extras.as_ref().map_or(0, |extras| extras.size())
+        self.own_size() + self.extras.as_ref().map_or(0, |extras| extras.whole_size())
     }
 
     fn own_size(&self) -> usize {
@@ -184,6 +204,9 @@ pub struct Handoff {
     /// The destination is only where to look for an exit.
     #[cbor(n(9), default)]
     pub portal: bool,
+    /// The tree has a player, so the chunks within this many of the destination are loaded first.
+    #[n(10)]
+    pub preload: Option<u32>,
 }
 
 /// Which of its ends a handoff is accepted at.

@@ -94,8 +94,12 @@ uuids! {
     BootId,
     /// The digest of a caller's `request_id`.
     RequestId,
-    /// The digest of a call's arguments.
+    /// The digest of a call's arguments, or of a secret.
     Fingerprint,
+    /// A player's connection to a gateway.
+    ConnectionId,
+    /// One end of a line between a gateway and a region.
+    LineId,
 }
 
 /// The error of parsing an id.

@@ -35,6 +35,12 @@ pub const PART_BYTES: usize = 2 << 20;
 /// What an entity counts for before its attributes.
 pub const ENTITY_OVERHEAD: usize = 256;
 
+/// One message from a player's client, and one notice to it.
+pub const REQUEST_BYTES: usize = 16 << 10;
+/// A player's inputs that have yet to be applied.
+pub const PENDING_INPUTS: usize = 256;
+pub const PENDING_BYTES: usize = 256 << 10;
+
 pub fn check_entity_size(size: usize) -> Result<(), Refusal> {
     if size > ENTITY_BYTES {
         return Err(

@@ -1,5 +1,6 @@
 //! The things that a world is made of.
 
+mod avatar;
 mod entity;
 mod globals;
 mod ids;
@@ -8,9 +9,11 @@ mod mail;
 mod manifest;
 mod motion;
 mod refusal;
+mod sight;
 mod space;
 mod value;
 
+pub use avatar::{Avatar, CHARACTERS, Stay, Word};
 pub use entity::{Attributes, EntityRecord, Extras, Glimpse, Handoff, Level, Ticket, Way};
 pub use globals::Globals;
 pub use ids::*;
@@ -18,5 +21,6 @@ pub use mail::{Addressee, Content, Letter, Mailbox, Recipient, Task};
 pub use manifest::{Attribute, Class, Manifest, World};
 pub use motion::{Motion, PackedMotion};
 pub use refusal::{Reason, Refusal};
+pub use sight::{Sight, SoftArrival};
 pub use space::{ChunkPos, ChunkRect, Location, Section, SectionPos, SectionSize, WorldName};
 pub use value::{Kind, Value, size_of_entry, size_of_map};

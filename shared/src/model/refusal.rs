@@ -67,6 +67,8 @@ reasons! {
     27 Restoring "RESTORING" Unavailable,
     28 Interrupted "INTERRUPTED" Aborted,
     29 Refused "REFUSED" FailedPrecondition,
+    30 Unauthenticated "UNAUTHENTICATED" Unauthenticated,
+    31 PermissionDenied "PERMISSION_DENIED" PermissionDenied,
 }
 
 impl Reason {

@@ -126,6 +126,11 @@ pub struct ChunkPos {
 }
 
 impl ChunkPos {
+    /// In chunks, along the longer axis.
+    pub fn distance(self, other: Self) -> u32 {
+        self.x.abs_diff(other.x).max(self.z.abs_diff(other.z))
+    }
+
     pub fn of(position: DVec3) -> Self {
         let chunk = |block: f64| (block.floor() / CHUNK_BLOCKS).floor() as i32;
         Self { x: chunk(position.x), z: chunk(position.z) }

@@ -1,24 +1,23 @@
 //! The real network: gRPC over HTTP/2.
 
-use std::{collections::BTreeMap, error::Error, io, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use hyper_util::rt::TokioIo;
+
 use marchland_proto::peer::{
     SendResponse,
     peer_service_client::PeerServiceClient,
     peer_service_server::{PeerService, PeerServiceServer},
 };
 use parking_lot::Mutex;
-use tokio::{io::AsyncWriteExt, net::TcpStream, runtime::Handle, sync::mpsc};
+use tokio::{runtime::Handle, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
     Request, Response, Status, Streaming,
-    transport::{Channel, Server, Uri},
+    transport::{Channel, Server},
 };
-use tower::service_fn;
 
-use super::{Address, CallRequest, CallResponse, Endpoint, Network, SendRequest};
+use super::{Address, CallRequest, CallResponse, Connector, Endpoint, Network, SendRequest};
 use crate::{
     env::Env,
     protocol::{Fault, Group, group_of},
@@ -50,16 +49,9 @@ pub fn endpoint(address: &Address) -> Result<tonic::transport::Endpoint, tonic::
         .initial_connection_window_size(WINDOW))
 }
 
-/// The byte before HTTP/2 on a connection for raft, leases or commits. It lets the far end serve that
+/// The byte before TLS or HTTP/2 on a connection for raft, leases or commits. It lets the far end serve that
 /// connection on a thread that callers never use.
 pub const CONTROL: u8 = 0;
-
-async fn dial(to: Uri) -> io::Result<TokioIo<TcpStream>> {
-    let mut connection = TcpStream::connect(to.authority().map_or("", |it| it.as_str())).await?;
-    connection.set_nodelay(true)?;
-    connection.write_u8(CONTROL).await?;
-    Ok(TokioIo::new(connection))
-}
 
 /// How Marchland's processes listen.
 pub fn server() -> Server {
@@ -85,16 +77,18 @@ pub struct GrpcNetwork {
     runtime: Handle,
     /// And those that belong to a raft group live here.
     control: Handle,
+    connector: Connector,
     clients: Mutex<BTreeMap<Lane, PeerServiceClient<Channel>>>,
     streams: Mutex<BTreeMap<Lane, mpsc::Sender<SendRequest>>>,
 }
 
 impl GrpcNetwork {
-    pub fn new(env: Env, control: Handle) -> Arc<Self> {
+    pub fn new(env: Env, control: Handle, connector: Connector) -> Arc<Self> {
         Arc::new(Self {
             env,
             runtime: Handle::current(),
             control,
+            connector,
             clients: Mutex::default(),
             streams: Mutex::default(),
         })
@@ -109,12 +103,8 @@ impl GrpcNetwork {
             clients.clear();
         }
         let _inside = if lane.1.is_some() { self.control.enter() } else { self.runtime.enter() };
-        let target = endpoint(&lane.0).map_err(|error| Fault::Unreachable(root_cause(&error)))?;
-        let channel = if lane.1.is_some() {
-            target.connect_with_connector_lazy(service_fn(dial))
-        } else {
-            target.connect_lazy()
-        };
+        let channel = self.connector.for_control(lane.1.is_some()).lazily(&lane.0);
+        let channel = channel.map_err(|error| Fault::Unreachable(root_cause(&error)))?;
         let client = PeerServiceClient::new(channel).max_decoding_message_size(MESSAGE_BYTES);
         Ok(clients.entry(lane).or_insert(client).clone())
     }
@@ -122,9 +112,9 @@ impl GrpcNetwork {
     /// A stream that lasts until it fails, and then closes its queue so that another is opened.
     fn open_stream(&self, to: Address) -> mpsc::Sender<SendRequest> {
         let (sender, receiver) = mpsc::channel(SEND_QUEUE);
-        let (env, closed) = (self.env.clone(), sender.clone());
+        let (env, closed, connector) = (self.env.clone(), sender.clone(), self.connector.for_control(true));
         self.control.spawn(async move {
-            match async { endpoint(&to)?.connect_with_connector(service_fn(dial)).await }.await {
+            match connector.connect(&to).await {
                 Ok(channel) => {
                     let mut client = PeerServiceClient::new(channel);
                     tokio::select! {

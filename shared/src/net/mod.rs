@@ -1,15 +1,18 @@
 //! The network between a cluster's processes: a narrow trait, typed calls over it, and gRPC under it.
 
 mod address;
+mod connector;
 mod coordinators;
 pub mod grpc;
 mod peers;
+pub mod tls;
 
 use async_trait::async_trait;
 pub use marchland_proto::peer::{CallRequest, CallResponse, SendRequest};
 
 pub use self::{
     address::Address,
+    connector::Connector,
     coordinators::Coordinators,
     peers::{Hints, Peers, serve},
 };
@@ -31,4 +34,6 @@ pub trait Endpoint: Send + Sync + 'static {
     fn receive(&self, _message: SendRequest) {}
     /// Whether the process can do its work now.
     fn is_ready(&self) -> bool;
+    /// As OpenMetrics text.
+    fn metrics(&self) -> String;
 }

@@ -25,7 +25,7 @@ pub enum Command {
     #[n(0)]
     Found(#[n(0)] Cluster),
     #[n(1)]
-    Register(#[n(0)] Registration),
+    Register(#[n(0)] Box<Registration>),
     #[n(2)]
     Renew(#[n(0)] NodeId),
     #[n(3)]
@@ -91,6 +91,8 @@ pub struct Registration {
     pub address: Address,
     #[n(3)]
     pub manifest: Manifest,
+    #[n(4)]
+    pub play: Option<Address>,
 }
 
 /// An operator's word.

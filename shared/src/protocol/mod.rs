@@ -2,6 +2,7 @@
 
 pub mod directory;
 pub mod node;
+pub mod play;
 pub mod store;
 
 use minicbor::{Decode, Encode};
@@ -48,6 +49,7 @@ pub fn group_of(method: Method) -> Option<Group> {
         Method::Directory | Method::Follow => Some(Group::Directory),
         Method::Store | Method::Load => Some(Group::Store),
         Method::Write | Method::Place | Method::Observe | Method::Deliver | Method::Measure => None,
+        Method::Find | Method::Attend | Method::Relay | Method::Survey => None,
         Method::Piece | Method::Join | Method::Unspecified => None,
     }
 }

@@ -1,15 +1,18 @@
 //! What a region is asked to do.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use minicbor::{Decode, Encode};
 
-use super::{Call, Method};
+use super::{
+    Call, Method,
+    play::{Attached, Attend},
+};
 use crate::{
     atlas::Owner,
     model::{
         Attributes, DirectoryIndex, EntityId, EntityRecord, Handoff, Letter, Location, Mailbox, Motion,
-        Recipient, Refusal, Request, Section, StoreIndex, Ticket, TicketId, Way,
+        Recipient, Refusal, RegionId, Request, Section, StoreIndex, Ticket, TicketId, Way,
     },
     trace::Trace,
 };
@@ -102,6 +105,8 @@ pub enum Answer {
     Replied(#[n(0)] Result<String, String>),
     #[n(6)]
     Measured(#[n(0)] Box<Workload>),
+    #[n(7)]
+    Attached(#[n(0)] Box<Attached>),
 }
 
 /// An entity as a write left it.
@@ -148,6 +153,11 @@ impl Call for Routed<Observe> {
     type Reply = Answer;
 }
 
+impl Call for Routed<Attend> {
+    const METHOD: Method = Method::Attend;
+    type Reply = Answer;
+}
+
 /// The oldest letters of a mailbox, with their numbers.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Deliver {
@@ -189,6 +199,8 @@ pub struct Workload {
     pub entities: u64,
     #[n(5)]
     pub set_aside: u64,
+    #[cbor(n(6), default)]
+    pub players: u64,
 }
 
 #[derive(Clone, Copy, Debug, Default, Encode, Decode)]
@@ -204,4 +216,42 @@ pub struct Window {
     /// Ticks and mail.
     #[n(4)]
     pub busy: Duration,
+}
+
+/// Asks a node about itself.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Survey {
+    #[n(0)]
+    pub teleports: bool,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Surveyed {
+    #[n(0)]
+    pub runners: u32,
+    /// The time that each region's actor has taken since it started.
+    #[n(1)]
+    pub busy: BTreeMap<RegionId, Duration>,
+    /// The latest that it began, oldest first.
+    #[n(2)]
+    pub teleports: Vec<Trip>,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Trip {
+    #[n(0)]
+    pub entity: EntityId,
+    #[n(1)]
+    pub origin: Location,
+    #[n(2)]
+    pub destination: Location,
+    #[n(3)]
+    pub trace: Option<Trace>,
+    #[n(4)]
+    pub began_at: u64,
+}
+
+impl Call for Survey {
+    const METHOD: Method = Method::Survey;
+    type Reply = Surveyed;
 }

@@ -41,7 +41,9 @@ pub struct Setup {
 
 impl Setup {
     pub fn new(binary: &'static str) -> Self {
-        Self { binary, coordinators: 3, nodes: 3, variables: Vec::new(), hosts: None }
+        // Tests say where their regions are.
+        let variables = vec![("MARCHLAND_NO_REBALANCE", "true".into())];
+        Self { binary, coordinators: 3, nodes: 3, variables, hosts: None }
     }
 
     pub fn sized(self, coordinators: usize, nodes: usize) -> Self {
@@ -76,6 +78,16 @@ pub fn connect(addresses: impl IntoIterator<Item = String>) -> Result<Api> {
     Ok(Api::new(system::env(), addresses.into_iter().map(transport).collect::<Result<_>>()?))
 }
 
+/// The body of a successful GET.
+pub async fn fetch(address: &str, path: &str) -> Result<String> {
+    let channel = grpc::endpoint(&address.parse().map_err(anyhow::Error::msg)?)?.connect().await?;
+    let response = channel.oneshot(axum::http::Request::get(path).body(tonic::body::Body::empty())?).await?;
+    ensure!(response.status().is_success(), "{path} gave {}", response.status());
+    Ok(String::from_utf8(
+        axum::body::to_bytes(axum::body::Body::new(response.into_body()), 1 << 24).await?.into(),
+    )?)
+}
+
 /// Dropping it kills its processes.
 pub struct Cluster {
     pub api: Api,
@@ -106,6 +118,15 @@ impl Cluster {
             .map_or_else(|| self.ports.address(place as u16), |hosts| format!("{}:7400", hosts.ip(name)))
     }
 
+    pub fn play_address(&self, node: &str) -> String {
+        let (host, port) = self
+            .address(node)
+            .rsplit_once(':')
+            .map(|(host, port)| (host.to_owned(), port.parse::<u16>()))
+            .expect("an address");
+        format!("{host}:{}", port.expect("a port") + 4)
+    }
+
     pub fn endpoints(&self) -> String {
         self.coordinators().iter().map(|name| self.address(name)).collect::<Vec<_>>().join(",")
     }
@@ -124,7 +145,15 @@ impl Cluster {
             .as_ref()
             .map_or_else(|| Command::new(binary), |hosts| hosts.command(name, binary));
         if name.parse::<u64>().is_err() {
-            command.args(["node", "--name", name, "--coordinators", &self.endpoints()]);
+            command.args([
+                "node",
+                "--name",
+                name,
+                "--coordinators",
+                &self.endpoints(),
+                "--play-listen",
+                &self.play_address(name),
+            ]);
         } else if self.coordinators().contains(&name) {
             let peers: Vec<_> =
                 self.coordinators().iter().map(|id| format!("{id}={}", self.address(id))).collect();

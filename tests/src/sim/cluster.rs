@@ -12,11 +12,12 @@ use std::{
 
 use anyhow::{Result, ensure};
 use marchland_coordinator::{Coordinator, Start, disk::MemoryDisk};
-use marchland_node::{Node, game::Rules};
+use marchland_node::{Node, Play, game::Rules};
 use marchland_shared::{
     env::Env,
     model::CoordinatorId,
     net::Address,
+    player::{Join, PlayError, Player},
     simulation::{Executor, Machine},
 };
 use parking_lot::Mutex;
@@ -41,11 +42,12 @@ pub struct Shape {
     pub nodes: usize,
     /// Bytes of log between snapshots.
     pub compact_after: u64,
+    pub rebalance: bool,
 }
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { coordinators: 3, nodes: 3, compact_after: 64 << 10 }
+        Self { coordinators: 3, nodes: 3, compact_after: 64 << 10, rebalance: false }
     }
 }
 
@@ -107,6 +109,15 @@ impl Cluster {
         self.net.listen(name, None);
         self.slots.lock().insert(name, Slot::default());
         self.env.spawn(self.clone().supervise(name));
+    }
+
+    /// Logs in through these nodes, with commas between.
+    pub async fn join(&self, nodes: &str, account: &str, view: u32) -> Result<Player, PlayError> {
+        let gateways: Vec<_> = nodes.split(',').map(|name| address(name).to_string()).collect();
+        Join::new(&gateways.join(","), account)
+            .view_distance(view)
+            .enter_over(self.env.clone(), self.net.clone())
+            .await
     }
 
     /// Its current life, or its last.
@@ -207,6 +218,7 @@ impl Cluster {
             start,
             section_size: (SECTION / 16).to_string().parse().ok(),
             compact_after: self.shape.compact_after,
+            rebalance: self.shape.rebalance,
             directory_disk,
             store_disk,
         };
@@ -215,7 +227,7 @@ impl Cluster {
             started => started?,
         };
         let (endpoint, routes) = (coordinator.endpoint(), Some(coordinator.api().routes()));
-        self.net.listen(name, Some(Listener { machine, endpoint, routes }));
+        self.net.listen(name, Some(Listener { machine, endpoint, routes, gateway: None }));
         let retired = async {
             slot.sigterm.cancelled().await;
             coordinator.retire().await;
@@ -235,9 +247,18 @@ impl Cluster {
             coordinators: self.coordinators().iter().map(|name| address(name)).collect(),
             runners: NonZeroUsize::MIN.saturating_add(1),
             rules: Arc::new(Rules::new(Ground(Eye::new(self.probe.clone())))?),
+            play: Play { address: Some(address(name)), ..Play::DEFAULT },
         };
         let node = Node::new(machine.env(), Arc::new(socket), options);
-        self.net.listen(name, Some(Listener { machine, endpoint: node.endpoint(), routes: None }));
+        self.net.listen(
+            name,
+            Some(Listener {
+                machine,
+                endpoint: node.endpoint(),
+                routes: None,
+                gateway: Some(node.gateway()),
+            }),
+        );
         let stop = async {
             slot.sigterm.cancelled().await;
             node.stop();

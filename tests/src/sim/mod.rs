@@ -8,6 +8,7 @@ mod cluster;
 mod disk;
 mod faults;
 mod network;
+mod players;
 mod probe;
 
 use std::{
@@ -19,9 +20,10 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail, ensure};
-use futures::future::join_all;
+use futures::future::{join_all, try_join_all};
 use marchland_proto::v1;
 use marchland_shared::simulation::Executor;
+use tokio_util::sync::CancellationToken;
 
 pub use self::{
     cluster::{Cluster, NODES, SECTION, Shape},
@@ -88,6 +90,7 @@ pub fn run(seed: u64) -> Result<Report> {
         coordinators: [3, 3, 3, 1, 5][seed as usize % 5],
         nodes: [3, 2, 4, 3, 3, 1, 3][seed as usize % 7],
         compact_after: [16 << 10, 256 << 10, 8 << 20][seed as usize % 3],
+        rebalance: seed % 4 >= 2,
     };
     let mut faults = BTreeMap::new();
     let report = script(seed, shape, async |cluster| {
@@ -106,11 +109,17 @@ pub fn run(seed: u64) -> Result<Report> {
         let penpals = Penpals::begin(api, api.number(1..4)).await?;
         // One seed in eight does only what is planned, and must lose nothing at all.
         let planned = seed % 8 == 7;
-        workload
-            .endure(async {
+        let (calm, players) = (CancellationToken::new(), if seed % 2 == 1 { 2 } else { 0 });
+        let endured = async {
+            let trouble = async {
                 if planned { roll(cluster, &mut faults).await } else { harass(cluster, &mut faults).await }
-            })
-            .await?;
+            };
+            workload.endure(trouble).await.map(|()| calm.cancel())
+        };
+        tokio::try_join!(
+            endured,
+            try_join_all((0..players).map(|n| players::play(cluster, n, planned, &calm)))
+        )?;
         cluster.all_tick().await?;
         penpals.finish(api).await?;
         api.wait_for_nodes(shape.nodes).await?;

@@ -7,9 +7,12 @@ use std::{
 };
 
 use async_trait::async_trait;
+use futures::StreamExt;
+use marchland_proto::play::PlayRequest;
 use marchland_shared::{
     env::Env,
     net::{Address, CallRequest, CallResponse, Endpoint, Network, SendRequest},
+    player::{Dial, Responses},
     protocol::{Fault, Method},
 };
 use parking_lot::Mutex;
@@ -26,6 +29,7 @@ pub struct Listener {
     pub machine: Machine,
     pub endpoint: Arc<dyn Endpoint>,
     pub routes: Option<Routes>,
+    pub gateway: Option<Arc<marchland_node::Gateway>>,
 }
 
 /// What a rule is shown of a message. Raft's messages and the public API's have no method.
@@ -175,6 +179,16 @@ impl Net {
                 }
             }
         }))
+    }
+}
+
+/// A player's connection ends with its node.
+impl Dial for Net {
+    fn dial(&self, to: &Address, requests: mpsc::Receiver<PlayRequest>) -> Responses {
+        match self.listener(self.name(to)).and_then(|listener| listener.gateway) {
+            Some(gateway) => gateway.pipe(requests),
+            None => futures::stream::empty().boxed(),
+        }
     }
 }
 

@@ -7,10 +7,14 @@ mod coordinators;
 mod dev;
 mod game;
 mod messages;
+mod players;
+mod production;
 mod refusals;
+
 mod regions;
 mod restarts;
 mod scripted;
+mod security;
 mod seeds;
 mod teleports;
 

@@ -153,6 +153,9 @@ async fn a_teleport_is_one_trace_across_two_nodes_that_continues_the_callers() -
     let (_, trace) = tokio::try_join!(api.teleport(&from.id, at(-9000, 0)), crash)?;
     jaeger.spans(api, &format!("traces/{trace}"), &["teleport", "teleport.place"]).await?;
 
+    cluster.start("b")?;
+    api.wait_for_nodes(2).await?;
+    api.eventually(|| async { Ok(api.relocate(api.entity(&from.id).await?.region_id, "b").await?) }).await?;
     let bridge = [api.load(0, 0).await?, api.load(96, 0).await?, api.load(48, 0).await?];
     api.unload(&bridge[2]).await?;
     let window = "query.start_time_min=2000-01-01T00:00:00Z&query.start_time_max=2200-01-01T00:00:00Z";

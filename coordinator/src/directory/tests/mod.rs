@@ -65,7 +65,9 @@ impl Bench {
             globals: Class::default(),
         };
         let (boot, address) = (BootId::from_bytes(self.fresh()), format!("{name}:1").parse().unwrap());
-        self.apply(Command::Register(Registration { boot, name: name.into(), address, manifest }))
+        self.apply(Command::Register(
+            Registration { boot, name: name.into(), address, manifest, play: None }.into(),
+        ))
     }
 
     fn order(&mut self, order: Order) -> Reply {

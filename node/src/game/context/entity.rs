@@ -1,5 +1,7 @@
 //! The entity that a hook runs for.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use glam::DVec3;
 use marchland_shared::model::{EntityId, Location, Value, limits};
 
@@ -13,14 +15,14 @@ use crate::{
 
 /// The entity itself.
 impl<G: Game> EntityCx<'_, G> {
-    fn key(&self) -> Key {
+    pub(super) fn key(&self) -> Key {
         match self.call.subject {
             Subject::Entity(key) => key,
             _ => unreachable!("an entity's hook runs for an entity"),
         }
     }
 
-    fn this(&self) -> &Entity {
+    pub(super) fn this(&self) -> &Entity {
         &self.scene.land[self.key()]
     }
 
@@ -92,10 +94,10 @@ impl<G: Game> EntityCx<'_, G> {
     ) -> Result<T> {
         let (me, other, land) = (self.key(), self.other(other)?, &mut self.scene.land);
         let (mut mine, mut theirs) = (Edit::begin(land, me), Edit::begin(land, other));
-        let result = change(&mut mine, &mut theirs);
-        mine.end(land, me, result.is_ok());
-        theirs.end(land, other, result.is_ok());
-        result
+        let result = catch_unwind(AssertUnwindSafe(|| change(&mut mine, &mut theirs)));
+        mine.end(land, me, &result);
+        theirs.end(land, other, &result);
+        result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// The entity that it rides, if any.
@@ -142,7 +144,7 @@ impl<G: Game> EntityCx<'_, G> {
         }
     }
 
-    fn meet(&mut self, fate: Fate) -> Result {
+    pub(super) fn meet(&mut self, fate: Fate) -> Result {
         self.check_unsealed().map(|()| self.call.fate = fate)
     }
 

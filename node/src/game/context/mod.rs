@@ -4,6 +4,7 @@ mod entity;
 mod global;
 mod mail;
 mod place;
+mod player;
 mod terrain;
 
 use std::{marker::PhantomData, ops::Range};

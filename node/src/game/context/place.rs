@@ -1,5 +1,7 @@
 //! The world within reach of an entity or a location.
 
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+
 use marchland_shared::{
     model::{
         ChunkPos, ChunkRect, EntityId, Level, Location, StoreIndex, Tick, Ticket, TicketId, limits,
@@ -76,7 +78,9 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
 
     pub(super) fn within_reach(&self, id: EntityId) -> Result<Key> {
         let (land, here) = (&self.scene.land, self.location().position());
-        let key = land.key(id).filter(|key| land[*key].position().distance(here) <= self.reach());
+        let key = land
+            .key(id)
+            .filter(|key| !land[*key].is_offline() && land[*key].position().distance(here) <= self.reach());
         key.ok_or_else(|| Error::refuse(format!("entity {id} is not within reach")))
     }
 
@@ -84,7 +88,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     pub fn owns(&self, what: impl Ownable) -> bool {
         let land = &self.scene.land;
         match what.claim() {
-            sealed::Claim::Entity(id) => land.key(id).is_some(),
+            sealed::Claim::Entity(id) => land.key(id).is_some_and(|key| !land[key].is_offline()),
             sealed::Claim::Area(a, b) => {
                 let (min, max) = (a.position().min(b.position()), a.position().max(b.position()));
                 let rect = ChunkRect { min: ChunkPos::of(min), max: ChunkPos::of(max) };
@@ -122,9 +126,9 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     pub fn edit<T>(&mut self, id: EntityId, change: impl FnOnce(&mut Edit) -> Result<T>) -> Result<T> {
         let (key, land) = (self.within_reach(id)?, &mut self.scene.land);
         let mut edit = Edit::begin(land, key);
-        let result = change(&mut edit);
-        edit.end(land, key, result.is_ok());
-        result
+        let result = catch_unwind(AssertUnwindSafe(|| change(&mut edit)));
+        edit.end(land, key, &result);
+        result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
     /// Creates an entity within reach.

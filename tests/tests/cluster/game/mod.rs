@@ -1,6 +1,7 @@
 //! The library, as a game meets it, in a `TestWorld`.
 
 mod entities;
+mod players;
 mod tasks;
 mod world;
 

@@ -3,6 +3,7 @@
 mod handoffs;
 mod leases;
 mod moves;
+mod players;
 
 use std::{sync::Arc, time::Duration};
 

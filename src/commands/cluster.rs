@@ -11,11 +11,17 @@ impl Session {
         self.print(&self.client.status().await?, |status| {
             let node = |node: &v1::Node| {
                 let state = words(node.state().as_str_name());
-                [node.name.clone(), node.address.clone(), state, node.region_count.to_string()]
+                [
+                    node.name.clone(),
+                    node.address.clone(),
+                    state,
+                    node.region_count.to_string(),
+                    node.play_address.clone(),
+                ]
             };
             let nodes = match &status.nodes[..] {
                 [] => "No node is running.".into(),
-                nodes => table(["NODE", "ADDRESS", "STATE", "REGIONS"], nodes.iter().map(node)),
+                nodes => table(["NODE", "ADDRESS", "STATE", "REGIONS", "PLAY"], nodes.iter().map(node)),
             };
             let mut parts = vec![coordinators(status), nodes];
             parts.extend(status.quarantined_regions.iter().map(|id| {
@@ -67,7 +73,7 @@ impl Session {
     }
 }
 
-fn coordinators(status: &v1::GetStatusResponse) -> String {
+pub fn coordinators(status: &v1::GetStatusResponse) -> String {
     let row = |it: &v1::Coordinator| {
         let role = match (it.directory_leader, it.store_leader) {
             (true, true) => "leads directory and store",

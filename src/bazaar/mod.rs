@@ -1,7 +1,10 @@
 //! The built-in game, written against the public library alone.
 //!
-//! Traders wander about markets that lie far apart, pass gold to each other, and now and then
+//! Traders wander about markets that lie far apart, pass gold to each other and to players, and now and then
 //! travel to another market. Gold is never made or destroyed, so its total checks the runtime.
+
+mod players;
+mod terrain;
 
 use std::f64::consts::TAU;
 
@@ -36,17 +39,19 @@ const SPAWN_CAP: i64 = 16;
 pub enum Message {
     /// For a location: makes a marker there, and replies with its id.
     Summon,
+    /// For a player: says who has given it gold.
+    Gift { from: String, gold: i64 },
 }
 
 pub struct Bazaar;
 
 impl Game for Bazaar {
-    type Chunk = ();
-    type Input = ();
+    type Chunk = Tiles<u8>;
+    type Input = players::Input;
     type Message = Message;
 
     fn declare(&self, schema: &mut Schema) {
-        schema.game("bazaar", 2).world("overworld").world("nether");
+        schema.game("bazaar", 3).world("overworld").world("nether").guests().page(crate::pages::PLAY);
         schema.class("base").attr(NAME, String::new()).attr(GOLD, 0).map(INVENTORY).private();
         schema.local(SUMMONED, i64::saturating_add, |summoned, share| {
             let leaving = (summoned as f64 * share) as i64;
@@ -55,6 +60,32 @@ impl Game for Bazaar {
         for class in ["marker", "cart", "trader"] {
             schema.class(class).extends("base");
         }
+        schema.player("player", MARKETS[0]).extends("base");
+    }
+
+    fn generate(&self, cx: &mut Generate<Self>) -> Tiles<u8> {
+        terrain::generate(cx.center().world(), cx.corner())
+    }
+
+    fn joined(&self, me: &mut EntityCx<Self>) -> Result {
+        me.set(NAME, me.player_name().unwrap_or_default().into())
+    }
+
+    fn input(&self, me: &mut EntityCx<Self>, input: players::Input) -> Result {
+        players::apply(me, input)
+    }
+
+    fn message(&self, me: &mut EntityCx<Self>, message: Message) -> Result {
+        match message {
+            Message::Gift { from, gold } => me.tell(serde_json::json!({ "from": from, "gold": gold })),
+            Message::Summon => {
+                Err(Error::refuse("this game's entities take no such messages; summon at a location"))
+            }
+        }
+    }
+
+    fn bot_input(&self, at: Location, dice: u64) -> Option<players::Input> {
+        players::whim(at, dice)
     }
 
     fn tick(&self, me: &mut EntityCx<Self>) -> Result {
@@ -77,7 +108,8 @@ impl Game for Bazaar {
         Ok(())
     }
 
-    fn message_at(&self, here: &mut PlaceCx<Self>, Message::Summon: Message) -> Result {
+    fn message_at(&self, here: &mut PlaceCx<Self>, message: Message) -> Result {
+        let Message::Summon = message else { return Err(Error::refuse("a location takes no gifts")) };
         if here.local(SUMMONED) >= SPAWN_CAP {
             return Err(Error::refuse(format!("this region has summoned its {SPAWN_CAP} markers")));
         }
@@ -110,7 +142,7 @@ fn wander(me: &mut EntityCx<Bazaar>) -> Result {
 
 fn trade(me: &mut EntityCx<Bazaar>) -> Result {
     let price = (me.random(1.0..10.0) as i64).min(me.get(GOLD));
-    match me.nearest("trader", TRADE_RADIUS) {
+    match me.nearest("player", TRADE_RADIUS).or_else(|| me.nearest("trader", TRADE_RADIUS)) {
         Some(seller) if price > 0 => me.together(seller, |buyer, seller| {
             buyer.add(GOLD, -price)?;
             seller.add(GOLD, price)

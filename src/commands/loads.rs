@@ -7,6 +7,11 @@ use super::session::{Session, table};
 
 impl Session {
     pub async fn tps(&self) -> Result<()> {
+        self.print(&self.loads().await?, |all| load_table(&all.loads))
+    }
+
+    /// The busiest first.
+    pub(super) async fn loads(&self) -> Result<v1::ListRegionLoadsResponse> {
         let mut request = v1::ListRegionLoadsRequest { world: self.world.clone(), ..Default::default() };
         let mut all = self.client.list_region_loads(request.clone()).await?;
         while !all.next_page_token.is_empty() {
@@ -18,10 +23,14 @@ impl Session {
         let busy =
             |load: &v1::RegionLoad| load.last_15_seconds.map_or(f64::INFINITY, |window| window.utilisation);
         all.loads.sort_by(|a, b| busy(b).total_cmp(&busy(a)));
-        let header =
-            ["REGION", "NODE", "TPS 15s/1m", "TICK ms", "BUSY %", "CHUNKS", "ENTITIES", "PLAYERS", "AROUND"];
-        self.print(&all, |all| table(header, all.loads.iter().map(row)))
+        Ok(all)
     }
+}
+
+pub fn load_table(loads: &[v1::RegionLoad]) -> String {
+    let header =
+        ["REGION", "NODE", "TPS 15s/1m", "TICK ms", "BUSY %", "CHUNKS", "ENTITIES", "PLAYERS", "AROUND"];
+    table(header, loads.iter().map(row))
 }
 
 fn row(load: &v1::RegionLoad) -> [String; 9] {

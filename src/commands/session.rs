@@ -2,13 +2,17 @@
 
 use std::io::{self, Write};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use comfy_table::{Table, presets};
 use marchland_proto::v1;
+use marchland_shared::net::Connector;
 use serde::Serialize;
 
 use super::connection::{Client, Unknown};
-use crate::cli::{ClientArgs, Point};
+use crate::{
+    cli::{ClientArgs, Point},
+    security::File,
+};
 
 pub struct Session {
     pub client: Client,
@@ -18,10 +22,20 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(args: ClientArgs) -> Self {
-        let client = Client::new(args.endpoint, args.timeout);
+    pub fn new(args: ClientArgs) -> Result<Self> {
+        let mut client = Client::new(args.endpoint, args.timeout);
+        if let Some(path) = &args.tls_ca {
+            client.connector = File::read(path)?.parse(|pem| Connector::trusting(pem.as_bytes()))?;
+        }
+        if let Some(path) = &args.api_key_file {
+            ensure!(args.tls_ca.is_some(), "a key is sent only over TLS; pass --tls-ca too");
+            let header = |key: &str| {
+                format!("Bearer {}", key.trim()).parse().map_err(|_| "it must hold one key alone")
+            };
+            client.key.insert(File::read(path)?.parse(header)?).set_sensitive(true);
+        }
         let request_id = args.request_id.filter(|id| !id.is_empty()).unwrap_or_else(|| client.fresh_id());
-        Self { client, world: args.world.unwrap_or_default(), json: args.json, request_id }
+        Ok(Self { client, world: args.world.unwrap_or_default(), json: args.json, request_id })
     }
 
     pub fn location(&self, Point { x, y, z }: Point) -> v1::Location {

@@ -14,11 +14,11 @@ use marchland_proto::v1::{
 use marchland_shared::{
     env::Env,
     model::{RequestId, random_uuid},
-    net::{Address, grpc},
+    net::{Address, Connector, grpc},
     system,
 };
 use tokio::sync::OnceCell;
-use tonic::{Code, Request, Response, Status, Streaming, transport::Channel};
+use tonic::{Code, Request, Response, Status, Streaming, metadata::AsciiMetadataValue, transport::Channel};
 
 pub struct Client {
     pub env: Env,
@@ -26,6 +26,9 @@ pub struct Client {
     /// The last one that answered.
     current: AtomicUsize,
     pub timeout: Duration,
+    pub connector: Connector,
+    /// The `authorization` header.
+    pub key: Option<AsciiMetadataValue>,
 }
 
 macro_rules! calls {
@@ -46,6 +49,7 @@ calls! {
     ClusterServiceClient.cordon_node(CordonNodeRequest) -> v1::CordonNodeResponse;
     ClusterServiceClient.drain_node(DrainNodeRequest) -> v1::DrainNodeResponse;
     ClusterServiceClient.get_status(GetStatusRequest) -> v1::GetStatusResponse;
+    ClusterServiceClient.list_recent_teleports(ListRecentTeleportsRequest) -> v1::ListRecentTeleportsResponse;
     ClusterServiceClient.list_region_loads(ListRegionLoadsRequest) -> v1::ListRegionLoadsResponse;
     ClusterServiceClient.move_region(MoveRegionRequest) -> v1::MoveRegionResponse;
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
@@ -64,7 +68,14 @@ calls! {
 impl Client {
     pub fn new(coordinators: Vec<Address>, timeout: Duration) -> Self {
         let coordinators = coordinators.into_iter().map(|address| (address, OnceCell::new())).collect();
-        Self { env: system::env(), coordinators, current: AtomicUsize::new(0), timeout }
+        Self {
+            env: system::env(),
+            coordinators,
+            current: AtomicUsize::new(0),
+            timeout,
+            connector: Connector::default(),
+            key: None,
+        }
     }
 
     pub fn fresh_id(&self) -> String {
@@ -86,16 +97,16 @@ impl Client {
         let (deadline, mut answered, mut cause) = (self.env.now() + self.timeout, None, String::new());
         for at in (first..first + count).map(|at| at % count) {
             let (address, channel) = &self.coordinators[at];
-            let channel =
-                match channel.get_or_try_init(async || grpc::endpoint(address)?.connect().await).await {
-                    Ok(channel) => channel.clone(),
-                    Err(error) => {
-                        cause = grpc::root_cause(&error);
-                        continue;
-                    }
-                };
+            let channel = match channel.get_or_try_init(|| self.connector.connect(address)).await {
+                Ok(channel) => channel.clone(),
+                Err(error) => {
+                    cause = grpc::root_cause(&error);
+                    continue;
+                }
+            };
             let (mut request, left) =
                 (Request::new(message.clone()), deadline.saturating_duration_since(self.env.now()));
+            self.key.clone().map(|key| request.metadata_mut().insert("authorization", key));
             if !streams {
                 request.set_timeout(left);
             }
@@ -108,7 +119,10 @@ impl Client {
                 _ => bail!(Unknown(format!("{address} gave no answer within --timeout"))),
             };
             match (status.source(), status.code()) {
-                (Some(source), _) => answered = Some(format!("lost {address}: {}", grpc::root_cause(source))),
+                (Some(source), _) => {
+                    let hint = if self.connector.encrypts() { "" } else { " (if it has TLS, pass --tls-ca)" };
+                    answered = Some(format!("lost {address}: {}{hint}", grpc::root_cause(source)));
+                }
                 (None, Code::Unavailable) => answered = Some(status.message().into()),
                 (None, Code::DeadlineExceeded) => {
                     bail!(Unknown("there was no answer within --timeout".into()))

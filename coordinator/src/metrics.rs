@@ -1,0 +1,82 @@
+//! What a coordinator counts.
+
+use marchland_shared::{
+    atlas::{Atlas, NodeState},
+    metrics::{Catalogue, Counter, Durations, Gauge, Labelled, Level},
+};
+
+use crate::{disk::Space, raft::Status};
+
+pub struct Metrics {
+    pub expiries: Counter,
+    pub rebalanced: Counter,
+    pub oldest_handoff: Level,
+    calls: Labelled<Counter>,
+    call_time: Durations,
+    has_leader: Labelled<Gauge>,
+    is_leader: Labelled<Gauge>,
+    term: Labelled<Gauge>,
+    nodes: Labelled<Gauge>,
+    regions: Labelled<Gauge>,
+    disk_available: Level,
+    disk_size: Level,
+    catalogue: Catalogue,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut all = Catalogue::default();
+        let metrics = Self {
+            has_leader: all.add("raft_has_leader", "1 while this coordinator knows the group's leader"),
+            is_leader: all.add("raft_is_leader", "1 while it leads the group"),
+            term: all.add("raft_term", "The group's term, which grows with each election"),
+            nodes: all.add("nodes", "Nodes that hold a lease"),
+            regions: all.add("regions", "Regions, the global one included"),
+            expiries: all.add("lease_expiries", "Leases that it ended as the leader"),
+            rebalanced: all.add("rebalance_moves", "Regions that it moved to even out the load"),
+            oldest_handoff: all.add("handoff_oldest_age_seconds", "At the store's leader, and 0 elsewhere"),
+            disk_available: all.add("disk_available_bytes", "Free on the file system of the data directory"),
+            disk_size: all.add("disk_size_bytes", "The size of that file system"),
+            calls: all.add("api_calls", "Calls to the API, by their outcome"),
+            call_time: all.durations("api_call_duration_seconds", "How long a call to the API takes"),
+            catalogue: all,
+        };
+        drop(metrics.calls.get_or_create(&[("reason", "OK")]));
+        metrics
+    }
+}
+
+impl Metrics {
+    pub fn called(&self, reason: &'static str, took: std::time::Duration) {
+        self.calls.get_or_create(&[("reason", reason)]).inc();
+        self.call_time.observe(took.as_secs_f64());
+    }
+
+    pub fn text(&self, groups: [(&'static str, Status); 2], atlas: &Atlas, space: Space) -> String {
+        for (group, status) in groups {
+            let label = [("group", group)];
+            self.has_leader.get_or_create(&label).set(status.leader.is_some().into());
+            self.is_leader.get_or_create(&label).set(status.leads.into());
+            self.term.get_or_create(&label).set(status.term.cast_signed());
+        }
+        for (name, state) in [
+            ("active", NodeState::Active),
+            ("cordoned", NodeState::Cordoned),
+            ("draining", NodeState::Draining),
+        ] {
+            let count = atlas.roster.nodes.values().filter(|node| node.state == state).count();
+            self.nodes.get_or_create(&[("state", name)]).set(count as i64);
+        }
+        let mut regions = [("quarantined", 0), ("waiting", 0), ("moving", 0), ("running", 0)];
+        for region in atlas.regions().values() {
+            let is = [region.quarantined, region.node.is_none(), region.moving.is_some()];
+            regions[is.into_iter().position(|is| is).unwrap_or(3)].1 += 1;
+        }
+        regions
+            .into_iter()
+            .for_each(|(name, count)| _ = self.regions.get_or_create(&[("state", name)]).set(count));
+        self.disk_available.set(space.available as f64);
+        self.disk_size.set(space.size as f64);
+        self.catalogue.text()
+    }
+}

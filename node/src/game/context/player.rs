@@ -1,0 +1,64 @@
+//! The player behind an entity.
+
+use marchland_shared::model::{Sight, Word, limits};
+use serde::Serialize;
+
+use super::EntityCx;
+use crate::game::{Error, Fate, Game, Result, rules::json};
+
+fn not_playing() -> Error {
+    Error::refuse("it is not a player who is online")
+}
+
+/// Players.
+impl<G: Game> EntityCx<'_, G> {
+    /// The account that it belongs to, if it is a player's character.
+    pub fn account(&self) -> Option<&str> {
+        self.this().avatar().map(|avatar| avatar.account.as_str())
+    }
+
+    /// The name that its player gave it. That is unique within the account only, and is any text at all.
+    pub fn player_name(&self) -> Option<&str> {
+        self.this().avatar().map(|avatar| avatar.name.as_str())
+    }
+
+    /// Logs it out when the hook returns, and tells its client why.
+    pub fn kick(&mut self, reason: impl Into<String>) -> Result {
+        self.this().stay().ok_or_else(not_playing)?;
+        self.meet(Fate::Kick(reason.into()))
+    }
+
+    /// Sends its client up to 16 KiB of JSON. Unlike a message, this can be lost, so keep state in attributes.
+    pub fn tell(&mut self, notice: impl Serialize) -> Result {
+        let notice = json(&notice)?;
+        if notice.len() > limits::REQUEST_BYTES {
+            return Err(Error::refuse(format!(
+                "the notice takes {} bytes, and the limit is 16 KiB",
+                notice.len()
+            )));
+        }
+        self.scene
+            .land
+            .with_stay(self.key(), |stay, _| stay.tell(Word::Notice(notice)))
+            .ok_or_else(not_playing)
+    }
+
+    /// How many chunks it sees in each direction now. After a teleport that is less than its setting for a while.
+    pub fn view_distance(&self) -> Option<u32> {
+        self.this().stay().map(|stay| stay.sight.tracked())
+    }
+
+    /// Changes its setting, from 2 to 32 chunks.
+    pub fn set_view_distance(&mut self, chunks: u32) -> Result {
+        let chunks = Sight::check(chunks).map_err(Error::refuse)?;
+        self.scene.land.with_avatar(self.key(), |avatar| avatar.set_view(chunks)).ok_or_else(not_playing)
+    }
+
+    /// Has it see this far at once after a teleport, though no further than its setting.
+    pub fn widen_view(&mut self, chunks: u32) -> Result {
+        self.scene
+            .land
+            .with_stay(self.key(), |stay, view| stay.sight.raise(chunks, view))
+            .ok_or_else(not_playing)
+    }
+}

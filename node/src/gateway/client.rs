@@ -1,0 +1,82 @@
+//! A client's connection, and the limits on it.
+
+use std::time::Duration;
+
+use futures::{StreamExt, stream::BoxStream};
+use marchland_proto::play::{CloseReason, Closed, PlayRequest, play_request, play_response};
+use marchland_shared::env::Env;
+use tokio::sync::mpsc;
+
+use super::Outgoing;
+use crate::allowance::Allowance;
+
+const REQUESTS_A_SECOND: u32 = 100;
+const BURST: u32 = 200;
+/// How long a client may read nothing.
+pub const READ_LIMIT: Duration = Duration::from_secs(10);
+
+/// An error says why a message could not be read.
+pub type Incoming = BoxStream<'static, Result<PlayRequest, String>>;
+
+pub fn closed(reason: CloseReason, message: impl Into<String>) -> Closed {
+    Closed { reason: reason.into(), message: message.into() }
+}
+
+/// The connection has ended, so nobody hears this.
+pub fn hung_up() -> Closed {
+    Closed::default()
+}
+
+pub fn too_slow() -> Closed {
+    closed(CloseReason::TooSlow, "the client has read nothing for 10 s")
+}
+
+pub struct Requests {
+    env: Env,
+    incoming: Incoming,
+    pub allowance: Allowance,
+}
+
+impl Requests {
+    /// Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Result<play_request::Kind, Closed> {
+        loop {
+            let request = self
+                .incoming
+                .next()
+                .await
+                .ok_or_else(hung_up)?
+                .map_err(|why| closed(CloseReason::Malformed, why))?;
+            if !self.allowance.take(1, self.env.now()) {
+                return Err(closed(
+                    CloseReason::Flooding,
+                    format!("more than {REQUESTS_A_SECOND} requests a second"),
+                ));
+            }
+            // One of a later version has no kind here.
+            if let Some(kind) = request.kind {
+                return Ok(kind);
+            }
+        }
+    }
+}
+
+pub struct Client {
+    pub requests: Requests,
+    pub out: mpsc::Sender<Outgoing>,
+    /// Of the protocol.
+    pub version: u32,
+}
+
+impl Client {
+    pub fn new(env: Env, incoming: Incoming, out: mpsc::Sender<Outgoing>) -> Self {
+        let mut allowance = Allowance::empty(REQUESTS_A_SECOND, BURST, env.now());
+        allowance.grant(BURST);
+        Self { requests: Requests { env, incoming, allowance }, out, version: 0 }
+    }
+
+    pub async fn send(&mut self, kind: play_response::Kind) -> Result<(), Closed> {
+        let sent = self.requests.env.timeout(READ_LIMIT, self.out.send(kind.into())).await;
+        sent.ok_or_else(too_slow)?.map_err(|_| hung_up())
+    }
+}

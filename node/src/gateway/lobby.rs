@@ -1,0 +1,170 @@
+//! From a new connection to a character in the world. Only the last step touches a region.
+
+use std::{net::IpAddr, panic::AssertUnwindSafe};
+
+use futures::FutureExt;
+use marchland_proto::play::{
+    self, CloseReason, Closed, play_request::Kind as Asked, play_response::Kind as Say,
+};
+use marchland_shared::{
+    model::{Avatar, CHARACTERS, ConnectionId, EntityId, EntityRecord, Extras, Fingerprint, Sight, digest},
+    player::VERSION,
+    protocol::play::Entry,
+    public,
+};
+
+use super::{
+    Gateway,
+    client::{Client, closed},
+    roll::{Seat, expired},
+};
+use crate::game::{Error, Login};
+
+const OLDEST_VERSION: u32 = 1;
+const ACCOUNT_BYTES: usize = 128;
+const NAME_CHARACTERS: usize = 32;
+
+fn out_of_turn(expected: &str) -> Closed {
+    closed(CloseReason::Malformed, format!("{expected} was to come next"))
+}
+
+fn is_plain(text: &str) -> bool {
+    !text.trim().is_empty() && !text.chars().any(char::is_control)
+}
+
+impl Gateway {
+    /// Returns the last input that has been applied, too.
+    pub(super) async fn admit(&self, client: &mut Client, from: IpAddr) -> Result<(Seat, u64), Closed> {
+        let (env, manifest) = (&self.process.env, &self.process.rules.manifest);
+        let Asked::Hello(hello) = client.requests.next().await? else { return Err(out_of_turn("Hello")) };
+        if hello.version < OLDEST_VERSION {
+            let why = format!(
+                "the client speaks version {}, and this server {OLDEST_VERSION} to {VERSION}",
+                hello.version
+            );
+            return Err(closed(CloseReason::VersionTooOld, why));
+        }
+        client.version = hello.version.min(VERSION);
+        let (game, gateway) = (manifest.name.clone(), self.name.clone());
+        client
+            .send(Say::Welcome(play::Welcome {
+                version: client.version,
+                game,
+                game_version: manifest.version,
+                gateway,
+            }))
+            .await?;
+
+        let (entity, secret, resumes, view) = match client.requests.next().await? {
+            Asked::Login(login) => {
+                let account = self.authenticate(login, from).await?;
+                let (entity, view) = self.choose(client, &account).await?;
+                (entity, format!("{:032x}", env.random()), false, view)
+            }
+            Asked::Resume(play::Resume { token }) => {
+                let (entity, secret) = token.split_once('.').ok_or_else(expired)?;
+                (entity.parse().map_err(|_| expired())?, secret.into(), true, None)
+            }
+            _ => return Err(out_of_turn("Login or Resume")),
+        };
+        let seat = Seat { entity, holder: ConnectionId::from_bytes(env.random().to_be_bytes()) };
+        let entry = Entry { secret: Fingerprint::from_bytes(digest(secret.as_bytes())), resumes, view };
+        let last_input = self.roll.enter(seat, entry).await?;
+        let joined = play::Joined {
+            entity_id: entity.to_string(),
+            resume_token: format!("{entity}.{secret}"),
+            last_input,
+        };
+        client.send(Say::Joined(joined)).await.map(|()| (seat, last_input))
+    }
+
+    async fn authenticate(
+        &self,
+        play::Login { account, secret }: play::Login,
+        address: IpAddr,
+    ) -> Result<String, Closed> {
+        let (env, rules) = (&self.process.env, &self.process.rules);
+        if !is_plain(&account) || account.len() > ACCOUNT_BYTES {
+            return Err(closed(
+                CloseReason::LoginRefused,
+                "an account is 1 to 128 bytes, with no control characters",
+            ));
+        } else if !rules.has_players() {
+            return Err(closed(CloseReason::LoginRefused, "this game has no players"));
+        } else if !self.throttle.lock().begin(&account, address, env.now()) {
+            return Err(closed(CloseReason::Throttled, "too many logins have failed; wait a minute"));
+        }
+        let login = Login { account, secret, address, guests: rules.guests };
+        let verdict = AssertUnwindSafe(rules.logic.authenticate(&login)).catch_unwind().await;
+        let verdict = verdict.unwrap_or_else(|_| Err(Error::refuse("the game's logic panicked")));
+        self.throttle.lock().end(&login.account, address, verdict.is_ok(), env.now());
+        verdict.map_err(|error| closed(CloseReason::LoginRefused, error.to_string()))
+    }
+
+    /// Returns the view distance too, if the client gives one.
+    async fn choose(&self, client: &mut Client, account: &str) -> Result<(EntityId, Option<u32>), Closed> {
+        let mut records = self.roll.characters(account).await?;
+        let characters = records.iter().filter_map(|record| self.describe(record)).collect();
+        client.send(Say::Characters(play::Characters { characters })).await?;
+        loop {
+            let Asked::Choose(choice) = client.requests.next().await? else {
+                return Err(out_of_turn("Choose"));
+            };
+            let view = Some(choice.view_distance).filter(|view| *view > 0).map(Sight::check).transpose();
+            let message = match view {
+                Ok(view) => match self.find_or_create(account, &choice, &mut records).await? {
+                    Ok(entity) => return Ok((entity, view)),
+                    Err(why) => why,
+                },
+                Err(why) => why,
+            };
+            client.send(Say::Refusal(play::Refusal { sequence: 0, message })).await?;
+        }
+    }
+
+    async fn find_or_create(
+        &self,
+        account: &str,
+        choice: &play::Choose,
+        records: &mut Vec<EntityRecord>,
+    ) -> Result<Result<EntityId, String>, Closed> {
+        let (name, mut backoff) = (&choice.name, self.process.env.backoff());
+        if !is_plain(name) || name.chars().count() > NAME_CHARACTERS {
+            return Ok(Err("a name is 1 to 32 characters, with no control characters".into()));
+        }
+        loop {
+            let is_it = |record: &&EntityRecord| {
+                record.avatar().is_some_and(|it| it.account == account && it.name == *name)
+            };
+            let free = Avatar::ids(account).find(|id| records.iter().all(|record| record.id != *id));
+            let (id, blank) = match (records.iter().find(is_it), free, &self.process.rules.player) {
+                (Some(record), ..) => return Ok(Ok(record.id)),
+                _ if !choice.create => {
+                    return Ok(Err(format!("the account has no character named {name:?}")));
+                }
+                (None, Some(id), Some(blank)) => (id, blank.clone()),
+                _ => return Ok(Err(format!("an account has at most {CHARACTERS} characters"))),
+            };
+            let extras = Extras {
+                avatar: Some(Avatar::new(account.into(), name.clone()).into()),
+                ..Extras::default()
+            };
+            self.roll.create(EntityRecord { id, extras: Some(extras.into()), ..blank }).await;
+            backoff.pause().await;
+            *records = self.roll.characters(account).await?;
+        }
+    }
+
+    fn describe(&self, record: &EntityRecord) -> Option<play::Character> {
+        let (avatar, class) = (record.avatar()?, self.process.rules.manifest.classes.get(&record.class)?);
+        let mut attributes = record.attributes.clone();
+        attributes.retain(|name, _| class.attributes.get(name).is_some_and(|attribute| !attribute.hidden));
+        Some(play::Character {
+            name: avatar.name.clone(),
+            entity_id: record.id.to_string(),
+            location: Some(public::location(&record.location)),
+            attributes: public::attributes(attributes),
+            online: avatar.stay.is_some(),
+        })
+    }
+}

@@ -1,0 +1,138 @@
+//! A node as players meet it. Any node is a gateway for any player, and needs no lease for that.
+//!
+//! It keeps nothing that matters: a stay is part of its character, so a client can resume anywhere.
+
+mod client;
+mod lobby;
+mod outgoing;
+mod relay;
+mod roll;
+mod session;
+mod throttle;
+
+use std::{
+    net::{IpAddr, Ipv4Addr},
+    sync::Arc,
+    time::Duration,
+};
+
+use futures::{StreamExt, stream::BoxStream};
+use marchland_proto::play::{self, CloseReason, Closed, play_response::Kind as Say};
+use marchland_shared::{env::Env, metrics::Gauge, player::Responses};
+use parking_lot::Mutex;
+use prost::Message;
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::{sync::CancellationToken, task::TaskTracker};
+
+pub use self::{client::Incoming, outgoing::Outgoing};
+use self::{
+    client::{Client, closed},
+    roll::Roll,
+    throttle::Throttle,
+};
+use crate::incarnation::Process;
+
+/// Messages that wait for a client's connection, and the last word.
+const QUEUE: usize = 8 + 1;
+const LOGIN_LIMIT: Duration = Duration::from_secs(30);
+const KEEP_ALIVE: Duration = Duration::from_secs(1);
+
+pub struct Gateway {
+    process: Arc<Process>,
+    name: String,
+    roll: Roll,
+    throttle: Mutex<Throttle>,
+    seats: Arc<Semaphore>,
+    stop: CancellationToken,
+    connections: TaskTracker,
+}
+
+impl Gateway {
+    pub(crate) fn new(
+        process: Arc<Process>,
+        name: String,
+        max_players: u32,
+        stop: CancellationToken,
+    ) -> Self {
+        let (roll, seats) = (Roll::new(process.clone()), Arc::new(Semaphore::new(max_players as usize)));
+        Self {
+            process,
+            name,
+            roll,
+            throttle: Mutex::new(Throttle::new()),
+            seats,
+            stop,
+            connections: TaskTracker::new(),
+        }
+    }
+
+    /// Serves one client. What it returns ends after `Closed`, and `incoming` is dropped by then.
+    pub fn connect(self: &Arc<Self>, from: IpAddr, incoming: Incoming) -> BoxStream<'static, Outgoing> {
+        let (env, (out, queue)) = (self.process.env.clone(), mpsc::channel(QUEUE));
+        let last_word = out.clone().try_reserve_owned().expect("the queue is new");
+        let (gateway, client) = (self.clone(), Client::new(env.clone(), incoming, out));
+        let seat = self.seats.clone().try_acquire_owned().ok();
+        let full = seat.is_none().then(|| closed(CloseReason::Unavailable, "this node is full"));
+        env.spawn(async move {
+            let served = async {
+                if let Some(full) = full {
+                    full
+                } else {
+                    gateway.serve(client, from).await.unwrap_or_else(|why| why)
+                }
+            };
+            let why = gateway.stop.run_until_cancelled(Box::pin(served)).await;
+            let why = why.unwrap_or_else(|| closed(CloseReason::Redirect, "this node is stopping"));
+            if why.reason() != CloseReason::Unspecified {
+                last_word.send(Say::Closed(why).into());
+            }
+        });
+        // The seat lasts as long as the queue, so the memory of slow clients is under the cap too.
+        let next = async |(env, mut queue, held): (Env, mpsc::Receiver<_>, _)| {
+            let outgoing = env
+                .timeout(KEEP_ALIVE, queue.recv())
+                .await
+                .unwrap_or_else(|| Some(Say::KeepAlive(play::KeepAlive {}).into()))?;
+            Some((outgoing, (env, queue, held)))
+        };
+        futures::stream::unfold((env, queue, (seat, self.connections.token())), next).boxed()
+    }
+
+    /// Serves a client in this process, as from loopback.
+    pub fn pipe(self: &Arc<Self>, mut requests: mpsc::Receiver<play::PlayRequest>) -> Responses {
+        let incoming = futures::stream::poll_fn(move |context| requests.poll_recv(context)).map(Ok);
+        let read = |outgoing: Outgoing| {
+            play::PlayResponse::decode(&*outgoing.encode_to_vec()).map_err(|error| error.to_string())
+        };
+        self.connect(Ipv4Addr::LOCALHOST.into(), incoming.boxed()).map(read).boxed()
+    }
+
+    async fn serve(&self, mut client: Client, from: IpAddr) -> Result<Closed, Closed> {
+        let admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(&mut client, from))).await;
+        let (seat, last_input) = admitted
+            .ok_or_else(|| closed(CloseReason::LoginTimedOut, "no character was chosen within 30 s"))??;
+        let _counted = Counted::new(&self.process.metrics.players);
+        self.relay(&mut client, seat, last_input).await
+    }
+
+    /// Once the node is stopping, returns when every client has been handed its redirection.
+    pub(crate) async fn emptied(&self) {
+        self.connections.close();
+        self.connections.wait().await;
+    }
+}
+
+struct Counted<'a>(&'a Gauge);
+
+impl<'a> Counted<'a> {
+    fn new(gauge: &'a Gauge) -> Self {
+        gauge.inc();
+        Self(gauge)
+    }
+}
+
+impl Drop for Counted<'_> {
+    fn drop(&mut self) {
+        self.0.dec();
+    }
+}

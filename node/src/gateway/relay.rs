@@ -1,0 +1,99 @@
+//! Passing inputs and frames between a client and wherever its character is.
+
+use std::time::Duration;
+
+use futures::{
+    FutureExt,
+    future::{Fuse, FusedFuture, OptionFuture},
+};
+use marchland_proto::play::{CloseReason, Closed, play_request::Kind as Asked};
+use marchland_shared::{atlas::NodeState, model::limits, net::Address};
+
+use super::{
+    Gateway,
+    client::{Client, READ_LIMIT, closed, hung_up, too_slow},
+    roll::Seat,
+    session::Session,
+};
+use crate::line::{Line, Signal, WINDOW};
+
+const PULSE: Duration = Duration::from_millis(500);
+/// Pulses without a frame, after which the region is looked for again. Counting them, and not time,
+/// means that a gateway that was suspended blames nobody.
+const SILENT_PULSES: u32 = 4;
+/// How long a logout waits for the inputs before it.
+const LEAVING_PULSES: u32 = 10;
+
+impl Gateway {
+    pub(super) async fn relay(
+        &self,
+        client: &mut Client,
+        seat: Seat,
+        last_input: u64,
+    ) -> Result<Closed, Closed> {
+        let (env, mut session) = (&self.process.env, Session::new(client.version, last_input));
+        let (mut line, mut attaching, mut pulse) =
+            (None::<Line>, Fuse::terminated(), env.sleep(Duration::ZERO));
+        let (mut silent, mut unread, mut leaving) = (0, 0, None);
+        // A client that resumes sends all that is pending at once.
+        client.requests.allowance.grant(limits::PENDING_INPUTS as u32);
+        while !leaving.is_some_and(|pulses| pulses > LEAVING_PULSES || session.is_settled()) {
+            if line.is_none() && attaching.is_terminated() && session.backlog.is_empty() {
+                attaching = self.roll.attach(seat, session.seen.clone()).boxed().fuse();
+            }
+            let (takes_frames, idle) =
+                (line.is_some() && session.backlog.is_empty(), session.backlog.is_empty());
+            let signal = tokio::select! {
+                biased;
+                () = &mut pulse => {
+                    (pulse, leaving) = (env.sleep(PULSE), leaving.map(|pulses| pulses + 1));
+                    (silent, unread) = (silent + u32::from(idle), unread + u32::from(!idle));
+                    if PULSE * unread > READ_LIMIT {
+                        return Err(too_slow());
+                    }
+                    session.offer(self.addresses().iter().map(Address::to_string).collect());
+                    line.take_if(|_| silent >= SILENT_PULSES);
+                    line.as_ref().map(|line| Signal::Ack(line.received))
+                }
+                room = client.out.reserve(), if !idle => {
+                    room.map_err(|_| hung_up())?.send(session.backlog.pop_front().unwrap_or_default());
+                    unread = 0;
+                    None
+                }
+                attached = &mut attaching => {
+                    let (new, attached) = attached?;
+                    let line = line.insert(new);
+                    session.attached(attached).into_iter().for_each(|signal| line.send(signal));
+                    silent = 0;
+                    None
+                }
+                Some(signal) = OptionFuture::from(line.as_mut().map(Line::receive)), if takes_frames => {
+                    match signal {
+                        Signal::Frame(frame) => _ = self.process.metrics.sent.inc_by(session.frame(*frame)),
+                        _ => line = None,
+                    }
+                    silent = 0;
+                    line.as_ref().map(|line| line.received).filter(|count| count % (WINDOW / 4) == 0).map(Signal::Ack)
+                }
+                request = client.requests.next(), if leaving.is_none() => match request? {
+                    Asked::Input(input) => session.input(input)?,
+                    Asked::SetView(view) => Some(session.set_view(view.view_distance)?),
+                    Asked::Logout(_) => {
+                        leaving = Some(0);
+                        None
+                    }
+                    _ => return Err(closed(CloseReason::Malformed, "the client has joined already")),
+                },
+            };
+            line.iter_mut().zip(signal).for_each(|(line, signal)| line.send(signal));
+        }
+        self.roll.leave(seat).await.map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
+    }
+
+    /// The gateways that a client can resume at.
+    pub fn addresses(&self) -> Vec<Address> {
+        let atlas = self.process.mirror.read();
+        let staying = atlas.roster.nodes.values().filter(|node| node.state != NodeState::Draining);
+        staying.filter_map(|node| node.play.clone()).collect()
+    }
+}

@@ -1,0 +1,127 @@
+//! What a gateway remembers of a player, so that it can go on with any region. Nothing here does I/O.
+
+use std::collections::VecDeque;
+
+use marchland_proto::play::{self, CloseReason, Closed, play_response::Kind as Say};
+use marchland_shared::{
+    model::{Sight, Word, WorldName, limits},
+    protocol::play::{Attached, Seen},
+    public,
+};
+
+use super::{Outgoing, client::closed};
+use crate::line::{Frame, Head, Signal};
+
+#[derive(Default)]
+pub struct Session {
+    version: u32,
+    pub seen: Seen,
+    head: Option<Head>,
+    /// Inputs that no frame has shown to be applied.
+    pending: VecDeque<(u64, String)>,
+    /// The last one taken on this connection.
+    latest: Option<u64>,
+    /// Likewise not shown yet.
+    view: Option<u32>,
+    whereabouts: play::Whereabouts,
+    gateways: Option<Vec<String>>,
+    /// For the client. No frame is taken while this holds anything, which is what bounds it.
+    pub backlog: VecDeque<Outgoing>,
+}
+
+impl Session {
+    pub fn new(version: u32, last_input: u64) -> Self {
+        Self { version, seen: Seen { last_input, ..Seen::default() }, ..Self::default() }
+    }
+
+    pub fn is_settled(&self) -> bool {
+        self.pending.is_empty() && self.view.is_none() && self.backlog.is_empty()
+    }
+
+    fn say(&mut self, kind: Say) {
+        if self.version >= 2 || !matches!(kind, Say::Notice(_) | Say::Whereabouts(_)) {
+            self.backlog.push_back(kind.into());
+        }
+    }
+
+    /// `None` for a repeat.
+    pub fn input(&mut self, play::Input { sequence, json }: play::Input) -> Result<Option<Signal>, Closed> {
+        match self.latest {
+            latest if sequence <= latest.unwrap_or(self.seen.last_input) => return Ok(None),
+            Some(latest) if sequence - 1 > latest => {
+                return Err(closed(CloseReason::Malformed, format!("input {sequence} came after {latest}")));
+            }
+            // The first may skip those that the client saw applied, and that a crash then undid.
+            _ => self.latest = Some(sequence),
+        }
+        self.pending.push_back((sequence, json.clone()));
+        let bytes: usize = self.pending.iter().map(|(_, json)| json.len()).sum();
+        if self.pending.len() > limits::PENDING_INPUTS || bytes > limits::PENDING_BYTES {
+            return Err(closed(
+                CloseReason::Flooding,
+                "more than 256 inputs, or 256 KiB, are waiting to be applied",
+            ));
+        }
+        Ok(Some(Signal::Input(sequence, json)))
+    }
+
+    pub fn set_view(&mut self, view: u32) -> Result<Signal, Closed> {
+        let view = Sight::check(view).map_err(|why| closed(CloseReason::Malformed, why))?;
+        Ok(Signal::View(*self.view.insert(view)))
+    }
+
+    /// Returns what the new region may not have had.
+    pub fn attached(&mut self, Attached { owner, rewound, .. }: Attached) -> Vec<Signal> {
+        if rewound {
+            (self.seen.world, self.head) = (None, None);
+            self.say(Say::Reset(play::Reset {}));
+        }
+        let whereabouts = play::Whereabouts { region_id: owner.region.0, node: owner.node };
+        if std::mem::replace(&mut self.whereabouts, whereabouts.clone()) != whereabouts {
+            self.say(Say::Whereabouts(whereabouts));
+        }
+        let inputs = self.pending.iter().map(|(sequence, json)| Signal::Input(*sequence, json.clone()));
+        inputs.chain(self.view.map(Signal::View)).collect()
+    }
+
+    pub fn offer(&mut self, addresses: Vec<String>) {
+        if self.gateways.as_ref() != Some(&addresses) {
+            self.gateways = Some(addresses.clone());
+            self.say(Say::Gateways(play::Gateways { addresses }));
+        }
+    }
+
+    /// Returns how many chunks are new to the client.
+    pub fn frame(&mut self, Frame { beat, head, mut news }: Frame) -> u64 {
+        let (seen, world) = (&mut self.seen, Some(WorldName::of(&head.location)));
+        if std::mem::replace(&mut seen.world, world) != world {
+            seen.chunks.clear();
+        }
+        (seen.beat, seen.last_input) = (beat, head.last_input);
+        news.withdrawn.iter().for_each(|chunk| _ = seen.chunks.remove(chunk));
+        let fresh =
+            news.stamps.iter().filter(|(chunk, stamp)| seen.chunks.insert(*chunk, *stamp).is_none()).count();
+        self.pending.retain(|(sequence, _)| *sequence > head.last_input);
+        self.view.take_if(|view| *view == head.view);
+
+        for word in std::mem::take(&mut news.words) {
+            self.say(match word {
+                Word::Notice(json) => Say::Notice(play::Notice { json }),
+                Word::Refusal(sequence, message) => Say::Refusal(play::Refusal { sequence, message }),
+            });
+        }
+        if self.head.replace(head) != Some(head) || news.changes_the_view() {
+            let frame = play::Frame {
+                chunks: Vec::new(),
+                withdrawn: news.withdrawn.into_iter().map(public::chunk).collect(),
+                location: Some(public::location(&head.location)),
+                view_distance: head.view,
+                last_input: head.last_input,
+                private_attributes: public::attributes(news.private),
+                arrivals: head.arrivals,
+            };
+            self.backlog.push_back_mut(Say::Frame(frame).into()).pieces = news.pieces;
+        }
+        fresh as u64
+    }
+}

@@ -1,0 +1,111 @@
+//! What a region and a gateway say to each other about one player.
+
+use std::sync::{Arc, OnceLock};
+
+use marchland_proto::play::{self, ChunkUpdate};
+use marchland_shared::model::{Attributes, ChunkPos, LineId, Location, Word};
+use minicbor::{Decode, Encode};
+use prost::Message;
+
+#[derive(Debug, Encode, Decode)]
+pub struct Envelope {
+    #[n(0)]
+    pub to: LineId,
+    #[n(1)]
+    pub from: LineId,
+    /// From 1, with no gaps.
+    #[n(2)]
+    pub number: u64,
+    #[n(3)]
+    pub signal: Signal,
+}
+
+#[derive(Debug, Encode, Decode)]
+pub enum Signal {
+    #[n(0)]
+    Frame(#[n(0)] Box<Frame>),
+    /// How many frames the gateway has taken.
+    #[n(1)]
+    Ack(#[n(0)] u64),
+    #[n(2)]
+    Input(#[n(0)] u64, #[n(1)] String),
+    #[n(3)]
+    View(#[n(0)] u32),
+    /// The other end has gone, or something was lost on the way.
+    #[n(4)]
+    Cut,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct Head {
+    #[n(0)]
+    pub location: Location,
+    #[n(1)]
+    pub view: u32,
+    #[n(2)]
+    pub last_input: u64,
+    #[n(3)]
+    pub arrivals: u32,
+}
+
+#[derive(Debug, Encode, Decode)]
+pub struct Frame {
+    #[n(0)]
+    pub beat: u64,
+    #[n(1)]
+    pub head: Head,
+    #[n(2)]
+    pub news: News,
+}
+
+#[derive(Debug, Default, Encode, Decode)]
+pub struct News {
+    #[n(0)]
+    pub private: Attributes,
+    #[n(1)]
+    pub withdrawn: Vec<ChunkPos>,
+    /// Of each chunk whose terrain the pieces bring or change.
+    #[n(2)]
+    pub stamps: Vec<(ChunkPos, u64)>,
+    #[n(3)]
+    pub words: Vec<Word>,
+    #[cbor(skip)]
+    pub pieces: Vec<Piece>,
+    /// Between nodes, the pieces are these of their batch.
+    #[n(4)]
+    pub(super) places: Vec<u32>,
+}
+
+impl News {
+    pub fn changes_the_view(&self) -> bool {
+        !(self.private.is_empty() && self.withdrawn.is_empty() && self.pieces.is_empty())
+    }
+}
+
+/// One chunk's update, encoded once for all who watch it, as a `play::Frame` that has nothing else.
+#[derive(Clone, Debug)]
+pub struct Piece(Arc<(Vec<u8>, OnceLock<String>)>);
+
+impl From<ChunkUpdate> for Piece {
+    fn from(update: ChunkUpdate) -> Self {
+        Self::new(play::Frame { chunks: vec![update], ..Default::default() }.encode_to_vec())
+    }
+}
+
+impl Piece {
+    pub(super) fn new(protobuf: Vec<u8>) -> Self {
+        Self(Arc::new((protobuf, OnceLock::new())))
+    }
+
+    pub fn protobuf(&self) -> &[u8] {
+        &self.0.0
+    }
+
+    /// The update alone.
+    pub fn json(&self) -> &str {
+        self.0.1.get_or_init(|| {
+            let update = play::Frame::decode(self.protobuf()).ok().and_then(|mut frame| frame.chunks.pop());
+            serde_json::to_string(&update).unwrap_or_default()
+        })
+    }
+}

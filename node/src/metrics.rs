@@ -1,0 +1,101 @@
+//! What a node counts. It outlasts the node's leases.
+
+use std::{collections::VecDeque, sync::Arc, time::Instant};
+
+use marchland_shared::{
+    env::Env,
+    metrics::{Catalogue, Counter, Durations, Gauge, Level, Seconds},
+    model::Handoff,
+    protocol::node::Trip,
+};
+use parking_lot::Mutex;
+use slab::Slab;
+
+const TRIPS: usize = 128;
+
+pub struct Metrics {
+    pub ticks: Durations,
+    pub overruns: Counter,
+    pub busy: Seconds,
+    pub lock_wait: Seconds,
+    commits: Durations,
+    pub commit_bytes: Counter,
+    pub crashes: Counter,
+    pub players: Gauge,
+    pub generated: Counter,
+    pub sent: Counter,
+    /// When each batch of commits that is in flight was first sent.
+    committing: Mutex<Slab<Instant>>,
+    teleports: Counter,
+    trips: Mutex<VecDeque<Trip>>,
+    leased: Gauge,
+    commit_lag: Level,
+    catalogue: Catalogue,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        let mut all = Catalogue::default();
+        Self {
+            leased: all.add("node_leased", "1 while this node holds its lease"),
+            ticks: all.durations("tick_duration_seconds", "How long a region's tick takes"),
+            overruns: all.add("tick_overruns", "Ticks that took over 50 ms"),
+            busy: all.add("runner_busy_seconds", "Time that tick runners spent on ticks and mail"),
+            lock_wait: all.add("runner_lock_wait_seconds", "Time that tick runners waited for the schedule"),
+            commits: all
+                .durations("commit_duration_seconds", "From sending a batch of commits to its receipt"),
+            commit_lag: all.add("commit_lag_seconds", "The age of the oldest commit in flight"),
+            commit_bytes: all.add("commit_bytes", "An upper bound on the bytes committed to the store"),
+            teleports: all.add("teleports", "Teleports between regions that began here"),
+            crashes: all.add("region_crashes", "Regions that panicked or hung"),
+            players: all.add("players_connected", "Players whose gateway this is"),
+            generated: all.add("chunks_generated", "Chunks generated"),
+            sent: all.add("chunks_sent", "Chunks sent to the players whose gateway this is"),
+            committing: Mutex::default(),
+            trips: Mutex::default(),
+            catalogue: all,
+        }
+    }
+}
+
+/// A batch of commits, until this is dropped.
+pub struct Committing(Arc<Metrics>, Env, usize);
+
+impl Drop for Committing {
+    fn drop(&mut self) {
+        let Self(metrics, env, key) = self;
+        let since = metrics.committing.lock().remove(*key);
+        metrics.commits.observe((env.now() - since).as_secs_f64());
+    }
+}
+
+impl Metrics {
+    pub fn committing(self: &Arc<Self>, env: &Env) -> Committing {
+        Committing(self.clone(), env.clone(), self.committing.lock().insert(env.now()))
+    }
+
+    pub fn departed(&self, handoff: &Handoff) {
+        let Handoff { origin, destination, trace, began_at, .. } = *handoff;
+        let mut trips = self.trips.lock();
+        trips.extend(handoff.entities.first().map(|&entity| Trip {
+            entity,
+            origin,
+            destination,
+            trace,
+            began_at,
+        }));
+        (trips.len() > TRIPS).then(|| trips.pop_front());
+        self.teleports.inc();
+    }
+
+    pub fn trips(&self) -> Vec<Trip> {
+        self.trips.lock().iter().cloned().collect()
+    }
+
+    pub fn text(&self, leased: bool, now: Instant) -> String {
+        let oldest = self.committing.lock().iter().map(|(_, since)| *since).min();
+        self.commit_lag.set(oldest.map_or(0.0, |since| (now - since).as_secs_f64()));
+        self.leased.set(leased.into());
+        self.catalogue.text()
+    }
+}

@@ -1,0 +1,113 @@
+//! What makes an entity a player's character. It travels with the entity, and is stored with it.
+
+use std::collections::VecDeque;
+
+use minicbor::{Decode, Encode};
+
+use super::{ConnectionId, EntityId, Fingerprint, Sight, digest};
+
+/// Of one account.
+pub const CHARACTERS: u8 = 8;
+/// What may wait to be told to one player. Past this, the oldest is dropped.
+const UNTOLD_BYTES: usize = 64 << 10;
+
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Avatar {
+    #[n(0)]
+    pub account: String,
+    #[n(1)]
+    pub name: String,
+    /// Counts the connections that have taken it, so that a late copy of a login takes nothing back.
+    #[n(2)]
+    pub logins: u64,
+    /// The digest of the secret in the resume token of its latest stay.
+    #[n(3)]
+    pub secret: Option<Fingerprint>,
+    /// The player's own setting.
+    #[n(4)]
+    pub view: u32,
+    /// `None` while it is offline.
+    #[n(5)]
+    pub stay: Option<Stay>,
+    /// Why its latest stay ended, if the game ended it.
+    #[n(6)]
+    pub kicked: Option<String>,
+}
+
+/// From a login to a logout, over any number of connections.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Stay {
+    #[n(0)]
+    pub holder: ConnectionId,
+    #[n(1)]
+    pub sight: Sight,
+    #[n(2)]
+    pub last_input: u64,
+    /// Counts the frames sent. A gateway that has seen more has seen what a crash undid.
+    #[n(3)]
+    pub beat: u64,
+    /// The last such count, so that a gateway that asks twice is told twice.
+    #[n(4)]
+    pub undone: Option<u64>,
+    #[n(5)]
+    pub arrivals: u32,
+    /// Ticks since it last had a line to a gateway.
+    #[n(6)]
+    pub unattended: u32,
+    #[n(7)]
+    pub untold: VecDeque<Word>,
+}
+
+/// Something for one player alone.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub enum Word {
+    #[n(0)]
+    Notice(#[n(0)] String),
+    /// Of the input with this number.
+    #[n(1)]
+    Refusal(#[n(0)] u64, #[n(1)] String),
+}
+
+impl Avatar {
+    pub fn new(account: String, name: String) -> Self {
+        Self { account, name, logins: 0, secret: None, view: Sight::DEFAULT, stay: None, kicked: None }
+    }
+
+    /// The ids that an account's characters have. They need no index, and no two logins can make a ninth.
+    pub fn ids(account: &str) -> impl Iterator<Item = EntityId> {
+        (0..CHARACTERS)
+            .map(move |slot| EntityId::from_bytes(digest(format!("character {slot} {account}").as_bytes())))
+    }
+
+    pub fn is_held_by(&self, holder: ConnectionId) -> bool {
+        self.stay.as_ref().is_some_and(|stay| stay.holder == holder)
+    }
+
+    pub fn set_view(&mut self, view: u32) {
+        self.view = view;
+        self.stay.iter_mut().for_each(|stay| stay.sight.aim_for(view));
+    }
+
+    /// An upper bound on its encoded bytes.
+    pub fn size(&self) -> usize {
+        2048 + self.stay.as_ref().map_or(0, Stay::untold_bytes)
+    }
+}
+
+impl Stay {
+    pub fn new(holder: ConnectionId, view: u32) -> Self {
+        let (last_input, beat, undone, arrivals, unattended, untold) = Default::default();
+        Self { holder, sight: Sight::new(view), last_input, beat, undone, arrivals, unattended, untold }
+    }
+
+    fn untold_bytes(&self) -> usize {
+        self.untold.iter().map(|(Word::Notice(text) | Word::Refusal(_, text))| 64 + text.len()).sum()
+    }
+
+    pub fn tell(&mut self, word: Word) {
+        self.untold.push_back(word);
+        while self.untold_bytes() > UNTOLD_BYTES {
+            self.untold.pop_front();
+        }
+    }
+}

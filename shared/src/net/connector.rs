@@ -1,0 +1,89 @@
+//! Opening gRPC connections, with TLS or without.
+
+use std::{io, sync::Arc};
+
+use futures::{FutureExt, future::BoxFuture};
+use hyper_util::rt::TokioIo;
+use rustls::{ClientConfig, pki_types::ServerName};
+use tokio::{io::AsyncWriteExt, net::TcpStream, sync::watch};
+use tokio_rustls::{TlsConnector, client::TlsStream};
+use tokio_util::either::Either;
+use tonic::transport::{Channel, Error, Uri};
+use tower::{Service, service_fn};
+
+use super::{
+    Address,
+    grpc::{CONTROL, endpoint},
+    tls::{self, TlsError},
+};
+
+type Connection = TokioIo<Either<TcpStream, TlsStream<TcpStream>>>;
+
+/// By default it does not encrypt.
+#[derive(Clone, Default)]
+pub struct Connector {
+    tls: Option<watch::Receiver<Arc<ClientConfig>>>,
+    to_members: bool,
+    control: bool,
+}
+
+impl Connector {
+    /// For a caller, who checks the server's host name.
+    pub fn trusting(authorities: &[u8]) -> Result<Self, TlsError> {
+        let (_, config) = watch::channel(tls::client(tls::authorities(authorities)?, None)?);
+        Ok(Self { tls: Some(config), ..Self::default() })
+    }
+
+    /// For a member, whose settings change with its files.
+    pub fn member(config: watch::Receiver<Arc<ClientConfig>>) -> Self {
+        Self { tls: Some(config), to_members: true, control: false }
+    }
+
+    pub fn encrypts(&self) -> bool {
+        self.tls.is_some()
+    }
+
+    /// Whether to begin with [`CONTROL`].
+    pub fn for_control(&self, control: bool) -> Self {
+        Self { control, ..self.clone() }
+    }
+
+    pub async fn connect(&self, to: &Address) -> Result<Channel, Error> {
+        endpoint(to)?.connect_with_connector(self.dialler()).await
+    }
+
+    pub fn lazily(&self, to: &Address) -> Result<Channel, Error> {
+        Ok(endpoint(to)?.connect_with_connector_lazy(self.dialler()))
+    }
+
+    fn dialler(
+        &self,
+    ) -> impl Service<
+        Uri,
+        Response = Connection,
+        Error = io::Error,
+        Future = BoxFuture<'static, io::Result<Connection>>,
+    > + Send
+    + use<> {
+        let this = self.clone();
+        service_fn(move |to| this.clone().open(to).boxed())
+    }
+
+    async fn open(self, to: Uri) -> io::Result<Connection> {
+        let mut connection = TcpStream::connect(to.authority().map_or("", |it| it.as_str())).await?;
+        connection.set_nodelay(true)?;
+        if self.control {
+            connection.write_u8(CONTROL).await?;
+        }
+        let Some(config) = self.tls.map(|config| config.borrow().clone()) else {
+            return Ok(TokioIo::new(Either::Left(connection)));
+        };
+        let host = to.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        let name = if self.to_members {
+            tls::member_name()
+        } else {
+            ServerName::try_from(host).map_err(io::Error::other)?
+        };
+        Ok(TokioIo::new(Either::Right(TlsConnector::from(config).connect(name, connection).await?)))
+    }
+}

@@ -1,0 +1,105 @@
+//! What a gateway asks of the cluster for a player.
+//!
+//! It acts only on what [`Find`] shows, which is committed. So a region that is about to be rewound,
+//! or that no longer owns the character, can never end a stay.
+
+use minicbor::{Decode, Encode};
+
+use super::{Call, Method};
+use crate::{
+    atlas::Owner,
+    model::{ChunkPos, ConnectionId, EntityId, EntityRecord, Fingerprint, LineId, Section, WorldName},
+    net::Address,
+};
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Find {
+    #[n(0)]
+    pub ids: Vec<EntityId>,
+    #[n(1)]
+    pub with_attributes: bool,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Located {
+    #[n(0)]
+    pub record: EntityRecord,
+    /// `None` while it is in transit.
+    #[n(1)]
+    pub section: Option<Section>,
+}
+
+impl Call for Find {
+    const METHOD: Method = Method::Find;
+    /// Those that exist.
+    type Reply = Vec<Located>;
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Attend {
+    #[n(0)]
+    pub entity: EntityId,
+    #[n(1)]
+    pub holder: ConnectionId,
+    #[n(2)]
+    pub step: Step,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Step {
+    /// Void unless the character's count of logins is this.
+    #[n(0)]
+    Enter(#[n(0)] u64, #[n(1)] Entry),
+    #[n(1)]
+    Attach(#[n(0)] Box<Attach>),
+    #[n(2)]
+    Leave,
+}
+
+#[derive(Clone, Copy, Debug, Encode, Decode)]
+pub struct Entry {
+    #[n(0)]
+    pub secret: Fingerprint,
+    /// It carries on the stay that has this secret, instead of beginning one.
+    #[n(1)]
+    pub resumes: bool,
+    #[n(2)]
+    pub view: Option<u32>,
+}
+
+/// Opens a line for frames and inputs.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Attach {
+    #[n(0)]
+    pub gateway: Address,
+    #[n(1)]
+    pub line: LineId,
+    #[n(2)]
+    pub seen: Seen,
+}
+
+/// What a client has been sent, so that its next region need not send it again.
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct Seen {
+    #[n(0)]
+    pub world: Option<WorldName>,
+    /// Each with the stamp of its edits.
+    #[n(1)]
+    pub chunks: std::collections::BTreeMap<ChunkPos, u64>,
+    #[n(2)]
+    pub beat: u64,
+    #[n(3)]
+    pub last_input: u64,
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Attached {
+    /// The region's end.
+    #[n(0)]
+    pub line: LineId,
+    #[n(1)]
+    pub owner: Owner,
+    /// Some of what was seen has been undone, so all of it is sent again.
+    #[n(2)]
+    pub rewound: bool,
+}

@@ -1,0 +1,110 @@
+//! A node's `--play-listen` port: the player protocol, the game's page, and nothing else.
+
+mod origins;
+mod transports;
+
+use std::{net::IpAddr, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use axum::{
+    Router,
+    extract::Request,
+    middleware::from_fn,
+    routing::{get, post},
+};
+use hyper_util::{
+    rt::{TokioExecutor, TokioIo},
+    server::conn::auto,
+    service::TowerToHyperService,
+};
+use marchland_node::Gateway;
+use marchland_shared::env::Env;
+use tokio::{
+    net::{TcpListener, TcpStream},
+    sync::{OwnedSemaphorePermit, Semaphore},
+};
+use tower::ServiceExt;
+
+pub use self::origins::Origins;
+use super::listener::{Listener, accept};
+use crate::security::Acceptor;
+
+/// Beyond one for each player, for pages and for telling a client that the node is full.
+const SPARE_CONNECTIONS: usize = 256;
+/// A connection that has no player for this long, or up to twice that, is closed.
+const IDLE: Duration = Duration::from_secs(10);
+/// Of what a connection has sent, and of what it has not taken.
+const BUFFER_BYTES: usize = 64 << 10;
+const STREAMS: u32 = 64;
+
+pub struct PlayPort {
+    pub env: Env,
+    pub acceptor: Acceptor,
+    pub gateway: Arc<Gateway>,
+    pub origins: Origins,
+}
+
+/// One connection.
+struct Visitor {
+    port: Arc<PlayPort>,
+    address: IpAddr,
+    /// Each of its sessions holds this too.
+    playing: Arc<()>,
+    _slot: OwnedSemaphorePermit,
+}
+
+impl PlayPort {
+    pub fn start(
+        self,
+        listener: Listener,
+        page: &'static [(&'static str, &'static str)],
+        max_players: u32,
+    ) -> Result<()> {
+        let routes = super::page::routes(page, "ws: wss:")
+            .route("/play", get(transports::web_socket))
+            .route("/marchland.play.v1.PlayService/Play", post(transports::grpc))
+            .route_layer(from_fn(origins::check));
+        let (port, listener) = (Arc::new(self), TcpListener::from_std(listener.socket)?);
+        let slots = Arc::new(Semaphore::new(max_players as usize + SPARE_CONNECTIONS));
+        port.env.clone().spawn(async move {
+            loop {
+                let (connection, from) = accept(&port.env, &listener).await;
+                if let Ok(_slot) = slots.clone().try_acquire_owned() {
+                    let visitor =
+                        Visitor { port: port.clone(), address: from.ip(), playing: Arc::new(()), _slot };
+                    port.env.spawn(serve(visitor.into(), connection, routes.clone()));
+                }
+            }
+        });
+        Ok(())
+    }
+}
+
+/// A WebSocket outlives this, and has its own deadlines.
+async fn serve(visitor: Arc<Visitor>, connection: TcpStream, routes: Router) {
+    let PlayPort { env, acceptor, .. } = &*visitor.port;
+    let Some((connection, _)) = acceptor.accept(env, connection).await else { return };
+    let marked = visitor.clone();
+    let routes = routes.map_request(move |mut request: Request<_>| {
+        request.extensions_mut().insert(marked.clone());
+        request
+    });
+    let mut server = auto::Builder::new(TokioExecutor::new());
+    server.http1().max_buf_size(BUFFER_BYTES);
+    server
+        .http2()
+        .max_concurrent_streams(STREAMS)
+        .initial_stream_window_size(BUFFER_BYTES as u32)
+        .max_send_buf_size(BUFFER_BYTES);
+    let idle = async {
+        let mut looks = 0;
+        while looks < 2 {
+            env.sleep(IDLE).await;
+            looks = if Arc::strong_count(&visitor.playing) > 1 { 0 } else { looks + 1 };
+        }
+    };
+    tokio::select! {
+        _ = server.serve_connection_with_upgrades(TokioIo::new(connection), TowerToHyperService::new(routes)) => {}
+        () = idle => {}
+    }
+}

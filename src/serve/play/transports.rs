@@ -1,0 +1,88 @@
+//! The player protocol over a gRPC stream, and over a WebSocket.
+
+use std::{
+    future::ready,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
+
+use axum::{
+    Extension,
+    extract::{
+        Request, WebSocketUpgrade,
+        ws::{Message, WebSocket},
+    },
+    response::{IntoResponse, Response},
+};
+use futures::{SinkExt, Stream, StreamExt, stream::BoxStream};
+use marchland_node::Outgoing;
+use marchland_proto::play::PlayRequest;
+use marchland_shared::model::limits::REQUEST_BYTES;
+use prost::Message as _;
+use tonic::{Status, Streaming, server::Grpc};
+use tonic_prost::ProstCodec;
+
+use super::Visitor;
+
+/// Longer than the gateway waits for a slow client, so that one that wakes is told why it was dropped.
+const WRITE_LIMIT: Duration = Duration::from_secs(30);
+/// Closing with requests unread resets the connection, which could take the last message with it.
+const LINGER: Duration = Duration::from_secs(1);
+
+impl Visitor {
+    fn play(
+        &self,
+        requests: impl Stream<Item = Result<PlayRequest, String>> + Send + 'static,
+    ) -> BoxStream<'static, Outgoing> {
+        let playing = self.playing.clone();
+        self.port.gateway.connect(self.address, requests.inspect(move |_| _ = Arc::as_ptr(&playing)).boxed())
+    }
+}
+
+pub(super) async fn grpc(Extension(visitor): Extension<Arc<Visitor>>, request: Request) -> Response {
+    let play = tower::service_fn(move |call: tonic::Request<Streaming<PlayRequest>>| {
+        let requests = call.into_inner().map(|request| request.map_err(|status| status.message().into()));
+        ready(Ok::<_, Status>(tonic::Response::new(visitor.play(requests).map(Ok))))
+    });
+    let mut server =
+        Grpc::new(ProstCodec::<Outgoing, PlayRequest>::default()).max_decoding_message_size(REQUEST_BYTES);
+    server.streaming(play, request).await.into_response()
+}
+
+pub(super) async fn web_socket(
+    Extension(visitor): Extension<Arc<Visitor>>,
+    upgrade: WebSocketUpgrade,
+) -> Response {
+    let upgrade =
+        upgrade.max_message_size(REQUEST_BYTES).max_frame_size(REQUEST_BYTES).read_buffer_size(4096);
+    upgrade.on_upgrade(async move |socket| converse(&visitor, socket).await)
+}
+
+async fn converse(visitor: &Visitor, socket: WebSocket) {
+    let (env, (mut sink, messages), binary) = (&visitor.port.env, socket.split(), Arc::new(OnceLock::new()));
+    let form = binary.clone();
+    let read = move |message: Result<Message, axum::Error>| {
+        let message = message.map_err(|error| error.to_string())?;
+        // A ping counts as a request of no kind, so that a flood of them is one.
+        let (is_binary, request) = match message {
+            Message::Text(text) => (false, serde_json::from_str(&text).map_err(|error| error.to_string())),
+            Message::Binary(bytes) => (true, PlayRequest::decode(bytes).map_err(|error| error.to_string())),
+            _ => return Ok(PlayRequest::default()),
+        };
+        form.get_or_init(|| is_binary);
+        request
+    };
+    let mut responses = visitor.play(messages.map(read));
+    while let Some(outgoing) = responses.next().await {
+        let message = match binary.get() {
+            None if outgoing.is_keep_alive() => continue,
+            Some(true) => Message::binary(outgoing.encode_to_vec()),
+            _ => Message::text(outgoing.json()),
+        };
+        if !matches!(env.timeout(WRITE_LIMIT, sink.send(message)).await, Some(Ok(()))) {
+            return;
+        }
+    }
+    drop(responses);
+    tokio::join!(env.timeout(LINGER, sink.close()), env.sleep(LINGER));
+}

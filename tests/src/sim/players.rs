@@ -1,0 +1,100 @@
+//! Players in a seed. No input may be applied twice or out of order, and every frame must follow from the
+//! last. If only planned things happen, none may be lost either, and nobody may be dropped.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use marchland::{
+    DVec3, Location,
+    client::{Event, PlayError, Player},
+};
+use marchland_proto::v1::send_message_request::To;
+use tokio_util::sync::CancellationToken;
+
+use super::Cluster;
+use crate::{
+    ground::{Input, Msg},
+    players::{middle_of, reading, sees_the_same},
+    requests::int,
+};
+
+pub async fn play(cluster: &Cluster, number: u32, planned: bool, calm: &CancellationToken) -> Result<()> {
+    let (api, account, mut count) = (&cluster.api, format!("player {number}"), 0);
+    let mut player = loop {
+        let stay = async {
+            let mut player = cluster.join(&cluster.nodes().join(","), &account, 2).await?;
+            act(cluster, &mut player, &mut count, calm).await.map(|verdict| verdict.map(|()| player))
+        };
+        match stay.await {
+            Ok(verdict) => break verdict?,
+            // With one node, a login can find no gateway at all.
+            Err(PlayError::Unreachable(_)) if !planned || count == 0 => api.pause(500).await,
+            Err(PlayError::Closed(why)) if !planned && why.contains("stay is over") => {}
+            Err(why) => bail!("{account} was dropped: {why}"),
+        }
+    };
+    sees_the_same(api, &mut player, &["player", "rock", "gate", "marker", "cart"]).await?;
+    for chunk in player.surroundings().chunks().step_by(6).collect::<Vec<_>>() {
+        let place = To::Location(middle_of(&player, chunk));
+        let stored = reading(&mut player, api.send(place, Msg::Peek)).await??;
+        let seen = player.surroundings().terrain::<u32>(chunk);
+        ensure!(seen == stored.parse().ok(), "{account} sees {seen:?} in chunk {chunk:?}, which is {stored}");
+    }
+    let id = player.id().to_string();
+    player.log_out().await?;
+    let entity = api.entity(&id).await?;
+    let (counted, skipped) = (int(&entity, "counted"), int(&entity, "skipped"));
+    ensure!(
+        counted == count && (skipped == 0 || !planned),
+        "{account} sent {count}: {counted} came, less {skipped}"
+    );
+    Ok(())
+}
+
+/// Until the calm, and then until it stands still with every input applied.
+async fn act(
+    cluster: &Cluster,
+    player: &mut Player,
+    count: &mut i64,
+    calm: &CancellationToken,
+) -> Result<Result<()>, PlayError> {
+    let (api, mut stopping) = (&cluster.api, false);
+    while !stopping || player.pending() > 0 {
+        if !stopping && player.pending() < 20 {
+            stopping = calm.is_cancelled();
+            let place = Location::new(
+                ["overworld", "nether"][api.number(0..2) as usize],
+                (api.number(-1..2) * 160).into(),
+                64.0,
+                0.0,
+            );
+            let input = match api.number(0..40) {
+                _ if stopping => Some(Input::Walk(DVec3::ZERO)),
+                0 => Some(Input::Teleport(place)),
+                1 => Some(Input::Portal(place)),
+                2..6 => Some(Input::Paint(api.number(2..1000).cast_unsigned())),
+                6..12 => {
+                    Some(Input::Walk(DVec3::new(api.number(-8..9).into(), 0.0, api.number(-8..9).into())))
+                }
+                _ => None,
+            };
+            input.iter().try_for_each(|input| player.send(input).map(drop))?;
+            *count += 1;
+            player.send(&Input::Count(*count))?;
+        }
+        let listen = async {
+            loop {
+                match player.next().await? {
+                    Event::Refused(number, why) => return Ok(format!("input {number} was refused: {why}")),
+                    _ => continue,
+                }
+            }
+        };
+        match cluster.env.timeout(Duration::from_millis(150), listen).await {
+            Some(Ok(refusal)) => return Ok(Err(anyhow::anyhow!(refusal))),
+            Some(Err(error)) => return Err(error),
+            None => {}
+        }
+    }
+    Ok(Ok(()))
+}

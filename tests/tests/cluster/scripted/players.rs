@@ -1,0 +1,307 @@
+//! Players' connections, with something going wrong.
+
+use anyhow::{bail, ensure};
+use futures::StreamExt;
+use marchland::{
+    DVec3, Location,
+    client::{Event, PlayError},
+};
+use marchland_proto::play::{
+    self, CloseReason, PlayRequest, play_request::Kind as Say, play_response::Kind as Heard,
+};
+use marchland_shared::player::{Dial, Responses};
+use marchland_tests::{
+    ground::Input,
+    players::{has_whole_view, reading, sees_the_same, until},
+    requests::int,
+    sim::SECTION,
+};
+use tokio::sync::mpsc;
+
+use super::*;
+
+const FAR: Location = Location::new("overworld", 9000.0, 64.0, 0.0);
+
+/// A client that says just what it is told to.
+struct Raw(mpsc::Sender<PlayRequest>, Responses);
+
+impl Raw {
+    fn open(cluster: &Cluster, says: impl IntoIterator<Item = Say>) -> Self {
+        let (requests, queue) = mpsc::channel(4096);
+        let raw = Self(requests, cluster.net.dial(&"a:7400".parse().expect("an address"), queue));
+        says.into_iter().for_each(|kind| raw.say(kind));
+        raw
+    }
+
+    fn say(&self, kind: Say) {
+        let _ = self.0.try_send(PlayRequest { kind: Some(kind) });
+    }
+
+    async fn find<T>(&mut self, mut wanted: impl FnMut(Heard) -> Option<T>) -> Result<T> {
+        while let Some(Ok(response)) = self.1.next().await {
+            if let Some(found) = response.kind.and_then(&mut wanted) {
+                return Ok(found);
+            }
+        }
+        bail!("the connection ended")
+    }
+
+    async fn closed(&mut self) -> Result<CloseReason> {
+        self.find(|heard| if let Heard::Closed(closed) = heard { Some(closed.reason()) } else { None }).await
+    }
+
+    async fn joined(&mut self) -> Result<play::Joined> {
+        self.find(|heard| if let Heard::Joined(joined) = heard { Some(joined) } else { None }).await
+    }
+}
+
+fn hello(version: u32) -> Say {
+    Say::Hello(play::Hello { version })
+}
+
+fn login(account: &str, secret: &str) -> Say {
+    Say::Login(play::Login { account: account.into(), secret: secret.into() })
+}
+
+fn choose(name: &str, view_distance: u32) -> Say {
+    Say::Choose(play::Choose { name: name.into(), create: true, view_distance })
+}
+
+fn input(sequence: u64, input: &Input) -> Say {
+    Say::Input(play::Input { sequence, json: serde_json::to_string(input).expect("JSON") })
+}
+
+#[test]
+fn an_older_client_is_sent_only_what_it_can_read_and_a_newer_one_is_served() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        assert_eq!(Raw::open(cluster, [hello(0)]).closed().await?, CloseReason::VersionTooOld);
+        for (asked, spoken, extras) in [(1, 1, 0), (2, 2, 2), (99, 2, 2)] {
+            let says = [
+                hello(asked),
+                login("ada", ""),
+                choose(&format!("v{asked}"), 2),
+                input(1, &Input::Count(1)),
+                Say::Logout(play::Logout {}),
+            ];
+            let (mut version, mut newer) = (0, 0);
+            let heard = |heard| {
+                match heard {
+                    Heard::Welcome(welcome) => version = welcome.version,
+                    Heard::Notice(_) | Heard::Whereabouts(_) => newer += 1,
+                    Heard::Closed(closed) => return Some(closed.reason()),
+                    _ => {}
+                }
+                None
+            };
+            assert_eq!(Raw::open(cluster, says).find(heard).await?, CloseReason::LoggedOut);
+            assert_eq!((version, newer), (spoken, extras));
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn an_account_lists_up_to_eight_characters_without_their_hidden_attributes() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        for n in 0..8 {
+            Raw::open(cluster, [hello(2), login("ada", ""), choose(&format!("<b>{n}"), 2)]).joined().await?;
+        }
+        let mut raw = Raw::open(cluster, [hello(2), login("Ada", "")]);
+        let list = raw
+            .find(|heard| if let Heard::Characters(list) = heard { Some(list.characters) } else { None })
+            .await?;
+        let shown = |name| list.iter().all(|character| character.attributes.contains_key(name));
+        assert_eq!((list.len(), &*list[7].name, shown("counted"), shown("secret")), (8, "<b>7", true, false));
+        for (choice, cause) in [
+            (choose("ninth", 2), "at most 8"),
+            (choose("a\n", 2), "control"),
+            (choose("<b>0", 33), "2 to 32"),
+        ] {
+            raw.say(choice);
+            let why = raw
+                .find(|heard| if let Heard::Refusal(refusal) = heard { Some(refusal.message) } else { None })
+                .await?;
+            ensure!(why.contains(cause), "{why}");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_client_that_breaks_a_rule_is_closed_with_the_reason() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        let playing = |more: Vec<Say>| [vec![hello(2), login("ada", ""), choose("ada", 2)], more].concat();
+        let guess = vec![hello(2), login("eve", "guess")];
+        let mut cases = vec![
+            (vec![], CloseReason::LoginTimedOut),
+            (vec![hello(2), login("ada", "")], CloseReason::LoginTimedOut),
+            (vec![login("ada", "")], CloseReason::Malformed),
+            (vec![hello(2), Say::Resume(play::Resume { token: "x".into() })], CloseReason::Expired),
+            (playing(vec![input(1, &Input::Count(1)), input(3, &Input::Count(3))]), CloseReason::Malformed),
+            (
+                playing((1..=300).map(|n| input(n, &Input::Walk(DVec3::ZERO))).collect()),
+                CloseReason::Flooding,
+            ),
+            (playing(vec![Say::SetView(play::SetView { view_distance: 2 }); 1000]), CloseReason::Flooding),
+        ];
+        cases.extend(std::iter::repeat_n((guess, CloseReason::LoginRefused), 5));
+        cases.push((vec![hello(2), login("eve", "")], CloseReason::Throttled));
+        for (number, (says, reason)) in cases.into_iter().enumerate() {
+            assert_eq!(Raw::open(cluster, says).closed().await?, reason, "case {number}");
+        }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_second_login_replaces_the_first_whose_token_is_then_void() -> Result<()> {
+    each(0..2, async |cluster, _| {
+        let mut first = Raw::open(cluster, [hello(2), login("ada", ""), choose("ada", 2)]);
+        let token = first.joined().await?.resume_token;
+        let mut second = cluster.join("b", "ada", 2).await?;
+        assert_eq!(reading(&mut second, first.closed()).await??, CloseReason::Replaced);
+        let mut resumed = Raw::open(cluster, [hello(2), Say::Resume(play::Resume { token })]);
+        assert_eq!(reading(&mut second, resumed.closed()).await??, CloseReason::Expired);
+        let _third = cluster.join("c", "ada", 2).await?;
+        let why =
+            until(&cluster.api, &mut second, |_| false).await.err().and_then(|error| error.downcast().ok());
+        assert_eq!(why, Some(PlayError::Replaced));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_slow_client_is_sent_one_snapshot_for_all_that_it_missed_and_in_the_end_is_dropped() -> Result<()> {
+    each(0..2, async |cluster, _| {
+        let (api, clock) = (&cluster.api, live(cluster, "clock", 16, "b").await?);
+        let mut raw = Raw::open(cluster, [hello(2), login("ada", ""), choose("ada", 2)]);
+        raw.joined().await?;
+        assert!(ticks_in(cluster, &clock, SECOND * 8).await >= 159);
+        let (now, mut frames) = (ticks(cluster, &clock), 0);
+        let caught_up = |heard| {
+            let Heard::Frame(frame) = heard else { return None };
+            frames += 1;
+            let update = frame
+                .chunks
+                .into_iter()
+                .flat_map(|chunk| chunk.entities)
+                .find(|entity| entity.id == clock.id)?;
+            (int(&v1::Entity { attributes: update.attributes, ..Default::default() }, "age") >= now)
+                .then_some(())
+        };
+        raw.find(caught_up).await?;
+        ensure!(frames <= 32, "{frames} frames were kept for it");
+
+        let mut player = cluster.join("c", "bob", 2).await?;
+        until(api, &mut player, has_whole_view).await?;
+        cluster.env.sleep(SECOND * 2).await;
+        api.spawn(spawn("marker", at(20, 20))).await?;
+        sees_the_same(api, &mut player, &["marker", "player"]).await?;
+        cluster.env.sleep(SECOND * 12).await;
+        assert_eq!(raw.closed().await?, CloseReason::TooSlow);
+        Ok(())
+    })
+}
+
+#[test]
+fn inputs_apply_once_and_in_order_and_no_chunk_comes_twice_through_teleports_and_moves() -> Result<()> {
+    each(0..4, async |cluster, _| {
+        let api = &cluster.api;
+        let mut player = cluster.join("a", "ada", 3).await?;
+        let (id, mut events) = (player.id().to_string(), Vec::new());
+        for round in 0..12 {
+            for number in 1..=10 {
+                player.send(&Input::Count(round * 10 + number))?;
+                (number == 5)
+                    .then(|| player.send(&Input::Teleport(FAR.offset(DVec3::X * (round % 3 * 1000) as f64))))
+                    .transpose()?;
+            }
+            api.pause(100).await;
+            api.relocate(api.entity(&id).await?.region_id, cluster.nodes()[round as usize % 3]).await.ok();
+            events.extend(until(api, &mut player, |player| player.pending() == 0).await?);
+        }
+        let count = |wanted: fn(&Event) -> bool| events.iter().filter(|event| wanted(event)).count();
+        assert_eq!(count(|event| matches!(event, Event::Reset | Event::Refused(..))), 0);
+        sees_the_same(api, &mut player, &["player"]).await?;
+        assert_eq!(player.surroundings().private("counted"), Some(&120.into()));
+        assert_eq!(int(&api.entity(&id).await?, "skipped"), 0);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_client_is_told_to_reset_after_a_crash_and_resumes_when_its_gateway_dies() -> Result<()> {
+    each(0..3, async |cluster, _| {
+        let api = &cluster.api;
+        live(cluster, "marker", 16, "b").await?;
+        let (mut ada, mut bob) = (cluster.join("a", "ada", 2).await?, cluster.join("c", "bob", 2).await?);
+        for node in ["b", "a"] {
+            ada.send(&Input::Paint(7))?;
+            until(api, &mut ada, |it| it.pending() == 0 && has_whole_view(it)).await?;
+            reading(&mut ada, reading(&mut bob, cluster.env.sleep(SECOND))).await??;
+            cluster.kill(node, FOR_GOOD);
+            let events = reading(&mut bob, until(api, &mut ada, |it| !has_whole_view(it))).await??;
+            assert_eq!(events.last(), Some(&Event::Reset));
+            reading(&mut bob, sees_the_same(api, &mut ada, &["player", "marker"])).await??;
+        }
+        sees_the_same(api, &mut bob, &["player", "marker"]).await?;
+        assert_eq!((bob.surroundings().terrain((0, 0)), bob.node()), (Some(7), "c"));
+        let other = bob.surroundings().entities().find(|entity| entity.id == ada.id()).context("no ada")?;
+        assert!(!other.attributes.contains_key("counted") && !other.attributes.contains_key("secret"));
+        Ok(())
+    })
+}
+
+#[test]
+fn after_a_teleport_chunks_come_at_a_flat_rate_and_the_view_distance_stays() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        let mut player = cluster.join("a", "ada", 8).await?;
+        until(&cluster.api, &mut player, has_whole_view).await?;
+        player.send(&Input::Teleport(FAR))?;
+        while player.next().await? != Event::Arrived {}
+        let (began, mut had) = (cluster.env.now(), 25);
+        while !has_whole_view(&player) {
+            player.next().await?;
+            let has = player.surroundings().chunks().len();
+            ensure!(
+                has <= had + 3 && player.surroundings().view_distance() == 8,
+                "from {had} to {has} at once"
+            );
+            had = had.max(has);
+        }
+        let took = cluster.env.now() - began;
+        ensure!((SECOND * 10..SECOND * 12).contains(&took), "it took {took:?}");
+
+        player.send(&Input::Teleport(FAR.offset(DVec3::X * 5000.0)))?;
+        while player.next().await? != Event::Arrived {}
+        player.log_out().await?;
+        let mut player = cluster.join("b", "ada", 0).await?;
+        until(&cluster.api, &mut player, has_whole_view).await?;
+        assert_eq!(player.surroundings().view_distance(), 8);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_player_who_disconnects_during_a_split_is_saved() -> Result<()> {
+    each(0..6, async |cluster, seed| {
+        let api = &cluster.api;
+        let mut player = cluster.join("a", "ada", 2).await?;
+        let (id, chunks) = (player.id().to_string(), SECTION / 16);
+        let (_far, bridge) = (api.load(chunks * 7, 0).await?, api.load(chunks * 4, 0).await?);
+        player.send(&Input::Count(1))?;
+        until(api, &mut player, |it| it.pending() == 0).await?;
+        assert_eq!(api.regions().await?.len(), 1);
+        api.unload(&bridge).await?;
+        reading(&mut player, cluster.env.sleep(SECOND * 3 + SECOND / 2 * seed as u32)).await?;
+        if seed % 2 == 0 {
+            player.log_out().await?
+        } else {
+            drop(player)
+        }
+        cluster.env.sleep(SECOND * 20).await;
+        let entity = api.entity(&id).await?;
+        assert_eq!((entity.state(), int(&entity, "counted")), (v1::EntityState::Offline, 1));
+        Ok(())
+    })
+}
