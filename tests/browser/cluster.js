@@ -1,0 +1,104 @@
+// A cluster of real processes: one coordinator, and the nodes a, b and c.
+
+import { execFile, spawn } from 'node:child_process';
+import { once } from 'node:events';
+import { mkdtemp, rm } from 'node:fs/promises';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { inspect, promisify } from 'node:util';
+
+export const BINARY = process.env.MARCHLAND ?? join(import.meta.dirname, '../../target/debug/marchland');
+export const run = promisify(execFile);
+
+const NODES = ['a', 'b', 'c'];
+/** Only so that a test that has failed ends. */
+const PATIENCE_MS = 60_000;
+
+/** Asks until the answer is wanted, and returns it. */
+export async function until(what, ask, wanted = Boolean) {
+  const deadline = Date.now() + PATIENCE_MS;
+  for (;;) {
+    const answer = await ask();
+    if (wanted(answer)) return answer;
+    if (Date.now() > deadline) throw new Error(`gave up waiting for ${what}, at ${inspect(answer)}`);
+    await sleep(100);
+  }
+}
+
+export class Cluster {
+  /** A loopback address of this process's own, so that its ports are free. */
+  host = `127.77.${(process.pid >> 8) & 255}.${process.pid & 255}`;
+  endpoint = `${this.host}:17700`;
+  #processes = new Map();
+  #log = '';
+
+  /** Lasts as long as the test, and prints its log if that fails. */
+  static async start(test, coordinatorFlags = []) {
+    const cluster = new Cluster();
+    const { host, endpoint } = cluster;
+    const data = await mkdtemp(join(tmpdir(), 'marchland-browser-'));
+    test.after(async () => {
+      await Promise.all([...cluster.#processes.keys()].map((name) => cluster.kill(name)));
+      await rm(data, { recursive: true });
+      if (!test.passed) console.error(cluster.#log);
+    });
+
+    const founding = ['--id', '1', '--listen', endpoint, '--peers', `1=${endpoint}`, '--data', data];
+    // The tests say where regions go.
+    cluster.#serve('coordinator', ['coordinator', ...founding, '--no-rebalance', ...coordinatorFlags]);
+    NODES.forEach((name, at) => {
+      const ports = ['--listen', `${host}:${17701 + at}`, '--play-listen', cluster.gateway(name)];
+      cluster.#serve(name, ['node', '--name', name, '--coordinators', endpoint, ...ports]);
+    });
+    const status = () => cluster.ask('status').catch((error) => error);
+    await until('the nodes to join', status, ({ nodes }) => nodes?.length === NODES.length);
+    return cluster;
+  }
+
+  gateway(name) {
+    return `${this.host}:${17711 + NODES.indexOf(name)}`;
+  }
+
+  /** Runs a client command, and returns its JSON. */
+  async ask(...words) {
+    const { stdout } = await run(BINARY, [...words.map(String), '--json', '--endpoint', this.endpoint]);
+    return JSON.parse(stdout);
+  }
+
+  async owner(x, z, world = 'overworld') {
+    return (await this.ask('owner', x, z, '--world', world)).region;
+  }
+
+  /** Keeps a place loaded, on a node. Returns the id of the marker that does so. */
+  async pin(x, z, node, world = 'overworld') {
+    const { entity } = await this.ask('spawn', 'marker', x, 64, z, '--load-radius', 2, '--world', world);
+    const region = await until('the land to be owned', () => this.owner(x, z, world));
+    await this.ask('move', region.id, node);
+    return entity.id;
+  }
+
+  async setGold(id, gold) {
+    const request = JSON.stringify({ id, attributes: { gold: { int_value: gold } } });
+    await run('grpcurl', ['-plaintext', '-d', request, this.endpoint, 'marchland.v1.WorldService/UpdateEntity']);
+  }
+
+  freeze(name) {
+    this.#processes.get(name).child.kill('SIGSTOP');
+  }
+
+  async kill(name) {
+    const { child, exited } = this.#processes.get(name);
+    child.kill('SIGKILL');
+    await exited;
+  }
+
+  #serve(name, words) {
+    // With --supervised it stops when its input closes, so it cannot outlive a test that is killed.
+    const child = spawn(BINARY, [...words, '--supervised']);
+    for (const stream of [child.stdout, child.stderr]) {
+      stream.setEncoding('utf8').on('data', (text) => (this.#log += text.replace(/^(?=.)/gm, `${name}: `)));
+    }
+    this.#processes.set(name, { child, exited: once(child, 'exit') });
+  }
+}

@@ -1,0 +1,161 @@
+import assert from 'node:assert/strict';
+import { after, test } from 'node:test';
+
+import { coloursAt, launch, open, shows } from './browser.js';
+import { Cluster, until } from './cluster.js';
+
+const browser = await launch();
+after(() => browser.close());
+
+/** The first market is on node a, and the north-east one on b. */
+async function markets(t) {
+  const cluster = await Cluster.start(t);
+  await cluster.pin(0, 0, 'a');
+  await cluster.pin(5000, -3000, 'b');
+  return cluster;
+}
+
+async function logIn(page, name) {
+  await page.getByLabel('Your name').fill(name);
+  await page.getByRole('button', { name: 'Play' }).click();
+  await page.locator('#game').waitFor();
+  await shows(page, '#gold', /\d/);
+  return page;
+}
+
+async function join(t, cluster, name, gateway) {
+  return logIn(await open(t, browser, cluster.gateway(gateway)), name);
+}
+
+const press = (page, name) => page.getByRole('button', { name }).click();
+const sees = (page, names) => shows(page, '#players .name', names);
+const east = async (page) => parseInt(await page.textContent('#position'));
+
+async function walkEast(page, blocks) {
+  const goal = (await east(page)) + blocks;
+  await page.keyboard.down('KeyD');
+  await until(`a walk to ${goal}`, () => east(page), (x) => x >= goal);
+  await page.keyboard.up('KeyD');
+}
+
+/** Waits until one player sees the other where that one says it is. */
+function agree(watcher, walker) {
+  const gap = async () => {
+    const seen = parseInt(await watcher.locator('#players .away').textContent());
+    return Math.abs(seen - Math.abs((await east(walker)) - (await east(watcher))));
+  };
+  return until('both to agree on their distance', gap, (blocks) => blocks <= 1);
+}
+
+test('two players see each other, and play on when the node that one teleported to is killed', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'c');
+  const bob = await join(t, cluster, 'Bob', 'b');
+  await sees(ann, 'Bob');
+  await sees(bob, 'Ann');
+  await shows(ann, '#node, #gateway', 'a\nc');
+  await shows(bob, '#node, #gateway', 'a\nb');
+
+  await press(ann, 'North-east');
+  await shows(ann, '#position, #node', '5000, -3000\nb');
+  await sees(ann, '');
+  await sees(bob, '');
+
+  // Ann loses her region, and Bob his gateway.
+  await cluster.kill('b');
+  await shows(ann, '#node', /^[ac]$/);
+  await shows(bob, '#gateway', /^[ac]$/);
+  assert.equal(await ann.textContent('#gateway'), 'c');
+  await walkEast(ann, 4);
+  await walkEast(bob, 4);
+
+  await press(bob, 'North-east');
+  await sees(ann, 'Bob');
+  await sees(bob, 'Ann');
+  await walkEast(ann, 4);
+  await agree(bob, ann);
+});
+
+test('a player whose gateway and region die together plays on', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'a');
+  await walkEast(ann, 2);
+  await cluster.kill('a');
+  await shows(ann, '#node, #gateway', /^[bc]\n[bc]$/);
+  await press(ann, 'Nether');
+  await shows(ann, '#world, #position', 'nether\n400, 400');
+});
+
+test('gold given while the gateway is silent arrives once, and a drain redirects', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'c');
+  const bob = await join(t, cluster, 'Bob', 'a');
+  await cluster.setGold(await bob.getAttribute('#players li', 'data-key'), 5);
+  await shows(ann, '#gold', '5');
+  await press(ann, 'Give 1');
+  await shows(bob, '#toasts li', /Ann gave you 1 gold/);
+
+  cluster.freeze('c');
+  await press(ann, 'Give 1');
+  const gateway = await shows(ann, '#gateway', /^[ab]$/);
+  await shows(bob, '#gold', '2');
+  await cluster.kill('c');
+
+  await cluster.ask('drain', gateway);
+  await shows(ann, '#gateway', gateway === 'a' ? 'b' : 'a');
+  // Inputs apply in order, so any repeat of a gift would have come before this.
+  await press(ann, 'Nether');
+  await shows(ann, '#world, #gold', '3\nnether');
+  await shows(bob, '#gold', '2');
+});
+
+test('a tile that one player lays appears for the other', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'a');
+  const bob = await join(t, cluster, 'Bob', 'b');
+  // Both stand at the origin, so their screens show the same blocks.
+  const place = { x: 464, y: 380 };
+  for (const [tile, colours] of [['water', /3f8fd0|3279b8|8fcbf0/], ['sand', /e3cf94|d3bc7e|efdfad/]]) {
+    await press(ann, `Lay ${tile}`);
+    await ann.mouse.click(place.x, place.y);
+    await until(tile, () => coloursAt(bob, '#scene', [place]), ([colour]) => colours.test(colour));
+  }
+});
+
+test('a name with markup is shown as text', async (t) => {
+  const name = '<img src=x onerror=alert()><b>Al';
+  const cluster = await markets(t);
+  const al = await join(t, cluster, name, 'a');
+  const bob = await join(t, cluster, 'Bob', 'b');
+  await shows(al, '#me', name);
+  await sees(bob, name);
+  await cluster.setGold(await bob.getAttribute('#players li', 'data-key'), 1);
+  await press(al, 'Give 1');
+  await shows(bob, '#toasts li', `${name} gave you 1 gold.`);
+  for (const page of [al, bob]) assert.equal(await page.locator('#game img, #game b').count(), 0);
+});
+
+test('a refusal is shown, a second login replaces the first, and a logout keeps the place', async (t) => {
+  const cluster = await markets(t);
+  const first = await join(t, cluster, 'Ann', 'a');
+  const go = async (x, z) => {
+    await first.getByLabel('x', { exact: true }).fill(x);
+    await first.getByLabel('z', { exact: true }).fill(z);
+    await press(first, 'Go');
+  };
+  await go('99000000', '0');
+  await shows(first, '#toasts li', /border/);
+  await go('-70', '33');
+  await shows(first, '#position', '-70, 33');
+
+  const second = await join(t, cluster, 'Ann', 'b');
+  await shows(first, '#login:visible #farewell', /\w/);
+  await shows(second, '#position', '-70, 33');
+  await press(second, 'North-east');
+  await shows(second, '#position', '5000, -3000');
+  await press(second, 'Log out');
+  await shows(second, '#login:visible h1', 'Bazaar');
+  assert.equal(await second.textContent('#farewell'), '');
+  await logIn(first, 'Ann');
+  await shows(first, '#position', '5000, -3000');
+});
