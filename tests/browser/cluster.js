@@ -26,17 +26,20 @@ export async function until(what, ask, wanted = Boolean) {
   }
 }
 
+/** Each process has a loopback address of its own, so ports are free and each gateway is another origin. */
+function hostOf(name) {
+  return `127.${1 + ((process.pid >> 8) & 127)}.${process.pid & 255}.${2 + NODES.indexOf(name)}`;
+}
+
 export class Cluster {
-  /** A loopback address of this process's own, so that its ports are free. */
-  host = `127.77.${(process.pid >> 8) & 255}.${process.pid & 255}`;
-  endpoint = `${this.host}:17700`;
+  endpoint = `${hostOf('coordinator')}:17700`;
   #processes = new Map();
   #log = '';
 
   /** Lasts as long as the test, and prints its log if that fails. */
   static async start(test, coordinatorFlags = []) {
     const cluster = new Cluster();
-    const { host, endpoint } = cluster;
+    const { endpoint } = cluster;
     const data = await mkdtemp(join(tmpdir(), 'marchland-browser-'));
     test.after(async () => {
       await Promise.all([...cluster.#processes.keys()].map((name) => cluster.kill(name)));
@@ -47,17 +50,17 @@ export class Cluster {
     const founding = ['--id', '1', '--listen', endpoint, '--peers', `1=${endpoint}`, '--data', data];
     // The tests say where regions go.
     cluster.#serve('coordinator', ['coordinator', ...founding, '--no-rebalance', ...coordinatorFlags]);
-    NODES.forEach((name, at) => {
-      const ports = ['--listen', `${host}:${17701 + at}`, '--play-listen', cluster.gateway(name)];
+    for (const name of NODES) {
+      const ports = ['--listen', `${hostOf(name)}:17700`, '--play-listen', cluster.gateway(name)];
       cluster.#serve(name, ['node', '--name', name, '--coordinators', endpoint, ...ports]);
-    });
+    }
     const status = () => cluster.ask('status').catch((error) => error);
     await until('the nodes to join', status, ({ nodes }) => nodes?.length === NODES.length);
     return cluster;
   }
 
   gateway(name) {
-    return `${this.host}:${17711 + NODES.indexOf(name)}`;
+    return `${hostOf(name)}:17701`;
   }
 
   /** Runs a client command, and returns its JSON. */

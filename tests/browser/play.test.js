@@ -100,6 +100,8 @@ test('gold given while the gateway is silent arrives once, and a drain redirects
   const gateway = await shows(ann, '#gateway', /^[ab]$/);
   await shows(bob, '#gold', '2');
   await cluster.kill('c');
+  // Ann's page came from c, and must still be let in once c has left the cluster.
+  await until('c to lose its lease', () => cluster.ask('status'), ({ nodes }) => nodes.length === 2);
 
   await cluster.ask('drain', gateway);
   await shows(ann, '#gateway', gateway === 'a' ? 'b' : 'a');

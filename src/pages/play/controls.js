@@ -3,7 +3,6 @@
 import { penOf } from './canvas.js';
 import { element, find, onRowButton, showRows, write } from './dom.js';
 import { drawFigure } from './figures.js';
-import { EDIT_REACH } from './messages.js';
 import { ART, spriteOf, TILES } from './tiles.js';
 
 /** @import { Pixel, Point } from './canvas.js' */
@@ -143,7 +142,7 @@ export class Controls {
 
   #edit() {
     const block = this.cursor();
-    if (!this.#pressed || !block || this.#tool === 'walk' || this.#world.distanceTo(block) > EDIT_REACH) return;
+    if (!this.#pressed || !block || this.#tool === 'walk' || !this.#world.canEdit(block)) return;
     const edit = { ...block, tile: TILES.indexOf(this.#tool) };
     const key = JSON.stringify(edit);
     if (key !== this.#lastEdit && this.#act({ edit })) this.#lastEdit = key;

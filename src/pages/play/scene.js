@@ -2,7 +2,7 @@
 
 import { clamp, fitted, FONT, reducedMotion, shorten, TURN } from './canvas.js';
 import { drawFigure } from './figures.js';
-import { CHUNK, EDIT_REACH } from './messages.js';
+import { CHUNK } from './messages.js';
 import { ART, paintTerrain } from './tiles.js';
 import { goldOf, nameOf } from './world.js';
 
@@ -78,7 +78,7 @@ export class Scene {
 
     if (cursor) {
       const { x, y } = pixelOf(cursor);
-      pen.strokeStyle = this.#world.distanceTo(cursor) <= EDIT_REACH ? '#fff' : '#ff5d5d';
+      pen.strokeStyle = this.#world.canEdit(cursor) ? '#fff' : '#ff5d5d';
       pen.lineWidth = 2;
       pen.strokeRect(x, y, block, block);
     }

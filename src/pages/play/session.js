@@ -26,7 +26,6 @@ export class Session {
   /** @type {string[]} */
   #gateways = [];
   #token = '';
-  #everJoined = false;
   #playing = false;
   #leaving = false;
   #failures = 0;
@@ -75,7 +74,8 @@ export class Session {
 
   #connect() {
     const scheme = location.protocol === 'https:' ? 'wss' : 'ws';
-    const socket = new WebSocket(`${scheme}://${this.#address}/play`);
+    // `?resume` is open to any origin, and so to a page whose own node has left the cluster.
+    const socket = new WebSocket(`${scheme}://${this.#address}/play${this.#token ? '?resume' : ''}`);
     socket.onopen = () => this.#send({ hello: { version: VERSION } });
     socket.onclose = () => this.#lost('The server cannot be reached.');
     socket.onmessage = ({ data }) => {
@@ -110,15 +110,12 @@ export class Session {
    */
   #joined(token, lastInput) {
     this.#acknowledge(lastInput);
-    // Inputs belong to their stay, so a new login starts with none.
-    const unapplied = this.#token ? this.#pending : [];
     this.#token = token;
-    this.#playing = this.#everJoined = true;
+    this.#playing = true;
     this.#failures = 0;
     // Numbered afresh, since a crash can take `lastInput` back past inputs that were acknowledged.
     this.#sequence = lastInput;
-    this.#pending = [];
-    for (const { json } of unapplied) this.#queue(json);
+    for (const { json } of this.#pending.splice(0)) this.#queue(json);
   }
 
   /** @param {number} lastInput */
@@ -131,15 +128,14 @@ export class Session {
    * @param {string} message
    */
   #closed(reason, message) {
-    if (reason === 'CLOSE_REASON_EXPIRED') this.#token = '';
-    else if (!RESUMABLE.includes(reason)) return this.#end(this.#leaving ? '' : message);
-    this.#lost(message);
+    if (RESUMABLE.includes(reason)) this.#lost(message);
+    else this.#end(this.#leaving ? '' : message);
   }
 
   /** @param {string} why */
   #lost(why) {
     if (this.#leaving) return this.#end('');
-    if (!this.#everJoined) return this.#end(why);
+    if (!this.#token) return this.#end(why);
     this.#hangUp();
     // The page's own address may be a load balancer's, which no node lists.
     const addresses = [...new Set([...this.#gateways, location.host])];

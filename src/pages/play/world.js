@@ -1,6 +1,6 @@
 // The client's copy of what is in view, built from frames.
 
-import { CHUNK, VIEW_DISTANCE } from './messages.js';
+import { CHUNK, EDIT_REACH, VIEW_DISTANCE } from './messages.js';
 
 /** @import { Point } from './canvas.js' */
 /** @import { Attributes, ChunkUpdate, Frame, Pair } from './messages.js' */
@@ -80,6 +80,14 @@ export class World {
   /** @param {Point} point */
   distanceTo({ x, z }) {
     return Math.hypot(x - this.position.x, z - this.position.z);
+  }
+
+  /**
+   * The game measures to a block's middle.
+   * @param {Point} block
+   */
+  canEdit({ x, z }) {
+    return this.distanceTo({ x: x + 0.5, z: z + 0.5 }) <= EDIT_REACH;
   }
 
   /** @param {ChunkUpdate} update */
