@@ -1,0 +1,23 @@
+# Builds any Marchland game. The runtime image's glibc must be at least as new as the builder's.
+ARG BUILD_IMAGE=rust:1.95-slim-bookworm
+ARG RUNTIME_IMAGE=debian:bookworm-slim
+
+FROM ${BUILD_IMAGE} AS build
+# The game's directory within the build context, and the name of its program.
+ARG CRATE=.
+ARG BIN=marchland
+WORKDIR /source
+COPY . .
+RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
+    --mount=type=cache,target=/build,sharing=locked \
+    cargo build --release --locked --manifest-path "${CRATE}/Cargo.toml" --bin "${BIN}" --target-dir /build \
+    && install --strip "/build/release/${BIN}" /marchland
+# A new volume takes its owner from the directory that it is mounted on.
+RUN mkdir -p /empty/var/lib/marchland /empty/keys/authority /empty/keys/member /empty/keys/reader
+
+FROM ${RUNTIME_IMAGE}
+COPY --from=build /marchland /usr/local/bin/marchland
+COPY --from=build --chown=65534:65534 /empty/var/lib/marchland /var/lib/marchland
+COPY --from=build --chown=65534:65534 /empty/keys /keys
+USER 65534:65534
+ENTRYPOINT ["/usr/local/bin/marchland"]

@@ -1,0 +1,125 @@
+# A secured cluster on one machine. docs/deploying.md walks through it.
+name: marchland
+
+x-marchland: &marchland
+  image: ${IMAGE:-marchland}
+  pull_policy: never
+  read_only: true
+  cap_drop: [ALL]
+  security_opt: [no-new-privileges:true]
+
+x-server: &server
+  <<: *marchland
+  restart: unless-stopped
+  # A node drains for up to 25 s.
+  stop_grace_period: 40s
+
+x-settings: &settings
+  MARCHLAND_TLS_CERT: /keys/member/member.pem
+  MARCHLAND_TLS_KEY: /keys/member/member.key
+  MARCHLAND_TLS_CA: /keys/member/ca.pem
+  MARCHLAND_API_KEYS: /keys/member/api-keys
+  MARCHLAND_LOG_FORMAT: json
+  OTEL_EXPORTER_OTLP_ENDPOINT: http://jaeger:4317
+
+x-coordinator: &coordinator
+  <<: *server
+  depends_on:
+    keygen: { condition: service_completed_successfully }
+  environment:
+    <<: *settings
+    MARCHLAND_LISTEN: 0.0.0.0:7400
+    MARCHLAND_PEERS: 1=coordinator-1:7400,2=coordinator-2:7400,3=coordinator-3:7400
+    MARCHLAND_DATA: /var/lib/marchland
+    MARCHLAND_JAEGER_URL: http://localhost:16686
+
+services:
+  # The first run makes the CA and the keys, and each later one renews the certificate.
+  # Servers and Prometheus get copies of only what they need.
+  keygen:
+    <<: *marchland
+    network_mode: none
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        marchland keygen /keys/authority --hosts "$$HOSTS"
+        cd /keys/authority
+        cp -p ca.pem member.pem member.key api-keys /keys/member
+        cp -p ca.pem read.key /keys/reader
+    environment:
+      HOSTS: ${PUBLIC_HOSTS:-localhost,127.0.0.1},coordinator-1,coordinator-2,coordinator-3,node
+    volumes: [authority:/keys/authority, member:/keys/member, reader:/keys/reader]
+
+  coordinator-1:
+    <<: *coordinator
+    command: [coordinator, --id=1]
+    ports: ["${BIND:-127.0.0.1}:7400:7400"]
+    volumes: [data-1:/var/lib/marchland, member:/keys/member:ro]
+
+  coordinator-2:
+    <<: *coordinator
+    command: [coordinator, --id=2]
+    ports: ["${BIND:-127.0.0.1}:7401:7400"]
+    volumes: [data-2:/var/lib/marchland, member:/keys/member:ro]
+
+  coordinator-3:
+    <<: *coordinator
+    command: [coordinator, --id=3]
+    ports: ["${BIND:-127.0.0.1}:7402:7400"]
+    volumes: [data-3:/var/lib/marchland, member:/keys/member:ro]
+
+  # Each replica takes its name and its address from its container's host name.
+  node:
+    <<: *server
+    command: [node]
+    deploy: { replicas: 3 }
+    # So that nodes stop first.
+    depends_on: [coordinator-1, coordinator-2, coordinator-3]
+    environment:
+      <<: *settings
+      MARCHLAND_LISTEN: 0.0.0.0:7410
+      MARCHLAND_COORDINATORS: coordinator-1:7400,coordinator-2:7400,coordinator-3:7400
+      MARCHLAND_PLAY_LISTEN: 0.0.0.0:7420
+      MARCHLAND_PLAY_ADVERTISE: ${PLAY_ADDRESS:-node:7420}
+      MARCHLAND_PLAY_TLS_CERT: /keys/member/member.pem
+      MARCHLAND_PLAY_TLS_KEY: /keys/member/member.key
+    ports: ["${BIND:-127.0.0.1}:7420-7439:7420"]
+    volumes: [member:/keys/member:ro]
+
+  # docker compose run --rm cli status
+  cli:
+    <<: *marchland
+    profiles: [cli]
+    environment:
+      MARCHLAND_ENDPOINT: coordinator-1:7400,coordinator-2:7400,coordinator-3:7400
+      MARCHLAND_TLS_CA: /keys/authority/ca.pem
+      MARCHLAND_API_KEY_FILE: /keys/authority/admin.key
+    volumes: [authority:/keys/authority:ro]
+
+  # Jaeger and Prometheus ask for no key, so their ports stay on loopback whatever BIND is.
+  jaeger:
+    image: jaegertracing/jaeger:2.12.0
+    restart: unless-stopped
+    environment:
+      JAEGER_LISTEN_HOST: 0.0.0.0
+    ports: ["127.0.0.1:16686:16686"]
+
+  prometheus:
+    image: prom/prometheus:v3.5.0
+    restart: unless-stopped
+    # The owner of read.key.
+    user: "65534:65534"
+    command: [--config.file=/etc/prometheus/prometheus.yml, --storage.tsdb.path=/prometheus]
+    depends_on:
+      keygen: { condition: service_completed_successfully }
+    ports: ["127.0.0.1:9090:9090"]
+    volumes: [./prometheus:/etc/prometheus:ro, metrics:/prometheus, reader:/keys/reader:ro]
+
+volumes:
+  authority:
+  member:
+  reader:
+  data-1:
+  data-2:
+  data-3:
+  metrics:

@@ -1,0 +1,64 @@
+groups:
+  - name: marchland
+    rules:
+      - alert: MarchlandNoLeader
+        expr: max without (instance, pod) (marchland_raft_has_leader) == 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: The {{ $labels.group }} group has no leader, so the world is paused.
+
+      - alert: MarchlandProcessDown
+        expr: up{job=~"marchland-.+"} == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Prometheus cannot scrape {{ $labels.instance }}.
+
+      - alert: MarchlandRegionsWaiting
+        expr: max without (instance, pod) (marchland_regions{state="waiting"}) > 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: Regions are stopped, as no node takes them.
+
+      - alert: MarchlandRegionQuarantined
+        expr: max without (instance, pod) (marchland_regions{state="quarantined"}) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: A region kept crashing, and is stopped.
+
+      # A rate, not a share of all ticks, in which many quiet regions would hide one that is slow.
+      - alert: MarchlandTickOverrun
+        expr: rate(marchland_tick_overruns_total[2m]) > 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Ticks on {{ $labels.instance }} take over 50 ms.
+
+      - alert: MarchlandCommitLag
+        expr: avg_over_time(marchland_commit_lag_seconds[2m]) > 0.25
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Commits from {{ $labels.instance }} are slow, and its regions may pause.
+
+      - alert: MarchlandHandoffStuck
+        expr: max without (instance, pod) (marchland_handoff_oldest_age_seconds) > 30
+        for: 1m
+        labels: { severity: warning }
+        annotations:
+          summary: A teleport has not arrived.
+
+      - alert: MarchlandLeaseExpired
+        expr: sum without (instance, pod) (increase(marchland_lease_expiries_total[10m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A node lost its lease, and its regions restarted from their last commits.
+
+      - alert: MarchlandDiskFilling
+        expr: marchland_disk_available_bytes / marchland_disk_size_bytes < 0.2
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: The disk of {{ $labels.instance }} has under 20% left.
