@@ -1,0 +1,157 @@
+"""The commands, variables and volumes of compose.yaml."""
+
+import json
+import re
+from dataclasses import replace
+
+import pytest
+import yaml
+
+from compose import COORDINATORS, services
+from hosts import DEPLOY, ENTRYPOINT, Container, eventually
+
+API = "https://coordinator-1:7400"
+
+
+def test_grace_periods_outlast_a_drain():
+    for name in [*COORDINATORS, "node"]:
+        assert int(services()[name]["stop_grace_period"].removesuffix("s")) > 25
+
+
+def test_a_teleport_crosses_hosts_and_jaeger_shows_it(cluster):
+    operator = cluster.operator
+    cluster.start("jaeger")
+    eventually(lambda: operator.page("http://jaeger:16686/api/services"))
+    trace = operator.teleport_between_nodes()
+
+    def traced():
+        spans = json.loads(operator.page(f"http://jaeger:16686/api/traces/{trace}"))["data"][0]["spans"]
+        process = {span["operationName"]: span["processID"] for span in spans}
+        assert {"teleport", "teleport.remove", "teleport.place"} <= process.keys()
+        assert process["teleport.remove"] != process["teleport.place"]
+
+    eventually(traced)
+    settings = json.loads(operator.page(f"{API}/api/settings", *cluster.bearer("read")))
+    assert settings["jaeger_url"].rstrip("/") == "http://localhost:16686"
+
+
+def test_prometheus_scrapes_every_server_and_evaluates_the_alerts(cluster):
+    prometheus = cluster.start("prometheus")
+    expected = {f"{name}:7400": "up" for name in COORDINATORS}
+    expected |= {f"{node.address}:7410": "up" for node in cluster.nodes}
+    alerts = yaml.safe_load((DEPLOY / "prometheus/alerts.yml").read_text())["groups"][0]["rules"]
+
+    def ask(path):
+        return json.loads(cluster.operator.page(f"http://prometheus:9090/api/v1/{path}"))["data"]
+
+    def scraped():
+        targets = ask("targets")["activeTargets"]
+        assert {it["labels"]["instance"]: it["health"] for it in targets} == expected, targets
+        assert [rule["health"] for rule in ask("rules")["groups"][0]["rules"]] == ["ok"] * len(alerts)
+        leaders = ask("query?query=sum(marchland_raft_is_leader)")["result"]
+        assert [it["value"][1] for it in leaders] == ["2"]
+
+    eventually(scraped)
+    prometheus.remove()
+
+
+def test_no_key_is_refused(cluster):
+    result = cluster.operator.attempt("status", MARCHLAND_API_KEY_FILE=None)
+    assert result.returncode != 0
+    assert "key" in result.stderr
+    for path in ["/", "/api/status", "/metrics"]:
+        assert cluster.operator.get(API + path)[0] == 401
+        assert cluster.operator.get(API + path, "--user", f"me:{cluster.key('read')}")[0] == 200
+    assert cluster.operator.get("https://node:7410/metrics")[0] == 401
+
+
+@pytest.mark.parametrize(
+    ("weak", "strong", "command"),
+    [("read", "write", ["spawn", "marker", 0, 64, 0]), ("write", "admin", ["audit"])],
+)
+def test_a_wrong_role_is_refused(cluster, weak, strong, command):
+    result = cluster.operator.attempt(*command, MARCHLAND_API_KEY_FILE=f"/keys/authority/{weak}.key")
+    assert result.returncode != 0
+    assert strong in result.stderr
+    cluster.operator.ask(*command, MARCHLAND_API_KEY_FILE=f"/keys/authority/{strong}.key")
+
+
+def test_a_foreign_ca_is_refused(cluster):
+    operator = cluster.operator
+    foreign = {"/foreign": (cluster.network.directory("foreign"), "rw")}
+    assert operator.host.run(Container([*ENTRYPOINT, "keygen", "/foreign"], mounts=foreign)).returncode == 0
+
+    cli = replace(operator.cli, command=[*ENTRYPOINT, "status", "--timeout=2s"])
+    cli = replace(cli, mounts=cli.mounts | foreign).with_variables(MARCHLAND_TLS_CA="/foreign/ca.pem")
+    result = operator.host.run(cli)
+    assert result.returncode != 0
+    assert "certificate" in result.stderr
+
+    # This node trusts the cluster's CA, so it is the coordinators that refuse.
+    node = cluster.container("node")
+    node = replace(node, mounts=node.mounts | foreign)
+    operator.host.start(
+        node.with_variables(MARCHLAND_TLS_CERT="/foreign/member.pem", MARCHLAND_TLS_KEY="/foreign/member.key")
+    )
+
+    def turned_away():
+        assert "cannot reach a coordinator" in operator.host.log.read_text()
+
+    eventually(turned_away)
+    assert operator.host.hostname not in [node["name"] for node in operator.ask("status")["nodes"]]
+    operator.host.stop()
+
+
+def test_the_play_port_serves_players_and_no_metrics(cluster):
+    report = cluster.operator.ask("bots", "--count=2", "--seconds=1", "--gateway-ca=/keys/authority/ca.pem")
+    assert int(report["joined"]) == 2
+    assert "<canvas" in cluster.operator.page("https://node:7420/")
+    assert cluster.operator.get("https://node:7420/metrics", *cluster.bearer("admin"))[0] == 404
+
+
+def test_only_the_operator_gets_the_key_of_the_ca(cluster):
+    for name in [*COORDINATORS, "node", "prometheus"]:
+        files = {
+            file.name for source, _ in cluster.container(name).mounts.values() for file in source.iterdir()
+        }
+        assert "ca.pem" in files
+        assert "ca.key" not in files
+
+
+def test_running_keygen_again_renews_the_certificate_of_running_servers(cluster):
+    key, certificate = cluster.key("admin"), cluster.network.folder / "member/member.pem"
+    old = certificate.read_text()
+    cluster.keygen()
+    assert certificate.read_text() != old
+    assert cluster.key("admin") == key
+
+    def served():
+        curl = ["curl", "--silent", "--cacert", "/keys/authority/ca.pem", "--write-out", "%{certs}"]
+        result = cluster.operator.host.run(replace(cluster.operator.cli, command=[*curl, f"{API}/healthz"]))
+        assert "".join(certificate.read_text().split()) in "".join(result.stdout.split())
+
+    eventually(served)
+
+
+def test_nodes_scale_up_and_down(cluster):
+    operator = cluster.operator
+    gold = operator.gold()
+    cluster.nodes.append(cluster.start("node"))
+    operator.await_nodes(cluster.nodes)
+    leaver = cluster.nodes.pop(0)
+    marker = operator.ask("spawn", "marker", 0, 64, 20000, "--load-radius", 1, "--set", "gold=7")["entity"]
+    operator.ask("move", marker["region_id"], leaver.hostname)
+    assert leaver.stop() == 0
+    leaver.remove()
+    operator.await_nodes(cluster.nodes)
+    assert operator.ask("entity", marker["id"])["entity"]["node"] in [it.hostname for it in cluster.nodes]
+    assert operator.gold() == gold + 7
+
+
+def test_logs_are_json_and_hold_no_secret(cluster):
+    private = re.search(r"-\n(.+)", (cluster.network.folder / "member/member.key").read_text())[1]
+    secrets = [private, *map(cluster.key, ["read", "write", "admin"])]
+    for host in [*cluster.coordinators.values(), *cluster.nodes]:
+        log = host.log.read_text()
+        assert [json.loads(line) for line in log.splitlines()]
+        assert not any(secret in log for secret in secrets)
