@@ -115,7 +115,7 @@ impl StoreLink {
                     bytes += size;
                     batch.push((actor, commit));
                 }
-                next = (bytes < PART_BYTES).then(|| commits.try_recv().ok()).flatten();
+                next = (bytes < PART_BYTES / 4).then(|| commits.try_recv().ok()).flatten();
             }
             let (link, done, timed) = (self.clone(), done.clone(), self.metrics.committing(&env));
             env.spawn(async move {

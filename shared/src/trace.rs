@@ -52,6 +52,11 @@ impl Trace {
         })
     }
 
+    /// Whether spans beneath it would be thrown away, and so need not be made.
+    pub fn is_unsampled(trace: Option<Self>) -> bool {
+        trace.is_some_and(|trace| !trace.sampled)
+    }
+
     /// In hex, or empty.
     pub fn id(trace: Option<Self>) -> String {
         trace.map(|trace| TraceId::from_bytes(trace.trace).to_string()).unwrap_or_default()

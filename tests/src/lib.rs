@@ -4,6 +4,7 @@
 //! cluster, where a seed decides everything, and against one of real [`process`]es.
 
 pub mod api;
+pub mod bench;
 pub mod ground;
 pub mod players;
 pub mod process;

@@ -67,7 +67,11 @@ impl Api {
         let query = Query { request: Some(request.id), ..query };
         let (began, mut backoff, mut awaited) = (env.now(), env.backoff(), None);
         loop {
-            let reading = if span.is_none() { Span::none() } else { info_span!(parent: span, "store.read") };
+            let reading = if span.is_none() || Trace::is_unsampled(trace) {
+                Span::none()
+            } else {
+                info_span!(parent: span, "store.read")
+            };
             let mut found = self.look_up(&query).instrument(reading).await?;
             if let Some(outcome) = found.outcome.take() {
                 if outcome.request != request {

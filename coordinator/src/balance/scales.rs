@@ -83,8 +83,12 @@ impl Scales {
                 let gain = gap - (gap - on(node, share) - on(cold, share)).abs();
                 // The margin keeps noise from sending a region back and forth.
                 let worthwhile = gap > least && gain > LEAST_GAP.max(on(node, share) / 4.0);
-                (worthwhile && share.is_some() && !settled.contains(&region))
-                    .then_some((gain, region, node, share))
+                (worthwhile && share.is_some() && !settled.contains(&region)).then_some((
+                    gain * gap,
+                    region,
+                    node,
+                    share,
+                ))
             };
             let (_, region, hot, share) =
                 self.regions.iter().filter_map(gain).max_by(|a, b| a.0.total_cmp(&b.0))?;

@@ -28,6 +28,9 @@ enum Awaits {
     Drain(#[n(0)] NodeId),
     #[n(2)]
     Move(#[n(0)] RegionId, #[n(1)] MoveId),
+    /// Nothing either: the region was there already.
+    #[n(3)]
+    Stay(#[n(0)] RegionId),
 }
 
 impl Directory {
@@ -55,8 +58,13 @@ impl Directory {
     }
 
     pub fn moved_by_order(&self) -> std::collections::BTreeSet<RegionId> {
-        let moved =
-            |taken: &Taken| if let Awaits::Move(region, _) = taken.awaits { Some(region) } else { None };
+        let moved = |taken: &Taken| {
+            if let Awaits::Move(region, _) | Awaits::Stay(region) = taken.awaits {
+                Some(region)
+            } else {
+                None
+            }
+        };
         self.books.orders.values().filter_map(moved).collect()
     }
 
@@ -100,7 +108,7 @@ impl Directory {
             return Ok(None);
         }
         if region.node_id() == Some(target) {
-            return Ok(Some(Awaits::Nothing));
+            return Ok(Some(Awaits::Stay(id)));
         }
         if !self.takes_regions(target) {
             let why = format!("node {name:?} is cordoned or draining, so it takes no regions");

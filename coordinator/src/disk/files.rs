@@ -208,6 +208,7 @@ impl Disk for Files {
 
     fn scratch(&self) -> Result<Box<dyn Kv>> {
         let path = self.root.join(format!("applied/{}", self.scratches.fetch_add(1, Ordering::Relaxed)));
-        Ok(Box::new(Sled::create(path, self.cache_bytes)?))
+        let half = self.cache_bytes / 2;
+        Ok(Box::new(super::buffered::Buffered::new(Sled::create(path, half)?, half as usize)))
     }
 }

@@ -4,6 +4,7 @@
 //! rests on it: a coordinator rebuilds its applied state from the snapshot and the log at each start.
 
 mod applied;
+mod buffered;
 mod data_dir;
 mod files;
 mod memory;
@@ -21,7 +22,7 @@ use raft::eraftpb::{Entry, HardState};
 pub use self::{
     data_dir::{DataDir, OpenError},
     memory::{MemoryDisk, MemoryKv},
-    txn::{Read, ReadExt, Txn, Writes},
+    txn::{Read, ReadExt, Txn, Writes, overlaid},
 };
 
 /// The disk has failed or holds something wrong. The coordinator stops.

@@ -1,13 +1,33 @@
 //! Writes that are held back, so that they apply together or not at all.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Bound};
+
+use itertools::{EitherOrBoth, Itertools};
 
 use marchland_shared::wire::{self, Wire};
 
-use super::Result;
+use super::{Result, Row};
 
 /// `None` removes the key.
 pub type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+
+/// A scan of `under` that began at `from`, as it would be after `writes`.
+pub fn overlaid<'a>(
+    writes: &'a Writes,
+    from: Bound<&[u8]>,
+    under: impl Iterator<Item = Result<Row>> + 'a,
+) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
+    let over = writes.range::<[u8], _>((from, Bound::Unbounded));
+    let rows = under.merge_join_by(over, |row, (key, _)| {
+        row.as_ref().map_or(std::cmp::Ordering::Less, |row| row.0.cmp(key))
+    });
+    Box::new(rows.filter_map(|row| match row {
+        EitherOrBoth::Left(row) => Some(row),
+        EitherOrBoth::Right((key, value)) | EitherOrBoth::Both(_, (key, value)) => {
+            Some(Ok((key.clone(), value.clone()?)))
+        }
+    }))
+}
 
 pub trait Read {
     fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;

@@ -7,12 +7,11 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use itertools::Itertools;
 use marchland_shared::model::limits::Room;
 use parking_lot::Mutex;
 
 use super::Members;
-use crate::disk::{Read, Result, Row, Rows, Writes};
+use crate::disk::{Read, Result, Row, Rows, Writes, overlaid};
 
 /// A reader so slow that this much changes ahead of it is given up on.
 const BEFORE_BYTES: usize = 256 << 20;
@@ -111,13 +110,7 @@ impl Read for Frozen<'_> {
 
 impl Rows for Frozen<'_> {
     fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        let unchanged =
-            move |row: &Result<Row>| !row.as_ref().is_ok_and(|(key, _)| self.before.contains_key(key));
-        let old = self.before.range::<[u8], _>((from, Bound::Unbounded));
-        let old = old.filter_map(|(key, value)| Some(Ok((key.clone(), value.clone()?))));
-        let first =
-            |now: &Result<Row>, old: &Result<Row>| !matches!((now, old), (Ok(now), Ok(old)) if now.0 > old.0);
-        Box::new(self.now.scan(from).filter(unchanged).merge_by(old, first))
+        overlaid(self.before, from, self.now.scan(from))
     }
 }
 

@@ -25,6 +25,8 @@ use crate::{
 
 /// Jobs that may wait for a commit. More are turned away, and their senders try again.
 const WAITING: usize = 8192;
+/// Callers' jobs in one commit. A larger one would keep the store's leader from its heartbeats.
+const IN_ONE_COMMIT: usize = 256;
 
 impl Actor {
     pub(super) fn take_job(&mut self, job: Job, now: Now) {
@@ -32,6 +34,9 @@ impl Actor {
         if self.state != State::Ready || full || job.reply.is_closed() || !self.scene.land.holds(job.section)
         {
             return;
+        }
+        if self.next.waiting() >= IN_ONE_COMMIT && matches!(job.work, Work::Write(_) | Work::Place(_)) {
+            return self.deferred.push(job);
         }
         let presence = match &job.work {
             Work::Write(Write { operation: Operation::Send(to, _), .. }) | Work::Visit(Visit { to, .. }) => {

@@ -166,7 +166,7 @@ pub struct Actor {
     /// What waits for the next commit.
     next: Batch,
     in_flight: Option<Batch>,
-    /// Jobs on trees that are pinned until a commit returns, or on places that are loading.
+    /// Jobs that wait for room in a commit, for a tree to be unpinned, or for a place to load.
     deferred: Vec<Job>,
     committed: StoreIndex,
     checkpointed: Instant,
@@ -260,9 +260,7 @@ impl Actor {
     /// Call after a round of mail or a tick, so that one commit serves all of it.
     pub fn poll(&mut self, now: Now) -> Vec<Effect> {
         if std::mem::take(&mut self.stirred) {
-            for job in std::mem::take(&mut self.deferred) {
-                self.take_job(job, now);
-            }
+            self.take_deferred(now);
         }
         if self.state != State::Dead {
             self.empty_outbox(now);
@@ -276,7 +274,10 @@ impl Actor {
             }
         }
         if self.state != State::Dead {
+            let waiting = self.next.waiting();
             self.commit_if_due(now.instant);
+            // Before any that come later can take the room.
+            (self.next.waiting() < waiting).then(|| self.take_deferred(now));
         }
         if self.state == State::Transient && self.in_flight.is_none() {
             let (land, committed) = (&mut self.scene.land, self.committed);
@@ -289,6 +290,10 @@ impl Actor {
             self.end(report);
         }
         std::mem::take(&mut self.effects)
+    }
+
+    fn take_deferred(&mut self, now: Now) {
+        std::mem::take(&mut self.deferred).into_iter().for_each(|job| self.take_job(job, now));
     }
 
     fn end(&mut self, report: Report) {

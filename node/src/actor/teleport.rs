@@ -28,6 +28,9 @@ pub(super) struct Caller {
 }
 
 pub fn remove_span(teleport: Option<Trace>, entity: EntityId) -> Span {
+    if Trace::is_unsampled(teleport) {
+        return Span::none();
+    }
     Trace::adopt(teleport, info_span!(parent: None, "teleport.remove", marchland.entity = %entity))
 }
 
@@ -36,6 +39,9 @@ pub fn place_span(
     entity: EntityId,
     source: &marchland_shared::atlas::Owner,
 ) -> Span {
+    if Trace::is_unsampled(teleport) {
+        return Span::none();
+    }
     let span = Trace::adopt(teleport, info_span!(parent: None, "teleport.place", marchland.entity = %entity));
     trace::name_owner(&span, End::Source, source);
     span

@@ -28,6 +28,8 @@ pub(super) struct Cell {
     /// From the middle of the ticket that first needed it, in chunks.
     pub distance: u32,
     pub ground: Ground,
+    /// The grid's `losses` when the terrain around it was last found to be all there.
+    surrounded: std::cell::Cell<u64>,
 }
 
 pub struct Grid {
@@ -39,6 +41,8 @@ pub struct Grid {
     /// How many tickets reach into each section. What they spread to is within the buffer.
     wanted: BTreeMap<SectionPos, u32>,
     wanted_changed: bool,
+    /// Counts, from 1, the chunks that have lost their terrain.
+    losses: u64,
     /// Chunks whose terrain may have to be ordered or dropped.
     pub(super) unsettled: Vec<ChunkPos>,
 }
@@ -46,7 +50,7 @@ pub struct Grid {
 impl Grid {
     pub fn new(size: SectionSize, spread: Option<u32>) -> Self {
         let (cells, wanted, unsettled) = Default::default();
-        Self { size, spread, cells, wanted, wanted_changed: false, unsettled }
+        Self { size, spread, cells, wanted, wanted_changed: false, losses: 1, unsettled }
     }
 
     pub fn has_terrain(&self) -> bool {
@@ -55,7 +59,9 @@ impl Grid {
 
     pub(super) fn edit<T>(&mut self, chunk: ChunkPos, change: impl FnOnce(&mut Cell) -> T) -> T {
         let cell = self.cells.entry(chunk).or_default();
+        let was_ready = matches!(cell.ground, Ground::Ready(_));
         let result = change(cell);
+        self.losses += u64::from(was_ready && !matches!(cell.ground, Ground::Ready(_)));
         if cell.needed == 0 && cell.entities.is_empty() && matches!(cell.ground, Ground::Absent) {
             self.cells.remove(&chunk);
         }
@@ -72,6 +78,7 @@ impl Grid {
         });
     }
 
+    #[inline]
     pub fn entities(&self, chunk: ChunkPos) -> &[Key] {
         self.cells.get(&chunk).map_or(&[], |cell| &cell.entities)
     }
@@ -83,9 +90,10 @@ impl Grid {
 
     /// Whether it is awake, and the terrain of every chunk that its entities can reach is there.
     pub fn is_ticking(&self, chunk: ChunkPos) -> bool {
-        let surrounded =
-            |spread| ChunkRect::around(chunk, spread).chunks().all(|near| self.terrain(near).is_some());
-        self.is_awake(chunk) && self.spread.is_none_or(surrounded)
+        let Some(cell) = self.cells.get(&chunk).filter(|cell| cell.ticking > 0) else { return false };
+        let Some(spread) = self.spread.filter(|_| cell.surrounded.get() != self.losses) else { return true };
+        let surrounded = ChunkRect::around(chunk, spread).chunks().all(|near| self.terrain(near).is_some());
+        surrounded.then(|| cell.surrounded.set(self.losses)).is_some()
     }
 
     pub fn terrain(&self, chunk: ChunkPos) -> Option<&Terrain> {

@@ -46,6 +46,8 @@ pub struct Land {
     pub size: SectionSize,
     plots: BTreeMap<SectionPos, Plot>,
     entities: Slab<Entity>,
+    /// Each entity's again, by key, so that a search for neighbours reads little memory.
+    positions: Vec<glam::DVec3>,
     /// Never iterated, so its order shows nowhere.
     keys: FxHashMap<EntityId, Key>,
     pub grid: Grid,
@@ -62,6 +64,7 @@ pub struct Land {
 impl std::ops::Index<Key> for Land {
     type Output = Entity;
 
+    #[inline]
     fn index(&self, key: Key) -> &Entity {
         &self.entities[key.0]
     }
@@ -76,6 +79,7 @@ impl Land {
             size,
             plots,
             entities,
+            positions: Vec::new(),
             keys,
             grid: Grid::new(size, spread),
             journal,
@@ -86,17 +90,19 @@ impl Land {
         }
     }
 
+    #[inline]
     pub fn get(&self, key: Key) -> Option<&Entity> {
         self.entities.get(key.0)
     }
 
+    #[inline]
     pub fn key(&self, id: EntityId) -> Option<Key> {
         self.keys.get(&id).copied()
     }
 
     /// Every key that is or might be in use. Check each with [`Self::get`].
     pub fn keys(&self) -> impl ExactSizeIterator<Item = Key> + use<> {
-        (0..self.entities.capacity()).map(Key)
+        (0..self.positions.len()).map(Key)
     }
 
     /// Whether a ticket has its chunk tick, now or once the terrain is there.
@@ -138,6 +144,7 @@ impl Land {
         section.world == self.world.name && self.holds(section.pos) && self.world.contains(location)
     }
 
+    #[inline]
     pub fn location(&self, key: Key) -> Location {
         self.world.name.at(self[key].position)
     }
@@ -193,6 +200,8 @@ impl Land {
     fn insert(&mut self, entity: Entity) -> Key {
         let key = Key(self.entities.vacant_key());
         assert!(self.keys.insert(entity.id, key).is_none(), "entity {} is here twice", entity.id);
+        self.positions.resize(self.positions.len().max(key.0 + 1), entity.position);
+        self.positions[key.0] = entity.position;
         self.entities.insert(entity);
         self.index(key);
         key

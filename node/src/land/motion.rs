@@ -6,6 +6,7 @@ use marchland_shared::model::{ChunkPos, ChunkRect};
 use super::{Key, Land};
 
 impl Land {
+    #[inline]
     pub fn set_velocity(&mut self, key: Key, velocity: DVec3) {
         let entity = &mut self.entities[key.0];
         if std::mem::replace(&mut entity.velocity, velocity) != velocity {
@@ -48,7 +49,7 @@ impl Land {
     /// Plain motion is soft, but crossing a section's edge is durable: the two sections may part.
     pub(super) fn shift(&mut self, key: Key, to: DVec3) {
         let (entity, chunk) = (&mut self.entities[key.0], ChunkPos::of(to));
-        entity.position = to;
+        (entity.position, self.positions[key.0]) = (to, to);
         entity.moved();
         if chunk == entity.chunk {
             return;
@@ -66,9 +67,10 @@ impl Land {
     }
 
     /// The entities within `radius` blocks of a point.
+    #[inline]
     pub fn near(&self, center: DVec3, radius: f64) -> impl Iterator<Item = Key> {
         let rect = ChunkRect::reaching(center, radius);
         let candidates = rect.chunks().flat_map(|chunk| self.grid.entities(chunk)).copied();
-        candidates.filter(move |key| self[*key].position.distance_squared(center) <= radius * radius)
+        candidates.filter(move |key| self.positions[key.0].distance_squared(center) <= radius * radius)
     }
 }

@@ -227,6 +227,7 @@ fn expect(kind: Kind, value: &Value, what: &str, name: &str) -> Result<(), Refus
 }
 
 impl Class {
+    #[inline]
     pub fn is(&self, name: &str) -> bool {
         self.name == name || self.ancestors.iter().any(|ancestor| ancestor == name)
     }

@@ -27,6 +27,7 @@ impl WorldName {
         location.world
     }
 
+    #[inline]
     pub fn at(self, position: DVec3) -> Location {
         Location { world: self, x: position.x, y: position.y, z: position.z }
     }
@@ -131,8 +132,14 @@ impl ChunkPos {
         self.x.abs_diff(other.x).max(self.z.abs_diff(other.z))
     }
 
+    #[inline]
     pub fn of(position: DVec3) -> Self {
-        let chunk = |block: f64| (block.floor() / CHUNK_BLOCKS).floor() as i32;
+        // `floor` is a library call on the baseline x86-64, and this is in every entity's tick.
+        let chunk = |block: f64| {
+            let whole = block as i64;
+            (whole.saturating_sub((whole as f64 > block).into()) >> 4).clamp(i32::MIN.into(), i32::MAX.into())
+                as i32
+        };
         Self { x: chunk(position.x), z: chunk(position.z) }
     }
 }
@@ -157,10 +164,12 @@ impl ChunkRect {
     }
 
     /// The chunks that hold a point within `radius` blocks of `center`, along each axis.
+    #[inline]
     pub fn reaching(center: DVec3, radius: f64) -> Self {
         Self { min: ChunkPos::of(center - radius), max: ChunkPos::of(center + radius) }
     }
 
+    #[inline]
     pub fn chunks(self) -> impl Iterator<Item = ChunkPos> {
         (self.min.x..=self.max.x).flat_map(move |x| (self.min.z..=self.max.z).map(move |z| ChunkPos { x, z }))
     }

@@ -4,8 +4,9 @@ use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
+use futures::stream::BoxStream;
 use marchland_proto::peer::{
-    SendResponse,
+    ExchangeRequest, ExchangeResponse, SendResponse,
     peer_service_client::PeerServiceClient,
     peer_service_server::{PeerService, PeerServiceServer},
 };
@@ -17,14 +18,19 @@ use tonic::{
     transport::{Channel, Server},
 };
 
-use super::{Address, CallRequest, CallResponse, Connector, Endpoint, Network, SendRequest};
+use super::{
+    Address, CallRequest, CallResponse, Connector, Endpoint, Network, SendRequest,
+    exchange::{self, Exchange},
+};
 use crate::{
     env::Env,
-    protocol::{Fault, Group, group_of},
+    protocol::{Fault, Group, Method, group_of},
 };
 
 /// Room for the largest passenger tree. Everything else is sent in parts.
 const MESSAGE_BYTES: usize = 320 << 20;
+/// A longer call gets a stream of its own, so that it holds up no other.
+const SHORT_BYTES: usize = 64 << 10;
 /// Raft messages waiting for one peer. Raft sends again what is dropped.
 const SEND_QUEUE: usize = 1024;
 /// Connections kept. Nodes come and go, so the oldest addresses are eventually forgotten.
@@ -68,6 +74,12 @@ pub fn root_cause(error: &(dyn Error + 'static)) -> String {
     std::iter::successors(Some(error), |&error| error.source()).last().unwrap_or(error).to_string()
 }
 
+pub(super) fn fault(status: Status) -> Fault {
+    Fault::Unreachable(
+        status.source().map_or_else(|| format!("{:?}: {}", status.code(), status.message()), root_cause),
+    )
+}
+
 /// Each raft group has its own connection to a peer, so a renewal never queues behind a commit.
 type Lane = (Address, Option<Group>);
 
@@ -80,6 +92,7 @@ pub struct GrpcNetwork {
     connector: Connector,
     clients: Mutex<BTreeMap<Lane, PeerServiceClient<Channel>>>,
     streams: Mutex<BTreeMap<Lane, mpsc::Sender<SendRequest>>>,
+    exchanges: Mutex<BTreeMap<Address, Arc<Exchange>>>,
 }
 
 impl GrpcNetwork {
@@ -91,6 +104,7 @@ impl GrpcNetwork {
             connector,
             clients: Mutex::default(),
             streams: Mutex::default(),
+            exchanges: Mutex::default(),
         })
     }
 
@@ -107,6 +121,16 @@ impl GrpcNetwork {
         let channel = channel.map_err(|error| Fault::Unreachable(root_cause(&error)))?;
         let client = PeerServiceClient::new(channel).max_decoding_message_size(MESSAGE_BYTES);
         Ok(clients.entry(lane).or_insert(client).clone())
+    }
+
+    fn exchange(&self, to: &Address) -> Result<Arc<Exchange>, Fault> {
+        let mut exchanges = self.exchanges.lock();
+        if let Some(exchange) = exchanges.get(to).filter(|exchange| !exchange.has_failed()) {
+            return Ok(exchange.clone());
+        }
+        exchanges.retain(|_, exchange| !exchange.has_failed());
+        let exchange = Exchange::open(&self.runtime, self.client((to.clone(), None))?);
+        Ok(exchanges.entry(to.clone()).or_insert(exchange.into()).clone())
     }
 
     /// A stream that lasts until it fails, and then closes its queue so that another is opened.
@@ -133,11 +157,24 @@ impl GrpcNetwork {
 #[async_trait]
 impl Network for GrpcNetwork {
     async fn call(&self, to: &Address, request: CallRequest) -> Result<CallResponse, Fault> {
-        let response = self.client((to.clone(), group_of(request.method())))?.call(request).await;
-        response.map(Response::into_inner).map_err(|status| match status.source() {
-            Some(source) => Fault::Unreachable(root_cause(source)),
-            None => Fault::Unreachable(format!("{:?}: {}", status.code(), status.message())),
-        })
+        let method = request.method();
+        let has_short_answer = matches!(
+            method,
+            Method::Write
+                | Method::Place
+                | Method::Deliver
+                | Method::Measure
+                | Method::Attend
+                | Method::Relay
+        );
+        if has_short_answer && request.body.len() <= SHORT_BYTES {
+            return self.exchange(to)?.call(request).await;
+        }
+        self.client((to.clone(), group_of(method)))?
+            .call(request)
+            .await
+            .map(Response::into_inner)
+            .map_err(fault)
     }
 
     fn send(&self, to: &Address, message: SendRequest) {
@@ -160,6 +197,15 @@ pub struct Service(Arc<dyn Endpoint>);
 
 #[async_trait]
 impl PeerService for Service {
+    type ExchangeStream = BoxStream<'static, Result<ExchangeResponse, Status>>;
+
+    async fn exchange(
+        &self,
+        request: Request<Streaming<ExchangeRequest>>,
+    ) -> Result<Response<Self::ExchangeStream>, Status> {
+        Ok(Response::new(exchange::answer(self.0.clone(), request.into_inner())))
+    }
+
     async fn call(&self, request: Request<CallRequest>) -> Result<Response<CallResponse>, Status> {
         Ok(Response::new(self.0.answer(request.into_inner()).await))
     }

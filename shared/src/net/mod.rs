@@ -3,6 +3,7 @@
 mod address;
 mod connector;
 mod coordinators;
+mod exchange;
 pub mod grpc;
 mod peers;
 pub mod tls;

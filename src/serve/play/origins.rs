@@ -10,7 +10,7 @@ use axum::{
     response::{IntoResponse, Response},
 };
 
-use super::Visitor;
+use super::{Visitor, transports::RESUME_ONLY};
 
 pub struct Origins {
     pub listed: Vec<String>,
@@ -35,7 +35,9 @@ fn is_allowed(visitor: &Visitor, request: &Request) -> bool {
         own || port.gateway.addresses().iter().any(|address| address.host().eq_ignore_ascii_case(&name))
     };
     let listed = |origin: &str| port.origins.listed.iter().any(|listed| listed.eq_ignore_ascii_case(origin));
-    text(header::ORIGIN).is_none_or(|origin| listed(origin) || host(origin).is_some_and(is_ours))
+    // A page's own node may have gone for good, and a resume token is proof enough.
+    request.uri().path_and_query().is_some_and(|path| path == RESUME_ONLY)
+        || text(header::ORIGIN).is_none_or(|origin| listed(origin) || host(origin).is_some_and(is_ours))
 }
 
 pub(super) async fn check(

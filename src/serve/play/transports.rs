@@ -12,11 +12,12 @@ use axum::{
         Request, WebSocketUpgrade,
         ws::{Message, WebSocket},
     },
+    http::Uri,
     response::{IntoResponse, Response},
 };
 use futures::{SinkExt, Stream, StreamExt, stream::BoxStream};
 use marchland_node::Outgoing;
-use marchland_proto::play::PlayRequest;
+use marchland_proto::play::{PlayRequest, play_request::Kind};
 use marchland_shared::model::limits::REQUEST_BYTES;
 use prost::Message as _;
 use tonic::{Status, Streaming, server::Grpc};
@@ -28,6 +29,8 @@ use super::Visitor;
 const WRITE_LIMIT: Duration = Duration::from_secs(30);
 /// Closing with requests unread resets the connection, which could take the last message with it.
 const LINGER: Duration = Duration::from_secs(1);
+
+pub const RESUME_ONLY: &str = "/play?resume";
 
 impl Visitor {
     fn play(
@@ -51,14 +54,16 @@ pub(super) async fn grpc(Extension(visitor): Extension<Arc<Visitor>>, request: R
 
 pub(super) async fn web_socket(
     Extension(visitor): Extension<Arc<Visitor>>,
+    uri: Uri,
     upgrade: WebSocketUpgrade,
 ) -> Response {
+    let may_log_in = uri.path_and_query().is_none_or(|path| path != RESUME_ONLY);
     let upgrade =
         upgrade.max_message_size(REQUEST_BYTES).max_frame_size(REQUEST_BYTES).read_buffer_size(4096);
-    upgrade.on_upgrade(async move |socket| converse(&visitor, socket).await)
+    upgrade.on_upgrade(async move |socket| converse(&visitor, socket, may_log_in).await)
 }
 
-async fn converse(visitor: &Visitor, socket: WebSocket) {
+async fn converse(visitor: &Visitor, socket: WebSocket, may_log_in: bool) {
     let (env, (mut sink, messages), binary) = (&visitor.port.env, socket.split(), Arc::new(OnceLock::new()));
     let form = binary.clone();
     let read = move |message: Result<Message, axum::Error>| {
@@ -70,7 +75,12 @@ async fn converse(visitor: &Visitor, socket: WebSocket) {
             _ => return Ok(PlayRequest::default()),
         };
         form.get_or_init(|| is_binary);
-        request
+        match request? {
+            PlayRequest { kind: Some(Kind::Login(_)) } if !may_log_in => {
+                Err(format!("{RESUME_ONLY} takes no Login"))
+            }
+            request => Ok(request),
+        }
     };
     let mut responses = visitor.play(messages.map(read));
     while let Some(outgoing) = responses.next().await {

@@ -117,8 +117,8 @@ async fn a_thousand_players_who_disconnect_at_once_cost_no_lease_and_are_all_sav
 }
 
 /// Says these things, and returns all that is heard until the connection closes.
-async fn converse(cluster: &Cluster, origin: &str, says: Vec<Message>) -> Result<Vec<Message>> {
-    let mut request = format!("ws://{}/play", cluster.play_address("a")).into_client_request()?;
+async fn converse(cluster: &Cluster, path: &str, origin: &str, says: Vec<Message>) -> Result<Vec<Message>> {
+    let mut request = format!("ws://{}{path}", cluster.play_address("a")).into_client_request()?;
     request.headers_mut().insert("origin", origin.parse()?);
     let (mut socket, _) = connect_async(request).await?;
     socket.send_all(&mut stream::iter(says).map(Ok)).await?;
@@ -154,20 +154,23 @@ async fn a_web_socket_takes_json_or_protobuf_from_our_own_pages_and_closes_on_an
         (vec![Message::text(" ".repeat(17 << 10))], "MALFORMED"),
         ((1..=1000).map(walk).collect(), "FLOODING"),
     ] {
-        let heard = converse(&cluster, "http://localhost:1", [opening(), more].concat()).await?;
+        let heard = converse(&cluster, "/play", "http://localhost:1", [opening(), more].concat()).await?;
         let last: Value = serde_json::from_str(heard.last().context("nothing")?.to_text()?)?;
         assert_eq!(last["closed"]["reason"], format!("CLOSE_REASON_{reason}"));
     }
     let hello = PlayRequest { kind: Some(play_request::Kind::Hello(play::Hello { version: 0 })) };
     let heard =
-        converse(&cluster, "https://game.example", vec![Message::binary(hello.encode_to_vec())]).await?;
+        converse(&cluster, "/play", "https://game.example", vec![Message::binary(hello.encode_to_vec())])
+            .await?;
     let heard = PlayResponse::decode(heard[0].clone().into_data())?.kind;
     assert!(
         matches!(heard, Some(play_response::Kind::Closed(it)) if it.reason() == play::CloseReason::VersionTooOld)
     );
     for origin in ["https://evil.example", "http://game.example", "null"] {
-        let refusal = converse(&cluster, origin, opening()).await.err().context("it was let in")?;
+        let refusal = converse(&cluster, "/play", origin, opening()).await.err().context("it was let in")?;
         assert!(refusal.to_string().contains("403"), "{refusal}");
+        let heard = converse(&cluster, "/play?resume", origin, opening()).await?;
+        assert!(heard.last().context("nothing")?.to_text()?.contains("takes no Login"), "{heard:?}");
     }
     Ok(())
 }

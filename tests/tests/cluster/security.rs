@@ -124,7 +124,10 @@ fn routes() -> Result<Vec<(String, usize)>> {
             "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo /grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
             2,
         ),
-        ("/marchland.peer.v1.PeerService/Call /marchland.peer.v1.PeerService/Send", 5),
+        (
+            "/marchland.peer.v1.PeerService/Call /marchland.peer.v1.PeerService/Send /marchland.peer.v1.PeerService/Exchange",
+            5,
+        ),
     ];
     routes.extend(
         others.into_iter().flat_map(|(paths, least)| paths.split(' ').map(move |path| (path.into(), least))),

@@ -83,7 +83,7 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
         batch_append: true,
         max_size_per_msg: 1 << 20,
         max_inflight_msgs: 64,
-        max_committed_size_per_ready: 4 << 20,
+        max_committed_size_per_ready: 256 << 10,
         max_uncommitted_size: 64 << 20,
         ..Config::default()
     };

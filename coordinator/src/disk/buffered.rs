@@ -1,0 +1,101 @@
+//! Recent writes, kept in memory in front of the applied state.
+//!
+//! Most rows are soon written again or removed, such as a traveller's and its handoff's, and so never
+//! reach the disk. Applied state is rebuilt at each start, so holding writes back risks nothing.
+
+use std::ops::Bound;
+
+use super::{Kv, Read, Result, Row, Rows, Writes, overlaid};
+
+/// What a row takes in memory beyond its bytes.
+const ROW_BYTES: usize = 128;
+
+pub struct Buffered<K> {
+    under: K,
+    recent: Writes,
+    bytes: usize,
+    limit: usize,
+    /// Rows are passed on in order of key, from here, which suits a tree.
+    hand: Vec<u8>,
+}
+
+fn weight(key: usize, value: &Option<Vec<u8>>) -> usize {
+    ROW_BYTES + key + value.as_ref().map_or(0, Vec::len)
+}
+
+impl<K> Buffered<K> {
+    pub fn new(under: K, limit: usize) -> Self {
+        Self { under, recent: Writes::new(), bytes: 0, limit, hand: Vec::new() }
+    }
+}
+
+impl<K: Kv> Read for Buffered<K> {
+    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        self.recent.get(key).map_or_else(|| self.under.bytes(key), |value| Ok(value.clone()))
+    }
+}
+
+impl<K: Kv> Rows for Buffered<K> {
+    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
+        overlaid(&self.recent, from, self.under.scan(from))
+    }
+}
+
+impl<K: Kv> Kv for Buffered<K> {
+    /// It passes on only as much as it has taken in, so no write stalls for long.
+    fn write(&mut self, writes: Writes) -> Result<()> {
+        for (key, value) in writes {
+            let length = key.len();
+            if value.is_none() && self.under.bytes(&key)?.is_none() {
+                self.bytes -= self.recent.remove(&key).map_or(0, |old| weight(length, &old));
+            } else {
+                self.bytes += weight(length, &value);
+                self.bytes -= self.recent.insert(key, value).map_or(0, |old| weight(length, &old));
+            }
+        }
+        while self.bytes > self.limit {
+            let mut onward = self.recent.extract_if(std::mem::take(&mut self.hand).., |_, _| true);
+            let mut passed = Writes::new();
+            while self.bytes > self.limit
+                && let Some((key, value)) = onward.next()
+            {
+                self.bytes -= weight(key.len(), &value);
+                passed.insert(key, value);
+            }
+            if let Some((last, _)) = passed.last_key_value().filter(|_| self.bytes <= self.limit) {
+                self.hand.clone_from(last);
+            }
+            self.under.write(passed)?;
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::{
+        collection::{btree_map, vec},
+        option,
+        prelude::*,
+    };
+
+    use super::*;
+    use crate::disk::MemoryKv;
+
+    proptest! {
+        #[test]
+        fn it_reads_as_if_nothing_were_held_back_and_keeps_within_its_limit(
+            rounds in vec(btree_map(vec(0..24u8, 1), option::of(vec(any::<u8>(), 0..300)), 0..12), 12),
+            from in vec(0..24u8, 1),
+        ) {
+            let (mut plain, mut buffered) = (MemoryKv::default(), Buffered::new(MemoryKv::default(), 2000));
+            let seen = |rows: &dyn Rows| (rows.scan(Bound::Excluded(&from)).map(Result::unwrap).collect::<Vec<_>>(), rows.bytes(&from).unwrap());
+            for writes in rounds {
+                plain.write(writes.clone()).unwrap();
+                buffered.write(writes).unwrap();
+                prop_assert_eq!(seen(&plain), seen(&buffered));
+                prop_assert!(buffered.recent.iter().map(|(key, value)| weight(key.len(), value)).sum::<usize>() <= 2000);
+            }
+        }
+    }
+}

@@ -1,0 +1,75 @@
+//! What a world ten times the size costs: 10,000 regions, 1,000,000 sections and 1,000,000 entities.
+//!
+//! The ratio is that of the worst of the times and memories that should be linear, over 10.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use futures::{StreamExt, TryStreamExt, stream};
+use marchland_tests::{
+    api::Api,
+    bench::{self, Target, race},
+    process::{Setup, usage},
+    requests::owner,
+};
+
+const NAMES: [&str; 6] =
+    ["to fill, s", "node, MB", "coordinator, MB", "a claim, ms", "a merge, ms", "a split, ms"];
+
+/// The medians of five of each, far from the rest. A split includes the 3 s that its land lingers.
+async fn reshape(api: &Api) -> Result<[Duration; 3]> {
+    let round = async |n: i32| {
+        api.env.sleep(Duration::from_millis(500) * n.cast_unsigned()).await;
+        let (z, began) = (-1000 - 100 * n, api.env.now());
+        api.load(0, z).await?;
+        let claim = api.env.now() - began;
+        api.load(6, z).await?;
+        let began = api.env.now();
+        let bridge = api.load(3, z).await?;
+        let (merge, began) = (api.env.now() - began, api.env.now());
+        api.unload(&bridge).await?;
+        let region = async |x| anyhow::Ok(api.get_owner(owner((x, z))).await?.region.map(|it| it.id));
+        let apart = || async {
+            ensure!(region(0).await? != region(6).await?, "they are one region");
+            Ok(())
+        };
+        api.eventually(apart).await.map(|()| [claim, merge, api.env.now() - began])
+    };
+    let rounds = futures::future::try_join_all((0..5).map(round)).await?;
+    Ok([0, 1, 2]
+        .map(|at| bench::percentile(&mut rounds.iter().map(|round| round[at]).collect::<Vec<_>>(), 0.5)))
+}
+
+async fn figures(regions: i32) -> Result<[f64; 6]> {
+    let cluster =
+        Setup::new(env!("CARGO_BIN_EXE_race")).sized(1, 1).with("MARCHLAND_SECTION_SIZE", 1).start().await?;
+    let (api, began) = (&cluster.api, cluster.api.env.now());
+    stream::iter(0..regions)
+        .map(|field| race::field(api, field, 8, "marker", 100))
+        .buffer_unordered(64)
+        .try_collect::<()>()
+        .await?;
+    let filled = (api.env.now() - began).as_secs_f64();
+    let [node, coordinator] =
+        [usage::resident_megabytes(cluster.pid("a"))?, usage::resident_megabytes(cluster.pid("1"))?];
+    let [claim, merge, split] = reshape(api).await?.map(|time| time.as_secs_f64() * 1000.0);
+    race::count(api, regions as u64 * 100).await?;
+    Ok([filled, node, coordinator, claim, merge, split])
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let regions: i32 = std::env::var("REGIONS").map_or(Ok(10_000), |count| count.parse())?;
+    let (small, large) = (figures(regions / 10).await?, figures(regions).await?);
+    println!("{:<16} {:>8} {regions:>8}  regions", "", regions / 10);
+    NAMES
+        .iter()
+        .enumerate()
+        .for_each(|(at, name)| println!("{name:<16} {:>8.1} {:>8.1}", small[at], large[at]));
+    bench::conclude(
+        "growth",
+        (0..3).map(|at| large[at] / small[at] / 10.0).fold(0.0, f64::max),
+        Target::AtMost(1.0),
+    );
+    Ok(())
+}

@@ -1,0 +1,49 @@
+//! Linearizable `GetOwner` calls among 100,000 owned sections, over etcd's linearizable reads among as many keys.
+
+use anyhow::{Result, ensure};
+use marchland_proto::v1::ownership_service_client::OwnershipServiceClient;
+use marchland_shared::system;
+use marchland_tests::{
+    bench::{self, Target, etcd, race},
+    process::Setup,
+    requests::owner,
+};
+
+/// With their buffers, 100 regions of 32 x 32 sections.
+const SIDE: i32 = 30;
+const SECTIONS: u32 = 100_000;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let env = system::env();
+    let any = |below: u32| (env.random() % u128::from(below)) as i32;
+    bench::print_rate_header();
+
+    let (peer, key) = (etcd::Etcd::start().await?, |section: i32| format!("overworld/{section:08}"));
+    etcd::put_all(&peer.members[0], (0..SECTIONS.cast_signed()).map(key).collect(), &[7; 48]).await?;
+    let read = async |member: &_, _| etcd::read(member, key(any(SECTIONS))).await;
+    let theirs = bench::best_rate(&format!("etcd {}", peer.version), &peer.members, read).await?;
+    drop(peer);
+
+    let cluster = Setup::new(env!("CARGO_BIN_EXE_race")).with("MARCHLAND_SECTION_SIZE", 1).start().await?;
+    for field in 0..100 {
+        race::field(&cluster.api, field, SIDE, "", 0).await?;
+    }
+    let owned: usize = cluster
+        .api
+        .regions()
+        .await?
+        .iter()
+        .map(|it| it.active_sections.len() + it.other_sections.len())
+        .sum();
+    ensure!(owned >= SECTIONS as usize, "only {owned} sections are owned");
+    let ours = bench::best_rate("Marchland", &bench::coordinators(&cluster, 0).await?, async |member, _| {
+        let chunk = (any(100) * race::SPACING / 16 + any(32) - 1, any(32) - 1);
+        let answer = OwnershipServiceClient::new(member.clone()).get_owner(owner(chunk)).await?;
+        ensure!(answer.get_ref().region.is_some(), "nobody owns {chunk:?}");
+        Ok(())
+    })
+    .await?;
+    bench::conclude("owners", ours / theirs, Target::AtLeast(1.5));
+    Ok(())
+}

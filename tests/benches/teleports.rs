@@ -1,0 +1,71 @@
+//! Acknowledged teleports between nodes, over the same remove and place as two transactions of etcd.
+
+use std::{cell::Cell, time::Duration};
+
+use anyhow::{Result, ensure};
+use futures::future::try_join_all;
+use marchland_proto::v1::world_service_client::WorldServiceClient;
+use marchland_tests::{
+    bench::{self, CALLERS, Readings, Target, etcd, race},
+    process::Setup,
+    requests::{at, spawn, teleport},
+};
+
+/// About a marker's record.
+const RECORD: [u8; 100] = [7; 100];
+const TRAVELLERS: usize = CALLERS[3];
+const HOPPERS: u32 = 2000;
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    bench::print_rate_header();
+    let (theirs, (ours, by_logic)) = (peer().await?, marchland().await?);
+    println!("teleports a second that game logic begins: {by_logic:.0}");
+    bench::conclude("teleports", ours / theirs, Target::AtLeast(2.0));
+    Ok(())
+}
+
+async fn peer() -> Result<f64> {
+    let (peer, sides) = (etcd::Etcd::start().await?, vec![Cell::new(0); TRAVELLERS]);
+    let key = |place: usize, traveller: usize| format!("{}/{traveller:036}", ["a", "b", "handoff"][place]);
+    etcd::put_all(&peer.members[0], (0..TRAVELLERS).map(|n| key(0, n)).collect(), &RECORD).await?;
+    bench::best_rate(&format!("etcd {}", peer.version), &peer.members, async |member, n| {
+        let from = sides[n].replace(1 - sides[n].get());
+        etcd::shift(member, key(from, n), key(2, n), &RECORD).await?;
+        etcd::shift(member, key(2, n), key(1 - from, n), &RECORD).await
+    })
+    .await
+}
+
+async fn marchland() -> Result<(f64, f64)> {
+    let cluster = Setup::new(env!("CARGO_BIN_EXE_race")).start().await?;
+    let (api, nodes) = (&cluster.api, ["a", "b"]);
+    let place = |side: usize| at(side as i32 * race::SPACING + 16, 16);
+    for side in [0, 1] {
+        race::field(api, side as i32, 3, "", 0).await?;
+        api.anchor(place(side), nodes[side]).await?;
+    }
+    let travellers = try_join_all((0..TRAVELLERS).map(|_| api.spawn(spawn("marker", place(0))))).await?;
+    let trips = vec![Cell::new(0); TRAVELLERS];
+    let rate = bench::best_rate("Marchland", &bench::coordinators(&cluster, 1).await?, async |member, n| {
+        let side = (trips[n].replace(trips[n].get() + 1) + 1) % 2;
+        let arrived = WorldServiceClient::new(member.clone())
+            .teleport_entity(teleport(&travellers[n].id, place(side)))
+            .await?;
+        ensure!(arrived.get_ref().entity.as_ref().is_some_and(|it| it.node == nodes[side]), "{arrived:?}");
+        Ok(())
+    })
+    .await?;
+    let stored = api.entities("marker").await?;
+    for (traveller, trips) in travellers.iter().zip(trips) {
+        ensure!(
+            stored[&traveller.id].version == traveller.version + trips.get() as u64,
+            "a teleport was lost"
+        );
+    }
+
+    race::field(api, 0, 3, "hopper", HOPPERS).await?;
+    let (gains, seconds) = Readings::over(&cluster, Duration::from_secs(5)).await?;
+    race::count(api, TRAVELLERS as u64 + 2 + u64::from(HOPPERS)).await?;
+    Ok((rate, gains.get("teleports_total") / seconds))
+}

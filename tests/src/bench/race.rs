@@ -1,0 +1,118 @@
+//! The benchmarks' game. It has no terrain, and a reach that fits the smallest sections.
+
+use std::hint::black_box;
+
+use anyhow::ensure;
+use marchland::prelude::*;
+use marchland_proto::v1::{self, send_message_request::To};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    api::Api,
+    requests::{at, ticket},
+};
+
+const GOLD: Attr<i64> = Attr::new("gold");
+/// When a pacer last ticked and the longest that it has waited, in microseconds.
+const LAST: Attr<i64> = Attr::new("last");
+const GAP: Attr<i64> = Attr::new("gap");
+
+/// Each field is a region, and they are this many blocks apart.
+pub const SPACING: i32 = 2048;
+/// How far a mover looks for a neighbour, in blocks.
+pub const SPACE: f64 = 4.0;
+/// A thinker is a mover that looks this many times a tick.
+const THOUGHTS: usize = 50;
+
+#[derive(Serialize, Deserialize)]
+pub enum Msg {
+    /// Scatters this many of a class over the square of this side that begins at the location.
+    Fill(String, u32, f64),
+    One(String),
+}
+
+pub struct Race;
+
+/// A mover's whole rule: keep away from the nearest, and stay in the field, which is 160 blocks wide.
+pub fn steer(position: DVec3, velocity: DVec3, nearest: Option<DVec3>) -> DVec3 {
+    let away = nearest.map_or(DVec3::ZERO, |other| position - other);
+    let field = (position / f64::from(SPACING)).floor() * f64::from(SPACING);
+    let back = position.clamp(field + DVec3::new(24.0, 0.0, 24.0), field + DVec3::new(168.0, 99.0, 168.0))
+        - position;
+    (velocity + away * 0.2 + back).normalize_or(DVec3::X) * 4.0
+}
+
+fn nearest(me: &EntityCx<Race>) -> Option<DVec3> {
+    Some(me.entity(me.nearest("mover", SPACE)?).ok()?.location().position())
+}
+
+impl Game for Race {
+    type Chunk = ();
+    type Input = ();
+    type Message = Msg;
+
+    fn declare(&self, schema: &mut Schema) {
+        schema.game("race", 1).world("overworld").reach(8);
+        for class in ["mover", "marker", "hopper"] {
+            schema.class(class).attr(GOLD, 0);
+        }
+        schema.class("thinker").extends("mover");
+        schema.class("pacer").attr(LAST, 0).volatile().attr(GAP, 0);
+    }
+
+    fn tick(&self, me: &mut EntityCx<Self>) -> Result {
+        let here = me.location();
+        if me.is("mover") {
+            (0..if me.is("thinker") { THOUGHTS } else { 0 }).for_each(|_| _ = black_box(nearest(me)));
+            me.set_velocity(steer(here.position(), me.velocity(), nearest(me)))
+        } else if me.is("hopper") {
+            me.teleport(
+                here.offset(DVec3::X * f64::from(if here.x < SPACING.into() { SPACING } else { -SPACING })),
+            )
+        } else if me.is("pacer") {
+            #[expect(clippy::disallowed_methods, reason = "it times ticks across two processes")]
+            let now = std::time::SystemTime::now()
+                .duration_since(std::time::UNIX_EPOCH)
+                .unwrap_or_default()
+                .as_micros() as i64;
+            me.set(GAP, me.get(GAP).max(now - me.get(LAST))).and(me.set(LAST, now))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn message_at(&self, here: &mut PlaceCx<Self>, message: Msg) -> Result {
+        match message {
+            Msg::One(class) => here.spawn(Spawn::new(&class, here.location())).map(drop),
+            Msg::Fill(class, count, side) => (0..count).try_for_each(|_| {
+                let offset = DVec3::new(here.random(0.0..side), 0.0, here.random(0.0..side));
+                here.send(here.location().offset(offset), Msg::One(class.clone()))
+            }),
+        }
+    }
+}
+
+/// Loads the field with this number, in rows of 100, and scatters entities over it. It is `side` chunks wide.
+pub async fn field(api: &Api, number: i32, side: i32, class: &str, count: u32) -> anyhow::Result<()> {
+    let (x, z) = (number % 100 * SPACING / 16, number / 100 * SPACING / 16);
+    api.create_ticket(v1::CreateTicketRequest {
+        request_id: api.id(),
+        ..ticket((x, z), (x + side - 1, z + side - 1))
+    })
+    .await?;
+    for batch in (0..count).step_by(1000).map(|done| (count - done).min(1000)) {
+        api.send(
+            To::Location(at(x * 16 + 16, z * 16 + 16)),
+            Msg::Fill(class.into(), batch, f64::from(side - 2) * 16.0),
+        )
+        .await?;
+    }
+    Ok(())
+}
+
+/// Checks that the store has this many entities, and that its indexes agree.
+pub async fn count(api: &Api, entities: u64) -> anyhow::Result<()> {
+    let report = api.audit().await?;
+    ensure!((report.entities, report.problem_count) == (entities, 0), "{report:?}");
+    Ok(())
+}
