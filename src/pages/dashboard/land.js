@@ -96,8 +96,9 @@ export function drawRegion(pen, { x, y, width, height, region, cell }, { alpha =
  * @param {Pen} pen
  * @param {Plot[]} plots
  * @param {Cluster} cluster
+ * @param {Viewport} viewport
  */
-export function drawLabels(pen, plots, cluster) {
+export function drawLabels(pen, plots, cluster, viewport) {
   /** @type {Rectangle[]} */
   const taken = [...plots];
   // By level and not by time, or labels would change places with every measurement.
@@ -124,6 +125,7 @@ export function drawLabels(pen, plots, cluster) {
     const [across, down] = [(at.width + width) / 2 + 7, (at.height + height) / 2 + 7];
     const label = [{ x: 0, y: down }, { x: 0, y: -down }, { x: across, y: 0 }, { x: -across, y: 0 }]
       .map(({ x, y }) => ({ x: at.x + x, y: at.y + y, width, height }))
+      .filter(({ x }) => x >= width / 2 && x <= viewport.width - width / 2)
       .find((spot) => !taken.some((other) => overlap(spot, other)));
     if (!label) continue;
     taken.push(label);

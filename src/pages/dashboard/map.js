@@ -147,7 +147,7 @@ export class WorldMap {
     if (this.#plots.length <= MOST_GLOWS) for (const at of this.#plots) drawGlow(pen, at);
     const flying = this.#arcs.draw(pen, viewport, this.world, now);
     for (const at of this.#plots) drawRegion(pen, at, { selected: at.region.id === this.selected });
-    drawLabels(pen, this.#plots, cluster);
+    drawLabels(pen, this.#plots, cluster, viewport);
     const ripples = this.#ripples.filter(
       ({ region, start }) => region.sections && region.world === this.world && now - start < RIPPLE_MS,
     );
