@@ -34,8 +34,7 @@
 mod cli;
 mod commands;
 mod dev;
-#[expect(dead_code, reason = "the built-in game has the other page")]
-mod pages;
+
 mod program;
 mod security;
 mod serve;
@@ -49,6 +48,11 @@ pub use marchland_node::game::{
 pub use marchland_shared::model::{EntityId, Level, Location, NotAUuid, Recipient, Value};
 
 pub use self::{program::run, testing::TestWorld};
+
+/// The system's allocator took a fifth of a cluster's time under load.
+#[cfg(feature = "mimalloc")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A player's client, which resumes by itself when its gateway goes.
 ///

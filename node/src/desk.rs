@@ -70,7 +70,7 @@ impl Desk {
             }
             _ => Span::none(),
         };
-        let answer = node.env.timeout(ANSWER_LIMIT, async {
+        let answer = std::pin::pin!(node.env.timeout(ANSWER_LIMIT, async {
             let actor = route(&node, section, seen, &span).await?;
             let queued = if span.is_none() { Span::none() } else { info_span!(parent: &span, "mailbox") };
             let (reply, answer) = oneshot::channel();
@@ -79,7 +79,7 @@ impl Desk {
                 Mail::Job(Box::new(Job { section: section.pos, work, reply, trace, span, queued })),
             );
             answer.await.ok()
-        });
+        }));
         Ok(node.env.until_ended(answer).await.flatten().flatten().unwrap_or(Answer::Again))
     }
 }

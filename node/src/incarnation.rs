@@ -11,7 +11,7 @@ use marchland_shared::{
     atlas::{Cluster, Region},
     env::Env,
     mirror::Mirror,
-    model::{NodeId, SectionPos, World},
+    model::{DirectoryIndex, NodeId, SectionPos, World},
     net::{Coordinators, Peers},
     protocol::{directory::Command, store::Commit},
     router::{Proposer, Router},
@@ -170,13 +170,16 @@ impl Incarnation {
     }
 
     async fn supervise(self: Arc<Self>) {
-        let mut changes = self.process.mirror.subscribe();
+        let (mut changes, mut seen) = (self.process.mirror.subscribe(), DirectoryIndex(0));
         loop {
             self.runners.publish(self.process.mirror.read().published.globals.clone());
             {
                 // Held while acting, so that no job is routed to an actor before its sections are.
                 let mut supervisor = self.supervisor.lock();
-                let actions = supervisor.converge(&self.process.mirror.read());
+                let actions = self
+                    .process
+                    .mirror
+                    .read_changes(&mut seen, |atlas, changed| supervisor.converge(atlas, changed));
                 actions.into_iter().for_each(|action| self.act(action));
             }
             self.converged.send_replace(());

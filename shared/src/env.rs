@@ -1,13 +1,16 @@
 //! The clock, randomness and tasks of one process, passed in so that they can be simulated.
 
 use std::{
+    pin::Pin,
     sync::Arc,
+    task::{Context, Poll},
     time::{Duration, Instant},
 };
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::future::BoxFuture;
-use tokio_util::sync::{CancellationToken, DropGuard};
+use pin_project_lite::pin_project;
+use tokio_util::sync::{CancellationToken, DropGuard, WaitForCancellationFutureOwned};
 
 /// The machine that a process runs on.
 pub trait Host: Send + Sync + 'static {
@@ -71,13 +74,8 @@ impl Env {
     }
 
     /// `None` if `work` is not done in time.
-    pub async fn timeout<T>(&self, limit: Duration, work: impl Future<Output = T>) -> Option<T> {
-        let deadline = self.now() + limit;
-        tokio::select! {
-            biased;
-            value = work => Some(value),
-            () = self.sleep_until(deadline) => None,
-        }
+    pub fn timeout<F: Future>(&self, limit: Duration, work: F) -> Timeout<'_, F> {
+        Timeout { work, env: self, deadline: self.now() + limit, sleep: None }
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
@@ -90,13 +88,7 @@ impl Env {
 
     fn scoped(&self, task: impl Future<Output = ()> + Send + 'static) -> BoxFuture<'static, ()> {
         let ended = self.scope.clone().cancelled_owned();
-        Box::pin(async move {
-            tokio::select! {
-                biased;
-                () = ended => {}
-                () = task => {}
-            }
-        })
+        Box::pin(Scoped { task, ended })
     }
 
     /// Pauses between attempts: short at first, since most obstacles last a millisecond or two.
@@ -108,6 +100,52 @@ impl Env {
             .with_jitter_seed(self.random() as u64)
             .without_max_times();
         Backoff { host: self.host.clone(), delays: delays.build() }
+    }
+}
+
+// An `async` block would hold its argument twice. These wrap most calls, one inside another, and copying
+// such futures took a tenth of a cluster's time.
+pin_project! {
+    pub struct Timeout<'a, F> {
+        #[pin]
+        work: F,
+        env: &'a Env,
+        deadline: Instant,
+        sleep: Option<BoxFuture<'static, ()>>,
+    }
+}
+
+pin_project! {
+    struct Scoped<F> {
+        #[pin]
+        task: F,
+        #[pin]
+        ended: WaitForCancellationFutureOwned,
+    }
+}
+
+impl<F: Future> Future for Timeout<'_, F> {
+    type Output = Option<F::Output>;
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        let this = self.project();
+        if let Poll::Ready(value) = this.work.poll(context) {
+            return Poll::Ready(Some(value));
+        }
+        this.sleep
+            .get_or_insert_with(|| this.env.sleep_until(*this.deadline))
+            .as_mut()
+            .poll(context)
+            .map(|()| None)
+    }
+}
+
+impl<F: Future<Output = ()>> Future for Scoped<F> {
+    type Output = ();
+
+    fn poll(self: Pin<&mut Self>, context: &mut Context) -> Poll<()> {
+        let this = self.project();
+        if this.ended.poll(context).is_ready() { Poll::Ready(()) } else { this.task.poll(context) }
     }
 }
 

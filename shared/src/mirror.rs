@@ -1,6 +1,6 @@
 //! A process's live copy of the [`Atlas`], which tasks read and wait on.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 
 use minicbor::{Decode, Encode};
 use parking_lot::{RwLock, RwLockReadGuard};
@@ -8,11 +8,11 @@ use tokio::sync::watch;
 
 use crate::{
     atlas::{Atlas, Change, Roster},
-    model::{DirectoryIndex, Revision},
+    model::{DirectoryIndex, RegionId, Revision},
     wire::Shared,
 };
 
-/// The changes that a coordinator remembers may hold this many sections between them.
+/// The changes that a process remembers may hold this many sections between them.
 const HISTORY_SECTIONS: usize = 1 << 18;
 
 /// What brings a copy up to date.
@@ -48,6 +48,19 @@ fn weight(change: &Change) -> usize {
     32 + published + change.upserted.iter().map(|region| region.sections.len()).sum::<usize>()
 }
 
+impl History {
+    fn remember(&mut self, change: Shared<Change>) {
+        self.weight += weight(&change);
+        self.changes.push_back(change);
+        while self.weight > HISTORY_SECTIONS
+            && let Some(oldest) = self.changes.pop_front()
+        {
+            self.weight -= weight(&oldest);
+            self.floor = (oldest.index, oldest.revision);
+        }
+    }
+}
+
 impl Mirror {
     pub fn read(&self) -> RwLockReadGuard<'_, Atlas> {
         self.atlas.read()
@@ -67,9 +80,10 @@ impl Mirror {
             }
             Update::Snapshot(_) => {}
             Update::Changes(changes) => {
-                for change in changes.iter().filter(|change| change.index > before) {
-                    atlas.apply(change);
+                for change in changes.into_iter().filter(|change| change.index > before) {
+                    atlas.apply(&change);
                     roster_changed |= change.roster.is_some();
+                    self.history.write().remember(change);
                 }
             }
         }
@@ -80,22 +94,8 @@ impl Mirror {
         }
     }
 
-    /// Applies the next change, and remembers it for those who follow this copy.
     pub fn publish(&self, change: Change) {
-        let roster_changed = change.roster.is_some();
-        let mut atlas = self.atlas.write();
-        atlas.apply(&change);
-        let mut history = self.history.write();
-        history.weight += weight(&change);
-        history.changes.push_back(Shared::new(change));
-        while history.weight > HISTORY_SECTIONS
-            && let Some(oldest) = history.changes.pop_front()
-        {
-            history.weight -= weight(&oldest);
-            history.floor = (oldest.index, oldest.revision);
-        }
-        drop((atlas, history));
-        self.notify(roster_changed);
+        self.update(Update::Changes(vec![Shared::new(change)]));
     }
 
     fn notify(&self, roster_changed: bool) {
@@ -108,6 +108,21 @@ impl Mirror {
     /// What a copy that is at `index` lacks.
     pub fn since_index(&self, index: DirectoryIndex) -> Update {
         self.since(|at, _| at > index)
+    }
+
+    /// Shows the atlas and the regions that have changed after `index`, unless that is forgotten, and brings `index` up to date.
+    pub fn read_changes<T>(
+        &self,
+        index: &mut DirectoryIndex,
+        read: impl FnOnce(&Atlas, Option<BTreeSet<RegionId>>) -> T,
+    ) -> T {
+        let (atlas, history) = (self.atlas.read(), self.history.read());
+        let seen = std::mem::replace(index, atlas.index);
+        let changes = history.changes.iter().rev().take_while(|change| change.index > seen);
+        let ids = changes.flat_map(|change| {
+            change.upserted.iter().map(|region| region.id).chain(change.removed.iter().copied())
+        });
+        read(&atlas, (history.floor.0 <= seen).then(|| ids.collect()))
     }
 
     /// What a watcher that has seen `revision` lacks.

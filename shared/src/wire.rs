@@ -21,7 +21,7 @@ pub enum DecodeError {
 }
 
 pub fn encode(value: &impl Encode<()>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(128);
+    let mut bytes = Vec::with_capacity(256);
     bytes.push(FORMAT);
     minicbor::encode(value, &mut bytes).expect("writing to a Vec cannot fail");
     bytes

@@ -3,6 +3,7 @@
 //! Traders wander about markets that lie far apart, pass gold to each other and to players, and now and then
 //! travel to another market. Gold is never made or destroyed, so its total checks the runtime.
 
+mod page;
 mod players;
 mod terrain;
 
@@ -51,7 +52,7 @@ impl Game for Bazaar {
     type Message = Message;
 
     fn declare(&self, schema: &mut Schema) {
-        schema.game("bazaar", 3).world("overworld").world("nether").guests().page(crate::pages::PLAY);
+        schema.game("bazaar", 3).world("overworld").world("nether").guests().page(page::FILES);
         schema.class("base").attr(NAME, String::new()).attr(GOLD, 0).map(INVENTORY).private();
         schema.local(SUMMONED, i64::saturating_add, |summoned, share| {
             let leaving = (summoned as f64 * share) as i64;

@@ -15,7 +15,20 @@ use marchland_proto::v1::{
 };
 use tonic::{Code, Request, Status};
 
-use crate::pages::DASHBOARD;
+macro_rules! files {
+    ($($folder:literal: $($name:literal)*;)*) => {
+        &[$($(($name, include_str!(concat!("../pages/", $folder, "/", $name))),)*)*]
+    };
+}
+
+const FILES: &[(&str, &str)] = files! {
+    "common":
+        "base.css" "canvas.js" "dom.js" "icon.svg";
+    "dashboard":
+        "api.js" "arcs.js" "changes.js" "cluster.js" "colours.js" "dashboard.css"
+        "format.js" "grid.js" "index.html" "land.js" "main.js" "map.js"
+        "panels.js" "region.js" "viewport.js";
+};
 
 fn failure(status: &Status) -> Response {
     let code = if status.code() == Code::InvalidArgument {
@@ -65,5 +78,5 @@ pub fn routes(api: Api, jaeger_url: Option<String>) -> Router {
         .route("/api/watch", get(watch))
         .route("/api/settings", get(Json(serde_json::json!({ "jaeger_url": jaeger_url }))))
         .with_state(api)
-        .merge(super::page::routes(DASHBOARD, "'self'"))
+        .merge(super::page::routes(FILES, "'self'"))
 }

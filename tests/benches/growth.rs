@@ -23,14 +23,14 @@ async fn reshape(api: &Api) -> Result<[Duration; 3]> {
         let (z, began) = (-1000 - 100 * n, api.env.now());
         api.load(0, z).await?;
         let claim = api.env.now() - began;
-        api.load(6, z).await?;
+        api.load(12, z).await?;
         let began = api.env.now();
-        let bridge = api.load(3, z).await?;
+        let bridge = api.load(6, z).await?;
         let (merge, began) = (api.env.now() - began, api.env.now());
         api.unload(&bridge).await?;
         let region = async |x| anyhow::Ok(api.get_owner(owner((x, z))).await?.region.map(|it| it.id));
         let apart = || async {
-            ensure!(region(0).await? != region(6).await?, "they are one region");
+            ensure!(region(0).await? != region(12).await?, "they are one region");
             Ok(())
         };
         api.eventually(apart).await.map(|()| [claim, merge, api.env.now() - began])
@@ -42,10 +42,10 @@ async fn reshape(api: &Api) -> Result<[Duration; 3]> {
 
 async fn figures(regions: i32) -> Result<[f64; 6]> {
     let cluster =
-        Setup::new(env!("CARGO_BIN_EXE_race")).sized(1, 1).with("MARCHLAND_SECTION_SIZE", 1).start().await?;
+        Setup::new(env!("CARGO_BIN_EXE_race")).sized(1, 1).with("MARCHLAND_SECTION_SIZE", 2).start().await?;
     let (api, began) = (&cluster.api, cluster.api.env.now());
     stream::iter(0..regions)
-        .map(|field| race::field(api, field, 8, "marker", 100))
+        .map(|field| race::field(api, field, 16, "marker", 100))
         .buffer_unordered(64)
         .try_collect::<()>()
         .await?;

@@ -1,7 +1,7 @@
 //! Linearizable `GetOwner` calls among 100,000 owned sections, over etcd's linearizable reads among as many keys.
 
 use anyhow::{Result, ensure};
-use marchland_proto::v1::ownership_service_client::OwnershipServiceClient;
+use marchland_proto::v1::{ListRegionsRequest, ownership_service_client::OwnershipServiceClient};
 use marchland_shared::system;
 use marchland_tests::{
     bench::{self, Target, etcd, race},
@@ -9,8 +9,8 @@ use marchland_tests::{
     requests::owner,
 };
 
-/// With their buffers, 100 regions of 32 x 32 sections.
-const SIDE: i32 = 30;
+/// In chunks. With their buffers, they are 100 regions of 32 x 32 sections.
+const SIDE: i32 = 60;
 const SECTIONS: u32 = 100_000;
 
 #[tokio::main(flavor = "current_thread")]
@@ -25,20 +25,20 @@ async fn main() -> Result<()> {
     let theirs = bench::best_rate(&format!("etcd {}", peer.version), &peer.members, read).await?;
     drop(peer);
 
-    let cluster = Setup::new(env!("CARGO_BIN_EXE_race")).with("MARCHLAND_SECTION_SIZE", 1).start().await?;
+    let cluster = Setup::new(env!("CARGO_BIN_EXE_race")).with("MARCHLAND_SECTION_SIZE", 2).start().await?;
     for field in 0..100 {
         race::field(&cluster.api, field, SIDE, "", 0).await?;
     }
-    let owned: usize = cluster
-        .api
-        .regions()
-        .await?
-        .iter()
-        .map(|it| it.active_sections.len() + it.other_sections.len())
-        .sum();
+    let (mut request, mut owned) = (ListRegionsRequest { include_sections: true, ..Default::default() }, 0);
+    while owned == 0 || !request.page_token.is_empty() {
+        let page = cluster.api.list_regions(request.clone()).await?;
+        owned +=
+            page.regions.iter().map(|it| it.active_sections.len() + it.other_sections.len()).sum::<usize>();
+        request.page_token = page.next_page_token;
+    }
     ensure!(owned >= SECTIONS as usize, "only {owned} sections are owned");
     let ours = bench::best_rate("Marchland", &bench::coordinators(&cluster, 0).await?, async |member, _| {
-        let chunk = (any(100) * race::SPACING / 16 + any(32) - 1, any(32) - 1);
+        let chunk = (any(100) * race::SPACING / 16 + any(64) - 2, any(64) - 2);
         let answer = OwnershipServiceClient::new(member.clone()).get_owner(owner(chunk)).await?;
         ensure!(answer.get_ref().region.is_some(), "nobody owns {chunk:?}");
         Ok(())

@@ -35,7 +35,7 @@ impl Api {
     /// Calls in progress. One more is refused at once.
     const ADMITTED: usize = 16_384;
     /// Calls that are worked on at a time. The rest wait, so that a burst delays no heartbeat or renewal.
-    const RUNNING: usize = 256;
+    const RUNNING: usize = 1024;
     const WATCHERS: usize = 1024;
     /// Each holds the old values of what changes while it runs.
     const SURVEYS: usize = 4;

@@ -3,20 +3,23 @@
 //! Most rows are soon written again or removed, such as a traveller's and its handoff's, and so never
 //! reach the disk. Applied state is rebuilt at each start, so holding writes back risks nothing.
 
-use std::ops::Bound;
+use std::{collections::BTreeMap, ops::Bound};
 
 use super::{Kv, Read, Result, Row, Rows, Writes, overlaid};
 
 /// What a row takes in memory beyond its bytes.
-const ROW_BYTES: usize = 128;
+const ROW_BYTES: usize = 192;
+
+/// Most keys fit, so that a search follows no pointers.
+type Key = smallvec::SmallVec<[u8; 40]>;
 
 pub struct Buffered<K> {
     under: K,
-    recent: Writes,
+    recent: BTreeMap<Key, Option<Vec<u8>>>,
     bytes: usize,
     limit: usize,
     /// Rows are passed on in order of key, from here, which suits a tree.
-    hand: Vec<u8>,
+    hand: Key,
 }
 
 fn weight(key: usize, value: &Option<Vec<u8>>) -> usize {
@@ -25,7 +28,7 @@ fn weight(key: usize, value: &Option<Vec<u8>>) -> usize {
 
 impl<K> Buffered<K> {
     pub fn new(under: K, limit: usize) -> Self {
-        Self { under, recent: Writes::new(), bytes: 0, limit, hand: Vec::new() }
+        Self { under, recent: BTreeMap::new(), bytes: 0, limit, hand: Key::new() }
     }
 }
 
@@ -47,10 +50,11 @@ impl<K: Kv> Kv for Buffered<K> {
         for (key, value) in writes {
             let length = key.len();
             if value.is_none() && self.under.bytes(&key)?.is_none() {
-                self.bytes -= self.recent.remove(&key).map_or(0, |old| weight(length, &old));
+                self.bytes -= self.recent.remove(&key[..]).map_or(0, |old| weight(length, &old));
             } else {
                 self.bytes += weight(length, &value);
-                self.bytes -= self.recent.insert(key, value).map_or(0, |old| weight(length, &old));
+                self.bytes -=
+                    self.recent.insert(Key::from_slice(&key), value).map_or(0, |old| weight(length, &old));
             }
         }
         while self.bytes > self.limit {
@@ -60,10 +64,10 @@ impl<K: Kv> Kv for Buffered<K> {
                 && let Some((key, value)) = onward.next()
             {
                 self.bytes -= weight(key.len(), &value);
-                passed.insert(key, value);
+                passed.insert(key.into_vec(), value);
             }
             if let Some((last, _)) = passed.last_key_value().filter(|_| self.bytes <= self.limit) {
-                self.hand.clone_from(last);
+                self.hand = Key::from_slice(last);
             }
             self.under.write(passed)?;
         }

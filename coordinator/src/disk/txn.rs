@@ -1,6 +1,6 @@
 //! Writes that are held back, so that they apply together or not at all.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::{borrow::Borrow, collections::BTreeMap, ops::Bound};
 
 use itertools::{EitherOrBoth, Itertools};
 
@@ -12,19 +12,19 @@ use super::{Result, Row};
 pub type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
 
 /// A scan of `under` that began at `from`, as it would be after `writes`.
-pub fn overlaid<'a>(
-    writes: &'a Writes,
+pub fn overlaid<'a, K: Borrow<[u8]> + Ord>(
+    writes: &'a BTreeMap<K, Option<Vec<u8>>>,
     from: Bound<&[u8]>,
     under: impl Iterator<Item = Result<Row>> + 'a,
 ) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
     let over = writes.range::<[u8], _>((from, Bound::Unbounded));
     let rows = under.merge_join_by(over, |row, (key, _)| {
-        row.as_ref().map_or(std::cmp::Ordering::Less, |row| row.0.cmp(key))
+        row.as_ref().map_or(std::cmp::Ordering::Less, |row| row.0[..].cmp((*key).borrow()))
     });
     Box::new(rows.filter_map(|row| match row {
         EitherOrBoth::Left(row) => Some(row),
         EitherOrBoth::Right((key, value)) | EitherOrBoth::Both(_, (key, value)) => {
-            Some(Ok((key.clone(), value.clone()?)))
+            Some(Ok((key.borrow().into(), value.clone()?)))
         }
     }))
 }
@@ -65,7 +65,7 @@ impl<'a> Txn<'a> {
     }
 
     pub fn extend(&mut self, writes: Writes) {
-        self.writes.extend(writes);
+        if self.writes.is_empty() { self.writes = writes } else { self.writes.extend(writes) }
     }
 
     pub fn finish(self) -> Writes {

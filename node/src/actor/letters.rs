@@ -69,6 +69,7 @@ impl Actor {
             }
         }
         self.scene.outbox_bytes = 0;
+        self.scene.outbox.shrink_to(16);
     }
 
     pub(super) fn deliver(&mut self, section: SectionPos, deliver: Deliver, caller: Caller, now: Now) {

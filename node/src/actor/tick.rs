@@ -77,7 +77,9 @@ impl Actor {
             // Its terrain is on the way.
             return;
         }
-        while let Some(task) = self.scene.land.take_task(key) {
+        while self.scene.land[key].extras.is_some()
+            && let Some(task) = self.scene.land.take_task(key)
+        {
             self.run_unheard(Subject::Entity(key), Some(task.from), Hook::Message(&task.message), now);
             if !here(self) {
                 return;

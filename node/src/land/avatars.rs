@@ -7,7 +7,7 @@ use super::{Key, Land};
 impl Land {
     /// A soft change, which is saved with the next checkpoint. `None` if it is no character.
     pub fn with_avatar<T>(&mut self, key: Key, change: impl FnOnce(&mut Avatar) -> T) -> Option<T> {
-        let entity = &mut self.entities[key.0];
+        let entity = &mut self.entities[key.at()];
         let before = entity.ticket();
         let result = change(entity.extras.as_mut()?.avatar.as_mut()?);
         entity.moved();

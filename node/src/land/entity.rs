@@ -85,6 +85,7 @@ impl Entity {
         }
     }
 
+    #[inline]
     pub fn position(&self) -> DVec3 {
         self.position
     }
@@ -97,6 +98,7 @@ impl Entity {
         self.chunk
     }
 
+    #[inline]
     pub fn avatar(&self) -> Option<&Avatar> {
         self.extras.as_ref()?.avatar.as_deref()
     }
@@ -106,6 +108,7 @@ impl Entity {
     }
 
     /// Then it is in its section but in no chunk, so nothing sees or touches it.
+    #[inline]
     pub fn is_offline(&self) -> bool {
         self.avatar().is_some_and(|avatar| avatar.stay.is_none())
     }

@@ -51,7 +51,7 @@ impl Land {
     /// Has the next commit write an entity whole.
     pub(super) fn rewrite(&mut self, key: Key) {
         self.touch(self.home(key));
-        let entity = &mut self.entities[key.0];
+        let entity = &mut self.entities[key.at()];
         if std::mem::replace(&mut entity.saved, Saved::Changed) != Saved::Changed {
             self.journal.changed.push(entity.id);
         }
@@ -70,7 +70,7 @@ impl Land {
         if plot.members.values().any(|key| self[*key].saved == Saved::Moved) {
             let mut volatile = std::collections::BTreeMap::new();
             let packed = PackedMotion::pack(plot.members.iter().filter_map(|(id, key)| {
-                let entity = &mut self.entities[key.0];
+                let entity = &mut self.entities[key.at()];
                 matches!(entity.saved, Saved::Moved | Saved::Checkpointed).then(|| {
                     entity.saved = Saved::Checkpointed;
                     volatile.extend(
@@ -80,7 +80,7 @@ impl Land {
                 })
             }));
             self.log(pos, Change::Motion(self.section(pos), packed, volatile));
-        } else if plot.clock != plot.saved_clock
+        } else if self.clock(pos) != plot.saved_clock
             && (plot.tickets.values().any(|held| held.stored.expires.is_some())
                 || self.has_timers(pos)
                 || plot.members.values().any(|key| !self[*key].tasks().is_empty()))
@@ -99,17 +99,17 @@ impl Land {
         for id in changed {
             // One that has left since is in the log.
             let Some(key) = self.key(id).filter(|key| self[*key].saved == Saved::Changed) else { continue };
-            self.entities[key.0].saved = Saved::Whole;
+            self.entities[key.at()].saved = Saved::Whole;
             changes.push(Change::Put(
                 Home::Section(self.section(self.home(key))),
                 self[key].record(self.world.name),
             ));
         }
         let name = |pos| {
-            let section = self.section(pos);
+            let (section, clock) = (self.section(pos), self.clock(pos));
             let plot = self.plots.get_mut(&pos).expect("only held land is touched");
-            plot.saved_clock = plot.clock;
-            Touched { section, token: plot.token, clock: plot.clock }
+            plot.saved_clock = clock;
+            Touched { section, token: plot.token, clock }
         };
         Commit { sections: touched.into_iter().map(name).collect(), changes, offers, ..Commit::default() }
     }

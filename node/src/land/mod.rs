@@ -39,7 +39,13 @@ const ASIDE_TICKS: u32 = 200;
 
 /// An entity's place in its region's memory. Valid until the entity leaves the region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Key(usize);
+pub struct Key(u32);
+
+impl Key {
+    fn at(self) -> usize {
+        self.0 as usize
+    }
+}
 
 pub struct Land {
     pub world: World,
@@ -57,6 +63,9 @@ pub struct Land {
     /// The corners of each, and the ticks that it has left.
     holds: BTreeMap<(ChunkPos, ChunkPos), u32>,
     last_order: u64,
+    ticks: u64,
+    /// Every section that has a note or a ticket that expires. A tick looks at no other.
+    timed: BTreeSet<SectionPos>,
     /// The columns that have been edited since players were last shown them. `None` is a whole chunk.
     pub edited: BTreeMap<ChunkPos, BTreeSet<Option<u8>>>,
 }
@@ -66,7 +75,7 @@ impl std::ops::Index<Key> for Land {
 
     #[inline]
     fn index(&self, key: Key) -> &Entity {
-        &self.entities[key.0]
+        &self.entities[key.at()]
     }
 }
 
@@ -86,13 +95,15 @@ impl Land {
             locals,
             holds,
             last_order: 0,
+            ticks: 0,
+            timed: BTreeSet::new(),
             edited: BTreeMap::new(),
         }
     }
 
     #[inline]
     pub fn get(&self, key: Key) -> Option<&Entity> {
-        self.entities.get(key.0)
+        self.entities.get(key.at())
     }
 
     #[inline]
@@ -102,7 +113,7 @@ impl Land {
 
     /// Every key that is or might be in use. Check each with [`Self::get`].
     pub fn keys(&self) -> impl ExactSizeIterator<Item = Key> + use<> {
-        (0..self.positions.len()).map(Key)
+        (0..self.positions.len() as u32).map(Key)
     }
 
     /// Whether a ticket has its chunk tick, now or once the terrain is there.
@@ -116,12 +127,12 @@ impl Land {
 
     pub fn set_aside(&mut self, key: Key, mut why: String) {
         why.truncate(why.floor_char_boundary(512));
-        self.entities[key.0].aside = Some((why, ASIDE_TICKS).into());
+        self.entities[key.at()].aside = Some((why, ASIDE_TICKS).into());
     }
 
     /// Whether it is set aside for this tick, which then counts.
     pub fn sits_out(&mut self, key: Key) -> bool {
-        let aside = &mut self.entities[key.0].aside;
+        let aside = &mut self.entities[key.at()].aside;
         aside.take_if(|aside| aside.1 == 0);
         aside.as_mut().map(|aside| aside.1 -= 1).is_some()
     }
@@ -159,7 +170,7 @@ impl Land {
     /// For a durable change that callers cannot tell from the entity's version.
     pub fn rewritten(&mut self, key: Key) -> &mut Entity {
         self.rewrite(key);
-        &mut self.entities[key.0]
+        &mut self.entities[key.at()]
     }
 
     pub fn extras(&mut self, key: Key) -> &mut Extras {
@@ -167,14 +178,14 @@ impl Land {
     }
 
     pub fn set(&mut self, key: Key, path: Path, value: Option<Value>) -> Result<(), Refusal> {
-        let Entity { attrs, class, .. } = &mut self.entities[key.0];
+        let Entity { attrs, class, .. } = &mut self.entities[key.at()];
         let unshown = attrs.unshown;
         if attrs.replace(class, path, value)?.as_ref() == attrs.get(class, path) {
             attrs.unshown = unshown;
             return Ok(());
         }
         match class.slot(path.name).is_some_and(|slot| class.slots[slot].1.volatile) {
-            true => self.entities[key.0].moved(),
+            true => self.entities[key.at()].moved(),
             false => _ = self.change(key),
         }
         Ok(())
@@ -182,7 +193,7 @@ impl Land {
 
     /// For a change that may yet be undone. If it stands, call [`Self::change`].
     pub fn attrs_mut(&mut self, key: Key) -> &mut Attrs {
-        &mut self.entities[key.0].attrs
+        &mut self.entities[key.at()].attrs
     }
 
     /// Takes in entities that are in the store already, with their whole trees.
@@ -198,10 +209,10 @@ impl Land {
     }
 
     fn insert(&mut self, entity: Entity) -> Key {
-        let key = Key(self.entities.vacant_key());
+        let key = Key(self.entities.vacant_key() as u32);
         assert!(self.keys.insert(entity.id, key).is_none(), "entity {} is here twice", entity.id);
-        self.positions.resize(self.positions.len().max(key.0 + 1), entity.position);
-        self.positions[key.0] = entity.position;
+        self.positions.resize(self.positions.len().max(key.at() + 1), entity.position);
+        self.positions[key.at()] = entity.position;
         self.entities.insert(entity);
         self.index(key);
         key
@@ -209,14 +220,14 @@ impl Land {
 
     fn extract(&mut self, key: Key) -> Entity {
         self.unindex(key);
-        let entity = self.entities.remove(key.0);
+        let entity = self.entities.remove(key.at());
         self.keys.remove(&entity.id);
         entity
     }
 
     /// Lists an entity under its chunk and section.
     fn index(&mut self, key: Key) {
-        let (home, entity) = (self.home(key), &self.entities[key.0]);
+        let (home, entity) = (self.home(key), &self.entities[key.at()]);
         self.plots.get_mut(&home).expect("an entity is only put on held land").members.insert(entity.id, key);
         if !entity.is_offline() {
             self.grid.enter(entity.chunk, key);
@@ -225,7 +236,7 @@ impl Land {
     }
 
     fn unindex(&mut self, key: Key) {
-        let (home, entity) = (self.home(key), &self.entities[key.0]);
+        let (home, entity) = (self.home(key), &self.entities[key.at()]);
         self.plots.entry(home).and_modify(|plot| {
             plot.members.remove(&entity.id);
         });

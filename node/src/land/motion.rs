@@ -1,5 +1,7 @@
 //! Entities moving within a region's land.
 
+use std::hint::select_unpredictable;
+
 use glam::DVec3;
 use marchland_shared::model::{ChunkPos, ChunkRect};
 
@@ -8,7 +10,7 @@ use super::{Key, Land};
 impl Land {
     #[inline]
     pub fn set_velocity(&mut self, key: Key, velocity: DVec3) {
-        let entity = &mut self.entities[key.0];
+        let entity = &mut self.entities[key.at()];
         if std::mem::replace(&mut entity.velocity, velocity) != velocity {
             entity.moved();
         }
@@ -48,29 +50,46 @@ impl Land {
 
     /// Plain motion is soft, but crossing a section's edge is durable: the two sections may part.
     pub(super) fn shift(&mut self, key: Key, to: DVec3) {
-        let (entity, chunk) = (&mut self.entities[key.0], ChunkPos::of(to));
-        (entity.position, self.positions[key.0]) = (to, to);
+        let (entity, chunk) = (&mut self.entities[key.at()], ChunkPos::of(to));
+        (entity.position, self.positions[key.at()]) = (to, to);
         entity.moved();
         if chunk == entity.chunk {
             return;
         }
         let from = self.home(key);
         self.unindex(key);
-        self.entities[key.0].chunk = chunk;
+        self.entities[key.at()].chunk = chunk;
         self.index(key);
         if self.home(key) != from {
             let clocks = (self.clock(from), self.clock(self.home(key)));
-            self.entities[key.0].rebase(clocks.0, clocks.1);
+            self.entities[key.at()].rebase(clocks.0, clocks.1);
             self.touch(from);
             self.rewrite(key);
         }
     }
 
-    /// The entities within `radius` blocks of a point.
+    /// The closest entity within `radius` blocks of a point that is `wanted`.
     #[inline]
-    pub fn near(&self, center: DVec3, radius: f64) -> impl Iterator<Item = Key> {
-        let rect = ChunkRect::reaching(center, radius);
-        let candidates = rect.chunks().flat_map(|chunk| self.grid.entities(chunk)).copied();
-        candidates.filter(move |key| self.positions[key.0].distance_squared(center) <= radius * radius)
+    pub fn closest(&self, center: DVec3, radius: f64, wanted: impl Fn(Key) -> bool) -> Option<Key> {
+        let (mut best, mut least) = (None, (radius * radius).next_up());
+        // No branch predictor can tell which is closer.
+        self.around(center, radius, |key, distance| {
+            (best, least) =
+                select_unpredictable((distance < least) & wanted(key), (Some(key), distance), (best, least));
+        });
+        best
+    }
+
+    /// Shows each entity that may be within `radius` blocks of a point, with the square of its distance.
+    #[inline]
+    pub fn around(&self, center: DVec3, radius: f64, mut see: impl FnMut(Key, f64)) {
+        let ChunkRect { min, max } = ChunkRect::reaching(center, radius);
+        for x in min.x..=max.x {
+            for z in min.z..=max.z {
+                for &key in self.grid.entities(ChunkPos { x, z }) {
+                    see(key, self.positions[key.at()].distance_squared(center));
+                }
+            }
+        }
     }
 }

@@ -72,6 +72,7 @@ impl Land {
     /// Sets or removes a note, durably, and returns the old one.
     pub fn put_note(&mut self, pos: SectionPos, name: Name, note: Option<Note>) -> Option<Note> {
         self.noted(pos, name.clone());
+        self.timed.insert(pos);
         let notes = &mut self.plots.get_mut(&pos).expect("a note is only put on held land").notes;
         match note {
             Some(note) => notes.insert(name, note),

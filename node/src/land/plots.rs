@@ -11,8 +11,9 @@ use super::{Entity, Key, Land, Notes, Terrain};
 
 pub(super) struct Plot {
     pub token: Token,
-    /// Runs only while the section ticks, so deadlines against it survive merges, moves and cold spells.
-    pub clock: Tick,
+    /// Its clock less the land's, wrapping. That runs only while the section ticks, so deadlines against
+    /// it survive merges, moves and cold spells.
+    lead: u64,
     /// Its reading in the last commit.
     pub saved_clock: Tick,
     pub members: BTreeMap<EntityId, Key>,
@@ -56,9 +57,10 @@ impl Land {
     }
 
     pub fn adopt(&mut self, Parcel { pos, token, clock, entities, tickets, notes, since, terrain }: Parcel) {
+        self.timed.extend((!notes.is_empty()).then_some(pos));
         let plot = Plot {
             token,
-            clock,
+            lead: clock.0.wrapping_sub(self.ticks),
             saved_clock: clock,
             members: BTreeMap::new(),
             tickets: BTreeMap::new(),
@@ -73,7 +75,9 @@ impl Land {
 
     /// Everything that this region has done to the section is committed by `since`, or is about to be.
     pub fn give_up(&mut self, pos: SectionPos, since: StoreIndex) -> Option<Parcel> {
-        let Plot { token, clock, members, tickets, notes, since: before, .. } = self.plots.remove(&pos)?;
+        let clock = self.clock(pos);
+        self.timed.remove(&pos);
+        let Plot { token, members, tickets, notes, since: before, .. } = self.plots.remove(&pos)?;
         let entity = |key| {
             let entity = self.extract(key);
             Entity { since: entity.since.max(since), riders: Vec::new(), ..entity }
@@ -95,7 +99,7 @@ impl Land {
     }
 
     pub fn clock(&self, pos: SectionPos) -> Tick {
-        self.plots.get(&pos).map_or(Tick(0), |plot| plot.clock)
+        self.plots.get(&pos).map_or(Tick(0), |plot| Tick(plot.lead.wrapping_add(self.ticks)))
     }
 
     pub fn since(&self, pos: SectionPos) -> StoreIndex {
@@ -116,6 +120,7 @@ impl Land {
     pub fn add_ticket(&mut self, held: Held) {
         self.grid.cover(held.stored.ticket.rect, held.stored.ticket.level);
         let plot = self.plots.get_mut(&held.stored.home.pos).expect("a ticket is only put on held land");
+        self.timed.extend(held.stored.expires.map(|_| held.stored.home.pos));
         plot.tickets.insert(held.stored.ticket.id.clone(), held);
     }
 
@@ -130,12 +135,15 @@ impl Land {
     pub fn advance_clocks(&mut self) {
         self.age_holds();
         let mut expired = Vec::new();
-        for (pos, plot) in &mut self.plots {
-            plot.clock.0 += 1;
-            let due = plot
+        self.ticks += 1;
+        let plots = &self.plots;
+        self.timed.retain(|pos| !plots[pos].notes.is_empty() || !plots[pos].tickets.is_empty());
+        for pos in &self.timed {
+            let clock = self.clock(*pos);
+            let due = plots[pos]
                 .tickets
                 .iter()
-                .filter(|(_, held)| held.stored.expires.is_some_and(|at| at <= plot.clock));
+                .filter(|(_, held)| held.stored.expires.is_some_and(|at| at <= clock));
             expired.extend(due.map(|(id, _)| (*pos, id.clone())));
         }
         expired.iter().for_each(|(home, id)| self.remove_ticket(*home, id));

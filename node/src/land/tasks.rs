@@ -40,7 +40,7 @@ impl Land {
 
     /// Takes an entity's next task if it is due.
     pub fn take_task(&mut self, key: Key) -> Option<Task> {
-        let (due, now) = (self.entities.get(key.0)?.tasks().first()?.due, self.clock(self.home(key)));
+        let (due, now) = (self.entities.get(key.at())?.tasks().first()?.due, self.clock(self.home(key)));
         let task = (due <= now).then(|| self.extras(key).tasks.remove(0))?;
         next_run(&task, now).into_iter().for_each(|next| self.enqueue(key, next));
         Some(task)
@@ -84,13 +84,13 @@ impl Land {
 
     /// Takes the tasks of locations that are due, but for those whose surroundings are not loaded.
     pub fn take_timers(&mut self, reach: f64) -> Vec<(Location, Task)> {
-        let due = |(&pos, plot): (&SectionPos, &super::Plot)| {
-            let timers = self.notes(pos, Name::Timer(Tick(0), 0)..=Name::Timer(plot.clock, u64::MAX));
+        let due = |&pos: &SectionPos| {
+            let timers = self.notes(pos, Name::Timer(Tick(0), 0)..=Name::Timer(self.clock(pos), u64::MAX));
             let ready = timers
                 .filter(|(_, note)| matches!(note, Note::Timer(at, _) if self.is_loaded_around(at, reach)));
             ready.map(move |(name, _)| (pos, name.clone()))
         };
-        let (names, mut taken): (Vec<_>, _) = (self.plots.iter().flat_map(due).collect(), Vec::new());
+        let (names, mut taken): (Vec<_>, _) = (self.timed.iter().flat_map(due).collect(), Vec::new());
         for (pos, name) in names {
             let Some(Note::Timer(at, task)) = self.put_note(pos, name, None) else { continue };
             next_run(&task, self.clock(pos)).into_iter().for_each(|next| self.enqueue_at(pos, at, next));
@@ -108,7 +108,7 @@ impl Land {
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = (SectionPos, u64, &OffTick)> {
-        self.sections().flat_map(move |pos| {
+        self.timed.iter().flat_map(move |&pos| {
             self.notes(pos, JOBS).filter_map(move |note| match note {
                 (Name::Job(number), Note::Job(job)) => Some((pos, *number, &**job)),
                 _ => None,

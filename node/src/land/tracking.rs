@@ -24,7 +24,7 @@ impl Land {
         });
         let glimpse =
             Glimpse { class: class.declared.name.clone(), location: self.location(other), attributes };
-        let extras = self.entities[me.0].extras.get_or_insert_default();
+        let extras = self.entities[me.at()].extras.get_or_insert_default();
         let old = extras.tracked.insert(id, glimpse);
         if extras.size() > limits::EXTRAS_BYTES {
             extras.tracked.remove(&id);

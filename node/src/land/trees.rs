@@ -28,7 +28,7 @@ impl Land {
         for &key in keys {
             if let Some(vehicle) = self[key].vehicle.and_then(|id| self.key(id)) {
                 let rider = self[key].id;
-                self.entities[vehicle.0].riders.push(rider);
+                self.entities[vehicle.at()].riders.push(rider);
             }
         }
         for &key in keys {
@@ -42,15 +42,15 @@ impl Land {
 
     pub fn pin(&mut self, member: Key, pinned: bool) {
         for key in self.tree(self.root(member)) {
-            self.entities[key.0].pinned = pinned;
+            self.entities[key.at()].pinned = pinned;
         }
     }
 
     /// Takes an entity off its vehicle, if it has one, as part of a change that the caller notes.
     pub fn dismount(&mut self, key: Key) {
         let rider = self[key].id;
-        if let Some(vehicle) = self.entities[key.0].vehicle.take().and_then(|id| self.key(id)) {
-            self.entities[vehicle.0].riders.retain(|other| *other != rider);
+        if let Some(vehicle) = self.entities[key.at()].vehicle.take().and_then(|id| self.key(id)) {
+            self.entities[vehicle.at()].riders.retain(|other| *other != rider);
             // The verdict that would unpin it is for the tree that it has left.
             self.pin(key, false);
         }
@@ -60,11 +60,11 @@ impl Land {
         self.dismount(rider);
         let (id, seat, position, pinned) =
             (self[rider].id, self[vehicle].id, self[vehicle].position, self[vehicle].pinned);
-        self.entities[vehicle.0].riders.push(id);
+        self.entities[vehicle.at()].riders.push(id);
         self.change(rider).vehicle = Some(seat);
         for key in self.tree(rider) {
             self.shift(key, position);
-            self.entities[key.0].pinned = pinned;
+            self.entities[key.at()].pinned = pinned;
         }
     }
 

@@ -1,8 +1,10 @@
 //! Comparing what is here with the atlas. Safe to run at any time, and as often as wanted.
 
+use std::collections::BTreeSet;
+
 use marchland_shared::{
     atlas::{Atlas, Move, Region},
-    model::{Section, Token},
+    model::{RegionId, Section, Token},
     protocol::directory::Command,
     wire::Shared,
 };
@@ -12,7 +14,17 @@ use super::{Action, Leaving, Loose, Supervised, Supervisor};
 use crate::{actor::Mail, runner::ActorId};
 
 impl Supervisor {
-    pub fn converge(&mut self, atlas: &Atlas) -> Vec<Action> {
+    /// `changed` has every region that the directory has changed since the last call. Without it, all are looked at.
+    pub fn converge(&mut self, atlas: &Atlas, changed: Option<BTreeSet<RegionId>>) -> Vec<Action> {
+        let all = || {
+            self.running.keys().copied().chain(atlas.regions_on(self.node).map(|region| region.id)).collect()
+        };
+        let mut changed = changed.filter(|_| !self.closing).unwrap_or_else(all);
+        changed.extend(
+            std::mem::take(&mut self.stirred)
+                .into_iter()
+                .filter_map(|section| Some(atlas.owner(section)?.id)),
+        );
         let node = self.node;
         let granted = |section: &Section, token: Token| {
             let region = atlas.owner(*section).filter(|region| region.node_id() == Some(node));
@@ -25,10 +37,12 @@ impl Supervisor {
             atlas.regions().get(id).and_then(|it| it.moving).is_some_and(|it| it.id == leaving.id)
         });
 
-        for id in self.running.values().copied().collect::<Vec<_>>() {
+        for id in changed.iter().filter_map(|region| self.running.get(region).copied()).collect::<Vec<_>>() {
             self.review(id, atlas);
         }
-        for region in atlas.regions_on(node) {
+        for region in
+            changed.iter().filter_map(|id| atlas.regions().get(id)).filter(|it| it.node_id() == Some(node))
+        {
             match region.moving {
                 Some(moving) => self.leave(region, moving, atlas),
                 None if self.closing || region.quarantined => {}

@@ -71,13 +71,26 @@ pub struct Supervisor {
     leaving: BTreeMap<RegionId, Leaving>,
     /// The node is stopping with nowhere to move to.
     closing: bool,
+    /// Sections that have been loaded or let go of since it last converged.
+    stirred: Vec<Section>,
     actions: Vec<Action>,
 }
 
 impl Supervisor {
     pub fn new(node: NodeId) -> Self {
         let (actors, running, held, loose, leaving, actions) = Default::default();
-        Self { node, actors, last_actor: ActorId(0), running, held, loose, leaving, closing: false, actions }
+        Self {
+            node,
+            actors,
+            last_actor: ActorId(0),
+            running,
+            held,
+            loose,
+            leaving,
+            closing: false,
+            stirred: Vec::new(),
+            actions,
+        }
     }
 
     /// The actor that takes work for a section now, if one does.
@@ -114,6 +127,7 @@ impl Supervisor {
                 let Some(actor) = self.forget(id) else { return };
                 for parcel in parcels {
                     let section = actor.region.section(parcel.pos);
+                    self.stirred.push(section);
                     self.held.remove(&section);
                     self.loose.insert(section, (parcel.token, Loose::Parked(parcel, Some(pace))));
                 }
@@ -136,6 +150,7 @@ impl Supervisor {
         }
         let mut parcels = parcels.into_iter().flatten();
         for (section, token) in sections {
+            self.stirred.push(section);
             let state = parcels.next().map_or(Loose::Spent, |parcel| Loose::Parked(parcel, None));
             if let Some((_, slot @ Loose::Loading)) =
                 self.loose.get_mut(&section).filter(|(loading, _)| *loading == token)
@@ -162,6 +177,7 @@ impl Supervisor {
             let section = Section { world, pos };
             let (token, _) = self.held.remove(&section)?;
             self.loose.insert(section, (token, Loose::Spent));
+            self.stirred.push(section);
             Some((section, token))
         };
         sections.into_iter().filter_map(spend).collect()

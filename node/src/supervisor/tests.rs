@@ -55,7 +55,7 @@ impl Bench {
         let tokens = |sections: &[(Section, Token)]| {
             sections.iter().map(|(at, token)| format!(" {}@{token}", at.pos.x)).collect::<String>()
         };
-        let actions = self.supervisor.converge(&self.atlas);
+        let actions = self.supervisor.converge(&self.atlas, None);
         let describe = |action| match action {
             Action::Load(sections) => format!("load{}", tokens(self.loading.push_mut(sections))),
             Action::Start(actor, ..) => format!("start {}", actor.0),

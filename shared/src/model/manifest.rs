@@ -229,7 +229,10 @@ fn expect(kind: Kind, value: &Value, what: &str, name: &str) -> Result<(), Refus
 impl Class {
     #[inline]
     pub fn is(&self, name: &str) -> bool {
-        self.name == name || self.ancestors.iter().any(|ancestor| ancestor == name)
+        // Names are short, and a call to `memcmp` costs more than comparing them here.
+        let same =
+            |own: &String| own.len() == name.len() && own.bytes().zip(name.bytes()).all(|(a, b)| a == b);
+        same(&self.name) || self.ancestors.iter().any(same)
     }
 
     pub fn attribute(&self, name: &str) -> Result<&Attribute, Refusal> {

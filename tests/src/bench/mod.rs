@@ -14,7 +14,7 @@ use crate::process::{Cluster, fetch};
 
 pub const TICK: Duration = Duration::from_millis(50);
 /// How many callers each side is tried with. Each then runs for `RUN`.
-pub const CALLERS: [usize; 4] = [1, 64, 256, 1024];
+pub const CALLERS: [usize; 4] = [1, 256, 1024, 4096];
 const RUN: Duration = Duration::from_secs(3);
 
 pub enum Target {

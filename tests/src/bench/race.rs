@@ -1,4 +1,4 @@
-//! The benchmarks' game. It has no terrain, and a reach that fits the smallest sections.
+//! The benchmarks' game. It has no terrain, so that a large world costs only its entities.
 
 use std::hint::black_box;
 
@@ -52,7 +52,7 @@ impl Game for Race {
     type Message = Msg;
 
     fn declare(&self, schema: &mut Schema) {
-        schema.game("race", 1).world("overworld").reach(8);
+        schema.game("race", 1).world("overworld");
         for class in ["mover", "marker", "hopper"] {
             schema.class(class).attr(GOLD, 0);
         }

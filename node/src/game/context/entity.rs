@@ -15,6 +15,7 @@ use crate::{
 
 /// The entity itself.
 impl<G: Game> EntityCx<'_, G> {
+    #[inline]
     pub(super) fn key(&self) -> Key {
         match self.call.subject {
             Subject::Entity(key) => key,

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
+use glam::DVec3;
 use marchland_shared::{
     model::{
         ChunkPos, ChunkRect, EntityId, Level, Location, StoreIndex, Tick, Ticket, TicketId, limits,
@@ -78,9 +79,9 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
 
     pub(super) fn within_reach(&self, id: EntityId) -> Result<Key> {
         let (land, here) = (&self.scene.land, self.location().position());
-        let key = land
-            .key(id)
-            .filter(|key| !land[*key].is_offline() && land[*key].position().distance(here) <= self.reach());
+        let found = self.scene.found.get().filter(|key| land.get(*key).is_some_and(|entity| entity.id == id));
+        let near = |entity: &Entity| !entity.is_offline() && entity.position().distance(here) <= self.reach();
+        let key = found.or_else(|| land.key(id)).filter(|key| near(&land[*key]));
         key.ok_or_else(|| Error::refuse(format!("entity {id} is not within reach")))
     }
 
@@ -97,23 +98,35 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         }
     }
 
-    fn others(&self, class: &str, radius: f64) -> impl Iterator<Item = &Entity> {
-        let (land, subject) = (&self.scene.land, self.call.subject);
-        let keys = land.near(self.location().position(), radius.min(self.reach()));
-        let keys = keys.filter(move |key| !matches!(subject, Subject::Entity(me) if me == *key));
-        keys.map(|key| &land[key]).filter(move |other| other.class.declared.is(class))
+    fn search(&self, radius: f64) -> (DVec3, f64, Option<Key>) {
+        let me = if let Subject::Entity(me) = self.call.subject { Some(me) } else { None };
+        (self.location().position(), radius.min(self.reach()), me)
     }
 
     /// The other entities of a class within `radius` blocks, or within reach if that is less.
     pub fn nearby(&self, class: &str, radius: f64) -> Vec<EntityId> {
-        self.others(class, radius).map(|other| other.id).collect()
+        let (land, mut ids, (here, radius, me)) = (&self.scene.land, Vec::new(), self.search(radius));
+        land.around(here, radius, |key, distance| {
+            if distance <= radius * radius && Some(key) != me && land[key].class.declared.is(class) {
+                ids.push(land[key].id);
+            }
+        });
+        ids
     }
 
     /// The closest of [`nearby`](Self::nearby).
     pub fn nearest(&self, class: &str, radius: f64) -> Option<EntityId> {
-        let here = self.location().position();
-        let distance = |other: &Entity| other.position().distance_squared(here);
-        self.others(class, radius).min_by(|a, b| distance(a).total_cmp(&distance(b))).map(|other| other.id)
+        let (land, (here, radius, me)) = (&self.scene.land, self.search(radius));
+        let is_wanted = |key: Key| land[key].class.declared.is(class);
+        // Most often the closest of all is of the class, and then no other entity has to be read.
+        let nearest = match land.closest(here, radius, |key| Some(key) != me) {
+            Some(key) if !is_wanted(key) => {
+                land.closest(here, radius, |key| Some(key) != me && is_wanted(key))
+            }
+            nearest => nearest,
+        };
+        self.scene.found.set(nearest);
+        nearest.map(|key| land[key].id)
     }
 
     /// Reads an entity within reach.
