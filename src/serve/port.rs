@@ -11,7 +11,9 @@ use std::{
 use anyhow::Result;
 use axum::{
     Router,
+    extract::Request,
     http::{StatusCode, header},
+    middleware::map_request,
     routing::get,
 };
 use futures::{Stream, StreamExt, stream};
@@ -72,10 +74,11 @@ impl Port {
             Routes::from(routes).add_service(grpc::service(endpoint.clone())).into_axum_router()
         };
         let peers = grpc::server().add_routes(security.guard(with_peers(Router::new())).into());
-        control.spawn(peers.serve_with_incoming_shutdown(
-            adopted(&env, &security, controls),
-            over.clone().cancelled_owned(),
-        ));
+        let encrypts = security.acceptor.encrypts();
+        let members = adopted(&env, &security, controls).filter(move |caller| {
+            std::future::ready(!encrypts || matches!(caller, Ok(Caller(_, Member(true)))))
+        });
+        control.spawn(peers.serve_with_incoming_shutdown(members, over.clone().cancelled_owned()));
 
         let (probed, measured) = (endpoint.clone(), endpoint.clone());
         let ready = async move || match probed.is_ready() {
@@ -90,7 +93,8 @@ impl Port {
                 "/metrics",
                 get(async move || ([(header::CONTENT_TYPE, OPEN_METRICS)], measured.metrics())),
             )
-            .fallback(async || StatusCode::NOT_FOUND);
+            .fallback(async || StatusCode::NOT_FOUND)
+            .layer(map_request(refuse_pages));
         let server = grpc::server().accept_http1(true).add_routes(security.guard(routes).into());
         let mut server = std::pin::pin!(
             server.serve_with_incoming_shutdown(adopted(&env, &security, rest), over.cancelled())
@@ -103,6 +107,12 @@ impl Port {
         env.timeout(LAST_WORDS, server).await;
         result
     }
+}
+
+/// A browser would send another site's call along with the dashboard's key, or to a cluster on loopback.
+async fn refuse_pages(request: Request) -> Result<Request, (StatusCode, &'static str)> {
+    let from_a_page = !request.method().is_safe() && request.headers().contains_key(header::ORIGIN);
+    if from_a_page { Err((StatusCode::FORBIDDEN, "a web page may not call this\n")) } else { Ok(request) }
 }
 
 type Door = mpsc::Sender<std::net::TcpStream>;

@@ -1,4 +1,4 @@
-//! What a world ten times the size costs: 10,000 regions, 1,000,000 sections and 1,000,000 entities.
+//! What a world ten times the size costs. `REGIONS` is the larger size, each with 100 sections and 100 entities.
 //!
 //! The ratio is that of the worst of the times and memories that should be linear, over 10.
 
@@ -59,7 +59,7 @@ async fn figures(regions: i32) -> Result<[f64; 6]> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let regions: i32 = std::env::var("REGIONS").map_or(Ok(10_000), |count| count.parse())?;
+    let regions: i32 = std::env::var("REGIONS").map_or(Ok(3000), |count| count.parse())?;
     let (small, large) = (figures(regions / 10).await?, figures(regions).await?);
     println!("{:<16} {:>8} {regions:>8}  regions", "", regions / 10);
     NAMES

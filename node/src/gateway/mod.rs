@@ -26,7 +26,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::{client::Incoming, outgoing::Outgoing};
 use self::{
-    client::{Client, closed},
+    client::{Client, closed, hung_up},
     roll::Roll,
     throttle::Throttle,
 };
@@ -108,7 +108,15 @@ impl Gateway {
     }
 
     async fn serve(&self, mut client: Client, from: IpAddr) -> Result<Closed, Closed> {
-        let admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(&mut client, from))).await;
+        let busy =
+            || closed(CloseReason::Unavailable, "too many connections from this address have yet to join");
+        let (place, out) = (self.throttle.lock().enter_lobby(from).ok_or_else(busy)?, client.out.clone());
+        let admitted = tokio::select! {
+            biased;
+            () = out.closed() => return Err(hung_up()),
+            admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(&mut client, from))) => admitted,
+        };
+        drop(place);
         let (seat, last_input) = admitted
             .ok_or_else(|| closed(CloseReason::LoginTimedOut, "no character was chosen within 30 s"))??;
         let _counted = Counted::new(&self.process.metrics.players);

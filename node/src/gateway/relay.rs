@@ -21,7 +21,7 @@ const PULSE: Duration = Duration::from_millis(500);
 /// Pulses without a frame, after which the region is looked for again. Counting them, and not time,
 /// means that a gateway that was suspended blames nobody.
 const SILENT_PULSES: u32 = 4;
-/// How long a logout waits for the inputs before it.
+/// How long a logout waits for a region that it has found to apply the inputs before it.
 const LEAVING_PULSES: u32 = 10;
 
 impl Gateway {
@@ -46,7 +46,7 @@ impl Gateway {
             let signal = tokio::select! {
                 biased;
                 () = &mut pulse => {
-                    (pulse, leaving) = (env.sleep(PULSE), leaving.map(|pulses| pulses + 1));
+                    (pulse, leaving) = (env.sleep(PULSE), leaving.map(|pulses| pulses + u32::from(line.is_some())));
                     (silent, unread) = (silent + u32::from(idle), unread + u32::from(!idle));
                     if PULSE * unread > READ_LIMIT {
                         return Err(too_slow());

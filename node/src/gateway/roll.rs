@@ -101,7 +101,7 @@ impl Roll {
 
     /// Returns the last input that has been applied.
     pub async fn enter(&self, seat: Seat, entry: Entry) -> Result<u64, Closed> {
-        let mut backoff = self.process.env.backoff();
+        let (mut backoff, mut first) = (self.process.env.backoff(), None);
         self.in_time(async {
             loop {
                 let found = self.locate(seat.entity).await;
@@ -111,6 +111,13 @@ impl Roll {
                     Some(stay) if stay.holder == seat.holder => return Ok(stay.last_input),
                     None if ours => return Err(ending(&avatar)),
                     _ if entry.resumes && !ours => return Err(expired()),
+                    // The client may have given up on us and resumed elsewhere. If it has not, it tries again.
+                    _ if entry.resumes && *first.get_or_insert(avatar.logins) != avatar.logins => {
+                        return Err(closed(
+                            CloseReason::Unavailable,
+                            "another connection has resumed meanwhile",
+                        ));
+                    }
                     _ => {}
                 }
                 if !matches!(

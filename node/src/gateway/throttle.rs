@@ -3,12 +3,15 @@
 use std::{
     collections::BTreeMap,
     net::IpAddr,
+    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
 const WINDOW: Duration = Duration::from_secs(60);
 const FOR_AN_ACCOUNT: usize = 5;
 const FOR_AN_ADDRESS: usize = 20;
+/// Connections of one address that have yet to join. It also bounds the guesses that it makes at once.
+const IN_THE_LOBBY: usize = 128;
 /// Of each kind. With this many failing, whoever is not among them waits too.
 const REMEMBERED: usize = 1 << 16;
 
@@ -29,6 +32,8 @@ impl<K: Ord> Failures<K> {
 pub struct Throttle {
     accounts: Failures<String>,
     addresses: Failures<IpAddr>,
+    /// With the size at which to sweep out those that nobody holds.
+    lobby: (BTreeMap<IpAddr, Weak<()>>, usize),
 }
 
 /// One customer commonly has a whole /64.
@@ -41,7 +46,24 @@ fn network(address: IpAddr) -> IpAddr {
 
 impl Throttle {
     pub fn new() -> Self {
-        Self { accounts: Failures(BTreeMap::new(), None), addresses: Failures(BTreeMap::new(), None) }
+        Self {
+            accounts: Failures(BTreeMap::new(), None),
+            addresses: Failures(BTreeMap::new(), None),
+            lobby: Default::default(),
+        }
+    }
+
+    /// The place is held until this is dropped.
+    pub fn enter_lobby(&mut self, from: IpAddr) -> Option<Arc<()>> {
+        let (lobby, sweep_at) = &mut self.lobby;
+        if lobby.len() >= *sweep_at {
+            lobby.retain(|_, places| places.strong_count() > 0);
+            *sweep_at = 2 * lobby.len() + 16;
+        }
+        let places = lobby.entry(network(from)).or_default();
+        let place = places.upgrade().unwrap_or_default();
+        *places = Arc::downgrade(&place);
+        (places.strong_count() <= IN_THE_LOBBY).then_some(place)
     }
 
     /// It counts against the account until it has succeeded, so that guesses made at once count too.
@@ -64,6 +86,16 @@ impl Throttle {
 #[expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_address_cannot_fill_the_lobby() {
+        let mut throttle = Throttle::new();
+        let mut enter = |host| throttle.enter_lobby(IpAddr::from([10, 0, 0, host]));
+        let mut places: Vec<_> = (0..999).filter_map(|_| enter(1)).collect();
+        assert_eq!((places.len(), enter(2).is_some()), (128, true));
+        places.pop();
+        assert!(enter(1).is_some());
+    }
 
     #[test]
     fn failures_hold_up_their_account_and_their_address_for_a_minute() {

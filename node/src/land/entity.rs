@@ -28,7 +28,7 @@ pub struct Entity {
     pub(super) position: DVec3,
     pub(super) chunk: ChunkPos,
     pub(super) vehicle: Option<EntityId>,
-    pub(super) riders: Vec<EntityId>,
+    pub(super) riders: thin_vec::ThinVec<EntityId>,
     pub(super) saved: Saved,
     /// The store is deciding on a new rider, so its tree must stay as and where it is.
     pub(super) pinned: bool,
@@ -64,7 +64,7 @@ impl Entity {
             position,
             chunk: ChunkPos::of(position),
             vehicle: record.vehicle,
-            riders: Vec::new(),
+            riders: Default::default(),
             saved,
             pinned: false,
         }

@@ -80,7 +80,7 @@ impl Land {
         let Plot { token, members, tickets, notes, since: before, .. } = self.plots.remove(&pos)?;
         let entity = |key| {
             let entity = self.extract(key);
-            Entity { since: entity.since.max(since), riders: Vec::new(), ..entity }
+            Entity { since: entity.since.max(since), riders: Default::default(), ..entity }
         };
         let entities = members.into_values().map(entity).collect();
         let tickets: Vec<_> =

@@ -300,7 +300,9 @@ impl Player {
             Heard::Whereabouts(whereabouts) => self.node = whereabouts.node,
             Heard::Gateways(gateways) => self.learn(gateways.addresses),
             Heard::Closed(closed) => match closed.reason() {
-                CloseReason::Redirect | CloseReason::Unavailable => self.lose(&closed.message)?,
+                CloseReason::Redirect | CloseReason::Unavailable | CloseReason::TooSlow => {
+                    self.lose(&closed.message)?
+                }
                 CloseReason::LoginRefused | CloseReason::Throttled => {
                     return Err(PlayError::Refused(closed.message));
                 }

@@ -35,6 +35,8 @@ const SPARE_CONNECTIONS: usize = 256;
 const IDLE: Duration = Duration::from_secs(10);
 /// Of what a connection has sent, and of what it has not taken.
 const BUFFER_BYTES: usize = 64 << 10;
+/// A client that has vanished is dropped once what it was sent has gone unacknowledged for this long.
+const UNHEARD: Duration = Duration::from_secs(30);
 const STREAMS: u32 = 64;
 
 pub struct PlayPort {
@@ -83,6 +85,7 @@ impl PlayPort {
 /// A WebSocket outlives this, and has its own deadlines.
 async fn serve(visitor: Arc<Visitor>, connection: TcpStream, routes: Router) {
     let PlayPort { env, acceptor, .. } = &*visitor.port;
+    let _ = socket2::SockRef::from(&connection).set_tcp_user_timeout(Some(UNHEARD));
     let Some((connection, _)) = acceptor.accept(env, connection).await else { return };
     let marked = visitor.clone();
     let routes = routes.map_request(move |mut request: Request<_>| {

@@ -162,16 +162,16 @@ async fn every_route_refuses_no_key_a_wrong_role_a_foreign_authority_and_a_playe
                 allowed(rank >= least),
                 "{path}, key {rank}"
             );
-            for (connector, address) in [(&caller, &node), (&caller.for_control(true), &coordinator)] {
-                assert_eq!(
-                    probe(connector, address, &path, key).await? == Outcome::Refused,
-                    rank < least,
-                    "{path}, key {rank}"
-                );
-            }
+            assert_eq!(
+                probe(&caller, &node, &path, key).await? == Outcome::Refused,
+                rank < least,
+                "{path}, key {rank}"
+            );
         }
         assert_eq!(probe(&member, &coordinator, &path, None).await?, allowed(least % 5 == 0), "{path}");
-        for connector in [&foreigner, &foreigner.for_control(true), &Connector::default()] {
+        for connector in
+            [&foreigner, &foreigner.for_control(true), &caller.for_control(true), &Connector::default()]
+        {
             assert_eq!(probe(connector, &coordinator, &path, admin).await?, Outcome::NoConnection, "{path}");
         }
         let on_the_play_port =
@@ -230,4 +230,14 @@ async fn new_certificates_and_keys_take_effect_without_a_restart_and_wrong_ones_
             (cluster.log("a").matches("joined the cluster").count() == 2).then_some(()).context("not yet")
         })
         .await
+}
+
+#[tokio::test]
+async fn another_sites_page_cannot_call_a_cluster_on_loopback() -> Result<()> {
+    let cluster = bazaar().sized(1, 0).start().await?;
+    let channel = Connector::default().lazily(&cluster.address("1").parse().map_err(anyhow::Error::msg)?)?;
+    let request =
+        Request::post("/marchland.v1.ClusterService/DrainNode").header("origin", "https://evil.example");
+    assert_eq!(channel.oneshot(request.body(Body::empty())?).await?.status(), 403);
+    Ok(())
 }
