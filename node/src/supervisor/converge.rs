@@ -34,7 +34,10 @@ impl Supervisor {
         };
         self.loose.retain(|section, (token, _)| granted(section, *token));
         self.leaving.retain(|id, leaving| {
-            atlas.regions().get(id).and_then(|it| it.moving).is_some_and(|it| it.id == leaving.id)
+            let now = atlas.regions().get(id);
+            // One that merges as it arrives never has an actor there, whose parking would be traced.
+            let _merge = now.is_none().then(|| merge_span(&leaving.region, atlas));
+            now.and_then(|it| it.moving).is_some_and(|it| it.id == leaving.id)
         });
 
         for id in changed.iter().filter_map(|region| self.running.get(region).copied()).collect::<Vec<_>>() {
@@ -58,17 +61,18 @@ impl Supervisor {
         let (old, now) = (&actor.region, atlas.regions().get(&actor.region.id));
         let span = match now {
             _ if self.closing => Span::none(),
-            Some(now) if now.moving.is_some() || now.quarantined || now.node_id() != Some(self.node) => Span::none(),
+            Some(now) if now.moving.is_some() || now.quarantined || now.node_id() != Some(self.node) => {
+                Span::none()
+            }
             Some(now) if now.epoch == old.epoch => return,
             Some(now) if actor.sections.iter().all(|pos| now.sections.contains_key(pos)) => {
                 actor.region = now.clone();
                 return self.actions.push(Action::Post(id, Mail::Shape(now.clone())));
             }
-            Some(_) => info_span!(parent: None, "region.split", marchland.region = old.id.0.cast_signed(), marchland.node = old.owner().node),
-            None => actor.sections.first().and_then(|pos| atlas.owner(old.section(*pos))).map_or_else(Span::none, |into| {
-                let (region, node, into) = (old.id.0.cast_signed(), old.owner().node, into.id.0.cast_signed());
-                info_span!(parent: None, "region.merge", marchland.region = region, marchland.node = node, marchland.destination.region = into)
-            }),
+            Some(_) => {
+                info_span!(parent: None, "region.split", marchland.region = old.id.0.cast_signed(), marchland.node = old.owner().node)
+            }
+            None => merge_span(old, atlas),
         };
         self.running.remove(&old.id);
         actor.parking = Some(span);
@@ -80,12 +84,12 @@ impl Supervisor {
     }
 
     /// Yields a region once no actor holds any of it, which is when all of it is committed.
-    fn leave(&mut self, region: &Region, moving: Move, atlas: &Atlas) {
+    fn leave(&mut self, region: &Shared<Region>, moving: Move, atlas: &Atlas) {
         let leaving = self.leaving.entry(region.id).or_insert_with(|| {
             let (id, source) = (region.id.0.cast_signed(), region.owner().node);
             let target = atlas.roster.nodes.get(&moving.target).map(|node| node.who.name.as_str());
             let _span = info_span!(parent: None, "region.move", marchland.region = id, marchland.source.node = source, marchland.destination.node = target);
-            Leaving { id: moving.id, yielded: None, _span }
+            Leaving { id: moving.id, region: region.clone(), yielded: None, _span }
         });
         let in_use = || region.sections.keys().any(|pos| self.held.contains_key(&region.section(*pos)));
         if leaving.yielded != Some(region.epoch) && !in_use() {
@@ -147,4 +151,13 @@ impl Supervisor {
         }
         self.actions.push(Action::Post(id, Mail::Adopt(parcels)));
     }
+}
+
+/// For a region that is gone, if another has taken it in.
+fn merge_span(old: &Region, atlas: &Atlas) -> Span {
+    let Some(into) = old.sections.keys().find_map(|pos| atlas.owner(old.section(*pos))) else {
+        return Span::none();
+    };
+    let (region, node, into) = (old.id.0.cast_signed(), old.owner().node, into.id.0.cast_signed());
+    info_span!(parent: None, "region.merge", marchland.region = region, marchland.node = node, marchland.destination.region = into)
 }

@@ -55,6 +55,7 @@ struct Supervised {
 
 /// A move away from this node.
 struct Leaving {
+    region: Shared<Region>,
     id: MoveId,
     yielded: Option<Epoch>,
     _span: Span,

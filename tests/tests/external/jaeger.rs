@@ -155,9 +155,11 @@ async fn a_teleport_is_one_trace_across_two_nodes_that_continues_the_callers() -
 
     cluster.start("b")?;
     api.wait_for_nodes(2).await?;
-    api.eventually(|| async { Ok(api.relocate(api.entity(&from.id).await?.region_id, "b").await?) }).await?;
-    let bridge = [api.load(0, 0).await?, api.load(96, 0).await?, api.load(48, 0).await?];
-    api.unload(&bridge[2]).await?;
+    api.anchor(at(0, 0), "a").await?;
+    // Of these two, one must move to the other's node to merge with it.
+    api.anchor(at(96 * 16, 0), "b").await?;
+    let bridge = api.load(48, 0).await?;
+    api.unload(&bridge).await?;
     let window = "query.start_time_min=2000-01-01T00:00:00Z&query.start_time_max=2200-01-01T00:00:00Z";
     let all = format!("traces?query.service_name=marchland-node&query.num_traces=1000&{window}");
     jaeger.spans(api, &all, &["region.move", "region.merge", "region.split"]).await?;
