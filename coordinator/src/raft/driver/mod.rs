@@ -137,6 +137,7 @@ impl<M: Machine> Driver<M> {
         let mut next_tick = env.now() + TICK * (env.random() % 100) as u32 / 100;
         loop {
             let (stride, mut first) = (self.ticks_to_sleep(), None);
+            let wake = self.reads.deadline().into_iter().fold(next_tick + TICK * (stride - 1), Ord::min);
             if self.raft.has_ready() {
                 tokio::task::yield_now().await;
             } else {
@@ -145,7 +146,7 @@ impl<M: Machine> Driver<M> {
                     frame = inbox.frames.recv() => first = frame,
                     Some(input) = inbox.inputs.recv() => self.take(input)?,
                     Some(finished) = inbox.jobs.recv() => self.finish(finished?)?,
-                    () = env.sleep_until(next_tick + TICK * (stride - 1)) => {}
+                    () = env.sleep_until(wake) => {}
                 }
             }
             // Ticks past those that we meant to sleep are skipped: our own stall is no evidence against the leader.
@@ -166,7 +167,7 @@ impl<M: Machine> Driver<M> {
             for input in std::iter::from_fn(|| inbox.inputs.try_recv().ok()).take(BATCH) {
                 self.take(input)?;
             }
-            if let Some(question) = self.reads.poll_question() {
+            if let Some(question) = self.reads.poll_question(env.now()) {
                 self.raft.read_index(wire::encode(&(self.boot, question)));
             }
             self.advance()?;
