@@ -31,8 +31,10 @@ async fn main() -> Result<()> {
     }
     race::count(api, ENTITIES as u64).await?;
     let sample = async || anyhow::Ok(api.list_entities(Default::default()).await?.entities);
-    let (before, cpu) = (sample().await?, usage::cpu(node)?);
+    let store = cluster.pid(cluster.leaders().await?[1]);
+    let (before, cpu, store_cpu) = (sample().await?, usage::cpu(node)?, usage::cpu(store)?);
     let (gains, seconds) = Readings::over(&cluster, RUN).await?;
+    let store_share = (usage::cpu(store)? - store_cpu).as_secs_f64() / seconds;
     let (cpu, memory) = (usage::cpu(node)? - cpu, usage::resident_megabytes(node)? - empty);
     ensure!(
         before.iter().zip(sample().await?).all(|(old, new)| old.location != new.location),
@@ -57,6 +59,11 @@ async fn main() -> Result<()> {
     println!(
         "commits       {:>6.1} bytes for each entity and second",
         gains.get("commit_bytes_total") / seconds / ENTITIES
+    );
+    println!(
+        "the store's leader used {:.1}% of a core, so a whole one would serve {:.1} million",
+        store_share * 100.0,
+        ENTITIES / store_share / 1e6
     );
     bench::conclude("tick", ours / theirs, Target::AtMost(2.0));
     Ok(())
