@@ -18,11 +18,14 @@ impl Signals {
 
     pub async fn next(&mut self) {
         let (mut stdin, mut sink) = (tokio::io::stdin(), tokio::io::sink());
-        tokio::select! {
-            _ = self.terminate.recv() => {}
-            _ = self.interrupt.recv() => {}
-            _ = tokio::io::copy(&mut stdin, &mut sink), if self.supervised => {}
-        }
+        let cause = tokio::select! {
+            _ = self.terminate.recv() => "SIGTERM".into(),
+            _ = self.interrupt.recv() => "SIGINT".into(),
+            read = tokio::io::copy(&mut stdin, &mut sink), if self.supervised => {
+                read.map_or_else(|error| error.to_string(), |_| "its supervisor has gone".into())
+            }
+        };
+        tracing::info!(cause, "stopping");
     }
 
     /// Waits for a signal and then runs `stopping`, which Ctrl-C cuts short.

@@ -288,3 +288,17 @@ fn an_entity_that_leaves_a_pinned_tree_is_free() {
     land.dismount(rider);
     assert_eq!((land[vehicle].is_pinned(), land[rider].is_pinned()), (true, false));
 }
+
+#[test]
+fn an_actor_does_not_tick_before_its_sections_have_come() {
+    let Bench { actor, mut now, .. } = Bench::new();
+    let (world, pace) =
+        (World { name: Section::GLOBAL.world, border: 1.0 }, Pace { tick: 0, due: now.instant });
+    let region = Shared::new(Region { world: world.name, ..Region::clone(&actor.shape.region) });
+    let mut global = Actor::new(actor.rules, world, SectionSize::default(), region, pace, 1, Pacing::DEFAULT);
+    now.instant += TICK * 100;
+    assert!(!global.tick(now, true));
+    global.poll(now);
+    global.handle(Mail::Adopt(vec![Parcel::empty(Section::GLOBAL.pos, Token(1), Tick(0))]), now);
+    assert!(global.tick(now, true));
+}

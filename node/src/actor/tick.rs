@@ -22,8 +22,11 @@ impl Actor {
     /// Returns whether it ticked.
     pub fn tick(&mut self, now: Now, leased: bool) -> bool {
         // Otherwise its clocks would run, after each move, while its entities could not.
-        self.warming
-            .take_if(|since| now.instant - *since >= WARM_UP || !self.scene.land.grid.awaits_terrain());
+        // And a runner can get to a new actor before the mail that brings its sections.
+        let land = &self.scene.land;
+        self.warming.take_if(|since| {
+            land.sections().len() > 0 && (now.instant - *since >= WARM_UP || !land.grid.awaits_terrain())
+        });
         if self.warming.is_some() {
             self.due = now.instant + TICK / 10;
             return false;

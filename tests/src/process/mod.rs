@@ -203,6 +203,10 @@ impl Cluster {
         self.running.lock().get_mut(name).is_some_and(Program::is_running)
     }
 
+    pub fn ending(&self, name: &str) -> Option<String> {
+        self.running.lock().get_mut(name)?.ending()
+    }
+
     /// `kill -9`.
     pub fn kill(&self, name: &str) {
         self.running.lock().remove(name);

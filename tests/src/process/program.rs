@@ -88,6 +88,11 @@ impl Program {
         matches!(self.child.try_wait(), Ok(None))
     }
 
+    /// `None` while it runs.
+    pub fn ending(&mut self) -> Option<String> {
+        self.child.try_wait().transpose().map(|ending| format!("{ending:?}"))
+    }
+
     pub fn log(&self) -> String {
         fs::read_to_string(&self.log).unwrap_or_default()
     }

@@ -35,7 +35,11 @@ async fn kills_pauses_and_partitions_undo_no_acknowledged_call_and_conserve_enti
             cluster.processes().into_iter().try_for_each(|name| hosts(&cluster)?.mend(name))?;
             api.pause(4000).await;
             for name in cluster.processes() {
-                ensure!(cluster.is_running(name), "{name} has exited");
+                ensure!(cluster.is_running(name), "{name} has exited: {:?}", cluster.ending(name));
+                // A region survives a panic, and so would hide it.
+                let log = cluster.log(name);
+                let panic = log.find("panicked").map(|at| log[at..].lines().take(2).collect::<Vec<_>>());
+                ensure!(panic.is_none(), "{name} {panic:?}");
             }
         }
         Ok(())
