@@ -93,7 +93,7 @@ pub struct Player {
     /// A view distance that no frame has shown yet.
     wanted_view: Option<u32>,
     leaving: bool,
-    arrivals: Option<u32>,
+    arrivals: u32,
     node: String,
     surroundings: Surroundings,
 }
@@ -283,7 +283,7 @@ impl Player {
                 while self.pending.pop_front_if(|input| input.sequence <= frame.last_input).is_some() {}
                 self.wanted_view.take_if(|view| *view == frame.view_distance);
                 let arrived =
-                    self.arrivals.replace(frame.arrivals).is_some_and(|before| before < frame.arrivals);
+                    std::mem::replace(&mut self.arrivals, frame.arrivals) < frame.arrivals;
                 self.surroundings.apply(frame).map_err(PlayError::Closed)?;
                 return Ok(Some(if arrived { Event::Arrived } else { Event::Changed }));
             }
