@@ -23,9 +23,18 @@ impl Allowance {
 
     /// All of it or none.
     pub fn take(&mut self, amount: u32, now: Instant) -> bool {
+        self.take_down_to(0.0, amount, now)
+    }
+
+    /// Likewise, but it may run up a debt of one burst.
+    pub fn borrow(&mut self, amount: u32, now: Instant) -> bool {
+        self.take_down_to(-self.burst, amount, now)
+    }
+
+    fn take_down_to(&mut self, least: f64, amount: u32, now: Instant) -> bool {
         let earned = (now - std::mem::replace(&mut self.since, now)).as_secs_f64() * self.per_second;
         self.saved = self.saved.max(self.burst.min(self.saved + earned));
-        let enough = self.saved >= amount.into();
+        let enough = self.saved - f64::from(amount) >= least;
         if enough {
             self.saved -= f64::from(amount);
         }

@@ -105,8 +105,12 @@ impl Watcher {
         if self.unacked() >= WINDOW {
             return &[];
         }
-        let mut news = News::default();
+        let (mut news, middle) = (News::default(), land[key].chunk());
         let radius = land.with_stay(key, |stay, view| {
+            if let Some((from, _)) = self.view.filter(|(from, _)| *from != middle) {
+                // On credit, so that a step while the view is still growing withdraws nothing.
+                stay.sight.follow(from, middle, |chunks| self.loads.borrow(chunks, now));
+            }
             stay.sight.load(|chunks| self.loads.take(chunks, now));
             let all_sent = self.wanted.is_empty() && self.view.is_some_and(|(_, radius)| radius == view);
             self.pace = stay.sight.pace(view).or(self.pace.filter(|_| !all_sent));
@@ -115,7 +119,7 @@ impl Watcher {
         });
         let (entity, radius) = (&land[key], radius.unwrap_or_default());
         news.private = entity.attrs.shown(&entity.class, std::mem::take(&mut self.private), true);
-        let middle = entity.chunk();
+
         if self.view.replace((middle, radius)) != Some((middle, radius)) {
             news.withdrawn = self
                 .known

@@ -6,6 +6,8 @@ use std::ops::RangeInclusive;
 
 use minicbor::{Decode, Encode};
 
+use super::ChunkPos;
+
 /// A node's settings for teleports.
 #[derive(Clone, Copy, Debug)]
 pub struct SoftArrival {
@@ -101,6 +103,18 @@ impl Sight {
     pub fn load(&mut self, mut afford: impl FnMut(u32) -> bool) {
         while self.loaded < self.tracked && afford(ring(self.loaded)) {
             self.loaded += 1;
+        }
+    }
+
+    /// Its middle has moved. It sees less far if `afford` does not grant the chunks that come into view.
+    pub fn follow(&mut self, from: ChunkPos, to: ChunkPos, mut afford: impl FnMut(u32) -> bool) {
+        let before = self.loaded;
+        let new_within = |radius: u32| {
+            let kept = |moved: u32| (before + radius + 1).saturating_sub(moved).min(2 * radius + 1);
+            area(radius) - kept(from.x.abs_diff(to.x)) * kept(from.z.abs_diff(to.z))
+        };
+        while self.loaded > Self::NEAREST && !afford(new_within(self.loaded)) {
+            self.loaded -= 1;
         }
     }
 
