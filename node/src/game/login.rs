@@ -35,3 +35,19 @@ impl Login {
         allowed.then(|| self.account.clone()).ok_or_else(refusal)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn with_no_hook_only_loopback_is_let_in_unless_the_game_takes_guests() {
+        let let_in = |guests, from: &str| {
+            let address = from.parse().unwrap();
+            Login { account: "ada".into(), secret: String::new(), address, guests }.unchecked().is_ok()
+        };
+        let addresses = ["127.0.0.1", "::1", "::ffff:127.0.0.1", "192.0.2.1", "2001:db8::1"];
+        assert_eq!(addresses.map(|from| let_in(false, from)), [true, true, true, false, false]);
+        assert_eq!(addresses.map(|from| let_in(true, from)), [true; 5]);
+    }
+}

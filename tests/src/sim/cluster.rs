@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use marchland_coordinator::{Coordinator, Start, disk::MemoryDisk};
-use marchland_node::{Node, Play, game::Rules};
+use marchland_node::{Node, Pacing, Play, game::Rules};
 use marchland_shared::{
     env::Env,
     model::CoordinatorId,
@@ -43,11 +43,12 @@ pub struct Shape {
     /// Bytes of log between snapshots.
     pub compact_after: u64,
     pub rebalance: bool,
+    pub pacing: Pacing,
 }
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { coordinators: 3, nodes: 3, compact_after: 64 << 10, rebalance: false }
+        Self { coordinators: 3, nodes: 3, compact_after: 64 << 10, rebalance: false, pacing: Pacing::DEFAULT }
     }
 }
 
@@ -247,7 +248,7 @@ impl Cluster {
             coordinators: self.coordinators().iter().map(|name| address(name)).collect(),
             runners: NonZeroUsize::MIN.saturating_add(1),
             rules: Arc::new(Rules::new(Ground(Eye::new(self.probe.clone())))?),
-            play: Play { address: Some(address(name)), ..Play::DEFAULT },
+            play: Play { address: Some(address(name)), pacing: self.shape.pacing, ..Play::DEFAULT },
         };
         let node = Node::new(machine.env(), Arc::new(socket), options);
         self.net.listen(

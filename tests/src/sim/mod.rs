@@ -91,6 +91,7 @@ pub fn run(seed: u64) -> Result<Report> {
         nodes: [3, 2, 4, 3, 3, 1, 3][seed as usize % 7],
         compact_after: [16 << 10, 256 << 10, 8 << 20][seed as usize % 3],
         rebalance: seed % 4 >= 2,
+        ..Shape::default()
     };
     let mut faults = BTreeMap::new();
     let report = script(seed, shape, async |cluster| {

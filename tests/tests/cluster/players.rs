@@ -183,3 +183,13 @@ async fn a_node_that_is_full_says_so_until_a_player_leaves() -> Result<()> {
     ada.log_out().await?;
     cluster.api.eventually(|| join(&cluster, "a", "bob")).await.map(drop)
 }
+
+#[tokio::test]
+async fn a_node_says_that_it_lets_anyone_in_and_keeps_to_its_send_rate() -> Result<()> {
+    let cluster = bazaar().sized(1, 1).with("MARCHLAND_CHUNK_SEND_RATE", 10).start().await?;
+    let (env, began) = (&cluster.api.env, cluster.api.env.now());
+    until(&cluster.api, &mut join(&cluster, "a", "ada").await?, has_whole_view).await?;
+    assert!((env.now() - began).as_secs_f64() >= 25.0 / 10.0);
+    assert!(cluster.log("a").contains("lets anyone play under any name"));
+    Ok(())
+}

@@ -81,3 +81,40 @@ fn the_ramp_travels_with_the_player_and_ends_on_a_failed_teleport_and_is_never_s
     assert_eq!(view(&mut world), Some(6));
     Ok(())
 }
+
+/// Counts the chunks that are loaded within two of whoever arrives.
+struct Lookout;
+
+impl Game for Lookout {
+    type Chunk = Tiles<u8>;
+    type Input = Location;
+    type Message = ();
+
+    fn declare(&self, schema: &mut Schema) {
+        schema.game("lookout", 1).world("overworld").reach(64);
+        schema.player("player", WEST).attr(GOLD, 0);
+    }
+
+    fn input(&self, me: &mut EntityCx<Self>, to: Location) -> Result {
+        me.set(GOLD, 0).and(me.teleport(to))
+    }
+
+    fn arrived(&self, me: &mut EntityCx<Self>, _: Location) -> Result {
+        let here = BlockPos::of(me.location());
+        let around = (0..25).map(|n| here.offset((n / 5 - 2) * 16, 0, (n % 5 - 2) * 16));
+        me.set(GOLD, around.filter(|block| me.chunk(*block).is_ok()).count() as i64)
+    }
+}
+
+#[test]
+fn the_chunks_around_a_destination_are_loaded_before_a_player_gets_there() -> Result {
+    let mut world = TestWorld::new(Lookout, 4);
+    let ada = world.join("ada", "")?;
+    let buffer = WEST.offset(DVec3::X * 300.0);
+    assert_eq!(world.region(buffer), world.region(WEST));
+    for to in [buffer, EAST] {
+        world.input(ada, to)?;
+        assert_eq!(world.with(ada, |me| (me.location(), me.get(GOLD))), (to, 25));
+    }
+    Ok(())
+}

@@ -4,10 +4,13 @@ mod handoffs;
 mod leases;
 mod moves;
 mod players;
+mod raw;
+mod views;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
+use marchland::Location;
 use marchland_proto::v1;
 use marchland_tests::{
     requests::{at, spawn},
@@ -16,6 +19,7 @@ use marchland_tests::{
 
 const SECOND: Duration = Duration::from_secs(1);
 const MILLISECOND: Duration = Duration::from_millis(1);
+const FAR: Location = Location::new("overworld", 9000.0, 64.0, 0.0);
 /// Longer than any script.
 const FOR_GOOD: Duration = Duration::from_secs(10_000);
 

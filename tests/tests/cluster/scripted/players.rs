@@ -1,75 +1,20 @@
 //! Players' connections, with something going wrong.
 
-use anyhow::{bail, ensure};
-use futures::StreamExt;
+use anyhow::ensure;
 use marchland::{
-    DVec3, Location,
+    DVec3,
     client::{Event, PlayError},
 };
-use marchland_proto::play::{
-    self, CloseReason, PlayRequest, play_request::Kind as Say, play_response::Kind as Heard,
-};
-use marchland_shared::player::{Dial, Responses};
+use marchland_proto::play::{self, CloseReason, play_request::Kind as Say, play_response::Kind as Heard};
+use marchland_shared::protocol::Method;
 use marchland_tests::{
     ground::Input,
     players::{has_whole_view, reading, sees_the_same, until},
     requests::int,
     sim::SECTION,
 };
-use tokio::sync::mpsc;
 
-use super::*;
-
-const FAR: Location = Location::new("overworld", 9000.0, 64.0, 0.0);
-
-/// A client that says just what it is told to.
-struct Raw(mpsc::Sender<PlayRequest>, Responses);
-
-impl Raw {
-    fn open(cluster: &Cluster, says: impl IntoIterator<Item = Say>) -> Self {
-        let (requests, queue) = mpsc::channel(4096);
-        let raw = Self(requests, cluster.net.dial(&"a:7400".parse().expect("an address"), queue));
-        says.into_iter().for_each(|kind| raw.say(kind));
-        raw
-    }
-
-    fn say(&self, kind: Say) {
-        let _ = self.0.try_send(PlayRequest { kind: Some(kind) });
-    }
-
-    async fn find<T>(&mut self, mut wanted: impl FnMut(Heard) -> Option<T>) -> Result<T> {
-        while let Some(Ok(response)) = self.1.next().await {
-            if let Some(found) = response.kind.and_then(&mut wanted) {
-                return Ok(found);
-            }
-        }
-        bail!("the connection ended")
-    }
-
-    async fn closed(&mut self) -> Result<CloseReason> {
-        self.find(|heard| if let Heard::Closed(closed) = heard { Some(closed.reason()) } else { None }).await
-    }
-
-    async fn joined(&mut self) -> Result<play::Joined> {
-        self.find(|heard| if let Heard::Joined(joined) = heard { Some(joined) } else { None }).await
-    }
-}
-
-fn hello(version: u32) -> Say {
-    Say::Hello(play::Hello { version })
-}
-
-fn login(account: &str, secret: &str) -> Say {
-    Say::Login(play::Login { account: account.into(), secret: secret.into() })
-}
-
-fn choose(name: &str, view_distance: u32) -> Say {
-    Say::Choose(play::Choose { name: name.into(), create: true, view_distance })
-}
-
-fn input(sequence: u64, input: &Input) -> Say {
-    Say::Input(play::Input { sequence, json: serde_json::to_string(input).expect("JSON") })
-}
+use super::{raw::*, *};
 
 #[test]
 fn an_older_client_is_sent_only_what_it_can_read_and_a_newer_one_is_served() -> Result<()> {
@@ -253,36 +198,6 @@ fn a_client_is_told_to_reset_after_a_crash_and_resumes_when_its_gateway_dies() -
 }
 
 #[test]
-fn after_a_teleport_chunks_come_at_a_flat_rate_and_the_view_distance_stays() -> Result<()> {
-    each(0..1, async |cluster, _| {
-        let mut player = cluster.join("a", "ada", 8).await?;
-        until(&cluster.api, &mut player, has_whole_view).await?;
-        player.send(&Input::Teleport(FAR))?;
-        while player.next().await? != Event::Arrived {}
-        let (began, mut had) = (cluster.env.now(), 25);
-        while !has_whole_view(&player) {
-            player.next().await?;
-            let has = player.surroundings().chunks().len();
-            ensure!(
-                has <= had + 3 && player.surroundings().view_distance() == 8,
-                "from {had} to {has} at once"
-            );
-            had = had.max(has);
-        }
-        let took = cluster.env.now() - began;
-        ensure!((SECOND * 10..SECOND * 12).contains(&took), "it took {took:?}");
-
-        player.send(&Input::Teleport(FAR.offset(DVec3::X * 5000.0)))?;
-        while player.next().await? != Event::Arrived {}
-        player.log_out().await?;
-        let mut player = cluster.join("b", "ada", 0).await?;
-        until(&cluster.api, &mut player, has_whole_view).await?;
-        assert_eq!(player.surroundings().view_distance(), 8);
-        Ok(())
-    })
-}
-
-#[test]
 fn a_player_who_disconnects_during_a_split_is_saved() -> Result<()> {
     each(0..6, async |cluster, seed| {
         let api = &cluster.api;
@@ -303,5 +218,56 @@ fn a_player_who_disconnects_during_a_split_is_saved() -> Result<()> {
         let entity = api.entity(&id).await?;
         assert_eq!((entity.state(), int(&entity, "counted")), (v1::EntityState::Offline, 1));
         Ok(())
+    })
+}
+
+#[test]
+fn a_logout_waits_for_the_inputs_before_it_across_a_teleport() -> Result<()> {
+    each(0..2, async |cluster, _| {
+        let mut player = cluster.join("a", "ada", 2).await?;
+        let id = player.id().to_string();
+        for input in [Input::Count(1), Input::Teleport(FAR), Input::Count(2)] {
+            player.send(&input)?;
+        }
+        player.log_out().await?;
+        let entity = cluster.api.entity(&id).await?;
+        assert_eq!((entity.state(), int(&entity, "counted")), (v1::EntityState::Offline, 2));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_resume_that_the_client_gave_up_on_does_not_take_the_character_back() -> Result<()> {
+    each(0..2, async |cluster, _| {
+        live(cluster, "marker", 16, "a").await?;
+        let token =
+            Raw::open(cluster, [hello(2), login("ada", ""), choose("ada", 2)]).joined().await?.resume_token;
+        let resume =
+            |node| Raw::at(cluster, node, [hello(2), Say::Resume(play::Resume { token: token.clone() })]);
+        let cut = cluster.net.cut(|packet| packet.from == "b" && packet.method == Some(Method::Attend));
+        let mut abandoned = resume("b");
+        cluster.env.sleep(SECOND).await;
+        let mut current = resume("c");
+        current.joined().await?;
+        drop(cut);
+        assert_eq!(abandoned.closed().await?, CloseReason::Unavailable);
+        current.say(Say::Logout(play::Logout {}));
+        assert_eq!(current.closed().await?, CloseReason::LoggedOut);
+        Ok(())
+    })
+}
+
+#[test]
+fn the_rust_client_hears_notices_and_resumes_after_it_was_too_slow() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        let (api, mut player) = (&cluster.api, cluster.join("a", "ada", 2).await?);
+        assert!(
+            until(api, &mut player, has_whole_view).await?.contains(&Event::Notice(r#""welcome""#.into()))
+        );
+        live(cluster, "clock", 16, "b").await?;
+        cluster.env.sleep(SECOND * 13).await;
+        player.send(&Input::Count(1))?;
+        assert!(until(api, &mut player, |it| it.pending() == 0).await?.contains(&Event::Reset));
+        sees_the_same(api, &mut player, &["player"]).await
     })
 }
