@@ -51,7 +51,7 @@ impl Courier {
             };
             if let Some(placed) = env.timeout(PATIENCE, place).await.flatten() {
                 trace::name_owner(&span, End::Destination, &placed.owner);
-tracing::debug!(trace_id = Trace::id(handoff.trace), entity = %placed.record.id, to = placed.owner.node, "teleported");
+                tracing::debug!(trace_id = Trace::id(handoff.trace), entity = %placed.record.id, to = placed.owner.node, "teleported");
                 reply.map(|reply| reply.send(Answer::Done(Some(placed))));
             }
             drop((span, slot));

@@ -21,7 +21,7 @@ use parking_lot::Mutex;
 use tokio::sync::{Notify, Semaphore, mpsc, watch};
 
 use crate::{
-    actor::{Actor, Effect, Mail, Pace, Report},
+    actor::{Actor, BEAT, Effect, Mail, Pace, Report},
     audience::Pacing,
     courier::Courier,
     game::{Error, Rules},
@@ -75,6 +75,7 @@ pub struct Incarnation {
     generator: Arc<Generator>,
     job_slots: Arc<Semaphore>,
     cluster: Cluster,
+    began: Instant,
 }
 
 struct Directory(Arc<Coordinators>);
@@ -112,6 +113,7 @@ impl Incarnation {
             env: env.clone(),
             process,
             cluster,
+            began: env.now(),
         });
         let done = move |actor, receipt| runners.post(actor, Mail::Committed(receipt));
         env.spawn(this.store.clone().commit_all(env.clone(), commits, done));
@@ -212,7 +214,8 @@ impl Incarnation {
         let world = manifest.and_then(|manifest| manifest.world(region.world.as_str()).ok());
         let world =
             world.unwrap_or(World { name: region.world, border: marchland_shared::model::limits::BORDER });
-        let pace = pace.unwrap_or(Pace { tick: 0, due: self.env.now() });
+        let beats = (self.env.now() - self.began).div_duration_f64(BEAT).floor();
+        let pace = pace.unwrap_or(Pace { tick: 0, due: self.began + BEAT.mul_f64(beats) });
         Actor::new(
             self.process.rules.clone(),
             world,

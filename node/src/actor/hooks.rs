@@ -16,6 +16,13 @@ use crate::{
 /// An error in game logic tends to repeat.
 const COMPLAIN_EVERY: Duration = Duration::from_secs(1);
 
+const REASON_BYTES: usize = 512;
+
+pub(super) fn brief(mut text: String) -> String {
+    text.truncate(text.floor_char_boundary(REASON_BYTES));
+    text
+}
+
 impl Actor {
     /// Returns the hook's reply. Afterwards its entity may be gone.
     pub(super) fn run(
@@ -55,6 +62,18 @@ impl Actor {
         }
     }
 
+    /// An entity whose logic has failed is set aside. A player would be left in limbo, and so is kicked.
+    pub(super) fn fail(&mut self, id: EntityId, error: &Error, now: Now) {
+        match self.scene.land.key(id) {
+            Some(key) if self.scene.land[key].avatar().is_some() => {
+                self.log_out(key, Some(format!("the game's logic failed: {error}")), now)
+            }
+            Some(key) => self.scene.land.set_aside(key, brief(error.to_string())),
+            None => {}
+        }
+        self.complain(id.into(), error, now);
+    }
+
     pub(super) fn complain(&mut self, whom: Recipient, error: &Error, now: Now) {
         self.rules.report(|| format!("{whom}: {error}"));
         if self.last_complaint.is_none_or(|last| now.instant - last >= COMPLAIN_EVERY) {
@@ -92,10 +111,13 @@ impl Actor {
             }
         }
         for key in keys {
-            if let Some(from) = self.scene.land[key].extras.as_ref().and_then(|extras| extras.arrived_from) {
-                self.scene.land.extras(key).arrived_from = None;
+            if let Some(from) = self.scene.land.take_arrival(key) {
                 self.soften_arrival(key, from);
                 self.run_unheard(Subject::Entity(key), None, Hook::Arrived(from), now);
+                // A game without the hook may be told again after a crash, which spares the store a write.
+                if !std::mem::take(&mut self.scene.unheeded) {
+                    self.scene.land.rewritten(key);
+                }
             }
         }
     }

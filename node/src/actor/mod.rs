@@ -49,6 +49,8 @@ use crate::{
 };
 
 pub const TICK: Duration = Duration::from_millis(50);
+/// A node's ticks fall on multiples of this, so that one wake-up of a runner serves many small regions.
+pub const BEAT: Duration = Duration::from_millis(10);
 
 pub enum Mail {
     Job(Box<Job>),

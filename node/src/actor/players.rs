@@ -8,21 +8,15 @@ use marchland_shared::{
     },
 };
 
-use super::{Actor, Now, teleport::Caller};
+use super::{Actor, Now, hooks::brief, teleport::Caller};
 use crate::{
-    game::{Error, Hook, Subject},
+    game::{Hook, Subject},
     land::Key,
     line::{Line, Signal},
 };
 
 /// How long a character stays in the world with no gateway, for its client to resume.
 const UNATTENDED_TICKS: u32 = 300;
-const REASON_BYTES: usize = 512;
-
-fn brief(mut text: String) -> String {
-    text.truncate(text.floor_char_boundary(REASON_BYTES));
-    text
-}
 
 impl Actor {
     /// Returning with no answer has the gateway look in the store again.
@@ -99,18 +93,6 @@ impl Actor {
         if let Err(error) = self.run(Subject::Entity(key), None, hook, now) {
             self.fail(id, &error, now);
         }
-    }
-
-    /// An entity whose logic has failed is set aside. A player would be left in limbo, and so is kicked.
-    pub(super) fn fail(&mut self, id: marchland_shared::model::EntityId, error: &Error, now: Now) {
-        match self.scene.land.key(id) {
-            Some(key) if self.scene.land[key].avatar().is_some() => {
-                self.log_out(key, Some(format!("the game's logic failed: {error}")), now)
-            }
-            Some(key) => self.scene.land.set_aside(key, error.to_string()),
-            None => {}
-        }
-        self.complain(id.into(), error, now);
     }
 
     /// Inputs wait while their player is pinned or its surroundings load.

@@ -26,6 +26,8 @@ pub(super) struct Shape {
     dead: Vec<SectionPos>,
     claimed: Vec<SectionPos>,
     changed: bool,
+    /// With no claim open and nothing idle, only a change calls for a review.
+    settled: bool,
     next_review: Instant,
 }
 
@@ -37,6 +39,7 @@ impl Shape {
             dead: Vec::new(),
             claimed: Vec::new(),
             changed: true,
+            settled: false,
             next_review: now,
         }
     }
@@ -62,7 +65,7 @@ impl Actor {
     pub(super) fn converge(&mut self, now: Instant) {
         let (shape, land) = (&mut self.shape, &mut self.scene.land);
         let (repeat, reshaped) = (now >= shape.next_review, std::mem::take(&mut shape.changed));
-        if !(land.grid.take_wanted_changed() | reshaped | repeat) {
+        if !(land.grid.take_wanted_changed() | reshaped | (repeat && !shape.settled)) {
             return;
         }
         let (region, wanted) = (&shape.region, land.grid.wanted());
@@ -81,6 +84,7 @@ impl Actor {
 
         let idle = region.active().filter(|pos| !wanted.contains_key(pos) && !region.is_global());
         shape.idle = idle.map(|pos| (pos, shape.idle.get(&pos).copied().unwrap_or(now))).collect();
+        shape.settled = shape.claimed.is_empty() && shape.idle.is_empty();
         if !repeat {
             return;
         }

@@ -13,7 +13,7 @@ use marchland_shared::{
 
 use super::*;
 use crate::{
-    game::{Attr, Game, Schema},
+    game::{Attr, EntityCx, Game, Schema},
     land::{Entity, Saved},
 };
 
@@ -34,6 +34,23 @@ impl Game for Still {
     }
 }
 
+/// The same, with a hook for arrivals.
+struct Greeter;
+
+impl Game for Greeter {
+    type Chunk = ();
+    type Input = ();
+    type Message = ();
+
+    fn declare(&self, schema: &mut Schema) {
+        Still.declare(schema);
+    }
+
+    fn arrived(&self, _: &mut EntityCx<Self>, _: Location) -> Result {
+        Ok(())
+    }
+}
+
 /// An actor that holds sections (0, 0) and (1, 0), with one entity in each.
 struct Bench {
     actor: Actor,
@@ -43,6 +60,10 @@ struct Bench {
 
 impl Bench {
     fn new() -> Self {
+        Self::of(Still)
+    }
+
+    fn of(game: impl Game) -> Self {
         let now = Now { instant: Instant::now(), wall_clock: 0 };
         let sections =
             [0, 1].map(|x| (SectionPos { x, z: 0 }, Grant { token: Token(1), active: true })).into();
@@ -55,7 +76,7 @@ impl Bench {
             sections,
             quarantined: false,
         };
-        let (rules, world) = (Arc::new(Rules::new(Still).unwrap()), World { name: WORLD, border: 3e7 });
+        let (rules, world) = (Arc::new(Rules::new(game).unwrap()), World { name: WORLD, border: 3e7 });
         let actor = Actor::new(
             rules,
             world,
@@ -301,4 +322,21 @@ fn an_actor_does_not_tick_before_its_sections_have_come() {
     global.poll(now);
     global.handle(Mail::Adopt(vec![Parcel::empty(Section::GLOBAL.pos, Token(1), Tick(0))]), now);
     assert!(global.tick(now, true));
+}
+
+#[test]
+fn that_an_arrival_was_told_is_durable_unless_the_game_has_no_hook_for_it() {
+    for (mut bench, soft) in [(Bench::of(Greeter), false), (Bench::new(), true)] {
+        let id = EntityId::from_bytes([3; 16]);
+        let extras = Some(Extras { arrived_from: Some(FAR), ..Extras::default() }.into());
+        let record = EntityRecord { extras, ..bench.record(id, 600.0) };
+        let entities = vec![Entity::new(&bench.actor.rules.classes, record, StoreIndex(10), Saved::Whole)];
+        let parcel = Parcel { entities, ..Parcel::empty(SectionPos { x: 2, z: 0 }, Token(1), Tick(0)) };
+        bench.actor.handle(Mail::Adopt(vec![parcel]), bench.now);
+        assert!(bench.tick(if soft { 89 } else { 4 }).is_empty());
+        bench.now.instant += TICK;
+        let told =
+            |change: &Change| matches!(change, Change::Put(_, it) if it.id == id && it.extras.is_none());
+        assert!(bench.commit().changes.iter().any(told));
+    }
 }

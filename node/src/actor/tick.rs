@@ -4,7 +4,7 @@ use marchland_shared::model::{ChunkRect, Content, Section, SectionPos};
 use tracing::Span;
 
 use super::{
-    Actor, Now, State, TICK,
+    Actor, BEAT, Now, State, TICK,
     commits::{Phase, Waiter},
 };
 use crate::{
@@ -27,14 +27,15 @@ impl Actor {
         self.warming.take_if(|since| {
             land.sections().len() > 0 && (now.instant - *since >= WARM_UP || !land.grid.awaits_terrain())
         });
-        if self.warming.is_some() {
-            self.due = now.instant + TICK / 10;
-            return false;
-        }
         // Missed ticks are skipped.
-        let missed = now.instant.saturating_duration_since(self.due).as_nanos() / TICK.as_nanos();
-        self.due += TICK * (u32::try_from(missed).unwrap_or(u32::MAX - 1) + 1);
-        if self.state != State::Ready || !leased || self.is_too_far_ahead(now.instant) {
+        let step = if self.warming.is_some() { BEAT } else { TICK };
+        let missed = now.instant.saturating_duration_since(self.due).as_nanos() / step.as_nanos();
+        self.due += step * (u32::try_from(missed).unwrap_or(u32::MAX - 1) + 1);
+        if self.warming.is_some()
+            || self.state != State::Ready
+            || !leased
+            || self.is_too_far_ahead(now.instant)
+        {
             return false;
         }
         // What was sent between ticks counts its delay from before this one.
@@ -54,7 +55,9 @@ impl Actor {
             self.tick_globals(now);
         }
         self.take_inputs(now);
-        self.scene.land.keys().for_each(|key| self.tick_entity(key, now));
+        let lineup = self.scene.land.line_up();
+        lineup.iter().for_each(|key| self.tick_entity(*key, now));
+        self.scene.land.lineup = lineup;
         self.start_jobs(now);
         self.empty_outbox(now);
         self.audience.show(&mut self.scene, now.instant);

@@ -107,7 +107,8 @@ impl Watcher {
         }
         let (mut news, middle) = (News::default(), land[key].chunk());
         let radius = land.with_stay(key, |stay, view| {
-            if let Some((from, _)) = self.view.filter(|(from, _)| *from != middle) {
+            let walked = self.last.is_some_and(|(head, _)| head.arrivals == stay.arrivals);
+            if let Some((from, _)) = self.view.filter(|(from, _)| walked && *from != middle) {
                 // On credit, so that a step while the view is still growing withdraws nothing.
                 stay.sight.follow(from, middle, |chunks| self.loads.borrow(chunks, now));
             }

@@ -11,17 +11,21 @@ pub(crate) mod sealed {
 
     pub trait AttrType: Sized + Into<Value> {
         /// `None` if it can hold a value of any kind.
+        #[doc(hidden)]
         const KIND: Option<Kind>;
 
         /// Zero or empty for a value that is absent.
+        #[doc(hidden)]
         fn read(value: Option<&Value>) -> Self;
     }
 
     pub trait Number: Sized {
+        #[doc(hidden)]
         fn plus(self, other: Self) -> Option<Self>;
     }
 
     pub trait Field {
+        #[doc(hidden)]
         fn path(&self) -> Path<'_>;
     }
 }

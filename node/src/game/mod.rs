@@ -113,6 +113,7 @@ pub trait Game: Send + Sync + Sized + 'static {
 
     /// Runs once for each of them at the other end, or back at `from` if they were turned away.
     fn arrived(&self, me: &mut EntityCx<Self>, from: Location) -> Result {
+        me.pay_no_heed();
         Ok(())
     }
 

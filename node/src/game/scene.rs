@@ -25,6 +25,8 @@ pub(crate) struct Scene {
     /// What hooks have sent. It waits for the end of the tick, so no hook runs inside another.
     pub outbox: VecDeque<Letter>,
     pub outbox_bytes: usize,
+    /// The `arrived` hook that has just run was the default one.
+    pub unheeded: bool,
     /// What a search last found, which is likely to be asked about next.
     pub found: std::cell::Cell<Option<Key>>,
 }
@@ -42,6 +44,7 @@ impl Scene {
             globals_changed: false,
             outbox,
             outbox_bytes: 0,
+            unheeded: false,
             found: None.into(),
         }
     }

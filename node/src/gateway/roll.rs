@@ -6,9 +6,7 @@ use std::{sync::Arc, time::Duration};
 
 use marchland_proto::play::{CloseReason, Closed};
 use marchland_shared::{
-    model::{
-        Avatar, ConnectionId, EntityId, EntityRecord, Fingerprint, Request, RequestId, Section, StoreIndex,
-    },
+    model::{Avatar, ConnectionId, EntityId, EntityRecord, Request, Section, StoreIndex},
     protocol::{
         node::{Answer, Operation, Write},
         play::{Attach, Attached, Attend, Entry, Find, Located, Seen, Step},
@@ -90,9 +88,7 @@ impl Roll {
     /// One attempt. The store takes only the first with each id.
     pub async fn create(&self, record: EntityRecord) {
         let Process { env, mirror, .. } = &*self.process;
-        let bytes = env.random().to_be_bytes();
-        let request =
-            Request { id: RequestId::from_bytes(bytes), fingerprint: Fingerprint::from_bytes(bytes) };
+        let request = Request::random(env.random());
         let section =
             mirror.wait_for_roster(|roster| roster.cluster).await.section_size.of_location(&record.location);
         let write = Write { request, checked_at: StoreIndex(0), operation: Operation::Spawn(record) };

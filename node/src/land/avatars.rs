@@ -10,7 +10,7 @@ impl Land {
         let entity = &mut self.entities[key.at()];
         let before = entity.ticket();
         let result = change(entity.extras.as_mut()?.avatar.as_mut()?);
-        entity.moved();
+        entity.outdated();
         match (before, entity.ticket()) {
             (before, after) if before == after => return Some(result),
             (None, _) => self.grid.enter(entity.chunk, key),

@@ -35,7 +35,7 @@ pub struct Entity {
 }
 
 /// How much of an entity the store has, or will have once the commit in flight applies.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Saved {
     /// Its own row has everything.
     Whole,
@@ -43,6 +43,8 @@ pub enum Saved {
     Checkpointed,
     /// It has moved since.
     Moved,
+    /// It has a soft change that packed motion cannot hold, so the next checkpoint writes its row.
+    Stale,
     /// It has a durable change that is in no commit yet.
     Changed,
 }
@@ -143,8 +145,10 @@ impl Entity {
     }
 
     pub(super) fn moved(&mut self) {
-        if self.saved != Saved::Changed {
-            self.saved = Saved::Moved;
-        }
+        self.saved = self.saved.max(Saved::Moved);
+    }
+
+    pub(super) fn outdated(&mut self) {
+        self.saved = self.saved.max(Saved::Stale);
     }
 }

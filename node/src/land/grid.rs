@@ -43,14 +43,16 @@ pub struct Grid {
     wanted_changed: bool,
     /// Counts, from 1, the chunks that have lost their terrain.
     losses: u64,
+    /// By key: its chunk was ticking, and none has stopped since. This spares a tick a look at each cell.
+    known_to_tick: Vec<bool>,
     /// Chunks whose terrain may have to be ordered or dropped.
     pub(super) unsettled: Vec<ChunkPos>,
 }
 
 impl Grid {
     pub fn new(size: SectionSize, spread: Option<u32>) -> Self {
-        let (cells, wanted, unsettled) = Default::default();
-        Self { size, spread, cells, wanted, wanted_changed: false, losses: 1, unsettled }
+        let (cells, wanted, known_to_tick, unsettled) = Default::default();
+        Self { size, spread, cells, wanted, wanted_changed: false, losses: 1, known_to_tick, unsettled }
     }
 
     pub fn has_terrain(&self) -> bool {
@@ -59,9 +61,13 @@ impl Grid {
 
     pub(super) fn edit<T>(&mut self, chunk: ChunkPos, change: impl FnOnce(&mut Cell) -> T) -> T {
         let cell = self.cells.entry(chunk).or_default();
-        let was_ready = matches!(cell.ground, Ground::Ready(_));
+        let (was_ready, was_awake) = (matches!(cell.ground, Ground::Ready(_)), cell.ticking > 0);
         let result = change(cell);
-        self.losses += u64::from(was_ready && !matches!(cell.ground, Ground::Ready(_)));
+        let lost = was_ready && !matches!(cell.ground, Ground::Ready(_));
+        self.losses += u64::from(lost);
+        if lost || (was_awake && cell.ticking == 0) {
+            self.known_to_tick.clear();
+        }
         if cell.needed == 0 && cell.entities.is_empty() && matches!(cell.ground, Ground::Absent) {
             self.cells.remove(&chunk);
         }
@@ -73,6 +79,7 @@ impl Grid {
     }
 
     pub fn leave(&mut self, chunk: ChunkPos, key: Key) {
+        self.known_to_tick.get_mut(key.at()).into_iter().for_each(|known| *known = false);
         self.edit(chunk, |cell| {
             cell.entities.iter().position(|other| *other == key).map(|at| cell.entities.swap_remove(at))
         });
@@ -94,6 +101,18 @@ impl Grid {
         let Some(spread) = self.spread.filter(|_| cell.surrounded.get() != self.losses) else { return true };
         let surrounded = ChunkRect::around(chunk, spread).chunks().all(|near| self.terrain(near).is_some());
         surrounded.then(|| cell.surrounded.set(self.losses)).is_some()
+    }
+
+    /// Likewise, for the entity with this key, which is in it.
+    #[inline]
+    pub fn ticks(&mut self, key: Key, chunk: ChunkPos) -> bool {
+        if self.known_to_tick.len() <= key.at() {
+            self.known_to_tick.resize(key.at() + 1, false);
+        }
+        if !self.known_to_tick[key.at()] {
+            self.known_to_tick[key.at()] = self.is_ticking(chunk);
+        }
+        self.known_to_tick[key.at()]
     }
 
     pub fn terrain(&self, chunk: ChunkPos) -> Option<&Terrain> {

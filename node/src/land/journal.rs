@@ -60,9 +60,8 @@ impl Land {
     /// Has the next commit hold a section's motion, and its clock if a deadline depends on that.
     pub fn checkpoint(&mut self, pos: SectionPos) {
         let members = self.plots.get(&pos).into_iter().flat_map(|plot| plot.members.values().copied());
-        // A stay is not in the packed motion.
         members
-            .filter(|key| self[*key].saved == Saved::Moved && self[*key].avatar().is_some())
+            .filter(|key| self[*key].saved == Saved::Stale)
             .collect::<Vec<_>>()
             .into_iter()
             .for_each(|key| self.rewrite(key));

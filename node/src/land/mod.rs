@@ -12,17 +12,24 @@ mod locals;
 mod motion;
 mod notes;
 mod plots;
+mod search;
 mod tasks;
 mod terrain;
 mod tracking;
 mod trees;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    cell::Cell,
+    collections::{BTreeMap, BTreeSet},
+    hash::BuildHasher,
+};
+
+use hashbrown::HashTable;
 
 use marchland_shared::model::{
     ChunkPos, EntityId, Extras, Level, Location, Refusal, Section, SectionPos, SectionSize, Value, World,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::FxBuildHasher;
 use slab::Slab;
 
 pub use self::{
@@ -54,8 +61,12 @@ pub struct Land {
     entities: Slab<Entity>,
     /// Each entity's again, by key, so that a search for neighbours reads little memory.
     positions: Vec<glam::DVec3>,
-    /// Never iterated, so its order shows nowhere.
-    keys: FxHashMap<EntityId, Key>,
+    /// By their entities' ids. Never iterated, so its order shows nowhere.
+    keys: HashTable<Key>,
+    /// The order of the last tick, as [`Self::line_up`] gave it.
+    pub lineup: Vec<Key>,
+    /// Since the last tick began.
+    searched: Cell<bool>,
     pub grid: Grid,
     journal: Journal,
     /// The section that holds each of the region's own values.
@@ -89,6 +100,8 @@ impl Land {
             plots,
             entities,
             positions: Vec::new(),
+            lineup: Vec::new(),
+            searched: Cell::new(false),
             keys,
             grid: Grid::new(size, spread),
             journal,
@@ -108,7 +121,7 @@ impl Land {
 
     #[inline]
     pub fn key(&self, id: EntityId) -> Option<Key> {
-        self.keys.get(&id).copied()
+        self.keys.find(hash(id), |key| self[*key].id == id).copied()
     }
 
     /// Every key that is or might be in use. Check each with [`Self::get`].
@@ -121,12 +134,12 @@ impl Land {
         self.grid.is_awake(self[key].chunk)
     }
 
-    pub fn is_ticking(&self, key: Key) -> bool {
-        self.grid.is_ticking(self[key].chunk)
+    #[inline]
+    pub fn is_ticking(&mut self, key: Key) -> bool {
+        self.grid.ticks(key, self.entities[key.at()].chunk)
     }
 
-    pub fn set_aside(&mut self, key: Key, mut why: String) {
-        why.truncate(why.floor_char_boundary(512));
+    pub fn set_aside(&mut self, key: Key, why: String) {
         self.entities[key.at()].aside = Some((why, ASIDE_TICKS).into());
     }
 
@@ -209,38 +222,51 @@ impl Land {
     }
 
     fn insert(&mut self, entity: Entity) -> Key {
+        let id = entity.id;
+        assert!(self.key(id).is_none(), "entity {id} is here twice");
         let key = Key(self.entities.vacant_key() as u32);
-        assert!(self.keys.insert(entity.id, key).is_none(), "entity {} is here twice", entity.id);
         self.positions.resize(self.positions.len().max(key.at() + 1), entity.position);
         self.positions[key.at()] = entity.position;
         self.entities.insert(entity);
-        self.index(key);
+        self.keys.insert_unique(hash(id), key, |key| hash(self.entities[key.at()].id));
+        self.enter_section(key);
+        self.enter_chunk(key);
         key
     }
 
     fn extract(&mut self, key: Key) -> Entity {
-        self.unindex(key);
+        self.leave_section(key, self.home(key));
+        self.leave_chunk(key);
         let entity = self.entities.remove(key.at());
-        self.keys.remove(&entity.id);
+        self.keys.find_entry(hash(entity.id), |other| *other == key).expect("it has a key").remove();
         entity
     }
 
-    /// Lists an entity under its chunk and section.
-    fn index(&mut self, key: Key) {
-        let (home, entity) = (self.home(key), &self.entities[key.at()]);
-        self.plots.get_mut(&home).expect("an entity is only put on held land").members.insert(entity.id, key);
+    fn enter_section(&mut self, key: Key) {
+        let (home, id) = (self.home(key), self[key].id);
+        self.plots.get_mut(&home).expect("an entity is only put on held land").members.insert(id, key);
+    }
+
+    fn leave_section(&mut self, key: Key, home: SectionPos) {
+        self.plots.get_mut(&home).map(|plot| plot.members.remove(&self.entities[key.at()].id));
+    }
+
+    fn enter_chunk(&mut self, key: Key) {
+        let entity = &self.entities[key.at()];
         if !entity.is_offline() {
             self.grid.enter(entity.chunk, key);
         }
         entity.ticket().into_iter().for_each(|rect| self.grid.cover(rect, Level::Ticking));
     }
 
-    fn unindex(&mut self, key: Key) {
-        let (home, entity) = (self.home(key), &self.entities[key.at()]);
-        self.plots.entry(home).and_modify(|plot| {
-            plot.members.remove(&entity.id);
-        });
+    fn leave_chunk(&mut self, key: Key) {
+        let entity = &self.entities[key.at()];
         self.grid.leave(entity.chunk, key);
         entity.ticket().into_iter().for_each(|rect| self.grid.uncover(rect, Level::Ticking));
     }
+}
+
+#[inline]
+fn hash(id: EntityId) -> u64 {
+    FxBuildHasher.hash_one(id)
 }

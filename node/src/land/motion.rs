@@ -1,9 +1,7 @@
 //! Entities moving within a region's land.
 
-use std::hint::select_unpredictable;
-
 use glam::DVec3;
-use marchland_shared::model::{ChunkPos, ChunkRect};
+use marchland_shared::model::{ChunkPos, Extras, Location};
 
 use super::{Key, Land};
 
@@ -48,6 +46,16 @@ impl Land {
         }
     }
 
+    /// Where it has been teleported from, if the game has yet to be told. Forgetting that is a soft change.
+    pub fn take_arrival(&mut self, key: Key) -> Option<Location> {
+        let entity = &mut self.entities[key.at()];
+        let from = entity.extras.as_mut()?.arrived_from.take()?;
+        // A tick passes quickly over one that has none.
+        entity.extras.take_if(|extras| **extras == Extras::default());
+        entity.outdated();
+        Some(from)
+    }
+
     /// Plain motion is soft, but crossing a section's edge is durable: the two sections may part.
     pub(super) fn shift(&mut self, key: Key, to: DVec3) {
         let (entity, chunk) = (&mut self.entities[key.at()], ChunkPos::of(to));
@@ -57,39 +65,16 @@ impl Land {
             return;
         }
         let from = self.home(key);
-        self.unindex(key);
+        self.leave_chunk(key);
         self.entities[key.at()].chunk = chunk;
-        self.index(key);
+        self.enter_chunk(key);
         if self.home(key) != from {
+            self.leave_section(key, from);
+            self.enter_section(key);
             let clocks = (self.clock(from), self.clock(self.home(key)));
             self.entities[key.at()].rebase(clocks.0, clocks.1);
             self.touch(from);
             self.rewrite(key);
-        }
-    }
-
-    /// The closest entity within `radius` blocks of a point that is `wanted`.
-    #[inline]
-    pub fn closest(&self, center: DVec3, radius: f64, wanted: impl Fn(Key) -> bool) -> Option<Key> {
-        let (mut best, mut least) = (None, (radius * radius).next_up());
-        // No branch predictor can tell which is closer.
-        self.around(center, radius, |key, distance| {
-            (best, least) =
-                select_unpredictable((distance < least) & wanted(key), (Some(key), distance), (best, least));
-        });
-        best
-    }
-
-    /// Shows each entity that may be within `radius` blocks of a point, with the square of its distance.
-    #[inline]
-    pub fn around(&self, center: DVec3, radius: f64, mut see: impl FnMut(Key, f64)) {
-        let ChunkRect { min, max } = ChunkRect::reaching(center, radius);
-        for x in min.x..=max.x {
-            for z in min.z..=max.z {
-                for &key in self.grid.entities(ChunkPos { x, z }) {
-                    see(key, self.positions[key.at()].distance_squared(center));
-                }
-            }
         }
     }
 }

@@ -108,14 +108,14 @@ impl Runners {
     pub fn add(&self, id: ActorId, actor: Box<Actor>) {
         let (mut inner, due) = (self.inner.lock(), actor.due());
         inner.schedule.add(id, actor, due);
-        self.wake(&mut inner);
+        self.wake(inner);
     }
 
     pub fn post(&self, id: ActorId, mail: Mail) {
         let limit = if matches!(mail, Mail::Job(_)) { MAILBOX } else { usize::MAX };
         let mut inner = self.inner.lock();
         inner.schedule.post(id, mail, limit);
-        self.wake(&mut inner);
+        self.wake(inner);
     }
 
     pub fn extend_lease(&self, until: Instant) {
@@ -149,18 +149,23 @@ impl Runners {
     }
 
     /// Wakes one sleeper for mail, and each that would otherwise sleep through a tick.
-    fn wake(&self, inner: &mut Inner) {
-        let mut unserved = inner.schedule.has_mail()
-            && !inner.runners.iter().any(|it| matches!(it.activity, Activity::Awake));
-        for (at, runner) in inner.runners.iter_mut().enumerate() {
+    ///
+    /// A thread that is woken often takes the waker's core, so nobody is woken while the lock is held.
+    fn wake(&self, mut inner: MutexGuard<Inner>) {
+        let Inner { schedule, runners, .. } = &mut *inner;
+        let mut unserved =
+            schedule.has_mail() && !runners.iter().any(|it| matches!(it.activity, Activity::Awake));
+        let mut woken = Vec::new();
+        for (at, runner) in runners.iter_mut().enumerate() {
             let Activity::Asleep(until) = runner.activity else { continue };
-            let late =
-                inner.schedule.next_tick(at).is_some_and(|tick| until.is_none_or(|until| tick < until));
+            let late = schedule.next_tick(at).is_some_and(|tick| until.is_none_or(|until| tick < until));
             if std::mem::take(&mut unserved) || late {
                 runner.activity = Activity::Awake;
-                self.wakers[at].notify_one();
+                woken.push(at);
             }
         }
+        drop(inner);
+        woken.into_iter().for_each(|at| self.wakers[at].notify_one());
     }
 
     async fn run(self: Arc<Self>, runner: usize, generation: u32) {
@@ -192,8 +197,9 @@ impl Runners {
         };
         inner.runners[runner].activity = Activity::Running(turn.id, 0);
         turn.actor.observe(inner.globals.clone());
-        self.wake(&mut inner);
-        Ok((turn, now < inner.leased_until && !inner.halted))
+        let leased = now < inner.leased_until && !inner.halted;
+        self.wake(inner);
+        Ok((turn, leased))
     }
 
     fn play(&self, turn: &mut Turn, leased: bool) -> Vec<Effect> {
@@ -226,9 +232,12 @@ impl Runners {
         }
         inner.runners[runner].activity = Activity::Awake;
         let over = effects.is_none() || turn.actor.state() == State::Dead;
-        // Under the lock, so that they are in line before the actor's next turn can give more.
-        for effect in effects.unwrap_or_else(|| vec![Effect::Report(Report::Lost { crashed: true })]) {
-            let _ = self.effects.send((id, effect));
+        let effects = effects.unwrap_or_else(|| vec![Effect::Report(Report::Lost { crashed: true })]);
+        // Before the actor is given back, so that they are in line before its next turn can give more.
+        if !effects.is_empty() {
+            drop(inner);
+            effects.into_iter().for_each(|effect| drop(self.effects.send((id, effect))));
+            inner = self.lock();
         }
         if over {
             inner.schedule.remove(id);

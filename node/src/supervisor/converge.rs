@@ -19,12 +19,10 @@ impl Supervisor {
         let all = || {
             self.running.keys().copied().chain(atlas.regions_on(self.node).map(|region| region.id)).collect()
         };
+        let regranted = changed.as_ref().is_none_or(|regions| !regions.is_empty());
         let mut changed = changed.filter(|_| !self.closing).unwrap_or_else(all);
-        changed.extend(
-            std::mem::take(&mut self.stirred)
-                .into_iter()
-                .filter_map(|section| Some(atlas.owner(section)?.id)),
-        );
+        let stirred = std::mem::take(&mut self.stirred);
+        changed.extend(stirred.iter().filter_map(|section| Some(atlas.owner(*section)?.id)));
         let node = self.node;
         let granted = |section: &Section, token: Token| {
             let region = atlas.owner(*section).filter(|region| region.node_id() == Some(node));
@@ -32,7 +30,15 @@ impl Supervisor {
                 .and_then(|region| region.sections.get(&section.pos))
                 .is_some_and(|grant| grant.token == token)
         };
-        self.loose.retain(|section, (token, _)| granted(section, *token));
+        // A node that takes over a whole world converges after each load, with the rest of it loose.
+        if regranted {
+            self.loose.retain(|section, (token, _)| granted(section, *token));
+        }
+        for section in stirred {
+            if self.loose.get(&section).is_some_and(|(token, _)| !granted(&section, *token)) {
+                self.loose.remove(&section);
+            }
+        }
         self.leaving.retain(|id, leaving| {
             let now = atlas.regions().get(id);
             // One that merges as it arrives never has an actor there, whose parking would be traced.

@@ -113,6 +113,12 @@ pub fn random_uuid(random: u128) -> [u8; 16] {
     uuid::Builder::from_random_bytes(random.to_be_bytes()).into_uuid().into_bytes()
 }
 
+/// The bytes of a version 7 UUID. Rows under such ids are added at one end of a tree, where it is in the cache.
+pub fn ordered_uuid(wall_clock: u64, random: u128) -> [u8; 16] {
+    let [_, _, _, _, _, _, low @ ..] = random.to_be_bytes();
+    uuid::Builder::from_unix_timestamp_millis(wall_clock, &low).into_uuid().into_bytes()
+}
+
 /// The bytes of a version 5 UUID. Stored data depends on this never changing.
 pub fn digest(bytes: &[u8]) -> [u8; 16] {
     const NAMESPACE: Uuid = Uuid::from_bytes(*b"marchland digest");
@@ -130,6 +136,14 @@ pub struct Request {
     pub id: RequestId,
     #[n(1)]
     pub fingerprint: Fingerprint,
+}
+
+impl Request {
+    /// For a write that a process of ours begins.
+    pub fn random(dice: u128) -> Self {
+        let bytes = dice.to_be_bytes();
+        Self { id: RequestId::from_bytes(bytes), fingerprint: Fingerprint::from_bytes(bytes) }
+    }
 }
 
 impl serde::Serialize for EntityId {

@@ -32,6 +32,7 @@ pub enum Addressee {
     Global,
 }
 
+#[doc(hidden)]
 impl From<Recipient> for Addressee {
     fn from(recipient: Recipient) -> Self {
         match recipient {

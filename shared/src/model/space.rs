@@ -134,11 +134,13 @@ impl ChunkPos {
 
     #[inline]
     pub fn of(position: DVec3) -> Self {
-        // `floor` is a library call on the baseline x86-64, and this is in every entity's tick.
+        // `floor` is a library call on the baseline x86-64, and this runs several times in each entity's tick.
+        // A sum with this number has no room for a fraction, so its low bits are the nearest whole number.
+        const ROUNDER: f64 = (3u64 << 51) as f64;
         let chunk = |block: f64| {
-            let whole = block as i64;
-            (whole.saturating_sub((whole as f64 > block).into()) >> 4).clamp(i32::MIN.into(), i32::MAX.into())
-                as i32
+            let block = block.clamp(f64::from(i32::MIN) * CHUNK_BLOCKS, f64::from(i32::MAX) * CHUNK_BLOCKS);
+            let nearest = block + ROUNDER;
+            (nearest.to_bits().wrapping_sub((nearest - ROUNDER > block).into()) >> 4) as i32
         };
         Self { x: chunk(position.x), z: chunk(position.z) }
     }
@@ -270,6 +272,14 @@ mod tests {
     fn negative_coordinates_round_down() {
         let section = |x| SectionSize::default().of_location(&Location::new("w", x, 0.0, 0.0)).pos.x;
         assert_eq!([-256.5, -256.0, -5e-324, -0.0, 255.9, 256.0].map(section), [-2, -1, -1, 0, 0, 1]);
+    }
+
+    #[test]
+    fn a_chunk_is_the_floor_of_a_sixteenth_however_far_out() {
+        let edges = [0.5, 15.5, 16.0, 17.0, 3e7, 34_359_738_352.0, 34_359_738_368.0, 1e300, f64::INFINITY];
+        for x in edges.into_iter().flat_map(|x| [x, -x]).flat_map(|x| [x.next_down(), x, x.next_up()]) {
+            assert_eq!(ChunkPos::of(DVec3::splat(x)).x, (x / 16.0).floor() as i32, "{x}");
+        }
     }
 
     #[test]

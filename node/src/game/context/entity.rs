@@ -27,6 +27,10 @@ impl<G: Game> EntityCx<'_, G> {
         &self.scene.land[self.key()]
     }
 
+    pub(in crate::game) fn pay_no_heed(&mut self) {
+        self.scene.unheeded = true;
+    }
+
     /// Its id.
     pub fn id(&self) -> EntityId {
         self.this().id

@@ -26,6 +26,7 @@ mod sealed {
     }
 
     pub trait Ownable {
+        #[doc(hidden)]
         fn claim(self) -> Claim;
     }
 
@@ -80,7 +81,9 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     pub(super) fn within_reach(&self, id: EntityId) -> Result<Key> {
         let (land, here) = (&self.scene.land, self.location().position());
         let found = self.scene.found.get().filter(|key| land.get(*key).is_some_and(|entity| entity.id == id));
-        let near = |entity: &Entity| !entity.is_offline() && entity.position().distance(here) <= self.reach();
+        let near = |entity: &Entity| {
+            !entity.is_offline() && entity.position().distance_squared(here) <= self.reach().powi(2)
+        };
         let key = found.or_else(|| land.key(id)).filter(|key| near(&land[*key]));
         key.ok_or_else(|| Error::refuse(format!("entity {id} is not within reach")))
     }
@@ -119,10 +122,8 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         let (land, (here, radius, me)) = (&self.scene.land, self.search(radius));
         let is_wanted = |key: Key| land[key].class.declared.is(class);
         // Most often the closest of all is of the class, and then no other entity has to be read.
-        let nearest = match land.closest(here, radius, |key| Some(key) != me) {
-            Some(key) if !is_wanted(key) => {
-                land.closest(here, radius, |key| Some(key) != me && is_wanted(key))
-            }
+        let nearest = match land.closest(here, radius, me, |_| true) {
+            Some(key) if !is_wanted(key) => land.closest(here, radius, me, is_wanted),
             nearest => nearest,
         };
         self.scene.found.set(nearest);
