@@ -27,7 +27,7 @@ fn main() -> Result<(), Box<dyn Error>> {
     let descriptors = public.encode_to_vec();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("marchland.v1.bin"), &descriptors)?;
 
-    tonic_prost_build::configure().btree_map(".").compile_fds(public)?;
+    tonic_prost_build::configure().btree_map(".").codec_path("crate::codec::Codec").compile_fds(public)?;
     pbjson_build::Builder::new()
         .register_descriptors(&descriptors)?
         .btree_map(["."])

@@ -9,6 +9,7 @@ mod balance;
 mod directory;
 pub mod disk;
 mod duties;
+mod gather;
 mod membership;
 mod metrics;
 mod parts;
@@ -31,7 +32,13 @@ use marchland_shared::{
 use tokio_util::sync::CancellationToken;
 
 pub use self::{api::Api, raft::Halt};
-use self::{directory::Replica, disk::Disk, parts::Parts, store::Embedded};
+use self::{
+    directory::Replica,
+    disk::Disk,
+    gather::Gather,
+    parts::Parts,
+    store::{Embedded, Store},
+};
 
 /// Nodes that were signalled at the same moment as we were get this long to say that they drain.
 const NOTICE: Duration = Duration::from_millis(200);
@@ -119,13 +126,25 @@ impl Coordinator {
         let directory = raft::start(directory, Replica::new(mirror.clone(), peers.clone()))?;
         let embedded = raft::start(store, Embedded)?;
         let (doorbell, rung) = tokio::sync::mpsc::channel(postman::ROUNDS);
+        let store: Arc<dyn Store> = Arc::new(embedded.clone());
+        let (rows, group) = (store.clone(), directory.clone());
+        let look_ups = Gather::start(&env, move |queries| {
+            let rows = rows.clone();
+            async move { rows.look_up(queries).await }
+        });
+        let catch_ups = Gather::start(&env, move |each| {
+            let group = group.clone();
+            async move { group.catch_up().await.map(|()| each) }
+        });
         let parts = Arc::new(Parts {
             id: options.id,
             doorbell,
             metrics: Default::default(),
             disk: options.store_disk,
             router: Router::new(env.clone(), peers.clone(), mirror.clone(), Arc::new(directory.clone())),
-            store: Box::new(embedded.clone()),
+            store,
+            look_ups,
+            catch_ups,
             stopping: CancellationToken::new(),
             env,
             peers,

@@ -21,9 +21,10 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     directory::Replica,
     disk::Disk,
+    gather::Gather,
     metrics::Metrics,
     raft::Group,
-    store::{Embedded, Store},
+    store::{Embedded, Found, Query, Store},
 };
 
 /// An election is over well within this. After it, a caller is better off told.
@@ -36,7 +37,11 @@ pub struct Parts {
     pub mirror: Arc<Mirror>,
     pub router: Router,
     pub directory: Group<Replica>,
-    pub store: Box<dyn Store>,
+    pub store: Arc<dyn Store>,
+    /// For callers, of whom there may be thousands at once.
+    pub look_ups: Gather<Query, Found>,
+    /// Likewise. It answers once the mirror holds everything that was acknowledged before the question.
+    pub catch_ups: Gather<(), ()>,
     /// The group behind `store`, for its members and upkeep.
     pub embedded: Group<Embedded>,
     pub stopping: CancellationToken,

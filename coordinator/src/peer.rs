@@ -101,15 +101,9 @@ impl Parts {
     }
 
     async fn find(&self, Find { ids, with_attributes }: Find) -> Result<Vec<Located>, Fault> {
-        let look = |id| {
-            self.store.look_up(Query {
-                entity: Some(id),
-                mailbox: Some(Mailbox::Entity(id)),
-                ..Query::default()
-            })
-        };
+        let query = |id| Query { entity: Some(id), mailbox: Some(Mailbox::Entity(id)), ..Query::default() };
         let mut located = Vec::new();
-        for found in futures::future::try_join_all(ids.into_iter().map(look)).await? {
+        for found in self.store.look_up(ids.into_iter().map(query).collect()).await? {
             let Some(Stored { mut record, place }) = found.entity else { continue };
             // Letters that were kept while it was offline.
             if !found.letters.is_empty() && !record.is_offline() {

@@ -73,7 +73,7 @@ async fn empty(parts: &Parts, mailbox: Mailbox) -> Result<(), Fault> {
     let entity = if let Mailbox::Entity(id) = mailbox { Some(id) } else { None };
     let mut backoff = parts.env.backoff();
     loop {
-        let found = parts.store.look_up(Query { entity, mailbox: Some(mailbox), ..Query::default() }).await?;
+        let found = parts.look_ups.ask(Query { entity, mailbox: Some(mailbox), ..Query::default() }).await?;
         let section = match (mailbox, found.entity) {
             _ if found.letters.is_empty() => return Ok(()),
             (_, Some(stored)) if stored.record.is_offline() => return Ok(()),

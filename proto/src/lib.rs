@@ -1,5 +1,7 @@
 //! Marchland's gRPC API, generated from the `.proto` files beside this crate.
 
+mod codec;
+
 /// The public API, package `marchland.v1`. With serde, messages take their JSON form.
 #[allow(clippy::all, reason = "generated")]
 pub mod v1 {

@@ -75,7 +75,11 @@ impl Env {
 
     /// `None` if `work` is not done in time.
     pub fn timeout<F: Future>(&self, limit: Duration, work: F) -> Timeout<'_, F> {
-        Timeout { work, env: self, deadline: self.now() + limit, sleep: None }
+        self.timeout_at(self.now() + limit, work)
+    }
+
+    pub fn timeout_at<F: Future>(&self, deadline: Instant, work: F) -> Timeout<'_, F> {
+        Timeout { work, env: self, deadline, sleep: None }
     }
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {

@@ -65,7 +65,9 @@ impl Telemetry {
         } else {
             logs.with_ansi(std::io::stderr().is_terminal()).boxed()
         };
-        let logs = logs.with_filter(wanted.and(filter_fn(|meta| meta.is_event())));
+        // With no hint here there would be none at all, and each of h2's traces would have to ask.
+        let events = filter_fn(|meta| meta.is_event()).with_max_level_hint(Level::TRACE);
+        let logs = logs.with_filter(wanted.and(events));
         // A game that has installed its own subscriber keeps it.
         let _ = tracing_subscriber::registry().with(spans).with(logs).try_init();
         Ok(Self(provider))

@@ -21,10 +21,23 @@ pub enum DecodeError {
 }
 
 pub fn encode(value: &impl Encode<()>) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(256);
-    bytes.push(FORMAT);
+    let mut bytes = Output(Vec::with_capacity(256));
+    bytes.0.push(FORMAT);
     minicbor::encode(value, &mut bytes).expect("writing to a Vec cannot fail");
-    bytes
+    bytes.0
+}
+
+/// minicbor's own for a `Vec` is not inlined, and so calls `memcpy` for each byte of a header.
+struct Output(Vec<u8>);
+
+impl minicbor::encode::Write for Output {
+    type Error = std::convert::Infallible;
+
+    #[inline]
+    fn write_all(&mut self, bytes: &[u8]) -> Result<(), Self::Error> {
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
 }
 
 pub fn decode<'b, T: Decode<'b, ()>>(bytes: &'b [u8]) -> Result<T, DecodeError> {

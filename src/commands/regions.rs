@@ -17,7 +17,7 @@ impl Session {
         let chunk = ChunkPos::of([x, 0.0, z].into());
         let request = v1::GetOwnerRequest {
             world: self.world.clone(),
-            chunk: Some(v1::ChunkPos { x: chunk.x, z: chunk.z }),
+            chunk: Some(marchland_shared::public::chunk(chunk)),
             allow_stale: false,
         };
         self.print(&self.client.get_owner(request).await?, |owner| {

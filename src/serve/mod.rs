@@ -1,5 +1,6 @@
 //! Running a coordinator or a node as a real process.
 
+mod caller;
 mod dashboard;
 mod listener;
 mod page;

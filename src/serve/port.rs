@@ -1,37 +1,35 @@
 //! A process's `--listen` port: gRPC, and the probes and metrics over HTTP.
 
-use std::{
-    io,
-    pin::Pin,
-    sync::Arc,
-    task::{Context, Poll},
-    time::Duration,
-};
+use std::{io, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{
     Router,
     extract::Request,
     http::{StatusCode, header},
-    middleware::map_request,
+    response::IntoResponse,
     routing::get,
 };
-use futures::{Stream, StreamExt, stream};
+use futures::{FutureExt, Stream, StreamExt, future, stream};
 use marchland_shared::{
     env::Env,
     net::{Endpoint, grpc},
 };
 use tokio::{
-    io::{AsyncRead, AsyncReadExt, AsyncWrite, ReadBuf},
+    io::AsyncReadExt,
     net::{TcpListener, TcpStream},
     runtime::Handle,
     sync::mpsc,
 };
 use tokio_util::sync::CancellationToken;
-use tonic::{service::Routes, transport::server::Connected};
+use tonic::{body::Body, service::Routes};
+use tower::{Service, service_fn};
 
-use super::listener::{Listener, accept};
-use crate::security::{Connection, Member, Security};
+use super::{
+    caller::Caller,
+    listener::{Listener, accept},
+};
+use crate::security::{Member, Security};
 
 /// How long the last replies get to leave. Peers' streams never end, so a stop cannot wait for all.
 const LAST_WORDS: Duration = Duration::from_millis(100);
@@ -76,7 +74,7 @@ impl Port {
         let peers = grpc::server().add_routes(security.guard(with_peers(Router::new())).into());
         let encrypts = security.acceptor.encrypts();
         let members = adopted(&env, &security, controls).filter(move |caller| {
-            std::future::ready(!encrypts || matches!(caller, Ok(Caller(_, Member(true)))))
+            std::future::ready(!encrypts || matches!(caller, Ok(Caller { member: Member(true), .. })))
         });
         control.spawn(peers.serve_with_incoming_shutdown(members, over.clone().cancelled_owned()));
 
@@ -93,12 +91,16 @@ impl Port {
                 "/metrics",
                 get(async move || ([(header::CONTENT_TYPE, OPEN_METRICS)], measured.metrics())),
             )
-            .fallback(async || StatusCode::NOT_FOUND)
-            .layer(map_request(refuse_pages));
-        let server = grpc::server().accept_http1(true).add_routes(security.guard(routes).into());
-        let mut server = std::pin::pin!(
-            server.serve_with_incoming_shutdown(adopted(&env, &security, rest), over.cancelled())
-        );
+            .fallback(async || StatusCode::NOT_FOUND);
+        let mut routes = security.guard(routes).with_state(());
+        let service = service_fn(move |request| match is_from_a_page(&request) {
+            true => future::ok((StatusCode::FORBIDDEN, "a web page may not call this\n").into_response())
+                .left_future(),
+            false => routes.call(request).right_future(),
+        });
+        let (server, callers) = (grpc::server().accept_http1(true), adopted(&env, &security, rest));
+        let mut server =
+            std::pin::pin!(server.serve_with_incoming_shutdown(service, callers, over.cancelled()));
         let result = tokio::select! {
             result = life => result,
             ended = &mut server => return Ok(ended?),
@@ -110,9 +112,8 @@ impl Port {
 }
 
 /// A browser would send another site's call along with the dashboard's key, or to a cluster on loopback.
-async fn refuse_pages(request: Request) -> Result<Request, (StatusCode, &'static str)> {
-    let from_a_page = !request.method().is_safe() && request.headers().contains_key(header::ORIGIN);
-    if from_a_page { Err((StatusCode::FORBIDDEN, "a web page may not call this\n")) } else { Ok(request) }
+fn is_from_a_page(request: &Request<Body>) -> bool {
+    !request.method().is_safe() && request.headers().contains_key(header::ORIGIN)
 }
 
 type Door = mpsc::Sender<std::net::TcpStream>;
@@ -151,40 +152,5 @@ fn adopted(
     let accepted = stream::poll_fn(move |context| connections.poll_recv(context))
         .map(shake_hands)
         .buffer_unordered(ACCEPTED);
-    accepted.filter_map(std::future::ready).map(|(connection, member)| Ok(Caller(connection, member)))
-}
-
-/// A connection in the form that has tonic mark each request with who made it.
-struct Caller(Connection, Member);
-
-impl Connected for Caller {
-    type ConnectInfo = Member;
-
-    fn connect_info(&self) -> Member {
-        self.1
-    }
-}
-
-impl AsyncRead for Caller {
-    fn poll_read(
-        mut self: Pin<&mut Self>,
-        context: &mut Context,
-        buffer: &mut ReadBuf,
-    ) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_read(context, buffer)
-    }
-}
-
-impl AsyncWrite for Caller {
-    fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
-        Pin::new(&mut self.0).poll_write(context, bytes)
-    }
-
-    fn poll_flush(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_flush(context)
-    }
-
-    fn poll_shutdown(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<io::Result<()>> {
-        Pin::new(&mut self.0).poll_shutdown(context)
-    }
+    accepted.filter_map(std::future::ready).map(|(connection, member)| Ok(Caller::new(connection, member)))
 }

@@ -1,6 +1,6 @@
 //! What every call goes through: admission, its deadline, and the form of its errors.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use marchland_shared::{
     atlas::Cluster,
@@ -62,6 +62,11 @@ pub fn stopping() -> Refusal {
         .because("this coordinator is stopping; repeat the call at another, with the same request_id")
 }
 
+fn late() -> Refusal {
+    Reason::DeadlineExceeded
+        .because("the deadline passed, and the outcome is unknown; repeat the call with the same request_id")
+}
+
 impl Api {
     /// A refusal in the form that every error of the API has.
     pub fn refuse(refusal: Refusal) -> Status {
@@ -90,10 +95,7 @@ impl Api {
     {
         let (metadata, _, message) = request.into_parts();
         let (began, limit) = (self.parts.env.now(), time_limit(&metadata).unwrap_or(DEFAULT_LIMIT));
-        let result = self.parts.env.timeout(limit, self.in_turn(|| call(message))).await.unwrap_or_else(|| {
-            let why = "the deadline passed, and the outcome is unknown; repeat the call with the same request_id";
-            Err(Reason::DeadlineExceeded.because(why))
-        });
+        let result = self.in_turn(began + limit, || call(message)).await;
         self.parts.metrics.called(
             result.as_ref().map_or_else(|it| it.reason.name(), |_| "OK"),
             self.parts.env.now() - began,
@@ -103,6 +105,7 @@ impl Api {
 
     async fn in_turn<T, F: Future<Output = Result<T, Refusal>>>(
         &self,
+        deadline: Instant,
         call: impl FnOnce() -> F,
     ) -> Result<T, Refusal> {
         if self.parts.stopping.is_cancelled() {
@@ -112,19 +115,20 @@ impl Api {
             Reason::Overloaded
                 .because(format!("{} calls are in progress at this coordinator; slow down", Self::ADMITTED))
         })?;
-        let turn = self.running.acquire().await;
+        let env = &self.parts.env;
+        let turn = env.timeout_at(deadline, self.running.acquire()).await.ok_or_else(late)?;
         // Boxed only now, so that a call that waits its turn takes little memory.
         let mut call = Box::pin(call());
-        if let Some(result) = self.parts.env.timeout(TURN, &mut call).await {
+        if let Some(result) = env.timeout_at(deadline.min(env.now() + TURN), &mut call).await {
             return result;
         }
         drop(turn);
-        self.parts.stopping.run_until_cancelled(call).await.unwrap_or_else(|| Err(stopping()))
+        let rest = env.timeout_at(deadline, self.parts.stopping.run_until_cancelled(call));
+        rest.await.ok_or_else(late)?.ok_or_else(stopping)?
     }
 
-    /// Makes the mirror hold everything that was acknowledged before now.
     pub(super) async fn catch_up(&self) -> Result<(), Refusal> {
-        self.parts.insist(|| self.parts.directory.catch_up()).await
+        self.parts.insist(|| self.parts.catch_ups.ask(())).await
     }
 
     pub(super) async fn cluster(&self) -> Result<Cluster, Refusal> {

@@ -7,7 +7,7 @@ use marchland_shared::{
     env::Env,
     model::{
         Attributes, ChunkPos, Fingerprint, Location, Manifest, Reason, Refusal, Request, RequestId, Value,
-        World, WorldName, digest, limits, random_uuid,
+        World, WorldName, digest, limits, ordered_uuid,
     },
 };
 
@@ -35,8 +35,11 @@ pub fn short<'a>(field: &str, text: &'a str) -> Result<&'a str, Refusal> {
 
 /// Identifies a write. `call` names its method, so that equal bytes for two methods differ.
 pub fn request(env: &Env, id: &str, call: &str, message: &impl prost::Message) -> Result<Request, Refusal> {
-    let id =
-        if short("request_id", id)?.is_empty() { random_uuid(env.random()) } else { digest(id.as_bytes()) };
+    let id = if short("request_id", id)?.is_empty() {
+        ordered_uuid(env.wall_clock(), env.random())
+    } else {
+        digest(id.as_bytes())
+    };
     let fingerprint = digest(&[call.as_bytes(), &message.encode_to_vec()].concat());
     Ok(Request { id: RequestId::from_bytes(id), fingerprint: Fingerprint::from_bytes(fingerprint) })
 }

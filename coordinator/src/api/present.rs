@@ -18,9 +18,14 @@ fn location(at: &Location) -> Option<v1::Location> {
 }
 
 pub fn region(region: &Region, with_sections: bool) -> v1::Region {
+    let listed = (with_sections && !region.is_global()).then_some(&region.sections);
     let sections = |active: bool| {
-        let sections = region.sections.iter().take_while(|_| with_sections && !region.is_global());
-        sections.filter(|(_, grant)| grant.active == active).map(|(pos, _)| section(*pos)).collect()
+        listed
+            .into_iter()
+            .flatten()
+            .filter(|(_, grant)| grant.active == active)
+            .map(|(pos, _)| section(*pos))
+            .collect()
     };
     let state = match (&region.node, region.moving) {
         _ if region.quarantined => v1::RegionState::Quarantined,
@@ -87,7 +92,7 @@ pub fn placed(placed: Placed) -> v1::Entity {
 }
 
 pub fn ticket(ticket: &Ticket) -> v1::Ticket {
-    let chunk = |chunk: ChunkPos| Some(v1::ChunkPos { x: chunk.x, z: chunk.z });
+    let chunk = |chunk: ChunkPos| Some(public::chunk(chunk));
     v1::Ticket {
         id: ticket.id.to_string(),
         world: ticket.world.to_string(),

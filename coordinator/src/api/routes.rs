@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use axum::{middleware::map_response, response::Response};
+use axum::response::Response;
 use marchland_proto::v1::{
     self, backup_service_server::BackupServiceServer, cluster_service_server::ClusterServiceServer,
     ownership_service_server::OwnershipServiceServer, world_service_server::WorldServiceServer,
@@ -10,6 +10,7 @@ use marchland_proto::v1::{
 use marchland_shared::{model::Reason, net::Endpoint};
 use tonic::{Code, Status, service::Routes};
 use tonic_health::ServingStatus;
+use tower::util::MapResponseLayer;
 
 use super::Api;
 
@@ -57,12 +58,12 @@ impl Api {
             .add_service(health)
             .add_service(reflection().build_v1().expect("the descriptors are built in"))
             .add_service(reflection().build_v1alpha().expect("the descriptors are built in"));
-        routes.into_axum_router().route_layer(map_response(blame_the_request)).into()
+        routes.into_axum_router().route_layer(MapResponseLayer::new(blame_the_request)).into()
     }
 }
 
 /// tonic reports a request that it cannot read as the server's fault. It is bad input like any other.
-async fn blame_the_request(response: Response) -> Response {
+fn blame_the_request(response: Response) -> Response {
     let refusal = match Status::from_header_map(response.headers()) {
         Some(status) if status.code() == Code::OutOfRange => {
             Reason::OverLimit.because("the request is over 4 MiB; the limit for an entity is 1 MiB")

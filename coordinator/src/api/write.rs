@@ -123,7 +123,7 @@ impl Api {
     }
 
     pub(super) async fn look_up(&self, query: &Query) -> Result<Found, Refusal> {
-        self.parts.insist(|| self.parts.store.look_up(query.clone())).await
+        self.parts.insist(|| self.parts.look_ups.ask(query.clone())).await
     }
 
     /// Most handoffs are over by the second look. One that is not is helped along.

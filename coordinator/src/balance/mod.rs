@@ -5,11 +5,15 @@
 
 mod scales;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use marchland_shared::{
     atlas::NodeState,
-    model::{Fingerprint, NodeId, RegionId, Request, RequestId},
+    model::{NodeId, RegionId, Request},
     protocol::directory::{Command, Order, Reply},
 };
 
@@ -25,10 +29,7 @@ pub async fn run(parts: Arc<Parts>) {
     let (mut scales, mut last) = (Scales::default(), parts.env.now());
     loop {
         parts.env.sleep(READ_EVERY).await;
-        let (Some(readings), Ok(settled)) = (
-            read(&parts).await,
-            parts.directory.peek(|view| Ok(view.machine.directory.moved_by_order())).await,
-        ) else {
+        let Some((readings, settled)) = read(&parts).await else {
             scales = Scales::default();
             continue;
         };
@@ -41,24 +42,22 @@ pub async fn run(parts: Arc<Parts>) {
     }
 }
 
-/// `None` unless this is the leader and no node is draining. One that does not answer is left alone.
-async fn read(parts: &Parts) -> Option<BTreeMap<NodeId, Reading>> {
+/// With the regions that are cooling down. `None` unless this is the leader and no node is draining.
+/// One that does not answer is left alone.
+async fn read(parts: &Parts) -> Option<(BTreeMap<NodeId, Reading>, BTreeSet<RegionId>)> {
     if !parts.directory.status().leads || parts.mirror.read().roster.any(NodeState::Draining) {
         return None;
     }
     let surveyed = parts.survey(false).await.into_iter().filter(|(node, _)| node.state == NodeState::Active);
-    Some(
-        surveyed
-            .map(|(node, it)| (node.who.id, Reading { runners: it.runners.max(1), busy: it.busy }))
-            .collect(),
-    )
+    let readings =
+        surveyed.map(|(node, it)| (node.who.id, Reading { runners: it.runners.max(1), busy: it.busy }));
+    let settled = parts.directory.peek(|view| Ok(view.machine.directory.moved_by_order())).await.ok()?;
+    Some((readings.collect(), settled))
 }
 
 async fn relocate(parts: &Parts, region: RegionId, node: NodeId) -> Option<()> {
-    let (name, bytes) =
-        (parts.mirror.read().roster.nodes.get(&node)?.who.name.clone(), parts.env.random().to_be_bytes());
-    let request = Request { id: RequestId::from_bytes(bytes), fingerprint: Fingerprint::from_bytes(bytes) };
-    let command = Command::Order(request, Order::Move(region, name.clone()));
+    let name = parts.mirror.read().roster.nodes.get(&node)?.who.name.clone();
+    let command = Command::Order(Request::random(parts.env.random()), Order::Move(region, name.clone()));
     loop {
         match parts.directory.decide(&command).await.ok()? {
             Reply::Pending => parts.env.sleep(POLL).await,

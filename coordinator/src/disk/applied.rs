@@ -1,6 +1,6 @@
 //! Applied state in sled.
 
-use std::{ops::Bound, path::PathBuf};
+use std::{borrow::Cow, ops::Bound, path::PathBuf};
 
 use super::{Kv, Read, Result, Row, Rows, Writes, at};
 
@@ -19,8 +19,8 @@ impl Sled {
 }
 
 impl Read for Sled {
-    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.db.get(key).map_err(at(&self.path))?.map(|value| value.to_vec()))
+    fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
+        Ok(self.db.get(key).map_err(at(&self.path))?.map(|value| value.to_vec().into()))
     }
 }
 

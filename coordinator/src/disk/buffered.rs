@@ -3,19 +3,16 @@
 //! Most rows are soon written again or removed, such as a traveller's and its handoff's, and so never
 //! reach the disk. Applied state is rebuilt at each start, so holding writes back risks nothing.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::{borrow::Cow, ops::Bound};
 
-use super::{Kv, Read, Result, Row, Rows, Writes, overlaid};
+use super::{Key, Kv, Overlay, Read, Result, Row, Rows, Writes, overlaid};
 
 /// What a row takes in memory beyond its bytes.
 const ROW_BYTES: usize = 192;
 
-/// Most keys fit, so that a search follows no pointers.
-type Key = smallvec::SmallVec<[u8; 40]>;
-
 pub struct Buffered<K> {
     under: K,
-    recent: BTreeMap<Key, Option<Vec<u8>>>,
+    recent: Overlay,
     bytes: usize,
     limit: usize,
     /// Rows are passed on in order of key, from here, which suits a tree.
@@ -28,13 +25,15 @@ fn weight(key: usize, value: &Option<Vec<u8>>) -> usize {
 
 impl<K> Buffered<K> {
     pub fn new(under: K, limit: usize) -> Self {
-        Self { under, recent: BTreeMap::new(), bytes: 0, limit, hand: Key::new() }
+        Self { under, recent: Overlay::new(), bytes: 0, limit, hand: Key::new() }
     }
 }
 
 impl<K: Kv> Read for Buffered<K> {
-    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.recent.get(key).map_or_else(|| self.under.bytes(key), |value| Ok(value.clone()))
+    fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
+        self.recent
+            .get(key)
+            .map_or_else(|| self.under.bytes(key), |value| Ok(value.as_deref().map(Cow::from)))
     }
 }
 
@@ -53,21 +52,20 @@ impl<K: Kv> Kv for Buffered<K> {
                 self.bytes -= self.recent.remove(&key[..]).map_or(0, |old| weight(length, &old));
             } else {
                 self.bytes += weight(length, &value);
-                self.bytes -=
-                    self.recent.insert(Key::from_slice(&key), value).map_or(0, |old| weight(length, &old));
+                self.bytes -= self.recent.insert(key, value).map_or(0, |old| weight(length, &old));
             }
         }
         while self.bytes > self.limit {
             let mut onward = self.recent.extract_if(std::mem::take(&mut self.hand).., |_, _| true);
-            let mut passed = Writes::new();
+            let mut passed = Vec::new();
             while self.bytes > self.limit
                 && let Some((key, value)) = onward.next()
             {
                 self.bytes -= weight(key.len(), &value);
-                passed.insert(key.into_vec(), value);
+                passed.push((key, value));
             }
-            if let Some((last, _)) = passed.last_key_value().filter(|_| self.bytes <= self.limit) {
-                self.hand = Key::from_slice(last);
+            if let Some((last, _)) = passed.last().filter(|_| self.bytes <= self.limit) {
+                self.hand.clone_from(last);
             }
             self.under.write(passed)?;
         }
@@ -93,8 +91,12 @@ mod tests {
             from in vec(0..24u8, 1),
         ) {
             let (mut plain, mut buffered) = (MemoryKv::default(), Buffered::new(MemoryKv::default(), 2000));
-            let seen = |rows: &dyn Rows| (rows.scan(Bound::Excluded(&from)).map(Result::unwrap).collect::<Vec<_>>(), rows.bytes(&from).unwrap());
+            let seen = |rows: &dyn Rows| {
+                let after: Vec<_> = rows.scan(Bound::Excluded(&from)).map(Result::unwrap).collect();
+                (after, rows.bytes(&from).unwrap().map(Cow::into_owned))
+            };
             for writes in rounds {
+                let writes: Writes = writes.into_iter().map(|(key, value)| (key.into(), value)).collect();
                 plain.write(writes.clone()).unwrap();
                 buffered.write(writes).unwrap();
                 prop_assert_eq!(seen(&plain), seen(&buffered));

@@ -1,6 +1,7 @@
 //! A disk in memory, for tests and simulation.
 
 use std::{
+    borrow::Cow,
     collections::BTreeMap,
     ops::{Bound, Range},
 };
@@ -14,8 +15,8 @@ use super::{Disk, Kv, Read, Result, Row, Rows, Saved, Writes};
 pub struct MemoryKv(BTreeMap<Vec<u8>, Vec<u8>>);
 
 impl Read for MemoryKv {
-    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        Ok(self.0.get(key).cloned())
+    fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
+        Ok(self.0.get(key).map(Cow::from))
     }
 }
 
@@ -30,8 +31,8 @@ impl Kv for MemoryKv {
     fn write(&mut self, writes: Writes) -> Result<()> {
         for (key, value) in writes {
             match value {
-                Some(value) => self.0.insert(key, value),
-                None => self.0.remove(&key),
+                Some(value) => self.0.insert(key.into_vec(), value),
+                None => self.0.remove(&*key),
             };
         }
         Ok(())

@@ -1,36 +1,42 @@
 //! Writes that are held back, so that they apply together or not at all.
 
-use std::{borrow::Borrow, collections::BTreeMap, ops::Bound};
+use std::{borrow::Cow, collections::BTreeMap, ops::Bound};
 
 use itertools::{EitherOrBoth, Itertools};
 
 use marchland_shared::wire::{self, Wire};
+use rustc_hash::FxHashMap;
 
 use super::{Result, Row};
 
-/// `None` removes the key.
-pub type Writes = BTreeMap<Vec<u8>, Option<Vec<u8>>>;
+/// Most fit, so that making one allocates nothing and a search follows no pointers.
+pub type Key = smallvec::SmallVec<[u8; 40]>;
+
+/// `None` removes the key. Each key is there once, so their order changes nothing.
+pub type Writes = Vec<(Key, Option<Vec<u8>>)>;
+/// The same, to be scanned.
+pub type Overlay = BTreeMap<Key, Option<Vec<u8>>>;
 
 /// A scan of `under` that began at `from`, as it would be after `writes`.
-pub fn overlaid<'a, K: Borrow<[u8]> + Ord>(
-    writes: &'a BTreeMap<K, Option<Vec<u8>>>,
+pub fn overlaid<'a>(
+    writes: &'a Overlay,
     from: Bound<&[u8]>,
     under: impl Iterator<Item = Result<Row>> + 'a,
 ) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
     let over = writes.range::<[u8], _>((from, Bound::Unbounded));
     let rows = under.merge_join_by(over, |row, (key, _)| {
-        row.as_ref().map_or(std::cmp::Ordering::Less, |row| row.0[..].cmp((*key).borrow()))
+        row.as_ref().map_or(std::cmp::Ordering::Less, |row| row.0[..].cmp(key))
     });
     Box::new(rows.filter_map(|row| match row {
         EitherOrBoth::Left(row) => Some(row),
         EitherOrBoth::Right((key, value)) | EitherOrBoth::Both(_, (key, value)) => {
-            Some(Ok((key.borrow().into(), value.clone()?)))
+            Some(Ok((key.to_vec(), value.clone()?)))
         }
     }))
 }
 
 pub trait Read {
-    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>>;
+    fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>>;
 }
 
 pub trait ReadExt: Read {
@@ -48,33 +54,35 @@ impl<R: Read + ?Sized> ReadExt for R {}
 /// Reads see its own writes.
 pub struct Txn<'a> {
     base: &'a dyn Read,
-    writes: Writes,
+    writes: FxHashMap<Key, Option<Vec<u8>>>,
 }
 
 impl<'a> Txn<'a> {
     pub fn new(base: &'a dyn Read) -> Self {
-        Self { base, writes: Writes::new() }
+        Self { base, writes: FxHashMap::default() }
     }
 
-    pub fn put(&mut self, key: impl Into<Vec<u8>>, value: &impl minicbor::Encode<()>) {
-        self.writes.insert(key.into(), Some(wire::encode(value)));
+    pub fn put(&mut self, key: impl AsRef<[u8]>, value: &impl minicbor::Encode<()>) {
+        self.writes.insert(Key::from_slice(key.as_ref()), Some(wire::encode(value)));
     }
 
-    pub fn remove(&mut self, key: impl Into<Vec<u8>>) {
-        self.writes.insert(key.into(), None);
+    pub fn remove(&mut self, key: impl AsRef<[u8]>) {
+        self.writes.insert(Key::from_slice(key.as_ref()), None);
     }
 
     pub fn extend(&mut self, writes: Writes) {
-        if self.writes.is_empty() { self.writes = writes } else { self.writes.extend(writes) }
+        self.writes.extend(writes);
     }
 
     pub fn finish(self) -> Writes {
-        self.writes
+        self.writes.into_iter().collect()
     }
 }
 
 impl Read for Txn<'_> {
-    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.writes.get(key).map_or_else(|| self.base.bytes(key), |written| Ok(written.clone()))
+    fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
+        self.writes
+            .get(key)
+            .map_or_else(|| self.base.bytes(key), |written| Ok(written.as_deref().map(Cow::from)))
     }
 }

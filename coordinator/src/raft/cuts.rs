@@ -3,6 +3,7 @@
 //! sled has no isolation. So a write to a key that a cut has yet to read first saves the old value.
 
 use std::{
+    borrow::Cow,
     ops::Bound,
     sync::{Arc, Weak},
 };
@@ -11,7 +12,7 @@ use marchland_shared::model::limits::Room;
 use parking_lot::Mutex;
 
 use super::Members;
-use crate::disk::{Read, Result, Row, Rows, Writes, overlaid};
+use crate::disk::{Key, Overlay, Read, Result, Row, Rows, Writes, overlaid};
 
 /// A reader so slow that this much changes ahead of it is given up on.
 const BEFORE_BYTES: usize = 256 << 20;
@@ -28,7 +29,7 @@ pub struct Cut {
 pub(super) struct Cursor {
     /// Every key up to this one has been read.
     read: Vec<u8>,
-    before: Writes,
+    before: Overlay,
     before_bytes: usize,
     broken: bool,
 }
@@ -64,9 +65,9 @@ impl Cuts {
 
 impl Cursor {
     fn preserve(&mut self, rows: &dyn Rows, writes: &Writes) -> Result<()> {
-        for key in writes.keys() {
-            if !self.broken && *key > self.read && !self.before.contains_key(key) {
-                let old = rows.bytes(key)?;
+        for (key, _) in writes {
+            if !self.broken && **key > *self.read && !self.before.contains_key(key) {
+                let old = rows.bytes(key)?.map(Cow::into_owned);
                 self.before_bytes += weight(key, old.as_ref());
                 self.before.insert(key.clone(), old);
             }
@@ -90,7 +91,7 @@ impl Cursor {
         let page = view.scan(Bound::Excluded(&self.read)).take_while(fits).collect::<Result<Vec<_>>>()?;
         let Some((last, _)) = page.last() else { return Ok(CutPage::End) };
         self.read.clone_from(last);
-        for (key, value) in self.before.extract_if(..=last, |_, _| true) {
+        for (key, value) in self.before.extract_if(..=Key::from_slice(last), |_, _| true) {
             self.before_bytes -= weight(&key, value.as_ref());
         }
         Ok(CutPage::Rows(page))
@@ -98,13 +99,13 @@ impl Cursor {
 }
 
 pub(super) struct Frozen<'a> {
-    before: &'a Writes,
+    before: &'a Overlay,
     now: &'a dyn Rows,
 }
 
 impl Read for Frozen<'_> {
-    fn bytes(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        self.before.get(key).map_or_else(|| self.now.bytes(key), |old| Ok(old.clone()))
+    fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
+        self.before.get(key).map_or_else(|| self.now.bytes(key), |old| Ok(old.as_deref().map(Cow::from)))
     }
 }
 
@@ -130,7 +131,8 @@ mod tests {
     fn writes() -> impl Strategy<Value = Writes> {
         // Large enough that a cut takes several pages.
         let value = proptest::option::of(any::<u8>().prop_map(|byte| vec![byte; PART_BYTES / 3]));
-        proptest::collection::btree_map((1..24u8).prop_map(|key| vec![key]), value, 0..16)
+        proptest::collection::btree_map((1..24u8).prop_map(|key| Key::from_slice(&[key])), value, 0..16)
+            .prop_map(Writes::from_iter)
     }
 
     proptest! {

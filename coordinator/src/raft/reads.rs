@@ -1,16 +1,9 @@
 //! Batches reads behind raft's read-index, which makes them linearizable.
 
-use std::{
-    collections::VecDeque,
-    time::{Duration, Instant},
-};
+use std::collections::VecDeque;
 
 /// raft-rs drops some questions in silence, so one that stays open this long is asked again.
 const ASK_AGAIN_TICKS: u32 = 3;
-
-/// A question costs every member a round of messages. After one for this many reads, more are let gather.
-const CROWD: usize = 8;
-const GATHER: Duration = Duration::from_millis(2);
 
 pub struct Reads<T> {
     /// In order of arrival, each with the first question that was asked after it arrived.
@@ -20,18 +13,11 @@ pub struct Reads<T> {
     asked: u64,
     /// How long the last question has been open.
     open_for: Option<u32>,
-    not_before: Option<Instant>,
 }
 
 impl<T> Default for Reads<T> {
     fn default() -> Self {
-        Self {
-            waiting: VecDeque::new(),
-            confirmed: VecDeque::new(),
-            asked: 0,
-            open_for: None,
-            not_before: None,
-        }
+        Self { waiting: VecDeque::new(), confirmed: VecDeque::new(), asked: 0, open_for: None }
     }
 }
 
@@ -49,17 +35,11 @@ impl<T> Reads<T> {
     }
 
     /// The number of a question to put to the leader, if one is due.
-    pub fn poll_question(&mut self, now: Instant) -> Option<u64> {
-        (!self.waiting.is_empty() && self.open_for.is_none() && self.not_before <= Some(now)).then(|| {
-            self.not_before = (self.waiting.len() >= CROWD).then(|| now + GATHER);
+    pub fn poll_question(&mut self) -> Option<u64> {
+        (!self.waiting.is_empty() && self.open_for.is_none()).then(|| {
             (self.asked, self.open_for) = (self.asked + 1, Some(0));
             self.asked
         })
-    }
-
-    /// When a question that is held back is due.
-    pub fn deadline(&self) -> Option<Instant> {
-        self.not_before.filter(|_| !self.waiting.is_empty() && self.open_for.is_none())
     }
 
     /// An answer also serves the reads that came before its question, and no later ones.
@@ -82,46 +62,32 @@ impl<T> Reads<T> {
 }
 
 #[cfg(test)]
-#[expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
 mod tests {
     use super::*;
 
     #[test]
     fn a_read_is_never_served_by_a_question_asked_before_it_came() {
-        let (mut reads, now) = (Reads::default(), Instant::now());
+        let mut reads = Reads::default();
         reads.push("early");
-        let first = reads.poll_question(now).unwrap();
+        let first = reads.poll_question().unwrap();
         reads.push("late");
-        assert_eq!(reads.poll_question(now), None);
+        assert_eq!(reads.poll_question(), None);
 
         reads.handle_answer(first, 7);
         assert_eq!(reads.poll_ready(6), None);
         assert_eq!((reads.poll_ready(7), reads.poll_ready(7)), (Some("early"), None));
 
-        let second = reads.poll_question(now).unwrap();
+        let second = reads.poll_question().unwrap();
         reads.handle_answer(second, 7);
         assert_eq!(reads.poll_ready(7), Some("late"));
     }
 
     #[test]
-    fn a_read_waits_for_others_only_behind_a_crowd() {
-        let (mut reads, now) = (Reads::default(), Instant::now());
-        for count in [1, CROWD] {
-            (0..count).for_each(|_| reads.push(()));
-            let question = reads.poll_question(now).unwrap();
-            reads.handle_answer(question, 0);
-        }
-        reads.push(());
-        assert_eq!((reads.poll_question(now), reads.deadline()), (None, Some(now + GATHER)));
-        assert_eq!(reads.poll_question(now + GATHER), Some(3));
-    }
-
-    #[test]
     fn a_question_that_was_dropped_is_asked_again_under_a_new_number() {
-        let (mut reads, now) = (Reads::default(), Instant::now());
+        let mut reads = Reads::default();
         reads.push(());
-        let first = reads.poll_question(now);
+        let first = reads.poll_question();
         (0..ASK_AGAIN_TICKS).for_each(|_| reads.tick());
-        assert!(reads.poll_question(now) > first);
+        assert!(reads.poll_question() > first);
     }
 }

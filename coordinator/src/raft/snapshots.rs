@@ -59,7 +59,7 @@ pub fn load(disk: &dyn Disk, manifest: &Manifest) -> Result<Box<dyn Kv>> {
 
 fn insert(rows: &mut dyn Kv, piece: &[u8]) -> Result<()> {
     let piece: Piece = wire::decode(piece)?;
-    rows.write(piece.into_iter().map(|(key, value)| (key.into(), Some(value.into()))).collect())
+    rows.write(piece.into_iter().map(|(key, value)| (key[..].into(), Some(value.into()))).collect())
 }
 
 pub async fn write<M: Machine>(group: Group<M>, cut: Cut) -> Result<Finished> {

@@ -41,7 +41,8 @@ impl Embedded {
 
 fn expired(rows: &dyn Rows, through: StoreIndex) -> impl Iterator<Item = Result<crate::disk::Row>> {
     let end = rows::expiry(StoreIndex(through.0.saturating_add(1)), &[]);
-    scan(rows, &[rows::EXPIRY], None).take_while(move |row| row.as_ref().map_or(true, |(key, _)| *key < end))
+    scan(rows, &[rows::EXPIRY], None)
+        .take_while(move |row| row.as_ref().map_or(true, |(key, _)| **key < *end))
 }
 
 fn forget(rows: &dyn Rows, txn: &mut Txn, through: StoreIndex) -> Result<Reply> {
@@ -110,8 +111,9 @@ impl Store for Group<Embedded> {
         self.consult(move |reader, index| Ok(reader.load(&load)?.map(|page| Page { index, ..page }))).await
     }
 
-    async fn look_up(&self, query: Query) -> Result<Found, Fault> {
-        self.consult(move |reader, index| reader.look_up(index, &query)).await
+    async fn look_up(&self, queries: Vec<Query>) -> Result<Vec<Found>, Fault> {
+        self.consult(move |reader, index| queries.iter().map(|query| reader.look_up(index, query)).collect())
+            .await
     }
 
     async fn entities(&self, after: Option<EntityId>, limit: usize) -> Result<Listed<Stored>, Fault> {

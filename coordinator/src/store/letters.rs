@@ -62,7 +62,7 @@ pub fn bounce(rows: &dyn Rows, txn: &mut Txn, entity: EntityId, size: SectionSiz
 pub fn waiting(rows: &dyn Rows, mut after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>> {
     let mut items = Vec::new();
     while items.len() < limit {
-        let from = after.map_or(vec![rows::LETTER], |mailbox| rows::letter(mailbox, u64::MAX));
+        let from = after.map_or([rows::LETTER][..].into(), |mailbox| rows::letter(mailbox, u64::MAX));
         match rows.scan(Bound::Excluded(&from)).next().transpose()? {
             Some((key, value)) if key.first() == Some(&rows::LETTER) => {
                 after = Some(*items.push_mut(wire::decode::<LetterRow>(&value)?.mailbox));

@@ -38,7 +38,8 @@ pub use self::embedded::Embedded;
 pub trait Store: Send + Sync + 'static {
     async fn execute(&self, command: &Command) -> Result<Reply, Fault>;
     async fn load(&self, load: Load) -> Result<Option<Page>, Fault>;
-    async fn look_up(&self, query: Query) -> Result<Found, Fault>;
+    /// In the order of the queries.
+    async fn look_up(&self, queries: Vec<Query>) -> Result<Vec<Found>, Fault>;
     async fn entities(&self, after: Option<EntityId>, limit: usize) -> Result<Listed<Stored>, Fault>;
     async fn tickets(&self, after: Option<TicketId>, limit: usize) -> Result<Listed<HeldTicket>, Fault>;
     async fn handoffs(&self, after: Option<HandoffId>, limit: usize) -> Result<Listed<Handoff>, Fault>;

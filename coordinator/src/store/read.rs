@@ -12,7 +12,7 @@ use super::{
     Found, Listed, Query, Stored, Whereabouts, letters,
     rows::{self, EntityRow, Fence, MotionRow, TicketRow},
 };
-use crate::disk::{DiskError, ReadExt, Result, Row, Rows};
+use crate::disk::{DiskError, Key, ReadExt, Result, Row, Rows};
 
 /// What reading a row costs beyond its bytes.
 const ROW_BYTES: usize = 256;
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
         self.find(id.map(rows::entity))?.map(|row| self.stored(row)).transpose()
     }
 
-    fn find<T: Wire>(&self, key: Option<Vec<u8>>) -> Result<Option<T>> {
+    fn find<T: Wire>(&self, key: Option<Key>) -> Result<Option<T>> {
         key.map_or(Ok(None), |key| self.rows.get(&key))
     }
 
@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
     pub fn list<R: Wire, T>(
         &mut self,
         kind: u8,
-        after: Option<Vec<u8>>,
+        after: Option<Key>,
         limit: usize,
         item: impl Fn(&mut Self, R) -> Result<T>,
     ) -> Result<Listed<T>> {

@@ -29,6 +29,8 @@ use marchland_shared::{
 };
 use minicbor::{Decode, Encode};
 
+use crate::disk::Key;
+
 pub const CLOCK: u8 = b'c';
 pub const ENTITY: u8 = b'e';
 pub const FENCE: u8 = b'f';
@@ -46,14 +48,20 @@ pub const TICKET: u8 = b't';
 pub const WAKE: u8 = b'w';
 pub const EXPIRY: u8 = b'x';
 
-fn key(kind: u8, rest: &[u8]) -> Vec<u8> {
-    [&[kind], rest].concat()
+fn joined<const N: usize>(parts: [&[u8]; N]) -> Key {
+    let mut key = Key::new();
+    parts.into_iter().for_each(|part| key.extend_from_slice(part));
+    key
+}
+
+fn key(kind: u8, rest: &[u8]) -> Key {
+    joined([&[kind], rest])
 }
 
 /// No world's name holds a zero byte, so no section's key is the start of another's.
-pub fn section(kind: u8, section: Section) -> Vec<u8> {
+pub fn section(kind: u8, section: Section) -> Key {
     let (world, pos) = (section.world.as_str().as_bytes(), section.pos);
-    [&[kind], world, &[0], &pos.x.to_be_bytes(), &pos.z.to_be_bytes()].concat()
+    joined([&[kind], world, &[0], &pos.x.to_be_bytes(), &pos.z.to_be_bytes()])
 }
 
 /// The section that a key starts with, and the rest of the key.
@@ -73,47 +81,47 @@ pub fn describe(key: &[u8]) -> String {
     }
 }
 
-pub fn entity(id: EntityId) -> Vec<u8> {
+pub fn entity(id: EntityId) -> Key {
     key(ENTITY, id.as_bytes())
 }
 
-pub fn ticket(id: &TicketId) -> Vec<u8> {
+pub fn ticket(id: &TicketId) -> Key {
     key(TICKET, id.0.as_bytes())
 }
 
-pub fn handoff(id: HandoffId) -> Vec<u8> {
+pub fn handoff(id: HandoffId) -> Key {
     key(HANDOFF, id.as_bytes())
 }
 
-pub fn outcome(id: RequestId) -> Vec<u8> {
+pub fn outcome(id: RequestId) -> Key {
     key(OUTCOME, id.as_bytes())
 }
 
-pub fn content(of: Section, row: &[u8]) -> Vec<u8> {
-    [&section(CONTENT, of), row].concat()
+pub fn content(of: Section, row: &[u8]) -> Key {
+    joined([&section(CONTENT, of), row])
 }
 
-pub fn note(of: Section, name: &[u8]) -> Vec<u8> {
+pub fn note(of: Section, name: &[u8]) -> Key {
     content(of, &key(NOTE, name))
 }
 
-pub fn mailbox(of: Mailbox) -> Vec<u8> {
+pub fn mailbox(of: Mailbox) -> Key {
     match of {
         Mailbox::Entity(id) => key(LETTER, &entity(id)),
         Mailbox::Section(at) => key(LETTER, &section(CONTENT, at)),
     }
 }
 
-pub fn letter(to: Mailbox, number: u64) -> Vec<u8> {
-    [mailbox(to), number.to_be_bytes().into()].concat()
+pub fn letter(to: Mailbox, number: u64) -> Key {
+    joined([&mailbox(to), &number.to_be_bytes()])
 }
 
-pub fn staged(of: Section, part: u32) -> Vec<u8> {
-    [section(STAGED, of), part.to_be_bytes().into()].concat()
+pub fn staged(of: Section, part: u32) -> Key {
+    joined([&section(STAGED, of), &part.to_be_bytes()])
 }
 
-pub fn expiry(index: StoreIndex, first: &[u8]) -> Vec<u8> {
-    [&[EXPIRY], &index.0.to_be_bytes()[..], first].concat()
+pub fn expiry(index: StoreIndex, first: &[u8]) -> Key {
+    joined([&[EXPIRY], &index.0.to_be_bytes(), first])
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

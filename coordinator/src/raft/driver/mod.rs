@@ -137,7 +137,7 @@ impl<M: Machine> Driver<M> {
         let mut next_tick = env.now() + TICK * (env.random() % 100) as u32 / 100;
         loop {
             let (stride, mut first) = (self.ticks_to_sleep(), None);
-            let wake = self.reads.deadline().into_iter().fold(next_tick + TICK * (stride - 1), Ord::min);
+            let wake = next_tick + TICK * (stride - 1);
             if self.raft.has_ready() {
                 tokio::task::yield_now().await;
             } else {
@@ -167,7 +167,7 @@ impl<M: Machine> Driver<M> {
             for input in std::iter::from_fn(|| inbox.inputs.try_recv().ok()).take(BATCH) {
                 self.take(input)?;
             }
-            if let Some(question) = self.reads.poll_question(env.now()) {
+            if let Some(question) = self.reads.poll_question() {
                 self.raft.read_index(wire::encode(&(self.boot, question)));
             }
             self.advance()?;
