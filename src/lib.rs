@@ -29,12 +29,14 @@
 //!     marchland::run(Pasture)
 //! }
 //! ```
+//!
+//! What is documented here keeps working in later releases. The `minicbor` traits that some types have are
+//! for Marchland's own storage, and are no part of that.
 #![warn(missing_docs)]
 
 mod cli;
 mod commands;
 mod dev;
-
 mod program;
 mod security;
 mod serve;

@@ -71,11 +71,6 @@ impl<G: Game> TestWorld<G> {
         self.wait(self.cluster.env.sleep(TICK * ticks));
     }
 
-    /// The ticks that have passed.
-    pub fn elapsed(&self) -> u64 {
-        self.cluster.executor.now().div_duration_f64(TICK) as u64
-    }
-
     /// Takes the errors that hooks have returned to nobody, and a line for each panic.
     pub fn failures(&mut self) -> Vec<String> {
         std::mem::take(&mut self.failures.lock())

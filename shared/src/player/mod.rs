@@ -282,8 +282,7 @@ impl Player {
             Heard::Frame(frame) => {
                 while self.pending.pop_front_if(|input| input.sequence <= frame.last_input).is_some() {}
                 self.wanted_view.take_if(|view| *view == frame.view_distance);
-                let arrived =
-                    std::mem::replace(&mut self.arrivals, frame.arrivals) < frame.arrivals;
+                let arrived = std::mem::replace(&mut self.arrivals, frame.arrivals) < frame.arrivals;
                 self.surroundings.apply(frame).map_err(PlayError::Closed)?;
                 return Ok(Some(if arrived { Event::Arrived } else { Event::Changed }));
             }
