@@ -8,13 +8,23 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use marchland_tests::{
     api::Api,
-    bench::{self, Target, race},
+    bench::{self, Readings, Target, race},
     process::{Setup, usage},
     requests::owner,
 };
 
-const NAMES: [&str; 6] =
-    ["to fill, s", "node, MB", "coordinator, MB", "a claim, ms", "a merge, ms", "a split, ms"];
+/// The first four should be linear, and the rest flat.
+const NAMES: [&str; 7] = [
+    "to fill, s",
+    "a tick of all, ms",
+    "node, MB",
+    "coordinator, MB",
+    "a claim, ms",
+    "a merge, ms",
+    "a split, ms",
+];
+/// One checkpoint.
+const RUN: Duration = Duration::from_millis(4500);
 
 /// The medians of five of each, far from the rest. A split includes the 3 s that its land lingers.
 async fn reshape(api: &Api) -> Result<[Duration; 3]> {
@@ -40,7 +50,7 @@ async fn reshape(api: &Api) -> Result<[Duration; 3]> {
         .map(|at| bench::percentile(&mut rounds.iter().map(|round| round[at]).collect::<Vec<_>>(), 0.5)))
 }
 
-async fn figures(regions: i32) -> Result<[f64; 6]> {
+async fn figures(regions: i32) -> Result<[f64; 7]> {
     let cluster =
         Setup::new(env!("CARGO_BIN_EXE_race")).sized(1, 1).with("MARCHLAND_SECTION_SIZE", 2).start().await?;
     let (api, began) = (&cluster.api, cluster.api.env.now());
@@ -52,23 +62,28 @@ async fn figures(regions: i32) -> Result<[f64; 6]> {
     let filled = (api.env.now() - began).as_secs_f64();
     let [node, coordinator] =
         [usage::resident_megabytes(cluster.pid("a"))?, usage::resident_megabytes(cluster.pid("1"))?];
+    let cpu = usage::cpu(cluster.pid("a"))?;
+    let (gains, _) = Readings::over(&cluster, RUN).await?;
+    // The global region ticks too.
+    let ticks = gains.get("tick_duration_seconds_count") / f64::from(regions + 1);
+    let tick = (usage::cpu(cluster.pid("a"))? - cpu).as_secs_f64() * 1000.0 / ticks;
     let [claim, merge, split] = reshape(api).await?.map(|time| time.as_secs_f64() * 1000.0);
     race::count(api, regions as u64 * 100).await?;
-    Ok([filled, node, coordinator, claim, merge, split])
+    Ok([filled, tick, node, coordinator, claim, merge, split])
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let regions: i32 = std::env::var("REGIONS").map_or(Ok(3000), |count| count.parse())?;
+    let regions: i32 = std::env::var("REGIONS").map_or(Ok(10_000), |count| count.parse())?;
     let (small, large) = (figures(regions / 10).await?, figures(regions).await?);
-    println!("{:<16} {:>8} {regions:>8}  regions", "", regions / 10);
+    println!("{:<18} {:>8} {regions:>8}  regions", "", regions / 10);
     NAMES
         .iter()
         .enumerate()
-        .for_each(|(at, name)| println!("{name:<16} {:>8.1} {:>8.1}", small[at], large[at]));
+        .for_each(|(at, name)| println!("{name:<18} {:>8.1} {:>8.1}", small[at], large[at]));
     bench::conclude(
         "growth",
-        (0..3).map(|at| large[at] / small[at] / 10.0).fold(0.0, f64::max),
+        (0..4).map(|at| large[at] / small[at] / 10.0).fold(0.0, f64::max),
         Target::AtMost(1.0),
     );
     Ok(())

@@ -1,7 +1,7 @@
 //! Linearizable `GetOwner` calls among 100,000 owned sections, over etcd's linearizable reads among as many keys.
 
 use anyhow::{Result, ensure};
-use marchland_proto::v1::{ListRegionsRequest, ownership_service_client::OwnershipServiceClient};
+use marchland_proto::v1::{GetOwnerResponse, ListRegionsRequest};
 use marchland_shared::system;
 use marchland_tests::{
     bench::{self, Target, etcd, race},
@@ -39,8 +39,9 @@ async fn main() -> Result<()> {
     ensure!(owned >= SECTIONS as usize, "only {owned} sections are owned");
     let ours = bench::best_rate("Marchland", &bench::coordinators(&cluster, 0).await?, async |member, _| {
         let chunk = (any(100) * race::SPACING / 16 + any(64) - 2, any(64) - 2);
-        let answer = OwnershipServiceClient::new(member.clone()).get_owner(owner(chunk)).await?;
-        ensure!(answer.get_ref().region.is_some(), "nobody owns {chunk:?}");
+        let answer: GetOwnerResponse =
+            member.call("/marchland.v1.OwnershipService/GetOwner", &owner(chunk)).await?;
+        ensure!(answer.region.is_some(), "nobody owns {chunk:?}");
         Ok(())
     })
     .await?;

@@ -4,7 +4,7 @@ use std::{cell::Cell, time::Duration};
 
 use anyhow::{Result, ensure};
 use futures::future::try_join_all;
-use marchland_proto::v1::world_service_client::WorldServiceClient;
+use marchland_proto::v1::TeleportEntityResponse;
 use marchland_tests::{
     bench::{self, CALLERS, Readings, Target, etcd, race},
     process::Setup,
@@ -49,10 +49,10 @@ async fn marchland() -> Result<(f64, f64)> {
     let trips = vec![Cell::new(0); TRAVELLERS];
     let rate = bench::best_rate("Marchland", &bench::coordinators(&cluster, 1).await?, async |member, n| {
         let side = (trips[n].replace(trips[n].get() + 1) + 1) % 2;
-        let arrived = WorldServiceClient::new(member.clone())
-            .teleport_entity(teleport(&travellers[n].id, place(side)))
-            .await?;
-        ensure!(arrived.get_ref().entity.as_ref().is_some_and(|it| it.node == nodes[side]), "{arrived:?}");
+        let request = teleport(&travellers[n].id, place(side));
+        let arrived: TeleportEntityResponse =
+            member.call("/marchland.v1.WorldService/TeleportEntity", &request).await?;
+        ensure!(arrived.entity.as_ref().is_some_and(|it| it.node == nodes[side]), "{arrived:?}");
         Ok(())
     })
     .await?;

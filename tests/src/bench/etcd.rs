@@ -1,14 +1,19 @@
 //! Three members of etcd with its defaults, and the few of its messages that the benchmarks use.
 
-use std::process::{Command, Stdio};
+use std::{
+    process::{Command, Stdio},
+    time::Duration,
+};
 
 use anyhow::{Context, Result, ensure};
-use marchland_shared::{net::Connector, system};
+use marchland_shared::system;
 use prost::Message;
 use tempfile::TempDir;
-use tonic::{client::Grpc, transport::Channel};
 
+use super::Client;
 use crate::process::{Ports, Program};
+
+const PAUSE: Duration = Duration::from_millis(50);
 
 #[derive(Message)]
 struct Key {
@@ -76,23 +81,9 @@ struct Header {
 
 pub struct Etcd {
     /// The leader's first.
-    pub members: Vec<Channel>,
+    pub members: Vec<Client>,
     pub version: String,
     _running: (Vec<Program>, Ports, TempDir),
-}
-
-async fn call<Out: Message + Default + 'static>(
-    to: &Channel,
-    path: &'static str,
-    message: impl Message + 'static,
-) -> Result<Out> {
-    let mut client = Grpc::new(to.clone());
-    client.ready().await?;
-    let path = axum::http::uri::PathAndQuery::from_static(path);
-    Ok(client
-        .unary(tonic::Request::new(message), path, tonic_prost::ProstCodec::default())
-        .await?
-        .into_inner())
 }
 
 fn program() -> Result<String> {
@@ -125,17 +116,20 @@ impl Etcd {
         let (running, env) = ((0..3).map(start).collect::<Result<_>>()?, system::env());
         let (mut members, mut version) = (Vec::new(), String::new());
         for n in 0..3 {
-            let member =
-                Connector::default().lazily(&ports.address(n).parse().map_err(anyhow::Error::msg)?)?;
+            let ask = async || {
+                let member = Client::connect(&ports.address(n)).await?;
+                anyhow::Ok((member.call::<Status>("/etcdserverpb.Maintenance/Status", &()).await?, member))
+            };
             let led = async {
                 loop {
-                    match call::<Status>(&member, "/etcdserverpb.Maintenance/Status", ()).await {
-                        Ok(status) if status.leader != 0 => return status,
-                        _ => env.sleep(std::time::Duration::from_millis(100)).await,
+                    match ask().await {
+                        Ok((status, member)) if status.leader != 0 => return (status, member),
+                        _ => env.sleep(PAUSE).await,
                     }
                 }
             };
-            let status = env.timeout(crate::api::PATIENCE, led).await.context("etcd did not start")?;
+            let (status, member) =
+                env.timeout(crate::api::PATIENCE, led).await.context("etcd did not start")?;
             members.insert(if status.leader == status.header.member { 0 } else { members.len() }, member);
             version = status.version;
         }
@@ -147,13 +141,21 @@ fn put(key: String, value: &[u8]) -> Operation {
     Operation { put: Some(Key { key: key.into(), value: value.into() }), delete: None }
 }
 
-async fn decide(to: &Channel, transaction: Transaction) -> Result<()> {
-    let Decided { succeeded } = call(to, "/etcdserverpb.KV/Txn", transaction).await?;
-    ensure!(succeeded, "a transaction's condition failed");
-    Ok(())
+async fn decide(to: &Client, transaction: Transaction) -> Result<()> {
+    loop {
+        match to.call("/etcdserverpb.KV/Txn", &transaction).await {
+            // It is behind with applying, and has not proposed this.
+            Err(error) if error.to_string().contains("too many requests") => system::env().sleep(PAUSE).await,
+            answer => {
+                let Decided { succeeded } = answer?;
+                ensure!(succeeded, "a transaction's condition failed");
+                return Ok(());
+            }
+        }
+    }
 }
 
-pub async fn put_all(to: &Channel, keys: Vec<String>, value: &[u8]) -> Result<()> {
+pub async fn put_all(to: &Client, keys: Vec<String>, value: &[u8]) -> Result<()> {
     for keys in keys.chunks(128) {
         decide(
             to,
@@ -168,16 +170,16 @@ pub async fn put_all(to: &Channel, keys: Vec<String>, value: &[u8]) -> Result<()
 }
 
 /// One transaction: if `from` exists, delete it and put `into`.
-pub async fn shift(to: &Channel, from: String, into: String, value: &[u8]) -> Result<()> {
+pub async fn shift(to: &Client, from: String, into: String, value: &[u8]) -> Result<()> {
     let compare = vec![Compare { result: 1, key: from.clone().into(), version: Some(0) }];
     let delete = Operation { put: None, delete: Some(Key { key: from.into(), value: Vec::new() }) };
     decide(to, Transaction { compare, success: vec![delete, put(into, value)] }).await
 }
 
 /// Linearizable.
-pub async fn read(to: &Channel, key: String) -> Result<()> {
+pub async fn read(to: &Client, key: String) -> Result<()> {
     let Found { count } =
-        call(to, "/etcdserverpb.KV/Range", Key { key: key.into(), value: Vec::new() }).await?;
+        to.call("/etcdserverpb.KV/Range", &Key { key: key.into(), value: Vec::new() }).await?;
     ensure!(count == 1, "a key is missing");
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! What the benchmarks share.
 
+mod client;
 pub mod etcd;
 pub mod race;
 
@@ -7,9 +8,9 @@ use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::future::try_join_all;
-use marchland_shared::{net::Connector, system};
-use tonic::transport::Channel;
+use marchland_shared::system;
 
+pub use self::client::Client;
 use crate::process::{Cluster, fetch};
 
 pub const TICK: Duration = Duration::from_millis(50);
@@ -40,8 +41,8 @@ pub fn percentile(times: &mut [Duration], share: f64) -> Duration {
 /// callers, at the leader alone and over all members. Prints each run, and returns the most calls a second.
 pub async fn best_rate(
     side: &str,
-    members: &[Channel],
-    call: impl AsyncFn(&Channel, usize) -> Result<()>,
+    members: &[Client],
+    call: impl AsyncFn(&Client, usize) -> Result<()>,
 ) -> Result<f64> {
     let (env, mut best) = (system::env(), 0.0f64);
     for (callers, spread) in CALLERS
@@ -74,12 +75,10 @@ pub fn print_rate_header() {
 }
 
 /// The leader of this group first: 0 is the directory, and 1 the store.
-pub async fn coordinators(cluster: &Cluster, group: usize) -> Result<Vec<Channel>> {
+pub async fn coordinators(cluster: &Cluster, group: usize) -> Result<Vec<Client>> {
     let (leader, mut names) = (cluster.leaders().await?[group], cluster.coordinators().to_vec());
     names.sort_by_key(|name| *name != leader);
-    let connect =
-        |name| Ok(Connector::default().lazily(&cluster.address(name).parse().map_err(anyhow::Error::msg)?)?);
-    names.into_iter().map(connect).collect()
+    try_join_all(names.into_iter().map(async |name| Client::connect(&cluster.address(name)).await)).await
 }
 
 /// The nodes' metrics, added up, without `marchland_`.

@@ -85,7 +85,7 @@ impl Program {
     }
 
     pub fn is_running(&mut self) -> bool {
-        matches!(self.child.try_wait(), Ok(None))
+        self.ending().is_none()
     }
 
     /// `None` while it runs.
