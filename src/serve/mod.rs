@@ -169,7 +169,7 @@ async fn traced(
 ) -> Result<()> {
     let telemetry = Telemetry::start(service, instance, logs == LogFormat::Json)?;
     let result = life.await;
-    telemetry.flush();
+    telemetry.finish();
     result
 }
 
