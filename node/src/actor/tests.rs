@@ -5,16 +5,20 @@ use glam::DVec3;
 use marchland_shared::{
     atlas::Grant,
     model::*,
+    net::{Address, CallRequest, CallResponse, Network, Peers, SendRequest},
     protocol::{
+        Fault,
         node::Operation,
         store::{Change, Home, Verdict},
     },
+    simulation::Executor,
 };
 
 use super::*;
 use crate::{
     game::{Attr, EntityCx, Game, Schema},
     land::{Entity, Saved},
+    line::{Signal, Switchboard},
 };
 
 const WORLD: WorldName = WorldName::new("overworld");
@@ -338,5 +342,50 @@ fn that_an_arrival_was_told_is_durable_unless_the_game_has_no_hook_for_it() {
         let told =
             |change: &Change| matches!(change, Change::Put(_, it) if it.id == id && it.extras.is_none());
         assert!(bench.commit().changes.iter().any(told));
+    }
+}
+
+struct Nowhere;
+
+#[async_trait::async_trait]
+impl Network for Nowhere {
+    async fn call(&self, _: &Address, _: CallRequest) -> Result<CallResponse, Fault> {
+        Err(Fault::TimedOut)
+    }
+
+    fn send(&self, _: &Address, _: SendRequest) {}
+}
+
+#[test]
+fn snapshots_and_deltas_are_encoded_once_for_all_who_watch() {
+    let (mut bench, executor, here) = (Bench::new(), Executor::new(0), "a:1".parse::<Address>().unwrap());
+    let env = executor.machine("a").env();
+    let switchboard = Switchboard::new(env.clone(), Peers::new(env, Arc::new(Nowhere)), here.clone());
+    let mut gateways = [3, 4].map(|n| {
+        let (id, stay) = (EntityId::from_bytes([n; 16]), Stay::new(ConnectionId::from_bytes([n; 16]), 2));
+        let avatar = Avatar { stay: Some(stay), view: 2, ..Avatar::new("ada".into(), n.to_string()) };
+        let extras = Some(Extras { avatar: Some(avatar.into()), ..Extras::default() }.into());
+        let record = EntityRecord { extras, ..bench.record(id, 100.0) };
+        let entity = Entity::new(&bench.actor.rules.classes, record, StoreIndex(10), Saved::Whole);
+        bench.actor.scene.land.admit(vec![entity]);
+        let (mut region, mut gateway) = (switchboard.open(), switchboard.open());
+        switchboard.connect(&mut region, &here, gateway.id);
+        switchboard.connect(&mut gateway, &here, region.id);
+        bench.actor.audience.admit(id, region, Default::default(), bench.now.instant);
+        gateway
+    });
+    let pieces = |gateway: &mut Line| -> Vec<_> {
+        let signals = std::iter::from_fn(|| gateway.try_receive());
+        signals
+            .flat_map(|it| if let Signal::Frame(frame) = it { frame.news.pieces } else { Vec::new() })
+            .collect()
+    };
+    // The 15 chunks in view that the region holds, and then one step a tick.
+    for (speed, count) in [(0.0, 15), (1.0, 4)] {
+        bench.push(ONE, speed);
+        bench.tick(4);
+        let [first, second] = gateways.each_mut().map(pieces);
+        assert_eq!((first.len(), second.len()), (count, count));
+        assert!(first.iter().zip(&second).all(|(a, b)| std::ptr::eq(a.protobuf(), b.protobuf())));
     }
 }
