@@ -22,7 +22,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build_server(false)
         .compile_fds(play)?;
 
-    let files = ["ownership", "world", "cluster", "backup"].map(|name| format!("marchland/v1/{name}.proto"));
+    let files = ["ownership", "world", "cluster", "backup", "letters"]
+        .map(|name| format!("marchland/v1/{name}.proto"));
     let public = protox::compile(files, ["."])?;
     let descriptors = public.encode_to_vec();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("marchland.v1.bin"), &descriptors)?;

@@ -13,17 +13,15 @@ use crate::{
 
 /// Runs the command that the process was started with: `dev`, `coordinator`, `node`, `status` and the rest.
 pub fn run(game: impl Game) -> ExitCode {
-    match cli::parse().and_then(|command| execute(command, Arc::new(Rules::new(game)?))) {
-        Ok(()) => ExitCode::SUCCESS,
-        // Whoever reads our output, such as `head`, has seen enough.
-        Err(error) if error.downcast_ref().map(io::Error::kind) == Some(io::ErrorKind::BrokenPipe) => {
-            ExitCode::SUCCESS
-        }
-        Err(error) => {
-            eprintln!("error: {error}");
-            ExitCode::FAILURE
-        }
-    }
+    let result = cli::parse().and_then(|command| execute(command, Arc::new(Rules::new(game)?)));
+    // Whoever reads our output, such as `head`, may have seen enough.
+    let error = result
+        .err()
+        .filter(|error| error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe));
+    marchland_shared::log::finish(
+        error.as_ref().map(|error| format!("error: {error}\n")).unwrap_or_default(),
+    );
+    ExitCode::from(u8::from(error.is_some()))
 }
 
 fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {

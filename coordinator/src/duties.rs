@@ -8,8 +8,10 @@ use std::{
 
 use futures::future::join_all;
 use marchland_shared::{
-    atlas::Cluster,
-    model::{ClusterId, Handoff, SectionSize, StoreIndex, Way, limits::REQUEST_MEMORY, random_uuid},
+    atlas::{Cluster, Roster},
+    model::{
+        ClusterId, ClusterVersion, Handoff, SectionSize, StoreIndex, Way, limits::REQUEST_MEMORY, random_uuid,
+    },
     protocol::{
         Fault,
         directory::{Command, Timer},
@@ -17,7 +19,11 @@ use marchland_shared::{
     },
 };
 
-use crate::{directory::Timers, parts::Parts, store::Embedded};
+use crate::{
+    directory::Timers,
+    parts::Parts,
+    store::{Books, Embedded},
+};
 
 const TIMERS_EVERY: Duration = Duration::from_millis(250);
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
@@ -33,6 +39,23 @@ pub fn spawn(parts: &Arc<Parts>, section_size: SectionSize) {
     parts.env.spawn(sweep_handoffs(parts.clone()));
     parts.env.spawn(wake_sections(parts.clone()));
     parts.env.spawn(forget_outcomes(parts.clone()));
+    parts.env.spawn(keep_books(parts.clone()));
+}
+
+/// Has the store follow the directory to a finalized version, and then reports its counts.
+async fn keep_books(parts: Arc<Parts>) {
+    let upgraded = |roster: &Roster| Some((roster.version?, roster.cluster?.section_size));
+    let (version, size) = parts.mirror.wait_for_roster(upgraded).await;
+    loop {
+        match parts.embedded.peek(|view| Books::complete(view.rows)).await {
+            Ok(Some(books)) => {
+                parts.metrics.count_letters(&books);
+                parts.env.sleep(SWEEP_EVERY * 5).await;
+            }
+            _ if parts.embedded.decide(&store::Command::Upgrade(version, size)).await.is_ok() => {}
+            _ => parts.env.sleep(TIMERS_EVERY).await,
+        }
+    }
 }
 
 /// Founds the cluster, and then proposes the directory's timeouts.
@@ -53,13 +76,10 @@ async fn run_timers(parts: Arc<Parts>, section_size: SectionSize) {
         let due = timers.due(running, now, now - term_began.1);
         if leads {
             let id = || ClusterId::from_bytes(random_uuid(parts.env.random()));
-            let found = parts
-                .mirror
-                .read()
-                .roster
-                .cluster
-                .is_none()
-                .then(|| Command::Found(Cluster { id: id(), section_size }));
+            let found =
+                parts.mirror.read().roster.cluster.is_none().then(|| {
+                    Command::Found(Cluster { id: id(), section_size }, Some(ClusterVersion::NEWEST))
+                });
             let commands: Vec<_> = found.into_iter().chain(due.into_iter().map(Command::Timeout)).collect();
             let late = |command: &Command| match command {
                 Command::Timeout(Timer::Lease { node, .. } | Timer::Silence { node, .. }) => Some(*node),
@@ -110,7 +130,7 @@ async fn sweep_handoffs(parts: Arc<Parts>) {
     }
 }
 
-/// Activates the cold sections that hold a ticket. Their owners then claim the rest that it covers.
+/// Activates the cold sections that hold a ticket or a job. Their owners then claim the rest that it covers.
 async fn wake_sections(parts: Arc<Parts>) {
     loop {
         parts.env.sleep(SWEEP_EVERY * 2).await;

@@ -16,9 +16,9 @@ const GATHER: Duration = Duration::from_millis(4);
 
 pub struct Gather<Q, A>(mpsc::Sender<(Q, oneshot::Sender<Result<A, Fault>>)>);
 
-impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
-    /// `answer` keeps the order of its questions. It is called after they were asked, so each answer is as
-    /// fresh as one to that question alone.
+impl<Q: Clone + Send + 'static, A: Send + 'static> Gather<Q, A> {
+    /// `answer` keeps the order of its questions, and may leave the later ones for its next call. It is called
+    /// after they were asked, so each answer is as fresh as one to that question alone.
     pub fn start<F>(env: &Env, answer: impl Fn(Vec<Q>) -> F + Send + 'static) -> Self
     where
         F: Future<Output = Result<Vec<A>, Fault>> + Send,
@@ -26,18 +26,27 @@ impl<Q: Send + 'static, A: Send + 'static> Gather<Q, A> {
         let ((asks, mut waiting), clock) = (mpsc::channel::<(Q, oneshot::Sender<_>)>(WAITING), env.clone());
         env.spawn(async move {
             let mut crowd = Vec::new();
-            while waiting.recv_many(&mut crowd, AT_ONCE).await > 0 {
+            while !crowd.is_empty() || waiting.recv_many(&mut crowd, AT_ONCE).await > 0 {
                 let pause = (CROWD..AT_ONCE).contains(&crowd.len()).then(|| clock.sleep(GATHER));
-                let (questions, replies): (_, Vec<_>) =
-                    crowd.drain(..).filter(|(_, to)| !to.is_closed()).unzip();
-                match answer(questions).await {
+                crowd.retain(|(_, to)| !to.is_closed());
+                match answer(crowd.iter().map(|(question, _)| question.clone()).collect()).await {
                     Ok(answers) => {
-                        replies.into_iter().zip(answers).for_each(|(to, it)| drop(to.send(Ok(it))))
+                        crowd
+                            .drain(..answers.len())
+                            .zip(answers)
+                            .for_each(|((_, to), it)| drop(to.send(Ok(it))));
+                        if !crowd.is_empty() {
+                            continue;
+                        }
                     }
                     // Those behind would each wait as long to hear the same.
                     Err(fault) => {
                         let behind = std::iter::from_fn(|| Some(waiting.try_recv().ok()?.1)).take(WAITING);
-                        replies.into_iter().chain(behind).for_each(|to| drop(to.send(Err(fault.clone()))));
+                        crowd
+                            .drain(..)
+                            .map(|(_, to)| to)
+                            .chain(behind)
+                            .for_each(|to| drop(to.send(Err(fault.clone()))));
                     }
                 }
                 OptionFuture::from(pause).await;

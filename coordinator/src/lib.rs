@@ -5,6 +5,7 @@
 //! of nodes and other coordinators, and the `duties` that fall to a leader. It runs no game code.
 
 mod api;
+mod backup;
 mod balance;
 mod directory;
 pub mod disk;
@@ -16,7 +17,9 @@ mod parts;
 mod peer;
 mod postman;
 mod raft;
+mod salvage;
 mod store;
+mod upgrade;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -24,14 +27,14 @@ use marchland_shared::{
     atlas::NodeState,
     env::Env,
     mirror::Mirror,
-    model::{CoordinatorId, DiskId, Refusal, SectionSize, random_uuid},
+    model::{ClusterVersion, CoordinatorId, DiskId, Refusal, SectionSize, random_uuid},
     net::{Address, Endpoint, Network, Peers},
     protocol::{self, Fault},
     router::Router,
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::{api::Api, raft::Halt};
+pub use self::{api::Api, raft::Halt, salvage::Salvage};
 use self::{
     directory::Replica,
     disk::Disk,
@@ -127,11 +130,14 @@ impl Coordinator {
         let embedded = raft::start(store, Embedded)?;
         let (doorbell, rung) = tokio::sync::mpsc::channel(postman::ROUNDS);
         let store: Arc<dyn Store> = Arc::new(embedded.clone());
-        let (rows, group) = (store.clone(), directory.clone());
-        let look_ups = Gather::start(&env, move |queries| {
-            let rows = rows.clone();
-            async move { rows.look_up(queries).await }
+        let [look_ups, reads, mail] = std::array::from_fn(|_| {
+            let rows = store.clone();
+            Gather::start(&env, move |queries| {
+                let rows = rows.clone();
+                async move { rows.look_up(queries).await }
+            })
         });
+        let group = directory.clone();
         let catch_ups = Gather::start(&env, move |each| {
             let group = group.clone();
             async move { group.catch_up().await.map(|()| each) }
@@ -144,6 +150,8 @@ impl Coordinator {
             router: Router::new(env.clone(), peers.clone(), mirror.clone(), Arc::new(directory.clone())),
             store,
             look_ups,
+            reads,
+            mail,
             catch_ups,
             stopping: CancellationToken::new(),
             env,
@@ -179,10 +187,14 @@ impl Coordinator {
         });
         tokio::select! {
             biased;
-            halt = self.parts.directory.halted() => halt.into(),
-            halt = self.parts.embedded.halted() => halt.into(),
+            halt = self.parts.halted() => halt.into(),
             size = mismatch => Error::SectionSize(size),
         }
+    }
+
+    /// Returns once the cluster's version is past `version`.
+    pub async fn upgraded(&self, version: ClusterVersion) -> ClusterVersion {
+        self.parts.mirror.wait_for_roster(|roster| Some(roster.version()).filter(|now| *now > version)).await
     }
 
     /// Gets ready to exit: lets draining nodes finish, hands over both leaderships, and takes no more calls.

@@ -5,7 +5,7 @@ use marchland_shared::{
     metrics::{Catalogue, Counter, Durations, Gauge, Labelled, Level},
 };
 
-use crate::{disk::Space, raft::Status};
+use crate::{disk::Space, raft::Status, store::Books};
 
 pub struct Metrics {
     pub expiries: Counter,
@@ -18,6 +18,8 @@ pub struct Metrics {
     term: Labelled<Gauge>,
     nodes: Labelled<Gauge>,
     regions: Labelled<Gauge>,
+    letters: Labelled<Gauge>,
+    full_mailboxes: Gauge,
     disk_available: Level,
     disk_size: Level,
     catalogue: Catalogue,
@@ -35,6 +37,8 @@ impl Default for Metrics {
             expiries: all.add("lease_expiries", "Leases that it ended as the leader"),
             rebalanced: all.add("rebalance_moves", "Regions that it moved to even out the load"),
             oldest_handoff: all.add("handoff_oldest_age_seconds", "At the store's leader, and 0 elsewhere"),
+            letters: all.add("letters", "Messages and tasks that wait in a mailbox, or are set aside"),
+            full_mailboxes: all.add("mailboxes_full", "Mailboxes that take no more messages from the API"),
             disk_available: all.add("disk_available_bytes", "Free on the file system of the data directory"),
             disk_size: all.add("disk_size_bytes", "The size of that file system"),
             calls: all.add("api_calls", "Calls to the API, by their outcome"),
@@ -42,11 +46,19 @@ impl Default for Metrics {
             catalogue: all,
         };
         drop(metrics.calls.get_or_create(&[("reason", "OK")]));
+        metrics.count_letters(&Books::default());
         metrics
     }
 }
 
 impl Metrics {
+    pub fn count_letters(&self, books: &Books) {
+        for (state, count) in [("waiting", books.letters_waiting), ("set_aside", books.letters_aside)] {
+            self.letters.get_or_create(&[("state", state)]).set(count.cast_signed());
+        }
+        self.full_mailboxes.set(books.full_mailboxes.cast_signed());
+    }
+
     pub fn called(&self, reason: &'static str, took: std::time::Duration) {
         self.calls.get_or_create(&[("reason", reason)]).inc();
         self.call_time.observe(took.as_secs_f64());

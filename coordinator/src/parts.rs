@@ -38,8 +38,11 @@ pub struct Parts {
     pub router: Router,
     pub directory: Group<Replica>,
     pub store: Arc<dyn Store>,
-    /// For callers, of whom there may be thousands at once.
+    /// For callers' writes, of which there may be thousands at once.
     pub look_ups: Gather<Query, Found>,
+    /// The same for their reads and for the postman, so that no flood of one holds up the others.
+    pub reads: Gather<Query, Found>,
+    pub mail: Gather<Query, Found>,
     /// Likewise. It answers once the mirror holds everything that was acknowledged before the question.
     pub catch_ups: Gather<(), ()>,
     /// The group behind `store`, for its members and upkeep.
@@ -65,6 +68,10 @@ impl Parts {
         futures::future::join_all(nodes.into_iter().map(ask)).await.into_iter().flatten().collect()
     }
 
+    pub fn has_leaders(&self) -> bool {
+        self.directory.status().leader.is_some() && self.embedded.status().leader.is_some()
+    }
+
     /// Repeats a call to a raft group through an election.
     pub async fn insist<T, F>(&self, mut call: impl FnMut() -> F) -> Result<T, Refusal>
     where
@@ -80,6 +87,12 @@ impl Parts {
                     return Err(Reason::Restoring.because(why));
                 }
                 Err(_) if self.env.now() - began < PATIENCE => backoff.pause().await,
+                Err(Fault::Busy) if self.has_leaders() => {
+                    return Err(Reason::Overloaded.because(format!("coordinator {} is overloaded; slow down, and repeat a write with the same request_id", self.id)));
+                }
+                Err(Fault::TimedOut) if self.has_leaders() => {
+                    return Err(Reason::DeadlineExceeded.because(format!("coordinator {} has a quorum but is too slow, and the outcome is unknown; repeat the call with the same request_id", self.id)));
+                }
                 Err(_) => {
                     let why = format!(
                         "coordinator {} cannot reach a quorum; most coordinators must be up",

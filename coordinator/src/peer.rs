@@ -6,9 +6,9 @@ use marchland_shared::{
     model::Mailbox,
     net::{CallRequest, CallResponse, Endpoint, SendRequest, serve},
     protocol::{
-        self, Fault, Method,
+        self, Describe, Description, Fault, Method,
         directory::{self, FOLLOW_WAIT, Follow},
-        play::{Find, Located},
+        play::{Find, FindGenerations, Located},
         store,
     },
 };
@@ -41,6 +41,16 @@ impl Endpoint for Parts {
             Method::Store => serve(request, |call| self.execute(call)).await,
             Method::Load => serve::<store::Load, _>(request, |call| self.store.load(call)).await,
             Method::Find => serve(request, |call| self.find(call)).await,
+            Method::Describe => {
+                serve(request, async |_: Describe| Ok(Description::of_this_process(None))).await
+            }
+            Method::Generations => {
+                serve(request, async |FindGenerations(account)| {
+                    let query = Query { account: Some(account), ..Query::default() };
+                    Ok(self.mail.ask(query).await?.generations.unwrap_or_default())
+                })
+                .await
+            }
             Method::Piece => serve(request, |call| self.piece(call)).await,
             Method::Join => {
                 serve(request, |call: Join| async {
@@ -52,6 +62,7 @@ impl Endpoint for Parts {
                 Fault::NotUnderstood(format!("{method:?} is for a node, and this is a coordinator")).into()
             }
         };
+        response.cluster_version = self.peers.version();
         response.leader = match protocol::group_of(request.method()) {
             Some(protocol::Group::Directory) => other_leader(&self.directory.status()),
             Some(protocol::Group::Store) => other_leader(&self.embedded.status()),
@@ -74,10 +85,7 @@ impl Endpoint for Parts {
     }
 
     fn is_ready(&self) -> bool {
-        self.directory.status().leader.is_some()
-            && self.embedded.status().leader.is_some()
-            && self.mirror.read().roster.cluster.is_some()
-            && !self.stopping.is_cancelled()
+        self.has_leaders() && self.mirror.read().roster.cluster.is_some() && !self.stopping.is_cancelled()
     }
 
     fn metrics(&self) -> String {
@@ -102,8 +110,14 @@ impl Parts {
 
     async fn find(&self, Find { ids, with_attributes }: Find) -> Result<Vec<Located>, Fault> {
         let query = |id| Query { entity: Some(id), mailbox: Some(Mailbox::Entity(id)), ..Query::default() };
+        let (mut queries, mut answers): (Vec<_>, _) = (ids.into_iter().map(query).collect(), Vec::new());
+        while !queries.is_empty() {
+            let some = self.store.look_up(queries.clone()).await?;
+            queries.drain(..some.len());
+            answers.extend(some);
+        }
         let mut located = Vec::new();
-        for found in self.store.look_up(ids.into_iter().map(query).collect()).await? {
+        for found in answers {
             let Some(Stored { mut record, place }) = found.entity else { continue };
             // Letters that were kept while it was offline.
             if !found.letters.is_empty() && !record.is_offline() {

@@ -73,7 +73,7 @@ async fn empty(parts: &Parts, mailbox: Mailbox) -> Result<(), Fault> {
     let entity = if let Mailbox::Entity(id) = mailbox { Some(id) } else { None };
     let mut backoff = parts.env.backoff();
     loop {
-        let found = parts.look_ups.ask(Query { entity, mailbox: Some(mailbox), ..Query::default() }).await?;
+        let found = parts.mail.ask(Query { entity, mailbox: Some(mailbox), ..Query::default() }).await?;
         let section = match (mailbox, found.entity) {
             _ if found.letters.is_empty() => return Ok(()),
             (_, Some(stored)) if stored.record.is_offline() => return Ok(()),
@@ -95,8 +95,11 @@ async fn empty(parts: &Parts, mailbox: Mailbox) -> Result<(), Fault> {
             return Ok(());
         }
         let letters = Deliver { checked_at: found.index, mailbox, letters: found.letters };
-        if !matches!(parts.router.send(section, None, letters).await, Answer::Done(_)) {
-            backoff.pause().await;
+        match parts.router.send(section, None, letters).await {
+            Answer::Done(_) => backoff = parts.env.backoff(),
+            // The first is held back. The next sweep asks again.
+            Answer::Refused(_) => return Ok(()),
+            _ => backoff.pause().await,
         }
     }
 }
@@ -115,7 +118,7 @@ pub async fn sweep(parts: Arc<Parts>) {
             if !page.more {
                 break;
             }
-            // Offline characters may keep a great many mailboxes.
+            // A backlog, as after an outage, is not taken up all at once.
             parts.env.sleep(SWEEP_EVERY / 40).await;
         }
     }

@@ -33,6 +33,8 @@ pub struct Baked {
     /// In order of name.
     pub slots: Vec<(String, Attribute)>,
     pub has_volatile: bool,
+    /// False for a class that only another version of the game has.
+    pub known: bool,
     /// The [bits](bit) of the slots that every player may see.
     pub public: u64,
     /// Hashes and their slots, each at its `position`. The length is chosen so that none collide.
@@ -58,6 +60,7 @@ impl Baked {
         Self {
             public: public.fold(0, |bits, (slot, _)| bits | bit(slot)),
             has_volatile: slots.iter().any(|(_, attribute)| attribute.volatile),
+            known: true,
             declared,
             slots,
             table,
@@ -96,6 +99,6 @@ impl Classes {
     /// During an upgrade a node can meet a class that it does not know. It keeps such entities whole.
     pub fn get(&self, name: &str) -> Arc<Baked> {
         let unknown = || Class { name: name.into(), ancestors: Vec::new(), attributes: BTreeMap::new() };
-        self.0.get(name).cloned().unwrap_or_else(|| Arc::new(Baked::new(unknown())))
+        self.0.get(name).cloned().unwrap_or_else(|| Arc::new(Baked { known: false, ..Baked::new(unknown()) }))
     }
 }

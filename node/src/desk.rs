@@ -7,7 +7,7 @@ use marchland_shared::{
     model::{DirectoryIndex, Section},
     net::{CallRequest, CallResponse, Endpoint, serve},
     protocol::{
-        Fault, Method,
+        Describe, Description, Fault, Method,
         node::{Answer, Deliver, Measure, Observe, Operation, Place, Routed, Survey, Surveyed, Write},
         play::{Attend, Step},
     },
@@ -54,6 +54,7 @@ impl Desk {
         Surveyed {
             runners: self.process.runners as u32,
             busy: self.current.read().as_ref().map(|node| node.runners.busy()).unwrap_or_default(),
+            held: self.process.outside.held.list(self.process.env.now()),
             teleports: if teleports { self.process.metrics.trips() } else { Vec::new() },
         }
     }
@@ -91,11 +92,12 @@ async fn route(node: &Incarnation, section: Section, seen: DirectoryIndex, span:
         if let Some(actor) = node.supervisor.lock().route(section) {
             return Some(actor);
         }
+        let hopeless = node.supervisor.lock().hopeless().clone();
         let moving = {
             let atlas = node.process.mirror.read();
             let ours = atlas
                 .owner(section)
-                .filter(|region| region.node_id() == Some(node.id) && !region.quarantined);
+                .filter(|region| region.node_id() == Some(node.id) && !hopeless.contains(&region.id));
             if ours.is_none() && atlas.index >= seen {
                 return None;
             }
@@ -127,6 +129,10 @@ impl Endpoint for Desk {
                 })
                 .await
             }
+            Method::Describe => {
+                let game = Some(self.process.rules.manifest.version);
+                serve(&request, async |_: Describe| Ok(Description::of_this_process(game))).await
+            }
             Method::Survey => serve(&request, async |call| Ok(self.survey(call))).await,
             method => {
                 Fault::NotUnderstood(format!("{method:?} is for a coordinator, and this is a node")).into()
@@ -139,6 +145,8 @@ impl Endpoint for Desk {
     }
 
     fn metrics(&self) -> String {
-        self.process.metrics.text(self.is_ready(), self.process.env.now())
+        let Process { env, metrics, outside, .. } = &*self.process;
+        metrics.held_back.set(outside.held.list(env.now()).len() as i64);
+        metrics.text(self.is_ready(), env.now())
     }
 }

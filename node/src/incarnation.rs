@@ -1,7 +1,6 @@
 //! Everything that a node does under one lease. When the lease ends, all of it is dropped.
 
 use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -18,14 +17,14 @@ use marchland_shared::{
     wire::Shared,
 };
 use parking_lot::Mutex;
-use tokio::sync::{Notify, Semaphore, mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use crate::{
-    actor::{Actor, BEAT, Effect, Mail, Pace, Report},
-    audience::Pacing,
+    actor::{Actor, BEAT, Effect, Mail, Outside, Pace, Report, Terms},
     courier::Courier,
-    game::{Error, Rules},
+    game::Rules,
     generation::Generator,
+    job_threads::JobThreads,
     line::Switchboard,
     metrics::Metrics,
     runner::{ActorId, Runners},
@@ -33,7 +32,6 @@ use crate::{
     supervisor::{Action, Supervisor},
 };
 
-const JOB_THREADS: usize = 64;
 const PROPOSE_LIMIT: Duration = Duration::from_secs(1);
 
 /// What outlasts an incarnation.
@@ -44,7 +42,8 @@ pub struct Process {
     pub coordinators: Arc<Coordinators>,
     pub mirror: Arc<Mirror>,
     pub runners: usize,
-    pub pacing: Pacing,
+    pub outside: Arc<Outside>,
+    pub jobs: JobThreads,
     pub switchboard: Switchboard,
     pub metrics: Arc<Metrics>,
 }
@@ -72,8 +71,8 @@ pub struct Incarnation {
     pub converged: watch::Sender<()>,
     /// The supervisor has news that the atlas does not show.
     news: Notify,
-    generator: Arc<Generator>,
-    job_slots: Arc<Semaphore>,
+    pub generator: Arc<Generator>,
+
     cluster: Cluster,
     began: Instant,
 }
@@ -98,8 +97,14 @@ impl Incarnation {
     ) -> Arc<Self> {
         let ((effects_in, effects), (commits_in, commits)) =
             (mpsc::unbounded_channel(), mpsc::unbounded_channel());
-        let runners =
-            Runners::start(&env, process.runners, leased_until, effects_in, process.metrics.clone());
+        let runners = Runners::start(
+            &env,
+            process.runners,
+            leased_until,
+            effects_in,
+            process.metrics.clone(),
+            process.outside.clone(),
+        );
         let this = Arc::new(Self {
             id,
             runners: runners.clone(),
@@ -109,7 +114,7 @@ impl Incarnation {
             converged: watch::Sender::default(),
             news: Notify::new(),
             generator: Generator::start(&env, process.runners, process.rules.clone(), runners.clone()),
-            job_slots: Arc::new(Semaphore::new(JOB_THREADS)),
+
             env: env.clone(),
             process,
             cluster,
@@ -147,7 +152,7 @@ impl Incarnation {
                     if !matches!(report, Report::Released(_)) {
                         self.generator.cancel_all(actor);
                     }
-                    if matches!(report, Report::Lost { crashed: true }) {
+                    if matches!(report, Report::Lost { crashed: true } | Report::Poisoned) {
                         self.process.metrics.crashes.inc();
                         self.process.rules.report(|| "a region panicked or hung".into());
                     }
@@ -162,19 +167,18 @@ impl Incarnation {
     }
 
     async fn run_job(self: Arc<Self>, actor: ActorId, pos: SectionPos, number: u64, message: String) {
-        let slot = self.job_slots.clone().acquire_owned().await;
-        self.env.clone().spawn_dedicated("job", async move {
-            let result = catch_unwind(AssertUnwindSafe(|| self.process.rules.logic.job(&message)));
-            let result = result.unwrap_or_else(|_| Err(Error::refuse("its job panicked")));
-            self.runners.post(actor, Mail::Finished(pos, number, result));
-            drop(slot);
-        });
+        let result = self.process.jobs.run(&self.env, self.process.rules.clone(), message).await;
+        self.runners.post(actor, Mail::Finished(pos, number, result));
     }
 
     async fn supervise(self: Arc<Self>) {
         let (mut changes, mut seen) = (self.process.mirror.subscribe(), DirectoryIndex(0));
         loop {
-            self.runners.publish(self.process.mirror.read().published.globals.clone());
+            {
+                let atlas = self.process.mirror.read();
+                let terms = Terms::new(&atlas.roster, self.process.rules.manifest.version);
+                self.runners.publish(atlas.published.globals.clone(), terms);
+            }
             {
                 // Held while acting, so that no job is routed to an actor before its sections are.
                 let mut supervisor = self.supervisor.lock();
@@ -202,7 +206,7 @@ impl Incarnation {
                 this.process.coordinators.insist(&command, || ()).await;
             }),
             Action::Load(sections) => self.env.spawn(async move {
-                let parcels = this.store.load(&this.process.rules.classes, &sections).await;
+                let parcels = this.store.load(&this.process.rules, &sections).await;
                 this.tell_supervisor(|supervisor| supervisor.loaded(sections, parcels));
             }),
         }
@@ -223,7 +227,7 @@ impl Incarnation {
             region,
             pace,
             self.env.random(),
-            self.process.pacing,
+            self.process.outside.clone(),
         )
     }
 }

@@ -17,10 +17,12 @@ pub mod game;
 mod gateway;
 mod generation;
 mod incarnation;
+mod job_threads;
 mod land;
 mod lease;
 mod line;
 mod metrics;
+mod poison;
 mod runner;
 mod store;
 mod supervisor;
@@ -30,7 +32,7 @@ use std::{num::NonZeroUsize, sync::Arc};
 use marchland_shared::{
     atlas::NodeState,
     env::Env,
-    model::{BootId, Refusal, Section, random_uuid},
+    model::{BootId, ClusterVersion, Refusal, Section, random_uuid},
     net::{Address, Coordinators, Endpoint, Network, Peers},
     protocol::{directory::Registration, node::Routed},
     trace::Trace,
@@ -88,7 +90,7 @@ pub enum Error {
     Foreign,
     #[error("the drain did not finish, so this node's regions restart from their last commits")]
     DrainFailed,
-    #[error("{HUNG_RUNNERS} ticks never returned, so this node has drained; restart it")]
+    #[error("{HUNG_RUNNERS} of the game's hooks never returned, so this node has drained; restart it")]
     Hung,
 }
 
@@ -109,7 +111,8 @@ impl Node {
         let process = Arc::new(Process {
             switchboard: Switchboard::new(env.clone(), peers.clone(), address),
             runners: runners.get(),
-            pacing: play.pacing,
+            outside: actor::Outside::new(play.pacing),
+            jobs: job_threads::JobThreads::new(),
             mirror: Arc::default(),
             metrics: Arc::default(),
             env,
@@ -194,6 +197,7 @@ impl Node {
             address: self.process.switchboard.address.clone(),
             play: self.play.clone(),
             manifest: self.process.rules.manifest.clone(),
+            speaks: Some(ClusterVersion::NEWEST),
         }
     }
 
@@ -201,7 +205,11 @@ impl Node {
     async fn serve(&self, node: &Incarnation, hung: &mut u32) -> Result<(), Error> {
         let watchdog = async {
             loop {
-                node.runners.watch().await;
+                tokio::select! {
+                biased;
+                () = node.runners.watch() => {}
+                () = node.generator.watch() => {}
+                }
                 *hung += 1;
                 if *hung >= HUNG_RUNNERS {
                     self.stop();

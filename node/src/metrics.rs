@@ -21,6 +21,7 @@ pub struct Metrics {
     commits: Durations,
     pub commit_bytes: Counter,
     pub crashes: Counter,
+    pub held_back: Gauge,
     pub players: Gauge,
     pub generated: Counter,
     pub sent: Counter,
@@ -48,6 +49,8 @@ impl Default for Metrics {
             commit_bytes: all.add("commit_bytes", "An upper bound on the bytes committed to the store"),
             teleports: all.add("teleports", "Teleports between regions that began here"),
             crashes: all.add("region_crashes", "Regions that panicked or hung"),
+            held_back: all
+                .add("held_back", "Messages that this node cannot read, and entities whose hooks crashed"),
             players: all.add("players_connected", "Players whose gateway this is"),
             generated: all.add("chunks_generated", "Chunks generated"),
             sent: all.add("chunks_sent", "Chunks sent to the players whose gateway this is"),

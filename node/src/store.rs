@@ -21,7 +21,7 @@ use marchland_shared::{
 use tokio::sync::{Semaphore, mpsc};
 
 use crate::{
-    class::Classes,
+    game::Rules,
     land::{Entity, Held, Parcel, Saved},
     metrics::Metrics,
     runner::ActorId,
@@ -55,7 +55,7 @@ impl StoreLink {
 
     /// Reads only after the open has applied, so no earlier owner's commit can come after the read.
     /// `None` if a later owner has opened one of the sections.
-    pub async fn load(&self, classes: &Classes, sections: &[(Section, Token)]) -> Option<Vec<Parcel>> {
+    pub async fn load(&self, rules: &Rules, sections: &[(Section, Token)]) -> Option<Vec<Parcel>> {
         let Reply::Opened(clocks) = self.insist(&Command::Open(sections.to_vec())).await else { return None };
         let empty =
             |(&(section, token), clock): (&(Section, Token), _)| Parcel::empty(section.pos, token, clock);
@@ -64,6 +64,9 @@ impl StoreLink {
         while complete < sections.len() {
             let page = self.insist(&Load { sections: sections[complete..].to_vec(), after }).await?;
             let mut at = complete;
+            for parcel in parcels.iter_mut().skip(complete).take(page.complete + 1) {
+                parcel.routes.extend(&page.routes);
+            }
             parcels
                 .iter_mut()
                 .skip(complete)
@@ -78,9 +81,14 @@ impl StoreLink {
                     }
                     Item::Ticket(stored) => parcels[at].tickets.push(Held { stored, since }),
                     Item::Entity { record, drifted } => {
-                        let saved = if drifted { Saved::Checkpointed } else { Saved::Whole };
+                        let saved = match drifted {
+                            // Our next checkpoint would leave out the volatile attributes that a later version has added.
+                            true if record.game_version > rules.manifest.version => Saved::Stale,
+                            true => Saved::Checkpointed,
+                            false => Saved::Whole,
+                        };
                         // Not its row's index: a message can take effect without changing its receiver.
-                        parcels[at].entities.push(Entity::new(classes, record, page.index, saved));
+                        parcels[at].entities.push(Entity::new(&rules.classes, record, page.index, saved));
                     }
                 }
             }

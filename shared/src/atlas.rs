@@ -6,8 +6,8 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     model::{
-        ClusterId, DirectoryIndex, Epoch, Globals, Manifest, MoveId, NodeId, RegionId, Revision, Section,
-        SectionPos, SectionSize, StoreIndex, Token, WorldName,
+        ClusterId, ClusterVersion, DirectoryIndex, Epoch, Globals, Manifest, MoveId, NodeId, RegionId,
+        Revision, Section, SectionPos, SectionSize, StoreIndex, Token, WorldName,
     },
     net::Address,
     wire::Shared,
@@ -71,9 +71,23 @@ pub struct Roster {
     /// The nodes that hold a lease.
     #[n(2)]
     pub nodes: BTreeMap<NodeId, Node>,
+    /// `None` is the first.
+    #[n(3)]
+    pub version: Option<ClusterVersion>,
+    /// The versions of the game before `manifest` that may still run, oldest first.
+    #[n(4)]
+    pub earlier: Option<Vec<Shared<Manifest>>>,
 }
 
 impl Roster {
+    pub fn version(&self) -> ClusterVersion {
+        self.version.unwrap_or_default()
+    }
+
+    /// Every version of the game that a node may join with, oldest first.
+    pub fn games(&self) -> impl Iterator<Item = &Shared<Manifest>> {
+        self.earlier.iter().flatten().chain(&self.manifest)
+    }
     pub fn state(&self, node: NodeId) -> Option<NodeState> {
         self.nodes.get(&node).map(|node| node.state)
     }

@@ -7,10 +7,11 @@
 //! - [`system`], [`simulation`]: those on a real machine, and on simulated ones.
 //! - [`router`]: getting work to whichever node owns a section.
 //! - [`player`]: a client of the player protocol.
-//! - [`trace`], [`telemetry`], [`metrics`]: spans across processes, their export, and counts.
+//! - [`trace`], [`telemetry`], [`metrics`], [`log`]: spans across processes, their export, counts and lines.
 
 pub mod atlas;
 pub mod env;
+pub mod log;
 pub mod metrics;
 pub mod mirror;
 pub mod model;

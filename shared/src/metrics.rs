@@ -21,7 +21,13 @@ pub struct Catalogue(Registry);
 
 impl Default for Catalogue {
     fn default() -> Self {
-        Self(Registry::with_prefix("marchland"))
+        let mut registry = Registry::with_prefix("marchland");
+        registry.register(
+            "log_lines_dropped",
+            "Lines that stderr had no room for",
+            crate::log::DROPPED.clone(),
+        );
+        Self(registry)
     }
 }
 

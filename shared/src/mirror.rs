@@ -83,7 +83,12 @@ impl Mirror {
                 for change in changes.into_iter().filter(|change| change.index > before) {
                     atlas.apply(&change);
                     roster_changed |= change.roster.is_some();
-                    self.history.write().remember(change);
+                    let mut history = self.history.write();
+                    if history.changes.is_empty() && change.cause.is_none() {
+                        // A cluster's revisions begin anywhere, and those before its first are another's.
+                        history.floor.1 = change.revision;
+                    }
+                    history.remember(change);
                 }
             }
         }

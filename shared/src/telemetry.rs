@@ -3,15 +3,7 @@
 //! Spans go through the SDK's bounded queue to a thread of its own, and are dropped when it is
 //! full, so a slow collector slows nothing else.
 
-use std::{
-    env,
-    io::IsTerminal,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering},
-    },
-    time::Duration,
-};
+use std::{env, io::IsTerminal, time::Duration};
 
 use opentelemetry::{KeyValue, trace::TracerProvider};
 use opentelemetry_sdk::{
@@ -23,7 +15,6 @@ use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{
     EnvFilter, Layer,
     filter::{FilterExt, filter_fn},
-    fmt::writer::OptionalWriter,
     layer::SubscriberExt,
     util::SubscriberInitExt,
 };
@@ -39,7 +30,6 @@ pub struct TelemetryError(#[from] opentelemetry_otlp::ExporterBuildError);
 
 pub struct Telemetry {
     provider: SdkTracerProvider,
-    logging: Arc<AtomicBool>,
 }
 
 impl Telemetry {
@@ -71,13 +61,8 @@ impl Telemetry {
         let wanted = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).parse_lossy(
             variable("RUST_LOG").unwrap_or_else(|| "info,raft_engine=warn,opentelemetry=warn".into()),
         );
-        let logging = Arc::new(AtomicBool::new(true));
-        let open = logging.clone();
-        // Asked under the lock, so a line that is on its way is out before whatever is printed next.
-        let stderr = move || {
-            OptionalWriter::from(Some(std::io::stderr().lock()).filter(|_| open.load(Ordering::SeqCst)))
-        };
-        let logs = tracing_subscriber::fmt::layer().with_writer(stderr).with_target(false);
+        crate::log::start();
+        let logs = tracing_subscriber::fmt::layer().with_writer(|| crate::log::Writer).with_target(false);
         let logs = if json_logs {
             logs.json().flatten_event(true).boxed()
         } else {
@@ -88,16 +73,14 @@ impl Telemetry {
         let logs = logs.with_filter(wanted.and(events));
         // A game that has installed its own subscriber keeps it.
         let _ = tracing_subscriber::registry().with(spans).with(logs).try_init();
-        Ok(Self { provider, logging })
+        Ok(Self { provider })
     }
 
-    /// Blocks until the spans that are left are sent, or briefly if they cannot be. Threads that still run
-    /// log no more, so the error that ends a process is its last line.
+    /// Blocks until the spans that are left are sent, or briefly if they cannot be.
     pub fn finish(self) {
         if let Err(error) = self.provider.shutdown_with_timeout(FLUSH_LIMIT) {
             tracing::debug!("spans were dropped at exit: {error}");
         }
-        self.logging.store(false, Ordering::SeqCst);
     }
 }
 

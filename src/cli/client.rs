@@ -79,12 +79,16 @@ pub enum ClientCommand {
     Move(Call<MoveArgs>),
     /// Start a quarantined region again
     Retry(Call<RetryArgs>),
+    /// List the messages and tasks that wait or are set aside, or show, retry or drop one
+    Letters(Call<LettersArgs>),
+    /// Show which versions may run, or finalize an upgrade
+    Upgrade(Call<UpgradeArgs>),
     /// List the coordinators, or remove one
     Members(Call<MembersArgs>),
     /// Check that every entity exists once and that every index agrees
     Audit(Call<AuditArgs>),
     /// Save the world, as it is at one moment, to a file
-    Backup(Call<FileArgs>),
+    Backup(Call<BackupArgs>),
     /// Load a backup into a new cluster
     Restore(Call<FileArgs>),
     /// Play as many players, and report how they fared
@@ -205,8 +209,51 @@ pub struct AuditArgs {
 
 #[derive(Args)]
 pub struct FileArgs {
-    /// The backup
+    /// The backup, or - for standard input
     pub file: PathBuf,
+}
+
+#[derive(Args)]
+pub struct BackupArgs {
+    /// The backup, or - for standard output
+    pub file: PathBuf,
+    /// Read a stopped coordinator's data directory instead, which needs no quorum
+    #[arg(long, value_name = "DIR")]
+    pub from_data: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct LettersArgs {
+    #[command(subcommand)]
+    pub action: Option<LettersAction>,
+}
+
+#[derive(Subcommand)]
+pub enum LettersAction {
+    /// Show one, with its message
+    Show(LetterName),
+    /// Post one again, or have an entity that is set aside tick again
+    Retry(LetterName),
+    /// Delete one for good
+    Drop(LetterName),
+}
+
+#[derive(Args)]
+pub struct LetterName {
+    /// As the list shows it
+    pub id: String,
+}
+
+#[derive(Args)]
+pub struct UpgradeArgs {
+    #[command(subcommand)]
+    pub step: Option<UpgradeStep>,
+}
+
+#[derive(Subcommand)]
+pub enum UpgradeStep {
+    /// End the way back to earlier versions of Marchland and of the game
+    Finalize,
 }
 
 #[derive(Args)]

@@ -2,21 +2,25 @@
 
 use std::{
     fs::File,
-    io::{self, BufReader},
+    io::{self, BufReader, Seek},
     path::Path,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use marchland_coordinator::{Salvage, disk::DataDir};
 use marchland_proto::v1;
+use marchland_shared::model::{BackupId, random_uuid};
 use serde_json::json;
 use tonic::Streaming;
 
 use super::{
     archive,
     connection::{Unknown, next},
+    destination::Destination,
     session::{Session, columns},
 };
+use crate::cli::BackupArgs;
 
 const STEPS: f64 = 1000.0;
 
@@ -45,10 +49,13 @@ impl Session {
                 ("tickets", report.tickets),
             ];
             let rows = counts.map(|(name, count)| [name.into(), count.to_string()]).into_iter();
-            let totals =
+            let turnover = [("created", report.entities_created), ("deleted", report.entities_deleted)];
+let rows = rows.chain(turnover.into_iter().filter_map(|(name, count)| Some([name.into(), count?.to_string()])));
+let totals =
                 report.totals.iter().map(|(name, total)| [format!("total {name}"), total.to_string()]);
             let verdict = match &report.problems[..] {
-                [] => "Every entity exists once, and every index agrees.".into(),
+                [] if report.entities_created.is_none() => "Every index agrees. Creations and deletions are counted from `marchland upgrade finalize` on.".into(),
+[] => "Every entity exists once, and every index agrees.".into(),
                 problems => problems.join("\n"),
             };
             format!("{}\n\n{verdict}", columns(rows.chain(totals)))
@@ -57,42 +64,63 @@ impl Session {
         Ok(())
     }
 
-    /// The file appears only once it is whole and synced, so a failure leaves an older one as it was.
-    pub async fn backup(&self, path: &Path) -> Result<()> {
-        let cannot = |error: io::Error| anyhow!("cannot write {}: {error}", path.display());
-        ensure!(
-            !path.exists() || path.is_file(),
-            "cannot write {}: it is not a regular file",
-            path.display()
-        );
-        let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-        let directory = File::open(folder).map_err(cannot)?;
-        let mut file = tempfile::NamedTempFile::new_in(folder).map_err(cannot)?;
+    pub async fn backup(&self, BackupArgs { file: path, from_data }: BackupArgs) -> Result<()> {
+        let mut file = Destination::open(&path)?;
+        let caveat = match from_data {
+            Some(data) => Some(self.salvage(&data, &mut file)?),
+            None => self.download(&mut file).await.map(|()| None)?,
+        };
+        let (takes_stdout, bytes) = (file.is_stdout(), file.finish()?);
+        let saved = json!({ "file": path.to_string_lossy(), "bytes": bytes, "caveat": caveat });
+        let text = format!("Saved {} to {}.", indicatif::HumanBytes(bytes), path.display());
+        let text = caveat.iter().fold(text, |text, caveat| format!("{text}\n{caveat}"));
+        if takes_stdout {
+            eprintln!("{}", if self.json { saved.to_string() } else { text });
+            return Ok(());
+        }
+        self.print(&saved, |_| text)
+    }
+
+    async fn download(&self, file: &mut Destination) -> Result<()> {
         let mut stream = self.client.create_backup(v1::CreateBackupRequest {}).await?;
         let bar = bar("saving", STEPS as u64)?;
         loop {
             let response = self.more(&mut stream).await?;
             let part = response.part.context("the coordinator sent no part")?;
-            archive::write(&mut file, &part).map_err(cannot)?;
+            file.write(&part)?;
             bar.set_position((response.progress * STEPS) as u64);
             if part.last {
-                break;
+                return Ok(());
             }
         }
-        file.as_file().sync_all().map_err(cannot)?;
-        let bytes = file.persist(path).map_err(|error| cannot(error.error))?.metadata()?.len();
-        directory.sync_all().map_err(cannot)?;
-        drop(bar);
-        let saved = json!({ "file": path.to_string_lossy(), "bytes": bytes });
-        self.print(&saved, |_| format!("Saved {} to {}.", indicatif::HumanBytes(bytes), path.display()))
     }
 
-    /// Reads the file twice, so that nothing is sent unless all of it is sound.
+    /// Returns what may be missing, in words.
+    fn salvage(&self, data: &Path, file: &mut Destination) -> Result<String> {
+        let cannot = |error| anyhow!("cannot read {}: {error}", data.display());
+        ensure!(data.join("store/log").is_dir(), "{} is not a coordinator's data directory", data.display());
+        let written = std::fs::metadata(data.join("store/written"))?.modified()?;
+        let (data, id) = (DataDir::open(data)?, BackupId::from_bytes(random_uuid(self.client.env.random())));
+        let mut salvage = Salvage::open(&*data.directory, &*data.store, id).map_err(cannot)?;
+        while let Some(part) = salvage.next_part().map_err(cannot)? {
+            file.write(&part)?;
+        }
+        Ok(format!(
+            "This disk was last written at {}. Whatever the other coordinators committed without it is missing: all \
+             that came later, and more if it was lagging. Its last {} log entries are included, though it had not \
+             heard that they were committed.",
+            humantime::format_rfc3339_seconds(written),
+            salvage.unconfirmed,
+        ))
+    }
+
+    /// Reads the backup twice, so that nothing is sent unless all of it is sound.
     pub async fn restore(&self, path: &Path) -> Result<()> {
         let cannot = |error: anyhow::Error| anyhow!("cannot restore {}: {error}", path.display());
+        let file = rereadable(path).map_err(|error| cannot(error.into()))?;
         let open = |doing| {
-            let file = File::open(path)?;
-            archive::Reader::new(bar(doing, file.metadata()?.len())?.wrap_read(BufReader::new(file)))
+            (&file).rewind()?;
+            archive::Reader::new(bar(doing, file.metadata()?.len())?.wrap_read(BufReader::new(&file)))
         };
         let mut reader = open("checking").map_err(cannot)?;
         while reader.next_part().map_err(cannot)?.is_some() {}
@@ -116,4 +144,15 @@ impl Session {
             .context("the coordinator sent nothing more within --timeout")??
             .context("the coordinator stopped early")
     }
+}
+
+/// What comes through a pipe is kept in a temporary file.
+fn rereadable(path: &Path) -> io::Result<File> {
+    let mut source: Box<dyn io::Read> = match path {
+        _ if path == "-" => Box::new(io::stdin()),
+        _ if path.is_file() => return File::open(path),
+        _ => Box::new(File::open(path)?),
+    };
+    let mut copy = tempfile::tempfile()?;
+    io::copy(&mut source, &mut copy).map(|_| copy)
 }

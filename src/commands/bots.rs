@@ -26,8 +26,10 @@ struct Report {
     teleports: u64,
     inputs: u64,
     refused: u64,
-    /// Crashes, and changes of gateway.
+    /// Crashes that undid something that a bot had seen.
     resets: u64,
+    /// Changes of gateway.
+    resumes: u64,
     /// Why bots did not join or were dropped, and how many.
     errors: BTreeMap<String, u32>,
 }
@@ -98,7 +100,7 @@ impl Session {
 }
 
 fn show(report: &Report) -> String {
-    let Report { joined, dropped, teleports, inputs, refused, resets, errors } = report;
+    let Report { joined, dropped, teleports, inputs, refused, resets, resumes, errors } = report;
     let counts = [
         ("joined", u64::from(*joined)),
         ("dropped", u64::from(*dropped)),
@@ -106,6 +108,7 @@ fn show(report: &Report) -> String {
         ("inputs", *inputs),
         ("refused", *refused),
         ("resets", *resets),
+        ("resumes", *resumes),
     ];
     let errors =
         errors.iter().map(|(why, count)| ["error".into(), format!("{count} x {}", why.escape_debug())]);
@@ -114,6 +117,7 @@ fn show(report: &Report) -> String {
 
 impl Troupe {
     async fn play(&self, mut player: Player) -> Result<(), PlayError> {
+        let mut counted = (0, 0);
         let mut turn = self.env.sleep(ACT_EVERY * (self.env.random() % 100) as u32 / 100);
         while !self.over.is_cancelled() {
             tokio::select! {
@@ -128,7 +132,13 @@ impl Troupe {
                 event = player.next() => match event? {
                     Event::Arrived => self.report.lock().teleports += 1,
                     Event::Refused(..) => self.report.lock().refused += 1,
-                    Event::Reset => self.report.lock().resets += 1,
+                    Event::Reset => {
+                        let (rewinds, resumes) = counted;
+                        counted = (player.rewinds(), player.resumes());
+                        let mut report = self.report.lock();
+                        report.resets += player.rewinds() - rewinds;
+                        report.resumes += player.resumes() - resumes;
+                    }
                     _ => {}
                 },
             }

@@ -3,7 +3,10 @@
 use anyhow::Result;
 use marchland_proto::v1;
 
-use super::session::{Session, table, words};
+use super::{
+    session::{Session, table, words},
+    upgrade,
+};
 use crate::cli::MembersChange;
 
 impl Session {
@@ -16,12 +19,17 @@ impl Session {
                     node.address.clone(),
                     state,
                     node.region_count.to_string(),
+                    upgrade::release(node.build.as_ref()),
+                    upgrade::game(node.build.as_ref()),
                     node.play_address.clone(),
                 ]
             };
             let nodes = match &status.nodes[..] {
                 [] => "No node is running.".into(),
-                nodes => table(["NODE", "ADDRESS", "STATE", "REGIONS", "PLAY"], nodes.iter().map(node)),
+                nodes => table(
+                    ["NODE", "ADDRESS", "STATE", "REGIONS", "MARCHLAND", "GAME", "PLAY"],
+                    nodes.iter().map(node),
+                ),
             };
             let mut parts = vec![coordinators(status), nodes];
             parts.extend(status.quarantined_regions.iter().map(|id| {
@@ -29,6 +37,7 @@ impl Session {
                     "Region {id} kept crashing and is quarantined; `marchland retry {id}` starts it again."
                 )
             }));
+            parts.extend(status.upgrade.as_ref().and_then(upgrade::unfinished));
             let stale = "There is no quorum: the world is paused, and this may be out of date.";
             parts.extend(status.stale.then(|| stale.into()));
             parts.join("\n\n")
@@ -82,7 +91,7 @@ pub fn coordinators(status: &v1::GetStatusResponse) -> String {
             (false, false) if it.joining => "joining",
             (false, false) => "-",
         };
-        [it.id.to_string(), it.address.clone(), role.into()]
+        [it.id.to_string(), it.address.clone(), upgrade::release(it.build.as_ref()), role.into()]
     };
-    table(["COORDINATOR", "ADDRESS", "ROLE"], status.coordinators.iter().map(row))
+    table(["COORDINATOR", "ADDRESS", "MARCHLAND", "ROLE"], status.coordinators.iter().map(row))
 }

@@ -6,10 +6,12 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow};
+use futures::{StreamExt, stream::FuturesUnordered};
 use marchland_proto::v1::{
     self, backup_service_client::BackupServiceClient, cluster_service_client::ClusterServiceClient,
-    ownership_service_client::OwnershipServiceClient, world_service_client::WorldServiceClient,
+    letter_service_client::LetterServiceClient, ownership_service_client::OwnershipServiceClient,
+    world_service_client::WorldServiceClient,
 };
 use marchland_shared::{
     env::Env,
@@ -19,6 +21,16 @@ use marchland_shared::{
 };
 use tokio::sync::OnceCell;
 use tonic::{Code, Request, Response, Status, Streaming, metadata::AsciiMetadataValue, transport::Channel};
+
+/// A coordinator that says nothing may be frozen, so after this long the next is asked as well.
+const ASK_NEXT_AFTER: Duration = Duration::from_secs(2);
+
+/// Why one coordinator gave no answer, where another might.
+enum Miss {
+    Unreachable(String),
+    /// The call may have taken effect.
+    Unknown(String),
+}
 
 pub struct Client {
     pub env: Env,
@@ -48,6 +60,7 @@ calls! {
     BackupServiceClient.restore_backup(RestoreBackupRequest) -> v1::RestoreBackupResponse;
     ClusterServiceClient.cordon_node(CordonNodeRequest) -> v1::CordonNodeResponse;
     ClusterServiceClient.drain_node(DrainNodeRequest) -> v1::DrainNodeResponse;
+    ClusterServiceClient.finalize_upgrade(FinalizeUpgradeRequest) -> v1::FinalizeUpgradeResponse;
     ClusterServiceClient.get_status(GetStatusRequest) -> v1::GetStatusResponse;
     ClusterServiceClient.list_recent_teleports(ListRecentTeleportsRequest) -> v1::ListRecentTeleportsResponse;
     ClusterServiceClient.list_region_loads(ListRegionLoadsRequest) -> v1::ListRegionLoadsResponse;
@@ -55,6 +68,10 @@ calls! {
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
     ClusterServiceClient.retry_region(RetryRegionRequest) -> v1::RetryRegionResponse;
     ClusterServiceClient.uncordon_node(UncordonNodeRequest) -> v1::UncordonNodeResponse;
+    LetterServiceClient.drop_letter(DropLetterRequest) -> v1::DropLetterResponse;
+    LetterServiceClient.get_letter(GetLetterRequest) -> v1::GetLetterResponse;
+    LetterServiceClient.list_letters(ListLettersRequest) -> v1::ListLettersResponse;
+    LetterServiceClient.retry_letter(RetryLetterRequest) -> v1::RetryLetterResponse;
     OwnershipServiceClient.get_owner(GetOwnerRequest) -> v1::GetOwnerResponse;
     OwnershipServiceClient.list_regions(ListRegionsRequest) -> v1::ListRegionsResponse;
     OwnershipServiceClient.watch_regions(WatchRegionsRequest) -> Streaming<v1::WatchRegionsResponse>;
@@ -86,7 +103,8 @@ impl Client {
         self.get_status(v1::GetStatusRequest {}).await
     }
 
-    /// Tries each coordinator once. That is safe because every write carries a request id.
+    /// Asks each coordinator at most once, and takes the first answer. That is safe because every write
+    /// carries a request id.
     async fn call<In: Clone, Out>(
         &self,
         streams: bool,
@@ -95,40 +113,42 @@ impl Client {
     ) -> Result<Out> {
         let (first, count) = (self.current.load(Ordering::Relaxed), self.coordinators.len());
         let (deadline, mut answered, mut cause) = (self.env.now() + self.timeout, None, String::new());
-        for at in (first..first + count).map(|at| at % count) {
+        let attempt = async |at: usize| {
             let (address, channel) = &self.coordinators[at];
             let channel = match channel.get_or_try_init(|| self.connector.connect(address)).await {
                 Ok(channel) => channel.clone(),
-                Err(error) => {
-                    cause = grpc::root_cause(&error);
-                    continue;
-                }
+                Err(error) => return Err(Miss::Unreachable(grpc::root_cause(&error))),
             };
-            let (mut request, left) =
-                (Request::new(message.clone()), deadline.saturating_duration_since(self.env.now()));
+            let mut request = Request::new(message.clone());
             self.key.clone().map(|key| request.metadata_mut().insert("authorization", key));
             if !streams {
-                request.set_timeout(left);
+                request.set_timeout(deadline.saturating_duration_since(self.env.now()));
             }
-            let status = match self.env.timeout(left, call(channel, request)).await {
-                Some(Ok(response)) => {
+            match call(channel, request).await {
+                Ok(response) => {
                     self.current.store(at, Ordering::Relaxed);
-                    return Ok(response.into_inner());
+                    Ok(Ok(response.into_inner()))
                 }
-                Some(Err(status)) if status.code() != Code::Cancelled || self.env.now() < deadline => status,
-                _ => bail!(Unknown(format!("{address} gave no answer within --timeout"))),
-            };
-            match (status.source(), status.code()) {
-                (Some(source), _) => {
-                    let hint = if self.connector.encrypts() { "" } else { " (if it has TLS, pass --tls-ca)" };
-                    answered = Some(format!("lost {address}: {}{hint}", grpc::root_cause(source)));
+                Err(status) if status.code() == Code::Cancelled && self.env.now() >= deadline => {
+                    Ok(Err(self.silent(at)))
                 }
-                (None, Code::Unavailable) => answered = Some(status.message().into()),
-                (None, Code::DeadlineExceeded) => {
-                    bail!(Unknown("there was no answer within --timeout".into()))
+                Err(status) => self.judge(address, &status).map(Err),
+            }
+        };
+        let (mut untried, mut asked) = ((first..first + count).map(|at| at % count), FuturesUnordered::new());
+        let (patience, mut latest) = (ASK_NEXT_AFTER.min(self.timeout / (2 * count as u32)), first);
+        loop {
+            asked.extend(untried.next().inspect(|at| latest = *at).map(&attempt));
+            let until = if untried.len() == 0 { deadline } else { deadline.min(self.env.now() + patience) };
+            match self.env.timeout_at(until, asked.next()).await {
+                Some(Some(Ok(answer))) => return answer,
+                Some(Some(Err(Miss::Unreachable(why)))) => cause = why,
+                Some(Some(Err(Miss::Unknown(why)))) => answered = Some(why),
+                Some(None) => break,
+                None if until == deadline => {
+                    return Err(answered.map_or_else(|| self.silent(latest), |why| Unknown(why).into()));
                 }
-                (None, Code::Unimplemented) => cause = "what listens there is not a coordinator".into(),
-                (None, _) => bail!("{}", status.message()),
+                None => {}
             }
         }
         let tried: Vec<_> = self.coordinators.iter().map(|(address, _)| address.as_str()).collect();
@@ -138,6 +158,30 @@ impl Client {
                 tried.join(",")
             )
         }))
+    }
+}
+
+impl Client {
+    fn silent(&self, at: usize) -> anyhow::Error {
+        Unknown(format!("{} gave no answer within --timeout", self.coordinators[at].0)).into()
+    }
+
+    /// The error to end with, unless another coordinator may do better.
+    fn judge(&self, address: &Address, status: &Status) -> Result<anyhow::Error, Miss> {
+        match (status.source(), status.code()) {
+            (Some(source), _) => {
+                let hint = if self.connector.encrypts() { "" } else { " (if it has TLS, pass --tls-ca)" };
+                Err(Miss::Unknown(format!("lost {address}: {}{hint}", grpc::root_cause(source))))
+            }
+            (None, Code::Unavailable) => Err(Miss::Unknown(status.message().into())),
+            (None, Code::DeadlineExceeded) => {
+                Ok(Unknown("there was no answer within --timeout".into()).into())
+            }
+            (None, Code::Unimplemented) => Err(Miss::Unreachable(
+                "what listens there is not a coordinator, or is too old for this command".into(),
+            )),
+            (None, _) => Ok(anyhow!("{}", status.message())),
+        }
     }
 }
 

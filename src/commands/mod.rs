@@ -1,15 +1,18 @@
-//! The commands that call a running cluster. They use the public API alone.
+//! The commands that call a running cluster. They use the public API alone, but for `backup --from-data`.
 
 mod archive;
 mod backup;
 mod bots;
 mod cluster;
 mod connection;
+mod destination;
 mod entities;
+mod letters;
 mod loads;
 mod regions;
 mod session;
 mod top;
+mod upgrade;
 mod values;
 
 use std::sync::Arc;
@@ -42,7 +45,9 @@ pub async fn run(command: ClientCommand, rules: Arc<Rules>) -> Result<()> {
         ClientCommand::Retry(Call { args, client }) => open(client)?.retry(args.region).await,
         ClientCommand::Members(Call { args, client }) => open(client)?.members(args.change).await,
         ClientCommand::Audit(Call { args, client }) => open(client)?.audit(args.total).await,
-        ClientCommand::Backup(Call { args, client }) => open(client)?.backup(&args.file).await,
+        ClientCommand::Backup(Call { args, client }) => open(client)?.backup(args).await,
+        ClientCommand::Letters(Call { args, client }) => open(client)?.letters(args.action).await,
+        ClientCommand::Upgrade(Call { args, client }) => open(client)?.upgrade(args.step).await,
         ClientCommand::Restore(Call { args, client }) => open(client)?.restore(&args.file).await,
     }
 }

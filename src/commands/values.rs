@@ -2,9 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use marchland_proto::v1::{self, ValueType, value::Kind};
-use serde_json::Value as Json;
+use serde_json::{Value as Json, value::RawValue};
 
 /// Quoted and escaped, so that a name cannot steer the terminal.
 pub fn show(value: &v1::Value) -> String {
@@ -52,27 +52,69 @@ fn typed(wanted: ValueType, text: &str) -> Result<v1::Value> {
     let kind = match (wanted, serde_json::from_str::<Json>(text)) {
         (ValueType::Bytes, _) => Kind::BytesValue(text.into()),
         (ValueType::Text, _) | (_, Err(_)) => Kind::TextValue(text.into()),
-        (ValueType::Float, Ok(Json::Number(_))) => Kind::FloatValue(text.trim().parse()?),
-        (_, Ok(json)) => return from_json(json),
+        (ValueType::Float, Ok(Json::Number(_))) => Kind::FloatValue(float(text.trim())?),
+        (_, Ok(_)) => return from_json(text.trim()),
     };
     Ok(v1::Value { kind: Some(kind) })
 }
 
-fn from_json(json: Json) -> Result<v1::Value> {
-    let kind = match json {
+/// It goes by the text, since a parsed number no longer shows whether it was written as a whole one.
+fn from_json(text: &str) -> Result<v1::Value> {
+    let kind = match serde_json::from_str(text)? {
         Json::Null => bail!("an attribute cannot be null"),
         Json::Bool(it) => Kind::BoolValue(it),
-        Json::Number(it) => {
-            it.as_i64().map_or(Kind::FloatValue(it.as_f64().unwrap_or(f64::NAN)), Kind::IntValue)
-        }
+        Json::Number(_) if text.contains(['.', 'e', 'E']) => Kind::FloatValue(text.parse()?),
+        Json::Number(_) => Kind::IntValue(text.parse().map_err(|_| {
+            anyhow!(
+                "{text} does not fit a whole number of 64 bits; put it in double quotes to store it as text"
+            )
+        })?),
         Json::String(it) => Kind::TextValue(it),
-        Json::Array(items) => Kind::ListValue(v1::ListValue {
-            values: items.into_iter().map(from_json).collect::<Result<_>>()?,
-        }),
-        Json::Object(map) => {
-            let entries = map.into_iter().map(|(key, inner)| Ok((key, from_json(inner)?)));
+        Json::Array(_) => {
+            let items: Vec<&RawValue> = serde_json::from_str(text)?;
+            Kind::ListValue(v1::ListValue {
+                values: items.iter().map(|it| from_json(it.get())).collect::<Result<_>>()?,
+            })
+        }
+        Json::Object(_) => {
+            let map: BTreeMap<String, &RawValue> = serde_json::from_str(text)?;
+            let entries = map.into_iter().map(|(key, inner)| Ok((key, from_json(inner.get())?)));
             Kind::MapValue(v1::MapValue { entries: entries.collect::<Result<_>>()? })
         }
     };
     Ok(v1::Value { kind: Some(kind) })
+}
+
+fn float(text: &str) -> Result<f64> {
+    let number: f64 = text.parse()?;
+    ensure!(
+        text.contains(['.', 'e', 'E']) || format!("{number:.0}") == text,
+        "a float cannot hold {text} exactly"
+    );
+    Ok(number)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_number_is_stored_exactly_or_refused() {
+        for wanted in [ValueType::Unspecified, ValueType::Int, ValueType::Float] {
+            for text in [
+                "18446744073709551557",
+                "-9223372036854775809",
+                "[1, 99999999999999999999999]",
+                r#"{"a": 9223372036854775809}"#,
+            ] {
+                assert!(typed(wanted, text).is_err(), "{text} as {wanted:?}");
+            }
+        }
+        let read = |wanted, text| typed(wanted, text).map(|value| show(&value)).unwrap();
+        assert_eq!(
+            read(ValueType::Unspecified, "[9223372036854775807, 1.0, 1e3]"),
+            "[9223372036854775807, 1.0, 1000.0]"
+        );
+        assert_eq!(read(ValueType::Float, "3"), "3.0");
+    }
 }

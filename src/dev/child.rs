@@ -7,7 +7,7 @@ use std::{
     process::{ExitStatus, Stdio},
 };
 
-use marchland_shared::{env::Env, net::Address};
+use marchland_shared::{env::Env, log, net::Address};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -48,12 +48,14 @@ impl Role {
         // In a group of its own, it does not get the terminal's Ctrl-C, and so can be stopped in order.
         command.process_group(0).stdin(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut process = command.spawn()?;
+        log::start();
         let (title, stderr, (done, relayed)) =
             (self.title.clone(), process.stderr.take(), oneshot::channel());
         env.spawn(async move {
             let Some(mut lines) = stderr.map(|stderr| BufReader::new(stderr).split(b'\n')) else { return };
             while let Ok(Some(line)) = lines.next_segment().await {
-                let _ = writeln!(io::stderr(), "{title} | {}", String::from_utf8_lossy(&line));
+                let _ =
+                    log::Writer.write(format!("{title} | {}\n", String::from_utf8_lossy(&line)).as_bytes());
             }
             drop(done);
         });

@@ -14,7 +14,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use marchland_coordinator::{Coordinator, Start, disk::DataDir};
 use marchland_node::{Node, Pacing, Play, game::Rules};
 use marchland_shared::{
-    model::SoftArrival,
+    model::{ClusterVersion, SoftArrival},
     net::{Network, grpc::GrpcNetwork},
     system,
     telemetry::Telemetry,
@@ -65,10 +65,20 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
             () = signals.next() => return Ok(()),
         };
         tracing::info!(%id, %address, "coordinator listening");
+        let marking = async {
+            let mut version = ClusterVersion::FIRST;
+            loop {
+                version = coordinator.upgraded(version).await;
+                if let Err(error) = data.require(version) {
+                    return error;
+                }
+            }
+        };
         let life = async {
             tokio::select! {
                 biased;
                 error = coordinator.failed() => Err(error.into()),
+                error = marking => Err(error.into()),
                 result = signals.stop_with(coordinator.retire()) => result,
             }
         };

@@ -14,7 +14,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 use marchland_proto::v1::{
     self, backup_service_client::BackupServiceClient, cluster_service_client::ClusterServiceClient,
-    ownership_service_client::OwnershipServiceClient, world_service_client::WorldServiceClient,
+    letter_service_client::LetterServiceClient, ownership_service_client::OwnershipServiceClient,
+    world_service_client::WorldServiceClient,
 };
 use marchland_shared::{
     env::Env,
@@ -55,11 +56,15 @@ calls! {
     BackupServiceClient.restore_backup(RestoreBackupRequest) -> v1::RestoreBackupResponse;
     ClusterServiceClient.cordon_node(CordonNodeRequest) -> v1::CordonNodeResponse;
     ClusterServiceClient.drain_node(DrainNodeRequest) -> v1::DrainNodeResponse;
+    ClusterServiceClient.finalize_upgrade(FinalizeUpgradeRequest) -> v1::FinalizeUpgradeResponse;
     ClusterServiceClient.get_status(GetStatusRequest) -> v1::GetStatusResponse;
     ClusterServiceClient.list_region_loads(ListRegionLoadsRequest) -> v1::ListRegionLoadsResponse;
     ClusterServiceClient.move_region(MoveRegionRequest) -> v1::MoveRegionResponse;
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
     ClusterServiceClient.retry_region(RetryRegionRequest) -> v1::RetryRegionResponse;
+    LetterServiceClient.drop_letter(DropLetterRequest) -> v1::DropLetterResponse;
+    LetterServiceClient.list_letters(ListLettersRequest) -> v1::ListLettersResponse;
+    LetterServiceClient.retry_letter(RetryLetterRequest) -> v1::RetryLetterResponse;
     OwnershipServiceClient.get_owner(GetOwnerRequest) -> v1::GetOwnerResponse;
     OwnershipServiceClient.list_regions(ListRegionsRequest) -> v1::ListRegionsResponse;
     OwnershipServiceClient.watch_regions(WatchRegionsRequest) -> Streaming<v1::WatchRegionsResponse>;
@@ -233,6 +238,27 @@ impl Api {
                 return Ok(all);
             }
         }
+    }
+
+    pub async fn letters(&self) -> Result<Vec<v1::Letter>> {
+        let (mut request, mut all) = (v1::ListLettersRequest::default(), Vec::new());
+        loop {
+            let page = self.list_letters(request.clone()).await?;
+            all.extend(page.letters);
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Has every entity that is set aside for a panic tick again.
+    pub async fn retry_entities(&self) -> Result<()> {
+        let held = self.list_letters(v1::ListLettersRequest::default()).await?.letters;
+        for letter in held.into_iter().filter(|it| it.r#type() == v1::LetterType::Entity) {
+            self.retry_letter(v1::RetryLetterRequest { id: letter.id, request_id: self.id() }).await?;
+        }
+        Ok(())
     }
 
     /// With the total of gold. A stream that breaks is begun again.

@@ -1,9 +1,9 @@
 //! The proving ground: a game that does in seconds what a real one does in hours, and can be made to fail.
 
-use std::{fs, hint::black_box, panic::resume_unwind, time::Duration};
+use std::{fs, hint::black_box, marker::PhantomData, panic::resume_unwind, time::Duration};
 
 use marchland::{Login, prelude::*};
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const NAME: Attr<String> = Attr::new("name");
 const GOLD: Attr<i64> = Attr::new("gold");
@@ -12,6 +12,8 @@ const INVENTORY: MapAttr<Value> = MapAttr::new("inventory");
 const AGE: Attr<i64> = Attr::new("age");
 const SECRET: Attr<i64> = Attr::new("secret");
 const SENT: Attr<i64> = Attr::new("sent");
+/// The sum of the numbers that a pen pal has sent in the second version's own message.
+const NOVEL: Attr<i64> = Attr::new("novel");
 /// The sum of the numbers of the letters that have come, by each way. A global too.
 const HEARD: MapAttr<i64> = MapAttr::new("heard");
 
@@ -22,11 +24,46 @@ pub const HOME: Location = Location::new("overworld", 8.0, 64.0, 8.0);
 
 /// A walker goes east by this many blocks a tick, so its position counts its ticks, softly.
 pub const STRIDE: f64 = 0.5;
+/// Where the quarry's minefield begins, along z.
+pub const MINEFIELD: f64 = 50_000.0;
 /// Traders stay within about this many blocks of the origin.
 const FIELD: f64 = 300.0;
 
+/// A version of the game.
+pub trait Edition: Send + Sync + 'static {
+    const VERSION: u32;
+    /// Differs, so that neither version reads the other's [`Message::Novel`].
+    type Novelty: Serialize + DeserializeOwned + Send + 'static;
+    /// What pen pals put in one, if they send any.
+    fn novelty() -> Option<Self::Novelty>;
+}
+
+pub enum First {}
+
+/// Adds an attribute, a class, a world and a message.
+pub enum Second {}
+
+impl Edition for First {
+    const VERSION: u32 = 1;
+    type Novelty = bool;
+
+    fn novelty() -> Option<bool> {
+        None
+    }
+}
+
+impl Edition for Second {
+    const VERSION: u32 = 2;
+    type Novelty = ();
+    fn novelty() -> Option<()> {
+        Some(())
+    }
+}
+
+pub type Msg = Message<()>;
+
 #[derive(Serialize, Deserialize)]
-pub enum Msg {
+pub enum Message<N> {
     /// Has a pen pal write to this one every few ticks.
     Begin(EntityId),
     Write(EntityId),
@@ -39,6 +76,29 @@ pub enum Msg {
     Heard(String),
     /// For a location. The reply is its chunk.
     Peek,
+    /// A letter that only one version reads.
+    Novel(N, i64),
+    /// Has these sent in one hook: at once, or as a task after so many ticks.
+    Pass(Vec<(Target, u32, Message<N>)>),
+    Portal(Location),
+    /// Appended to the receiver's name.
+    Word(String),
+    /// Told to the player.
+    Tell(String),
+    /// Does what this file says, as a bomb's tick does, and then counts as a letter by the way "fuse".
+    Fuse(String),
+    /// Runs this as a job, after so many seconds.
+    Job(u64, Box<Message<N>>),
+    /// Schedules this for an entity, under the name "plan", after so many ticks.
+    Plan(EntityId, u32, Box<Message<N>>),
+    CancelPlan(EntityId),
+}
+
+#[derive(Serialize, Deserialize)]
+pub enum Target {
+    Entity(EntityId),
+    Place(Location),
+    Global,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -64,23 +124,44 @@ pub trait Witness: Send + Sync + 'static {
     fn should_panic(&self, _entity: EntityId) -> bool {
         false
     }
+
+    /// A file that says what generating the minefield does.
+    fn fuse(&self) -> Option<String> {
+        None
+    }
 }
 
-impl Witness for () {}
+/// A real process.
+impl Witness for () {
+    fn fuse(&self) -> Option<String> {
+        std::env::var("GROUND_FUSE").ok()
+    }
+}
 
-pub struct Ground<W>(pub W);
+pub struct Ground<W, E = First>(W, PhantomData<E>);
 
-impl<W: Witness> Game for Ground<W> {
+impl<W, E> Ground<W, E> {
+    pub fn new(witness: W) -> Self {
+        Self(witness, PhantomData)
+    }
+}
+
+impl<W: Witness, E: Edition> Game for Ground<W, E> {
     type Chunk = u32;
     type Input = Input;
-    type Message = Msg;
+    type Message = Message<E::Novelty>;
 
     fn declare(&self, schema: &mut Schema) {
-        schema.game("ground", 1).world("overworld").world("nether").world("quarry").generation(2, 0);
+        schema.job_limit(Duration::from_secs(4));
+        schema.game("ground", E::VERSION).world("overworld").world("nether").world("quarry").generation(2, 0);
         schema.class("base").attr(NAME, String::new()).attr(GOLD, 0).map(INVENTORY).attr(SECRET, 0).hidden();
         schema.class("clock").extends("base").attr(AGE, 0);
         schema.class("trader").extends("clock");
-        schema.class("penpal").extends("base").attr(SENT, 0).map(HEARD);
+        let penpal = schema.class("penpal").extends("base").attr(SENT, 0).map(HEARD);
+        if E::VERSION > 1 {
+            penpal.attr(NOVEL, 0);
+            schema.world("attic").class("comet").extends("clock");
+        }
         schema.globals().map(HEARD);
         schema.player("player", HOME).extends("penpal").attr(COUNTED, 0).private().attr(SKIPPED, 0);
         for class in ["marker", "cart", "walker", "bomb", "gate", "rock"] {
@@ -95,6 +176,9 @@ impl<W: Witness> Game for Ground<W> {
             && (center.world() == "quarry" || (center.world() == "nether" && corner.x % 160 == 0))
         {
             cx.spawn(Spawn::new("rock", center));
+        }
+        if center.world() == "quarry" && center.z > MINEFIELD {
+            self.0.fuse().inspect(|file| drop(go_off(file)));
         }
         toil(if center.world() == "quarry" { 1_000_000 } else { 0 });
         cx.earlier(corner.offset(16, 0, 0)).map_or(0, |stage| stage + 1)
@@ -116,7 +200,6 @@ impl<W: Witness> Game for Ground<W> {
             go_off(&me.get(NAME))?;
         }
         if self.0.should_panic(me.id()) {
-            // This skips the panic hook, which a simulation keeps for real bugs.
             resume_unwind(Box::new(()));
         }
         Ok(())
@@ -156,47 +239,78 @@ impl<W: Witness> Game for Ground<W> {
         }
     }
 
-    fn message(&self, me: &mut EntityCx<Self>, message: Msg) -> Result {
+    fn message(&self, me: &mut EntityCx<Self>, message: Self::Message) -> Result {
         match message {
-            Msg::Begin(friend) => me.schedule(me.id(), "write", Timing::every(9), Msg::Write(friend)),
-            Msg::Stop => me.cancel(me.id(), "write"),
-            Msg::Write(friend) => write(me, friend),
-            Msg::Letter(way, number) => me.add(HEARD.key(&way), number),
-            Msg::Forward(friend, way, number) => me.send(friend, Msg::Letter(way, number)),
-            Msg::Heard(way) => me.reply(me.get(HEARD.key(&way))),
-            Msg::Peek => Err(Error::refuse("it has no chunk")),
+            Message::Begin(friend) => me.schedule(me.id(), "write", Timing::every(9), Message::Write(friend)),
+            Message::Stop => me.cancel(me.id(), "write"),
+            Message::Write(friend) => write(me, friend),
+            Message::Letter(way, number) => me.add(HEARD.key(&way), number),
+            Message::Forward(friend, way, number) => me.send(friend, Message::Letter(way, number)),
+            Message::Heard(way) => me.reply(me.get(HEARD.key(&way))),
+            Message::Peek => Err(Error::refuse("it has no chunk")),
+            Message::Novel(_, number) => me.add(HEARD.key("novel"), number),
+            Message::Pass(parcels) => parcels.into_iter().try_for_each(|(to, ticks, message)| {
+                let to = match to {
+                    Target::Entity(id) => id.into(),
+                    Target::Place(at) => at.into(),
+                    Target::Global => Recipient::Global,
+                };
+                if ticks == 0 {
+                    me.send(to, message)
+                } else {
+                    me.schedule(to, "", Timing::after(ticks), message)
+                }
+            }),
+            Message::Portal(to) => me.portal(to),
+            Message::Word(word) => me.set(NAME, me.get(NAME) + &word),
+            Message::Tell(text) => me.tell(text),
+            Message::Fuse(file) => me.add(HEARD.key("fuse"), 1).and_then(|()| go_off(&file)),
+            Message::Job(seconds, message) => me.job(Duration::from_secs(seconds), *message),
+            Message::Plan(to, ticks, message) => me.schedule(to, "plan", Timing::after(ticks), *message),
+            Message::CancelPlan(to) => me.cancel(to, "plan"),
         }
     }
 
-    fn message_at(&self, here: &mut PlaceCx<Self>, message: Msg) -> Result {
-        if let Msg::Peek = message {
+    fn message_at(&self, here: &mut PlaceCx<Self>, message: Self::Message) -> Result {
+        if let Message::Peek = message {
             return here.reply(*here.chunk(BlockPos::of(here.location()))?);
         }
-        let Msg::Forward(friend, way, number) = message else {
+        if let Message::Fuse(file) = &message {
+            return go_off(file);
+        }
+        let Message::Forward(friend, way, number) = message else {
             return Err(Error::refuse("a place only forwards"));
         };
-        here.send(friend, Msg::Letter(way, number))
+        here.send(friend, Message::Letter(way, number))
     }
 
-    fn global_message(&self, world: &mut GlobalCx<Self>, message: Msg) -> Result {
+    fn global_message(&self, world: &mut GlobalCx<Self>, message: Self::Message) -> Result {
         match message {
-            Msg::Letter(way, number) => {
+            Message::Letter(way, number) => {
                 world.set_global(HEARD.key(&way), world.global(HEARD.key(&way)) + number)
             }
-            Msg::Heard(way) => world.reply(world.global(HEARD.key(&way))),
+            Message::Heard(way) => world.reply(world.global(HEARD.key(&way))),
+            Message::Fuse(file) => go_off(&file),
             _ => Err(Error::refuse("the world only counts")),
         }
     }
 
-    fn retired(&self, cx: &mut Cx<Self>, _: EntityId, message: Msg) -> Result {
+    fn retired(&self, cx: &mut Cx<Self>, _: EntityId, message: Self::Message) -> Result {
         match (cx.sender(), &message) {
-            (Some(sender), Msg::Letter(way, _)) if way == "bounce" => cx.send(sender, message),
+            (Some(sender), Message::Letter(way, _)) if way == "bounce" => cx.send(sender, message),
             _ => Ok(()),
         }
     }
 
-    fn job(&self, message: Msg) -> Result<Msg> {
-        Ok(message)
+    fn job(&self, message: Self::Message) -> Result<Self::Message> {
+        match message {
+            Message::Fuse(file) => go_off(&file).map(|()| Message::Letter("fuse".into(), 1)),
+            other => Ok(other),
+        }
+    }
+
+    fn job_failed(&self, cx: &mut Cx<Self>, _: Self::Message, error: Error) -> Result {
+        cx.send(cx.sender().ok_or(error.clone())?, Message::Word(error.to_string()))
     }
 
     fn find_exit(&self, here: &mut PlaceCx<Self>) -> Option<Location> {
@@ -231,16 +345,21 @@ fn trade<G: Game>(me: &mut EntityCx<G>) -> Result {
 }
 
 /// Sends the next number by every way there is, and now and then moves on.
-fn write<W: Witness>(me: &mut EntityCx<Ground<W>>, friend: EntityId) -> Result {
+fn write<W: Witness, E: Edition>(me: &mut EntityCx<Ground<W, E>>, friend: EntityId) -> Result {
     me.add(SENT, 1)?;
     let (number, place) = (me.get(SENT), somewhere(me));
-    let letter = |way: &str| Msg::Letter(way.into(), number);
+    let letter = |way: &str| Message::Letter(way.into(), number);
     me.send(friend, letter("direct"))?;
     me.schedule(friend, "", Timing::after(15), letter("timer"))?;
-    me.send(place, Msg::Forward(friend, "place".into(), number))?;
-    me.job(Duration::from_millis(70), Msg::Forward(friend, "job".into(), number))?;
+    me.send(place, Message::Forward(friend, "place".into(), number))?;
+    me.job(Duration::from_millis(70), Message::Forward(friend, "job".into(), number))?;
     me.send(EntityId::from_bytes([0; 16]), letter("bounce"))?;
     me.send(Recipient::Global, letter("global"))?;
+    if let Some((direct, later)) = E::novelty().zip(E::novelty()) {
+        me.add(NOVEL, 2 * number)?;
+        me.send(friend, Message::Novel(direct, number))?;
+        me.schedule(friend, "", Timing::after(15), Message::Novel(later, number))?;
+    }
     match (me.random(0.0..10.0) as u32, me.nearest("penpal", 16.0)) {
         (0 | 1, _) => me.portal(place),
         (2, _) => me.teleport(place),
@@ -261,9 +380,11 @@ fn go_off(file: &str) -> Result {
     match fs::read_to_string(file).as_deref() {
         Ok("panic") => panic!("the bomb went off"),
         Ok("panic once") if fs::remove_file(file).is_ok() => panic!("the bomb went off"),
-        Ok("hang once") if fs::remove_file(file).is_ok() => loop {
+        Ok(word @ ("hang" | "hang once")) if word == "hang" || fs::remove_file(file).is_ok() => loop {
             std::thread::park();
         },
+        // This skips the panic hook, which a simulation keeps for real bugs.
+        Ok("unwind") => resume_unwind(Box::new(())),
         Ok("fail") => return Err(Error::refuse("the fuse is wet")),
         Ok("work") => toil(100_000),
         Ok("toil") => toil(100_000_000),

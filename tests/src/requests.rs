@@ -22,6 +22,19 @@ pub fn int(entity: &v1::Entity, name: &str) -> i64 {
     }
 }
 
+/// An attribute that must be text.
+pub fn text<'a>(entity: &'a v1::Entity, name: &str) -> &'a str {
+    match entity.attributes.get(name).and_then(|value| value.kind.as_ref()) {
+        Some(Kind::TextValue(text)) => text,
+        other => panic!("{name} is {other:?}"),
+    }
+}
+
+/// Where generation does what the ground's fuse says.
+pub fn minefield() -> v1::Location {
+    v1::Location { world: "quarry".into(), ..at(16, 2.0 * crate::ground::MINEFIELD) }
+}
+
 pub fn spawn(class: &str, location: v1::Location) -> v1::SpawnEntityRequest {
     v1::SpawnEntityRequest { class_name: class.into(), location: Some(location), ..Default::default() }
 }

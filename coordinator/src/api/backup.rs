@@ -8,15 +8,13 @@ use futures::{
 };
 use marchland_proto::v1::{self, backup_service_server::BackupService};
 use marchland_shared::{
-    model::{BackupId, Kind, Manifest, Reason, Refusal, SectionSize, Value, random_uuid},
+    model::{BackupId, ClusterVersion, Kind, Manifest, Reason, Refusal, SectionSize, Value, random_uuid},
     protocol::{
         directory,
-        store::{self, Home, Record, Restore},
+        store::{self, Home, Record, Restore, Turnover},
     },
-    public,
-    wire::{self, Shared},
+    public, wire,
 };
-use minicbor::{Decode, Encode};
 use tonic::{Request, Status};
 use tracing::Span;
 
@@ -25,19 +23,12 @@ use super::{
     call::{self, Reply},
     parse,
 };
-use crate::store::Surveyed;
+use crate::{
+    backup::{Content, Packer},
+    store::Surveyed,
+};
 
 const PROBLEMS_SHOWN: usize = 100;
-
-/// A part's `data`.
-#[derive(Encode, Decode)]
-enum Content {
-    /// Part 0: what the directory knew that the world cannot do without.
-    #[n(0)]
-    Header(#[n(0)] SectionSize, #[n(1)] Option<Shared<Manifest>>),
-    #[n(1)]
-    Records(#[n(0)] Vec<Record>),
-}
 
 type Answers<T> = BoxStream<'static, Result<T, Status>>;
 
@@ -115,22 +106,12 @@ impl Api {
         let pages = self.survey().await?;
         // After the cut, so that the manifest is at least as new as every record.
         self.catch_up().await?;
-        let manifest = self.parts.mirror.read().roster.manifest.clone();
-        let header = Content::Header(self.cluster().await?.section_size, manifest);
-        let (id, mut parts) = (BackupId::from_bytes(random_uuid(self.parts.env.random())), 0..);
-        let mut part = move |content: Content, progress: f64| {
-            let (number, data) = (parts.next().unwrap_or(u32::MAX), wire::encode(&content));
-            let part = v1::BackupPart {
-                backup_id: id.to_string(),
-                number,
-                last: progress >= 1.0,
-                data,
-                sha256: Vec::new(),
-            };
-            v1::CreateBackupResponse {
-                part: Some(v1::BackupPart { sha256: public::checksum(&part), ..part }),
-                progress,
-            }
+        let size = self.cluster().await?.section_size;
+        let header = Content::header(size, &self.parts.mirror.read().roster);
+        let mut packer = Packer::new(BackupId::from_bytes(random_uuid(self.parts.env.random())));
+        let mut part = move |content: Content, progress: f64| v1::CreateBackupResponse {
+            part: Some(packer.pack(&content, progress >= 1.0)),
+            progress,
         };
         let first = stream::iter([Ok(part(header, 0.0))]);
         Ok(first
@@ -148,8 +129,8 @@ impl Api {
         }
         let (records, manifest) =
             match (wire::decode(&part.data).map_err(|error| malformed(&error))?, part.number) {
-                (Content::Header(size, manifest), 0) => {
-                    self.check_header(size, manifest.as_deref()).await?;
+                (Content::Header(size, manifest, version), 0) => {
+                    self.check_header(size, manifest.as_deref(), version.unwrap_or_default()).await?;
                     (Vec::new(), manifest)
                 }
                 (Content::Records(records), 1..) => (records, None),
@@ -172,8 +153,22 @@ impl Api {
         Ok(v1::RestoreBackupResponse {})
     }
 
-    async fn check_header(&self, size: SectionSize, game: Option<&Manifest>) -> Result<(), Refusal> {
+    async fn check_header(
+        &self,
+        size: SectionSize,
+        game: Option<&Manifest>,
+        version: ClusterVersion,
+    ) -> Result<(), Refusal> {
         self.catch_up().await?;
+        if version > self.parts.mirror.read().roster.version() {
+            let why = format!(
+                "the backup needs cluster version {version}; upgrade, and run `marchland upgrade finalize`"
+            );
+            return Err(Reason::CannotRestore.because(why));
+        }
+        if version > ClusterVersion::FIRST {
+            self.parts.await_books().await?;
+        }
         let ours = self.cluster().await?.section_size;
         if ours != size {
             let why = format!(
@@ -209,6 +204,17 @@ impl Tally {
                 }
             }
         }
+        if let Some(Turnover { created, deleted }) = page.turnover {
+            (report.entities_created, report.entities_deleted) = (Some(created), Some(deleted));
+            if created.checked_sub(deleted) != Some(report.entities) {
+                report.problem_count += 1;
+                report.problems.truncate(PROBLEMS_SHOWN - 1);
+                let found = report.entities;
+                report.problems.push(format!(
+                    "{created} entities were created and {deleted} deleted, but there are {found}"
+                ));
+            }
+        }
     }
 
     fn finish(&self) -> Result<v1::AuditReport, Refusal> {
@@ -222,5 +228,22 @@ impl Tally {
             totals: self.totals.iter().map(narrow).collect::<Result<_, _>>()?,
             ..self.report.clone()
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_audit_fails_if_what_was_created_and_not_deleted_is_not_what_is_there() {
+        let problems = |created, deleted| {
+            let mut tally = Tally::default();
+            tally.add(Surveyed { turnover: Some(Turnover { created, deleted }), ..Surveyed::default() });
+            tally.report.problems
+        };
+        assert_eq!(problems(3, 3), [""; 0]);
+        assert_eq!(problems(3, 2), ["3 entities were created and 2 deleted, but there are 0"]);
+        assert_eq!(problems(2, 3).len(), 1);
     }
 }

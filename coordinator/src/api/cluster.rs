@@ -25,7 +25,7 @@ impl ClusterService for Api {
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
         self.serve(request, |_| async {
             let confirmed = self.parts.env.timeout(STATUS_PATIENCE, self.catch_up()).await;
-            Ok(self.status(!matches!(confirmed, Some(Ok(())))))
+            Ok(self.status(!matches!(confirmed, Some(Ok(())))).await)
         })
         .await
     }
@@ -67,6 +67,19 @@ impl ClusterService for Api {
         self.serve(request, |it| self.order(it.request_id, Order::Retry(RegionId(it.region_id)))).await
     }
 
+    async fn finalize_upgrade(
+        &self,
+        request: Request<v1::FinalizeUpgradeRequest>,
+    ) -> Reply<v1::FinalizeUpgradeResponse> {
+        self.serve(request, |_| async {
+            self.parts.finalize().await?;
+            Ok(v1::FinalizeUpgradeResponse {
+                upgrade: Some(present::upgrade(&self.parts.mirror.read().roster)),
+            })
+        })
+        .await
+    }
+
     async fn remove_coordinator(
         &self,
         request: Request<v1::RemoveCoordinatorRequest>,
@@ -80,7 +93,10 @@ impl ClusterService for Api {
 }
 
 impl Api {
-    fn status(&self, stale: bool) -> v1::GetStatusResponse {
+    async fn status(&self, stale: bool) -> v1::GetStatusResponse {
+        let roster = self.parts.mirror.read().roster.clone();
+        let (members, leased) =
+            tokio::join!(self.parts.describe_coordinators(), self.parts.describe_nodes(&roster));
         let (directory, store) =
             (self.parts.directory.status().clone(), self.parts.embedded.status().clone());
         let coordinators = directory.members.current.iter().map(|(id, member)| v1::Coordinator {
@@ -88,10 +104,12 @@ impl Api {
             address: member.address.to_string(),
             directory_leader: directory.leader == Some(*id),
             store_leader: store.leader == Some(*id),
+            build: members.get(id).map(present::build),
             joining: !member.votes || !store.members.voters().any(|voter| voter == *id),
         });
         let atlas = self.parts.mirror.read();
-        let nodes = atlas.roster.nodes.values().map(|node| v1::Node {
+        let nodes = roster.nodes.values().map(|node| v1::Node {
+            build: leased.get(&node.who.id).map(present::build),
             name: node.who.name.clone(),
             address: node.who.address.to_string(),
             play_address: node.play.as_ref().map(ToString::to_string).unwrap_or_default(),
@@ -110,6 +128,7 @@ impl Api {
             nodes,
             cluster_id: atlas.roster.cluster.map(|cluster| cluster.id.to_string()).unwrap_or_default(),
             section_size: atlas.roster.cluster.map_or(0, |cluster| cluster.section_size.chunks().into()),
+            upgrade: Some(present::upgrade(&roster)),
             stale,
             quarantined_regions: atlas
                 .regions()

@@ -15,7 +15,9 @@ use marchland_shared::{
 use tracing::Span;
 
 use super::{
-    Api, parse, present,
+    Api,
+    budget::Charge,
+    parse, present,
     write::{Step, Written},
 };
 use crate::store::{Found, Query, Stored, Whereabouts};
@@ -62,11 +64,16 @@ impl Api {
         Ok(v1::SpawnEntityResponse { entity: self.result(written).await })
     }
 
-    pub(super) async fn entity(&self, call: v1::GetEntityRequest) -> Result<v1::GetEntityResponse, Refusal> {
+    pub(super) async fn entity(
+        &self,
+        call: v1::GetEntityRequest,
+    ) -> Result<(v1::GetEntityResponse, Charge), Refusal> {
         let id = parse::uuid("id", &call.id)?;
-        let stored = self.look_up(&about(id)).await?.entity.ok_or_else(|| Refusal::no_entity(id))?;
+        let found = self.parts.insist(|| self.parts.reads.ask(about(id))).await?;
+        let charge = self.budget.charge(found.size())?;
+        let stored = found.entity.ok_or_else(|| Refusal::no_entity(id))?;
         self.catch_up().await?;
-        Ok(v1::GetEntityResponse { entity: Some(self.current(stored).await) })
+        Ok((v1::GetEntityResponse { entity: Some(self.current(stored).await) }, charge))
     }
 
     pub(super) async fn update(

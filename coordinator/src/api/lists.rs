@@ -5,17 +5,22 @@ use std::fmt::Display;
 
 use marchland_proto::v1;
 use marchland_shared::{
-    model::{Handoff, Location, Manifest, Reason, Refusal, TicketId, WorldName, limits::PART_BYTES},
+    model::{
+        ChunkRect, Handoff, Location, Manifest, Reason, Refusal, Section, SectionSize, TicketId, WorldName,
+        limits::{BORDER, PART_BYTES},
+    },
     protocol::{Fault, store::HeldTicket},
 };
 
-use super::{Api, parse, present};
+use super::{Api, budget::Charge, parse, present};
 use crate::store::{Listed, Stored};
 
 /// Rows in one read of the store.
-const SCAN: usize = 1000;
+const SCAN: usize = 500;
 /// Reads behind one page. A filter that matches little gives short pages instead of slow ones.
-const SCANS: usize = 100;
+const SCANS: usize = 200;
+/// A sphere over more sections is found by reading every entity.
+const NEAR_SECTIONS: usize = 1024;
 
 /// What the store can list.
 trait Item {
@@ -86,11 +91,18 @@ fn sphere(manifest: &Manifest, mut near: v1::Near, world: &str) -> Result<(Locat
     }
 }
 
+fn sections_under((center, radius): (Location, f64), size: SectionSize) -> Option<Vec<Section>> {
+    let covered = size.covering(ChunkRect::reaching(center.position(), radius.min(BORDER)));
+    let sections: Vec<_> =
+        covered.take(NEAR_SECTIONS + 1).map(|pos| Section { world: WorldName::of(&center), pos }).collect();
+    (sections.len() <= NEAR_SECTIONS).then_some(sections)
+}
+
 impl Api {
     pub(super) async fn entities(
         &self,
         call: v1::ListEntitiesRequest,
-    ) -> Result<v1::ListEntitiesResponse, Refusal> {
+    ) -> Result<(v1::ListEntitiesResponse, Charge), Refusal> {
         let manifest = self.manifest().await?;
         let world = parse::world_filter(&manifest, &call.world)?;
         let class = (!call.class_name.is_empty()).then(|| manifest.class(&call.class_name)).transpose()?;
@@ -107,14 +119,20 @@ impl Api {
                 && near.is_none_or(within)
         };
         let after = parse::page_token(Stored::LIST, &call.page_token)?;
-        let (page, next_page_token) =
-            self.page(call.page_size, after, |after| self.parts.store.entities(after, SCAN), wanted).await?;
+        let size = self.cluster().await?.section_size;
+        let within = near.and_then(|sphere| sections_under(sphere, size));
+        let scan = |after| self.parts.store.entities(within.clone(), after, SCAN);
+        let (page, next_page_token) = self.page(call.page_size, after, scan, wanted).await?;
+        let charge = self.budget.charge(page.iter().map(Item::size).sum())?;
         let sightings = self.observe(&page).await;
         let describe = |stored: Stored| {
             let sighting = sightings.get(&stored.record.id).cloned();
             self.describe(stored, sighting)
         };
-        Ok(v1::ListEntitiesResponse { entities: page.into_iter().map(describe).collect(), next_page_token })
+        Ok((
+            v1::ListEntitiesResponse { entities: page.into_iter().map(describe).collect(), next_page_token },
+            charge,
+        ))
     }
 
     pub(super) async fn tickets(
@@ -161,8 +179,9 @@ impl Api {
         wanted: impl Fn(&T) -> bool,
     ) -> Result<(Vec<T>, String), Refusal> {
         let (size, mut page, mut bytes) = (parse::page_size(page_size)?, Vec::new(), 0);
+        let _turn = self.budget.begin_list(&self.parts.env).await?;
         'scans: for _ in 0..SCANS {
-            let Listed { items, more } = self.parts.insist(|| scan(after.clone())).await?;
+            let Listed { items, more } = self.parts.insist(|| self.budget.scan(scan(after.clone()))).await?;
             for item in items {
                 let id = item.id();
                 if wanted(&item) {

@@ -29,6 +29,8 @@ impl Api {
         let mailbox = Mailbox::of(to, self.cluster().await?.section_size);
         let operation = || Operation::Send(to, call.json.clone());
         let plan = |found: &Found| match mailbox {
+            _ if found.is_full => Err(Reason::MailboxFull
+                .because(format!("the mailbox of {to} is full; `marchland letters` shows what waits in it"))),
             Mailbox::Section(section) => Ok(Step::Send(section, operation())),
             Mailbox::Entity(id) => {
                 Ok(Step::at(found.entity.as_ref().ok_or_else(|| Refusal::no_entity(id))?, operation())
@@ -36,12 +38,14 @@ impl Api {
             }
         };
         let entity = if let Mailbox::Entity(id) = mailbox { Some(id) } else { None };
-        let reply =
-            match self.write(request, Query { entity, ..Query::default() }, &Span::none(), plan).await? {
-                Written::Replied(reply) => Some(reply),
-                Written::Before(outcome, _) => outcome.reply,
-                Written::Now(_) => None,
-            };
+        let reply = match self
+            .write(request, Query { entity, room_in: Some(mailbox), ..Query::default() }, &Span::none(), plan)
+            .await?
+        {
+            Written::Replied(reply) => Some(reply),
+            Written::Before(outcome, _) => outcome.reply,
+            Written::Now(_) => None,
+        };
         let reply_json = reply.transpose().map_err(|why| Reason::Refused.because(why))?.unwrap_or_default();
         Ok(v1::SendMessageResponse { reply_json })
     }

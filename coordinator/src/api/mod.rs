@@ -1,9 +1,12 @@
 //! The public gRPC API, package `marchland.v1`.
 
 mod backup;
+mod budget;
 mod call;
 mod cluster;
 mod entities;
+mod letter_ids;
+mod letters;
 mod lists;
 mod loads;
 mod messages;
@@ -29,6 +32,7 @@ pub struct Api {
     running: Arc<Semaphore>,
     watchers: Arc<Semaphore>,
     surveys: Arc<Semaphore>,
+    budget: Arc<budget::Budget>,
 }
 
 impl Api {
@@ -48,6 +52,7 @@ impl Api {
             running: slots(Self::RUNNING),
             watchers: slots(Self::WATCHERS),
             surveys: slots(Self::SURVEYS),
+            budget: Arc::new(budget::Budget::new()),
         }
     }
 }

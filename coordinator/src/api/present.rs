@@ -2,9 +2,9 @@
 
 use marchland_proto::v1;
 use marchland_shared::{
-    atlas::{Cause, Owner, Region},
+    atlas::{Cause, Owner, Region, Roster},
     model::{ChunkPos, EntityRecord, Handoff, Kind, Level, Location, Manifest, SectionPos, Ticket},
-    protocol::node::Placed,
+    protocol::{Description, node::Placed},
     public::{self, attributes, value},
     trace::Trace,
 };
@@ -153,5 +153,21 @@ pub fn manifest(manifest: &Manifest) -> v1::Manifest {
         default_world: manifest.default_world.to_string(),
         worlds: worlds.collect(),
         classes: classes.collect(),
+    }
+}
+
+pub fn build(process: &Description) -> v1::Build {
+    v1::Build {
+        release: process.release.clone(),
+        cluster_version: process.speaks.0,
+        game_version: process.game,
+    }
+}
+
+pub fn upgrade(roster: &Roster) -> v1::Upgrade {
+    v1::Upgrade {
+        cluster_version: roster.version().0,
+        game_versions: roster.games().map(|game| game.version).collect(),
+        waiting_features: roster.version().lacks().map(Into::into).collect(),
     }
 }

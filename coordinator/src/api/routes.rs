@@ -5,19 +5,21 @@ use std::time::Duration;
 use axum::response::Response;
 use marchland_proto::v1::{
     self, backup_service_server::BackupServiceServer, cluster_service_server::ClusterServiceServer,
-    ownership_service_server::OwnershipServiceServer, world_service_server::WorldServiceServer,
+    letter_service_server::LetterServiceServer, ownership_service_server::OwnershipServiceServer,
+    world_service_server::WorldServiceServer,
 };
 use marchland_shared::{model::Reason, net::Endpoint};
 use tonic::{Code, Status, service::Routes};
 use tonic_health::ServingStatus;
 use tower::util::MapResponseLayer;
 
-use super::Api;
+use super::{Api, budget::charge_until_sent};
 
 const HEALTH_EVERY: Duration = Duration::from_millis(500);
 /// The empty name is the server as a whole.
-const SERVICES: [&str; 5] = [
+const SERVICES: [&str; 6] = [
     "",
+    v1::letter_service_server::SERVICE_NAME,
     v1::backup_service_server::SERVICE_NAME,
     v1::cluster_service_server::SERVICE_NAME,
     v1::ownership_service_server::SERVICE_NAME,
@@ -55,10 +57,14 @@ impl Api {
             .add_service(WorldServiceServer::new(self.clone()))
             .add_service(ClusterServiceServer::new(self.clone()))
             .add_service(BackupServiceServer::new(self.clone()))
+            .add_service(LetterServiceServer::new(self.clone()))
             .add_service(health)
             .add_service(reflection().build_v1().expect("the descriptors are built in"))
             .add_service(reflection().build_v1alpha().expect("the descriptors are built in"));
-        routes.into_axum_router().route_layer(MapResponseLayer::new(blame_the_request)).into()
+        routes
+            .into_axum_router()
+            .route_layer(MapResponseLayer::new(|response| charge_until_sent(blame_the_request(response))))
+            .into()
     }
 }
 

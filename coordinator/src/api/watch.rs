@@ -62,12 +62,20 @@ impl Api {
         }
         Ok(match mirror.since_revision(seen) {
             Update::Snapshot(all) => snapshot(all),
+            // A change is one message, and a snapshot has pages.
+            Update::Changes(changes) if changes.iter().any(|it| weight(it) > PAGE_SECTIONS) => {
+                snapshot(mirror.read().snapshot())
+            }
             Update::Changes(changes) => {
                 let last = changes.last().map_or(seen, |change| change.revision);
                 (stream::iter(changes.into_iter().filter_map(|it| change(&it))).boxed(), last)
             }
         })
     }
+}
+
+fn weight(change: &Change) -> usize {
+    change.removed.len() + change.upserted.iter().map(|region| 32 + region.sections.len()).sum::<usize>()
 }
 
 /// `None` for a change of nodes alone.

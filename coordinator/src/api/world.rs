@@ -7,6 +7,7 @@ use tracing::{field, info_span};
 
 use super::{
     Api,
+    budget::charged,
     call::{Reply, caller_trace},
     present,
 };
@@ -18,14 +19,14 @@ impl WorldService for Api {
     }
 
     async fn get_entity(&self, request: Request<v1::GetEntityRequest>) -> Reply<v1::GetEntityResponse> {
-        self.serve(request, |request| self.entity(request)).await
+        self.serve(request, |request| self.entity(request)).await.map(charged)
     }
 
     async fn list_entities(
         &self,
         request: Request<v1::ListEntitiesRequest>,
     ) -> Reply<v1::ListEntitiesResponse> {
-        self.serve(request, |request| self.entities(request)).await
+        self.serve(request, |request| self.entities(request)).await.map(charged)
     }
 
     async fn update_entity(

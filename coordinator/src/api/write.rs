@@ -65,7 +65,7 @@ impl Api {
     ) -> Result<Written, Refusal> {
         let (env, router, trace) = (&self.parts.env, &self.parts.router, Trace::of(span));
         let query = Query { request: Some(request.id), ..query };
-        let (began, mut backoff, mut awaited) = (env.now(), env.backoff(), None);
+        let (began, mut backoff, mut awaited, mut charge) = (env.now(), env.backoff(), None, None);
         loop {
             let reading = if span.is_none() || Trace::is_unsampled(trace) {
                 Span::none()
@@ -73,6 +73,10 @@ impl Api {
                 info_span!(parent: span, "store.read")
             };
             let mut found = self.look_up(&query).instrument(reading).await?;
+            // Only before the first attempt, since a refusal says that nothing was done.
+            if charge.is_none() && found.outcome.is_none() {
+                charge = Some(self.budget.charge(found.size())?);
+            }
             if let Some(outcome) = found.outcome.take() {
                 if outcome.request != request {
                     return Err(Refusal::request_id_reused());
@@ -88,7 +92,12 @@ impl Api {
                     Step::Outwait => {}
                     Step::Await(handoff) => self.await_handoff(&handoff, &mut awaited).await?,
                     Step::Send(section, operation) => {
-                        self.check_quarantine(section)?;
+                        // These run no hook, and may be what mends the region.
+                        if !matches!(operation, Operation::Update { .. } | Operation::Delete(_))
+                            || self.parts.mirror.read().owner(section).is_none()
+                        {
+                            self.check_quarantine(section)?;
+                        }
                         match router
                             .send(section, trace, Write { request, checked_at: found.index, operation })
                             .await

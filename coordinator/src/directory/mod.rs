@@ -21,6 +21,7 @@ mod split;
 #[cfg(test)]
 mod tests;
 mod timers;
+mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -104,7 +105,8 @@ impl Directory {
             Command::Order(request, order) => return self.order(request, order),
             Command::Inherit(manifest) => return self.inherit(manifest),
             Command::Publish(published) => self.publish(published),
-            Command::Found(cluster) => self.found(cluster),
+            Command::Finalize(finalize) => return self.finalize(&finalize),
+            Command::Found(cluster, version) => self.found(cluster, version),
             Command::Drain(node) => self.drain(node),
             Command::Leave(node) => self.remove_node(node),
             Command::Activate { world, sections } => self.activate(world, sections),

@@ -2,7 +2,7 @@
 
 use marchland_shared::{
     atlas::{Cluster, Node, NodeRef, NodeState, Roster},
-    model::{Manifest, NodeId, Reason, Section},
+    model::{ClusterVersion, Manifest, NodeId, Reason, Revision, Section},
     protocol::directory::{Registration, Reply},
     wire::Shared,
 };
@@ -10,14 +10,19 @@ use marchland_shared::{
 use super::{Directory, Lease};
 
 impl Directory {
-    fn roster(&mut self) -> &mut Roster {
+    pub(super) fn roster(&mut self) -> &mut Roster {
         self.entry.roster = true;
         &mut self.atlas.roster
     }
 
-    pub(super) fn found(&mut self, cluster: Cluster) {
+    pub(super) fn found(&mut self, cluster: Cluster, version: Option<ClusterVersion>) {
         if self.atlas.roster.cluster.is_none() {
             self.roster().cluster = Some(cluster);
+            self.roster().version = version;
+            if version.is_some() {
+                // So that a watcher's revision from another cluster is not taken for one of ours.
+                self.atlas.revision = first_revision(cluster);
+            }
         }
     }
 
@@ -31,7 +36,7 @@ impl Directory {
 
     pub(super) fn register(
         &mut self,
-        Registration { boot, name, address, manifest, play }: Registration,
+        Registration { boot, name, address, manifest, play, speaks }: Registration,
     ) -> Reply {
         let Some(cluster) = self.atlas.roster.cluster else { return Reply::Pending };
         if let Some(holder) = self.atlas.roster.named(&name).map(|node| node.who.clone()) {
@@ -41,25 +46,18 @@ impl Directory {
             self.renew(holder.id);
             return Reply::Registered(holder.id, cluster);
         }
-        let stored = self.atlas.roster.manifest.as_ref();
-        let conflict = stored
-            .and_then(|stored| stored.conflict(&manifest))
-            .or_else(|| {
-                // Nodes of the old version would go on writing it in the old way.
-                let changed = stored?.first_changed_in(&manifest).filter(|_| !self.leases.is_empty())?;
-                Some(format!("this version changes {changed}; stop every node of the old version first"))
-            })
-            .or_else(|| {
-                let (reach, half) = (manifest.reach, cluster.section_size.blocks() / 2);
-                (reach > half).then(|| format!("its reach is {reach} blocks, and half a section is {half}"))
-            });
+        let too_old = self.atlas.roster.version().admits(speaks).err();
+        let conflict = too_old.or_else(|| self.conflict(&manifest)).or_else(|| {
+            let (reach, half) = (manifest.reach, cluster.section_size.blocks() / 2);
+            (reach > half).then(|| format!("its reach is {reach} blocks, and half a section is {half}"))
+        });
         if let Some(conflict) = conflict {
             return Reply::Refused(Reason::GameConflict.because(conflict));
         }
 
         let id = NodeId(self.entry.index.0);
         let state = if self.books.cordoned.contains(&name) { NodeState::Cordoned } else { NodeState::Active };
-        self.roster().manifest = Some(Shared::new(manifest));
+        self.adopt_game(manifest);
         self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state, play });
         self.leases.insert(id, Lease { boot, renewal: self.entry.index, silence: 0 });
         self.activate(Section::GLOBAL.world, vec![Section::GLOBAL.pos]);
@@ -102,4 +100,9 @@ impl Directory {
         let nodes = self.atlas.roster.nodes.keys().filter(|id| self.takes_regions(**id));
         nodes.min_by_key(|id| self.load.get(id)).copied()
     }
+}
+
+/// Below 2^52, so that JavaScript counts on from it exactly.
+fn first_revision(cluster: Cluster) -> Revision {
+    Revision(u128::from_be_bytes(*cluster.id.as_bytes()) as u64 % (1 << 52))
 }

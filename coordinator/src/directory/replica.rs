@@ -3,7 +3,7 @@
 use std::{ops::Bound, sync::Arc};
 
 use marchland_shared::{
-    atlas::Change,
+    atlas::{Change, Roster},
     mirror::{Mirror, Update},
     model::{DirectoryIndex, RegionId},
     net::Peers,
@@ -32,17 +32,29 @@ fn region_key(id: RegionId) -> Vec<u8> {
 pub struct Replica {
     pub directory: Directory,
     mirror: Arc<Mirror>,
-    peers: Peers,
+    peers: Option<Peers>,
 }
 
 impl Replica {
     pub fn new(mirror: Arc<Mirror>, peers: Peers) -> Self {
-        Self { directory: Directory::default(), mirror, peers }
+        Self { directory: Directory::default(), mirror, peers: Some(peers) }
+    }
+
+    /// One that is part of no running coordinator.
+    pub fn detached() -> Self {
+        Self { directory: Directory::default(), mirror: Arc::default(), peers: None }
+    }
+
+    pub fn roster(rows: &dyn Rows) -> Result<Roster> {
+        Ok(rows.get(ROSTER)?.unwrap_or_default())
     }
 
     /// From here on, what this process sends carries the cluster's id.
     fn join_cluster(&self) {
-        self.directory.atlas.roster.cluster.iter().for_each(|cluster| self.peers.join(cluster.id));
+        if let (Some(cluster), Some(peers)) = (self.directory.atlas.roster.cluster, &self.peers) {
+            peers.join(cluster.id);
+            self.directory.atlas.roster.version.into_iter().for_each(|version| peers.upgrade(version));
+        }
     }
 
     fn save(change: &Change, txn: &mut Txn) {
@@ -66,7 +78,7 @@ impl Machine for Replica {
         let (books, leases) = (rows.get(BOOKS)?.unwrap_or_default(), rows.get(LEASES)?.unwrap_or_default());
         let mut directory = Directory { books, leases, ..Directory::default() };
         (directory.atlas.index, directory.atlas.revision) = rows.get(POSITION)?.unwrap_or_default();
-        directory.atlas.roster = rows.get(ROSTER)?.unwrap_or_default();
+        directory.atlas.roster = Self::roster(rows)?;
         directory.atlas.published = rows.get(GLOBALS)?.unwrap_or_default();
         for row in rows.scan(Bound::Included(REGION)) {
             directory.list(wire::decode(&row?.1)?);

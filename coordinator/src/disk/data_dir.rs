@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! lock                          held while a coordinator runs
-//! format                        the version of all this, in decimal
+//! format                        the cluster version that a reader must speak, in decimal
 //! GROUP/written                 how many synced writes the log must hold, at least
 //! GROUP/log/                    raft-engine: entries, the hard state, and which snapshot is current
 //! GROUP/snapshot/INDEX.NUMBER   pieces of about 2 MiB, each ending in its CRC-32
@@ -10,13 +10,14 @@
 //! ```
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File, Permissions, TryLockError},
     io::{self, ErrorKind, Write},
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use marchland_shared::wire::FORMAT;
+use marchland_shared::model::ClusterVersion;
 
 use super::{
     Disk, DiskError, Result,
@@ -43,6 +44,7 @@ pub enum OpenError {
 pub struct DataDir {
     pub directory: Arc<dyn Disk>,
     pub store: Arc<dyn Disk>,
+    path: PathBuf,
     _lock: File,
 }
 
@@ -56,12 +58,34 @@ impl DataDir {
             TryLockError::Error(error) => unusable(error),
         })?;
         check_format(path)?;
+        // A volume's root may belong to another user, and then only what is in it can be closed.
+        let _ = keep_private(path);
+        for folder in ["directory", "store"].map(|group| path.join(group)) {
+            fs::create_dir_all(&folder).and_then(|()| keep_private(&folder)).map_err(unusable)?;
+        }
         let directory = Arc::new(Files::open(path.join("directory"), 4 << 20)?);
         let store = Arc::new(Files::open(path.join("store"), 64 << 20)?);
         let absolute = path.canonicalize().map_err(unusable)?;
         absolute.ancestors().take(2).try_for_each(sync_directory).map_err(unusable)?;
-        Ok(Self { directory, store, _lock: lock })
+        Ok(Self { directory, store, path: path.into(), _lock: lock })
     }
+
+    /// Has releases that do not speak this version refuse the directory, instead of misreading it.
+    pub fn require(&self, version: ClusterVersion) -> Result<(), OpenError> {
+        write_format(&self.path, version).map_err(|error| OpenError::Unusable(self.path.clone(), error))
+    }
+}
+
+fn keep_private(folder: &Path) -> io::Result<()> {
+    fs::set_permissions(folder, Permissions::from_mode(0o700))
+}
+
+fn write_format(path: &Path, version: ClusterVersion) -> io::Result<()> {
+    let draft = path.join("format.new");
+    let mut file = File::create(&draft)?;
+    writeln!(file, "{version}").and(file.sync_all())?;
+    fs::rename(draft, path.join("format"))?;
+    sync_directory(path)
 }
 
 /// Before anything else is opened, since a later format may lay its files out in another way.
@@ -72,11 +96,9 @@ fn check_format(path: &Path) -> Result<(), OpenError> {
         read => read.map_err(unusable)?,
     };
     match text.trim().parse::<u32>() {
-        Ok(format) if format > FORMAT.into() => Err(OpenError::Newer(path.into(), format)),
+        Ok(format) if format > ClusterVersion::NEWEST.0 => Err(OpenError::Newer(path.into(), format)),
         Ok(_) => Ok(()),
-        Err(_) if text.is_empty() => File::create(file)
-            .and_then(|mut file| writeln!(file, "{FORMAT}").and(file.sync_all()))
-            .map_err(unusable),
+        Err(_) if text.is_empty() => write_format(path, ClusterVersion::FIRST).map_err(unusable),
         Err(_) => Err(unusable(io::Error::other("its file `format` does not hold a number"))),
     }
 }

@@ -57,6 +57,16 @@ pub trait Rows: Read {
     fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_>;
 }
 
+/// The rows whose keys start with `prefix` and come after `after`.
+pub fn scan<'a>(
+    rows: &'a dyn Rows,
+    prefix: &'a [u8],
+    after: Option<&[u8]>,
+) -> impl Iterator<Item = Result<Row>> + use<'a> {
+    let from = after.map_or(Bound::Included(prefix), Bound::Excluded);
+    rows.scan(from).take_while(move |row| row.as_ref().map_or(true, |(key, _)| key.starts_with(prefix)))
+}
+
 /// Applied state: an ordered map that need not fit in memory, and need not outlive the process.
 pub trait Kv: Rows + Send + Sync {
     fn write(&mut self, writes: Writes) -> Result<()>;

@@ -4,7 +4,7 @@
 //! member into the lead and so undo acknowledged writes. Every message therefore names the
 //! sender's disk, and one from any other disk than the member's own is rejected.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use marchland_shared::{
     model::{CoordinatorId, DiskId},
@@ -15,7 +15,7 @@ use minicbor::{Decode, Encode, bytes::ByteVec};
 use protobuf::Message as _;
 use raft::eraftpb::{Message, MessageType};
 
-use super::{Halt, Members, Options};
+use super::{Halt, Members, Options, founding::Standing};
 
 #[derive(Encode, Decode)]
 enum Frame {
@@ -25,6 +25,30 @@ enum Frame {
     /// For the coordinator with this disk.
     #[n(1)]
     Rejected(#[n(0)] DiskId, #[n(1)] Rejection),
+    #[n(2)]
+    Canvass(#[n(0)] Asker),
+    /// For the asker with this disk, from this coordinator.
+    #[n(3)]
+    Standing(#[n(0)] DiskId, #[n(1)] CoordinatorId, #[n(2)] Standing),
+}
+
+/// A coordinator with a blank disk.
+#[derive(Encode, Decode)]
+pub struct Asker {
+    #[n(0)]
+    pub id: CoordinatorId,
+    #[n(1)]
+    disk: DiskId,
+    #[n(2)]
+    address: Address,
+}
+
+pub enum Received {
+    /// Raft may see it.
+    Message(Box<Message>),
+    Question(Asker),
+    Answer(CoordinatorId, Standing),
+    Nothing,
 }
 
 #[derive(Clone, Copy, Encode, Decode)]
@@ -40,21 +64,69 @@ enum Rejection {
 pub struct Link {
     pub options: Options,
     pub disk: DiskId,
-    /// Where members say they are. The log may not say so yet, and cannot until they are reached.
-    heard: BTreeMap<CoordinatorId, Address>,
+    /// Where each member last said that it is, and at which tick. The log cannot say so until it is reached.
+    heard: BTreeMap<CoordinatorId, (Address, u64)>,
+    ticks: u64,
 }
 
 impl Link {
     pub fn new(options: Options, disk: DiskId) -> Self {
-        Self { options, disk, heard: BTreeMap::new() }
+        Self { options, disk, heard: BTreeMap::new(), ticks: 0 }
+    }
+
+    pub fn tick(&mut self) {
+        self.ticks += 1;
+    }
+
+    pub fn ticks(&self) -> u64 {
+        self.ticks
+    }
+
+    pub fn has_heard(&self, id: CoordinatorId, within_ticks: u64) -> bool {
+        id == self.options.id || self.heard.get(&id).is_some_and(|(_, at)| self.ticks - at <= within_ticks)
+    }
+
+    /// Everywhere that a member may be, the likeliest first.
+    fn addresses<'a>(&'a self, id: CoordinatorId, members: &'a Members) -> impl Iterator<Item = &'a Address> {
+        let own = (id == self.options.id).then_some(&self.options.address);
+        let heard = self.heard.get(&id).map(|(address, _)| address);
+        let logged = members.current.get(&id).map(|member| &member.address);
+        [own, heard, self.options.addresses.get(&id), logged].into_iter().flatten()
+    }
+
+    /// Names coordinators for the log.
+    pub fn describe(&self, ids: impl IntoIterator<Item = CoordinatorId>, members: &Members) -> String {
+        let name = |id| Some(format!("coordinator {id} at {}", self.address(id, members)?));
+        let names: Vec<_> = ids.into_iter().filter_map(name).collect();
+        if names.is_empty() { "nobody".into() } else { names.join(", ") }
+    }
+
+    /// Tells every member where we are. Raft itself has a follower speak only when it is spoken to.
+    pub fn greet(&self, members: &Members) {
+        // Raft takes no message of this type from the network, in any release.
+        let Ok(bytes) =
+            Message { msg_type: MessageType::MsgUnreachable, ..Message::default() }.write_to_bytes()
+        else {
+            return;
+        };
+        let frame = Frame::Raft(self.options.id, self.disk, self.options.address.clone(), bytes.into());
+        let others = members.current.keys().filter(|id| **id != self.options.id);
+        let addresses: BTreeSet<_> = others.flat_map(|id| self.addresses(*id, members)).collect();
+        addresses.into_iter().for_each(|address| self.post(address, &frame));
+    }
+
+    pub fn canvass(&self) {
+        let Options { id, address, addresses, .. } = &self.options;
+        let frame = Frame::Canvass(Asker { id: *id, disk: self.disk, address: address.clone() });
+        addresses.iter().filter(|(other, _)| *other != id).for_each(|(_, to)| self.post(to, &frame));
+    }
+
+    pub fn answer(&self, asker: &Asker, standing: Standing) {
+        self.post(&asker.address, &Frame::Standing(asker.disk, self.options.id, standing));
     }
 
     pub fn address<'a>(&'a self, id: CoordinatorId, members: &'a Members) -> Option<&'a Address> {
-        self.options
-            .addresses
-            .get(&id)
-            .or_else(|| self.heard.get(&id))
-            .or_else(|| Some(&members.current.get(&id)?.address))
+        self.addresses(id, members).next()
     }
 
     pub fn send(&self, message: &Message, members: &Members) {
@@ -72,13 +144,8 @@ impl Link {
         self.options.peers.send(to, self.options.group, wire::encode(frame));
     }
 
-    /// The message, if raft may see it. `led` is whether we know a leader.
-    pub fn receive(
-        &mut self,
-        request: &SendRequest,
-        members: &Members,
-        led: bool,
-    ) -> Result<Option<Message>, Halt> {
+    /// `led` is whether we know a leader.
+    pub fn receive(&mut self, request: &SendRequest, members: &Members, led: bool) -> Result<Received, Halt> {
         let id = self.options.id;
         let (from, disk, address, bytes) = match wire::decode(&request.message) {
             Ok(Frame::Raft(from, disk, address, bytes)) => (from, disk, address, bytes),
@@ -87,16 +154,20 @@ impl Link {
                     Rejection::LostData => Err(Halt::LostData(id)),
                     Rejection::Removed => Err(Halt::Removed(id)),
                     // Each of two clusters finds the other foreign. The one that works goes on.
-                    Rejection::Foreign if led => Ok(None),
+                    Rejection::Foreign if led => Ok(Received::Nothing),
                     Rejection::Foreign => Err(Halt::Foreign),
                 };
             }
-            Ok(Frame::Rejected(..)) | Err(_) => return Ok(None),
+            Ok(Frame::Canvass(asker)) => return Ok(Received::Question(asker)),
+            Ok(Frame::Standing(disk, from, standing)) if disk == self.disk => {
+                return Ok(Received::Answer(from, standing));
+            }
+            Ok(Frame::Rejected(..) | Frame::Standing(..)) | Err(_) => return Ok(Received::Nothing),
         };
-        let Ok(message) = Message::parse_from_bytes(&bytes) else { return Ok(None) };
+        let Ok(message) = Message::parse_from_bytes(&bytes) else { return Ok(Received::Nothing) };
         let rejection = if self.options.peers.is_foreign(&request.cluster_id) {
             if !led {
-                return Ok(None);
+                return Ok(Received::Nothing);
             }
             Rejection::Foreign
         } else if members.removed.contains(&from) {
@@ -108,12 +179,16 @@ impl Link {
         {
             Rejection::LostData
         } else {
-            self.heard.insert(from, address);
+            self.heard.insert(from, (address, self.ticks));
             // raft-rs panics on a proposal of nothing.
             let empty = message.msg_type == MessageType::MsgPropose && message.entries.is_empty();
-            return Ok((message.to == id.0 && !empty).then_some(message));
+            return Ok(if message.to == id.0 && !empty {
+                Received::Message(message.into())
+            } else {
+                Received::Nothing
+            });
         };
         self.post(&address, &Frame::Rejected(disk, rejection));
-        Ok(None)
+        Ok(Received::Nothing)
     }
 }

@@ -12,7 +12,7 @@ use raft::{
     eraftpb::{Entry, HardState, Snapshot},
 };
 
-use super::{Halt, Members, Options};
+use super::{Halt, Members, Options, founding::Founders};
 use crate::disk::{Disk, DiskError, Result};
 
 const CACHE_BYTES: usize = 8 << 20;
@@ -44,6 +44,9 @@ pub struct Base {
     /// The index and term of the last entry that was dropped. At most the snapshot's.
     #[n(3)]
     pub dropped: (u64, u64),
+    /// Set once this disk has been let in as a founder's.
+    #[n(4)]
+    pub founders: Option<Founders>,
 }
 
 pub struct Log {
@@ -72,7 +75,13 @@ impl Log {
             let members =
                 if options.founding { Members::founding(&options.addresses) } else { Members::default() };
             let snapshot = Manifest { index, term: index, members, ..Manifest::default() };
-            let base = Base { id: options.id, disk: options.new_disk, snapshot, dropped: (index, index) };
+            let base = Base {
+                id: options.id,
+                disk: options.new_disk,
+                snapshot,
+                dropped: (index, index),
+                founders: None,
+            };
             saved.hard_state = HardState { term: index, commit: index, ..HardState::default() };
             disk.rebase(wire::encode(&base), &saved.hard_state, None)?;
             base
@@ -88,6 +97,24 @@ impl Log {
         }
         let (cache, failure) = (VecDeque::new(), RefCell::default());
         Ok(Self { disk, base, hard_state: saved.hard_state, last_index, cache, cached_bytes: 0, failure })
+    }
+
+    /// Whether it is a founder's log that has never been let in, voted or taken an entry.
+    pub fn is_unfounded(&self) -> bool {
+        self.base.founders.is_none() && (self.last_index, self.hard_state.term) == (1, 1)
+    }
+
+    pub fn found(&mut self, founders: Founders) -> Result<()> {
+        self.base.founders = Some(founders);
+        self.disk.rebase(wire::encode(&self.base), &self.hard_state, None)
+    }
+
+    /// Saves that the entries up to `index` are committed, which otherwise waits for the next append.
+    pub fn commit(&mut self, index: u64) -> Result<()> {
+        if index <= self.hard_state.commit {
+            return Ok(());
+        }
+        self.append(Vec::new(), HardState { commit: index, ..self.hard_state.clone() })
     }
 
     pub fn check(&self) -> Result<()> {

@@ -77,6 +77,13 @@ impl Members {
         ConfState::from((self.with_vote(true).map(|id| id.0), self.with_vote(false).map(|id| id.0)))
     }
 
+    /// Whether most of the voters that a change leaves are up.
+    pub fn has_quorum_after(&self, change: &MemberChange, is_up: impl Fn(CoordinatorId) -> bool) -> bool {
+        let mut after = self.clone();
+        after.apply(change);
+        2 * after.voters().filter(|id| is_up(*id)).count() > after.voters().count()
+    }
+
     /// False if the change no longer makes sense, and is void.
     pub(super) fn apply(&mut self, change: &MemberChange) -> bool {
         match change {

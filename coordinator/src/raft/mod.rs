@@ -12,11 +12,13 @@
 
 mod cuts;
 mod driver;
+mod founding;
 mod handle;
 mod link;
 mod log;
 mod members;
 mod reads;
+mod replay;
 mod snapshots;
 mod state;
 
@@ -35,6 +37,7 @@ pub use self::{
     driver::start,
     handle::{Group, Status},
     members::{MemberChange, Members},
+    replay::replay,
     snapshots::FetchPiece,
 };
 use crate::disk::{self, Disk, DiskError, Rows, Txn};
@@ -82,7 +85,7 @@ pub struct Options {
     pub disk: Arc<dyn Disk>,
     /// The identity that a blank disk is given.
     pub new_disk: DiskId,
-    /// Where members are. This overrides what the log says, since the log needs them to be reached.
+    /// Where members are until they say otherwise. This overrides the log, which needs them to be reached.
     pub addresses: BTreeMap<CoordinatorId, Address>,
     /// Whether a blank disk starts a new group of `addresses`, instead of waiting for a snapshot.
     pub founding: bool,
@@ -99,7 +102,8 @@ pub enum Halt {
     OtherId(CoordinatorId),
     #[error(
         "coordinator {0} has lost data that it had confirmed, so it must not vote again: run `marchland members \
-         remove {0}`, and start it with --join, a new --id and an empty --data"
+         remove {0}`, and start it with --join, a new --id and an empty --data. If most disks are lost, run \
+         `marchland backup --from-data` on one that is whole"
     )]
     LostData(CoordinatorId),
     #[error(

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 
 use marchland_shared::{
     model::{EntityId, EntityRecord, RequestId, Section, StoreIndex, Tick, Token},
-    protocol::store::{Change, Commit, HeldTicket, Home, Outcome, Part, Receipt, Reply, Verdict},
+    protocol::store::{Change, Commit, HeldTicket, Home, Outcome, Part, Receipt, Reply, Turnover, Verdict},
 };
 
 use super::{
-    letters,
+    aside,
+    books::Books,
+    characters, letters, mailboxes,
     rows::{self, EntityHome, EntityRow, Fence, KeptReceipt, MotionRow, TicketRow},
 };
 use crate::disk::{DiskError, Read, ReadExt, Result, Txn};
@@ -75,7 +77,8 @@ pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Option
     }
 
     let sections = commit.sections.iter().map(|touched| (touched.section, touched.clock)).collect();
-    let mut writer = Writer { txn: Txn::new(txn), index, sections, requests: Vec::new() };
+    let mut writer =
+        Writer { txn: Txn::new(txn), index, sections, requests: Vec::new(), reports_turnover: false };
     match writer.apply(commit, &fences[0]) {
         Ok(receipt) => {
             let writes = writer.txn.finish();
@@ -94,7 +97,7 @@ fn repeat(txn: &Txn, kept: &KeptReceipt) -> Result<Receipt> {
         .taken
         .iter()
         .map(|taken| taken.as_ref().map_or(Ok(Verdict::Declined), |ids| records(ids).map(Verdict::Taken)));
-    Ok(Receipt { index: kept.index, verdicts: verdicts.collect::<Result<_>>()? })
+    Ok(Receipt { index: kept.index, verdicts: verdicts.collect::<Result<_>>()?, outstanding: None })
 }
 
 /// The row of an entity that an index names.
@@ -122,6 +125,8 @@ pub struct Writer<'a> {
     /// With their clocks.
     pub sections: BTreeMap<Section, Tick>,
     requests: Vec<RequestId>,
+    /// The node's own count is taken, so that the audit shows a write that it did not mean as a creation.
+    reports_turnover: bool,
 }
 
 impl Writer<'_> {
@@ -129,6 +134,14 @@ impl Writer<'_> {
         let home = commit.sections[0].section;
         if commit.parts > 0 && first.staged != Some((commit.sequence, commit.parts)) {
             return Err(Stop::Trespass);
+        }
+        if let Some((reported, mut books)) = commit.turnover.zip(Books::complete(&self.txn)?) {
+            self.reports_turnover = true;
+            if reported != Turnover::default() {
+                books.turnover.created += reported.created;
+                books.turnover.deleted += reported.deleted;
+                books.save(&mut self.txn);
+            }
         }
         for part in 0..commit.parts {
             let changes: Vec<Change> = self.txn.get(&rows::staged(home, part))?.ok_or(Stop::Trespass)?;
@@ -159,17 +172,27 @@ impl Writer<'_> {
         if let Some(first) = self.requests.first() {
             self.txn.put(rows::expiry(self.index, first.as_bytes()), &self.requests);
         }
-        Ok(Receipt { index: self.index, verdicts })
+        Ok(Receipt { index: self.index, verdicts, outstanding: None })
     }
 
     fn change(&mut self, change: Change) -> Result<(), Stop> {
         match change {
             Change::Put(home, record) => {
                 let old = self.home_of(record.id)?;
+                if old.is_none() && !self.reports_turnover {
+                    Books::note(&mut self.txn, &rows::entity(record.id), |books| {
+                        books.turnover.created += 1
+                    })?;
+                }
                 self.put_entity(old, home, record)?;
             }
             Change::Remove(id) => {
                 if let Some(section) = self.home_of(id)? {
+                    let record = entity_row(&self.txn, id)?.record;
+                    characters::retire(&mut self.txn, &record)?;
+                    if !self.reports_turnover {
+                        Books::note(&mut self.txn, &rows::entity(id), |books| books.turnover.deleted += 1)?;
+                    }
                     self.txn.remove(rows::content(section, &rows::entity(id)));
                     self.txn.remove(rows::entity(id));
                 }
@@ -194,7 +217,8 @@ impl Writer<'_> {
             }
             Change::Note(section, key, None) => self.txn.remove(rows::note(self.own(section)?, &key)),
             Change::Post(mailbox, letter) => letters::post(&mut self.txn, mailbox, letter)?,
-            Change::Delivered(mailbox, number) => self.txn.remove(rows::letter(mailbox, number)),
+            Change::Delivered(mailbox, number) => drop(letters::remove(&mut self.txn, mailbox, number)?),
+            Change::SetAside(letter) => aside::put(&mut self.txn, &letter)?,
         }
         Ok(())
     }
@@ -233,6 +257,9 @@ impl Writer<'_> {
             if let Home::Section(section) = home {
                 self.txn.put(rows::content(self.own(section)?, &key), &());
             }
+        }
+        if record.avatar().is_some() {
+            mailboxes::follow(&mut self.txn, record.id, Some(&record))?;
         }
         self.txn.put(key, &EntityRow { home, written: self.index, record });
         Ok(())

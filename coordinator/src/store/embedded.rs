@@ -6,23 +6,28 @@ use futures::{
     stream::{self, BoxStream},
 };
 use marchland_shared::{
-    model::{EntityId, Handoff, HandoffId, Mailbox, RequestId, Section, SectionSize, StoreIndex, TicketId},
+    model::{
+        Aside, EntityId, Handoff, HandoffId, Letter, Mailbox, RequestId, Section, SectionSize, StoreIndex,
+        TicketId,
+    },
     protocol::{
         Fault,
-        store::{Command, HeldTicket, Load, Page, Reply},
+        store::{Command, Commit, HeldTicket, Load, Outstanding, Page, Receipt, Reply, Verdict},
     },
     wire,
 };
 
 use super::{
-    Found, Listed, Query, Store, Stored, Surveyed, commit, letters,
-    read::{Reader, scan},
+    Found, Listed, Query, Store, Stored, Surveyed, aside,
+    books::{self, Books},
+    commit, letters, mailboxes,
+    read::Reader,
     restore,
-    rows::{self, TicketRow},
+    rows::{self, LetterRow, TicketRow},
     survey,
 };
 use crate::{
-    disk::{Result, Rows, Txn},
+    disk::{ReadExt, Result, Rows, Txn, scan},
     raft::{Group, Machine},
 };
 
@@ -33,6 +38,9 @@ const FORGET_AT_ONCE: usize = 2048;
 pub struct Embedded;
 
 impl Embedded {
+    pub fn is_restoring(rows: &dyn Rows) -> Result<bool> {
+        restore::is_under_way(rows)
+    }
     /// Whether any outcome from up to `through` is left.
     pub fn has_outcomes(rows: &dyn Rows, through: StoreIndex) -> Result<bool> {
         Ok(expired(rows, through).next().transpose()?.is_some())
@@ -61,6 +69,34 @@ fn forget(rows: &dyn Rows, txn: &mut Txn, through: StoreIndex) -> Result<Reply> 
     Ok(Reply::Done)
 }
 
+/// Applies a commit, and answers its inquiry.
+fn commit_and_answer(
+    rows: &dyn Rows,
+    txn: &mut Txn,
+    index: StoreIndex,
+    mut one: Commit,
+) -> Result<Option<Receipt>> {
+    let asked = one.inquiry.take();
+    let Some(mut receipt) = commit::commit(txn, index, one)? else { return Ok(None) };
+    let Some(asked) = asked else { return Ok(Some(receipt)) };
+    let (mut answer, indexed) = (Outstanding::default(), Books::complete(txn)?.is_some());
+    for route in asked.routes {
+        answer.routes.extend((!indexed || mailboxes::is_due(txn, route)?).then_some(route));
+    }
+    for handoff in asked.handoffs {
+        answer.handoffs.extend(txn.has(&rows::handoff(handoff))?.then_some(handoff));
+    }
+    for verdict in &receipt.verdicts {
+        let Verdict::Taken(arrivals) = verdict else { continue };
+        for arrival in arrivals {
+            // What it sent was committed with its departure, in an earlier entry.
+            answer.routes.extend(mailboxes::routes_of(rows, arrival)?);
+        }
+    }
+    receipt.outstanding = Some(answer);
+    Ok(Some(receipt))
+}
+
 impl Machine for Embedded {
     type Command = Command;
     type Reply = Reply;
@@ -77,10 +113,15 @@ impl Machine for Embedded {
             Command::Open(sections) => commit::open(txn, &sections),
             Command::Stage(part) => commit::stage(txn, &part),
             Command::Commit(commits) => {
-                let receipts = commits.into_iter().map(|one| commit::commit(txn, StoreIndex(index), one));
+                let receipts =
+                    commits.into_iter().map(|one| commit_and_answer(rows, txn, StoreIndex(index), one));
                 receipts.collect::<Result<_>>().map(Reply::Committed)
             }
             Command::Bounce(entity, size) => letters::bounce(rows, txn, entity, size),
+            Command::Upgrade(version, size) => books::upgrade(rows, txn, version, size),
+            Command::Dispose(request, letter, how) => {
+                aside::dispose(txn, StoreIndex(index), request, letter, how)
+            }
             Command::Forget(through) => forget(rows, txn, through),
             Command::Restore(part) => restore::apply(rows, txn, StoreIndex(index), part),
         }
@@ -112,13 +153,18 @@ impl Store for Group<Embedded> {
     }
 
     async fn look_up(&self, queries: Vec<Query>) -> Result<Vec<Found>, Fault> {
-        self.consult(move |reader, index| queries.iter().map(|query| reader.look_up(index, query)).collect())
-            .await
+        self.consult(move |reader, index| reader.look_up_some(index, &queries)).await
     }
 
-    async fn entities(&self, after: Option<EntityId>, limit: usize) -> Result<Listed<Stored>, Fault> {
-        self.consult(move |reader, _| {
-            reader.list(rows::ENTITY, after.map(rows::entity), limit, Reader::stored)
+    async fn entities(
+        &self,
+        within: Option<Vec<Section>>,
+        after: Option<EntityId>,
+        limit: usize,
+    ) -> Result<Listed<Stored>, Fault> {
+        self.consult(move |reader, _| match within {
+            Some(sections) => reader.entities_in(&sections, after, limit),
+            None => reader.list(rows::ENTITY, after.map(rows::entity), limit, Reader::stored),
         })
         .await
     }
@@ -139,7 +185,34 @@ impl Store for Group<Embedded> {
     }
 
     async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault> {
-        self.consult(move |reader, _| letters::waiting(reader.rows, after, limit)).await
+        self.consult(move |reader, _| match Books::complete(reader.rows)? {
+            Some(_) => {
+                reader.list(rows::DUE, after.map(|it| rows::mailbox(rows::DUE, it)), limit, |_, row| Ok(row))
+            }
+            None => letters::waiting(reader.rows, after, limit),
+        })
+        .await
+    }
+
+    async fn letters(
+        &self,
+        after: Option<(Mailbox, u64)>,
+        limit: usize,
+    ) -> Result<Listed<(Mailbox, u64, Letter)>, Fault> {
+        let after = after.map(|(mailbox, number)| rows::letter(mailbox, number));
+        self.consult(move |reader, _| {
+            reader.list(rows::LETTER, after, limit, |_, row: LetterRow| {
+                Ok((row.mailbox, row.number, row.letter))
+            })
+        })
+        .await
+    }
+
+    async fn set_aside(&self, after: Option<RequestId>, limit: usize) -> Result<Listed<Aside>, Fault> {
+        self.consult(move |reader, _| {
+            reader.list(rows::ASIDE, after.map(rows::aside), limit, |_, row| Ok(row))
+        })
+        .await
     }
 
     async fn sleepers(&self, limit: usize) -> Result<Listed<Section>, Fault> {

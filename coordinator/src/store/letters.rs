@@ -7,34 +7,45 @@ use marchland_shared::{
     protocol::store::Reply,
     wire,
 };
-use minicbor::{Decode, Encode};
 
-use super::{Listed, read::scan, rows};
-use crate::disk::{ReadExt, Result, Rows, Txn};
+use super::{
+    Listed,
+    books::Books,
+    mailboxes,
+    rows::{self, LetterRow},
+};
+use crate::disk::{ReadExt, Result, Rows, Txn, scan};
 
 /// Letters that are handled in one turn of their region.
 const BATCH: usize = 256;
 
-#[derive(Encode, Decode)]
-pub struct LetterRow {
-    #[n(0)]
-    pub mailbox: Mailbox,
-    #[n(1)]
-    pub number: u64,
-    #[n(2)]
-    pub letter: Letter,
-}
-
 pub fn post(txn: &mut Txn, mailbox: Mailbox, letter: Letter) -> Result<()> {
     let number = txn.get::<u64>(&[rows::LAST_LETTER])?.unwrap_or_default() + 1;
     txn.put([rows::LAST_LETTER], &number);
-    txn.put(rows::letter(mailbox, number), &LetterRow { mailbox, number, letter });
+    let (key, row) = (rows::letter(mailbox, number), LetterRow { mailbox, number, letter });
+    txn.put(&key, &row);
+    if let Some(mut books) = Books::covering(txn, &key)? {
+        mailboxes::add(txn, &mut books, &row)?;
+        books.save(txn);
+    }
     Ok(())
+}
+
+/// False if it is not there.
+pub fn remove(txn: &mut Txn, mailbox: Mailbox, number: u64) -> Result<bool> {
+    let key = rows::letter(mailbox, number);
+    let Some(row) = txn.get::<LetterRow>(&key)? else { return Ok(false) };
+    txn.remove(&key);
+    if let Some(mut books) = Books::covering(txn, &key)? {
+        mailboxes::subtract(txn, &mut books, &row)?;
+        books.save(txn);
+    }
+    Ok(true)
 }
 
 /// The oldest letters of a mailbox, with no gaps.
 pub fn oldest(rows: &dyn Rows, mailbox: Mailbox) -> Result<Vec<(u64, Letter)>> {
-    let (prefix, mut room, mut letters) = (rows::mailbox(mailbox), Room::default(), Vec::new());
+    let (prefix, mut room, mut letters) = (rows::mailbox(rows::LETTER, mailbox), Room::default(), Vec::new());
     for row in scan(rows, &prefix, None).take(BATCH) {
         let LetterRow { number, letter, .. } = wire::decode(&row?.1)?;
         if !room.take(letter.size()) {
@@ -50,7 +61,7 @@ pub fn bounce(rows: &dyn Rows, txn: &mut Txn, entity: EntityId, size: SectionSiz
     let (mailbox, mut senders) = (Mailbox::Entity(entity), Vec::new());
     let letters = if rows.has(&rows::entity(entity))? { Vec::new() } else { oldest(rows, mailbox)? };
     for (number, letter) in letters {
-        txn.remove(rows::letter(mailbox, number));
+        remove(txn, mailbox, number)?;
         if let Some(letter) = letter.bounced(entity) {
             post(txn, *senders.push_mut(Mailbox::of(letter.to, size)), letter)?;
         }
@@ -58,7 +69,7 @@ pub fn bounce(rows: &dyn Rows, txn: &mut Txn, entity: EntityId, size: SectionSiz
     Ok(Reply::Bounced(senders))
 }
 
-/// The mailboxes that are not empty.
+/// The mailboxes that are not empty, for a store that does not yet know which are due.
 pub fn waiting(rows: &dyn Rows, mut after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>> {
     let mut items = Vec::new();
     while items.len() < limit {

@@ -7,9 +7,13 @@
 //! An entity has one row, and its home (a section or a handoff) is a field of that row. So no
 //! sequence of commands can leave it in two places.
 
+mod aside;
+mod books;
+mod characters;
 mod commit;
 mod embedded;
 mod letters;
+mod mailboxes;
 mod offers;
 mod read;
 mod restore;
@@ -22,30 +26,44 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use marchland_shared::{
     model::{
-        EntityId, EntityRecord, Handoff, HandoffId, Letter, Mailbox, RequestId, Section, SectionSize,
-        StoreIndex, TicketId,
+        Aside, EntityId, EntityRecord, Generations, Handoff, HandoffId, Letter, Mailbox, RequestId, Section,
+        SectionSize, StoreIndex, TicketId,
     },
     protocol::{
         Fault,
-        store::{Command, HeldTicket, Load, Outcome, Page, Record, Reply},
+        store::{Command, HeldTicket, Load, Outcome, Page, Record, Reply, Turnover},
     },
 };
 
-pub use self::embedded::Embedded;
+pub use self::{books::Books, embedded::Embedded, survey::page as survey_page};
 
 /// All that the rest of Marchland needs of a store. Every read is linearizable.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     async fn execute(&self, command: &Command) -> Result<Reply, Fault>;
     async fn load(&self, load: Load) -> Result<Option<Page>, Fault>;
-    /// In the order of the queries.
+    /// In the order of the queries. If the answers are large, only the first are given.
     async fn look_up(&self, queries: Vec<Query>) -> Result<Vec<Found>, Fault>;
-    async fn entities(&self, after: Option<EntityId>, limit: usize) -> Result<Listed<Stored>, Fault>;
+    /// With `within`, only those in these sections or in transit.
+    async fn entities(
+        &self,
+        within: Option<Vec<Section>>,
+        after: Option<EntityId>,
+        limit: usize,
+    ) -> Result<Listed<Stored>, Fault>;
     async fn tickets(&self, after: Option<TicketId>, limit: usize) -> Result<Listed<HeldTicket>, Fault>;
     async fn handoffs(&self, after: Option<HandoffId>, limit: usize) -> Result<Listed<Handoff>, Fault>;
-    /// Those that are not empty.
+    async fn letters(
+        &self,
+        after: Option<(Mailbox, u64)>,
+        limit: usize,
+    ) -> Result<Listed<(Mailbox, u64, Letter)>, Fault>;
+
+    async fn set_aside(&self, after: Option<RequestId>, limit: usize) -> Result<Listed<Aside>, Fault>;
+
+    /// Those with letters to deliver.
     async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault>;
-    /// Cold sections that hold a ticket, as only a restore leaves them.
+    /// Cold sections that hold a ticket or a job, as only a restore leaves them.
     async fn sleepers(&self, limit: usize) -> Result<Listed<Section>, Fault>;
     /// Everything, as it is now, however long the pages take.
     async fn survey(&self, size: SectionSize) -> Result<BoxStream<'static, Result<Surveyed, Fault>>, Fault>;
@@ -60,6 +78,8 @@ pub struct Query {
     pub other: Option<EntityId>,
     pub ticket: Option<TicketId>,
     pub mailbox: Option<Mailbox>,
+    pub room_in: Option<Mailbox>,
+    pub account: Option<String>,
 }
 
 #[derive(Debug)]
@@ -71,6 +91,18 @@ pub struct Found {
     pub ticket: Option<HeldTicket>,
     /// The oldest, with their numbers.
     pub letters: Vec<(u64, Letter)>,
+    /// The mailbox of `room_in` is.
+    pub is_full: bool,
+    pub generations: Option<Generations>,
+}
+
+impl Found {
+    /// Roughly its bytes.
+    pub fn size(&self) -> usize {
+        let entities = self.entity.iter().chain(&self.other).map(|it| it.record.size());
+        let reply = self.outcome.iter().flat_map(|it| &it.reply).map(|(Ok(text) | Err(text))| text.len());
+        entities.chain(reply).chain(self.letters.iter().map(|(_, letter)| letter.size())).sum()
+    }
 }
 
 /// An entity as last committed.
@@ -101,4 +133,6 @@ pub struct Surveyed {
     pub problems: Vec<String>,
     /// An estimate, which is 1 on the last page alone.
     pub progress: f64,
+    /// On the last page, if the store keeps count.
+    pub turnover: Option<Turnover>,
 }

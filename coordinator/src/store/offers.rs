@@ -1,13 +1,15 @@
 //! The conditional items of a commit. Each gets a verdict of its own, and none fails the commit.
 
 use marchland_shared::{
-    model::{Handoff, Request, Tick, Way},
+    model::{EntityRecord, Handoff, Mailbox, Request, Tick, Way},
     protocol::store::{Home, Offer, Outcome, Verdict},
 };
 
 use super::{
+    books::Books,
+    characters,
     commit::{Stop, Writer, entity_row},
-    rows,
+    mailboxes, rows,
 };
 use crate::disk::{ReadExt, Result};
 
@@ -37,7 +39,8 @@ impl Writer<'_> {
                 }
                 Ok(Verdict::Taken(records))
             }
-            Offer::Entity(section, request, record) if self.is_new(request, &rows::entity(record.id))? => {
+            Offer::Entity(section, request, record) if self.may_create(request, &record)? => {
+                Books::note(&mut self.txn, &rows::entity(record.id), |books| books.turnover.created += 1)?;
                 self.record(&Outcome::of(request, Some(&record)))?;
                 self.put_entity(None, Home::Section(section), record.clone())?;
                 Ok(Verdict::Taken(vec![record]))
@@ -49,6 +52,13 @@ impl Writer<'_> {
             }
             Offer::Entity(..) | Offer::Ticket(..) => Ok(Verdict::Declined),
         }
+    }
+
+    /// Letters to an entity that had the id before go back to their senders first.
+    fn may_create(&self, request: Request, record: &EntityRecord) -> Result<bool> {
+        Ok(self.is_new(request, &rows::entity(record.id))?
+            && !mailboxes::has_letters(&self.txn, Mailbox::Entity(record.id))?
+            && characters::has_current_id(&self.txn, record)?)
     }
 
     /// The outcome is what stops a late copy from bringing back something since deleted.

@@ -1,31 +1,25 @@
 //! Reading rows. Every read is bounded, because commits wait while it runs.
 
-use std::{collections::BTreeMap, ops::Bound};
+use std::collections::BTreeMap;
+
+use itertools::Itertools;
 
 use marchland_shared::{
-    model::{EntityId, Section, StoreIndex, limits::PART_BYTES},
+    model::{EntityId, Handoff, Mailbox, Section, StoreIndex, limits::PART_BYTES},
     protocol::store::{Home, Item, Load, Page},
     wire::{self, Wire},
 };
 
 use super::{
-    Found, Listed, Query, Stored, Whereabouts, letters,
+    Found, Listed, Query, Stored, Whereabouts, characters,
+    commit::entity_row,
+    letters, mailboxes,
     rows::{self, EntityRow, Fence, MotionRow, TicketRow},
 };
-use crate::disk::{DiskError, Key, ReadExt, Result, Row, Rows};
+use crate::disk::{DiskError, Key, ReadExt, Result, Rows, scan};
 
 /// What reading a row costs beyond its bytes.
 const ROW_BYTES: usize = 256;
-
-/// The rows whose keys start with `prefix` and come after `after`.
-pub fn scan<'a>(
-    rows: &'a dyn Rows,
-    prefix: &'a [u8],
-    after: Option<&[u8]>,
-) -> impl Iterator<Item = Result<Row>> + use<'a> {
-    let from = after.map_or(Bound::Included(prefix), Bound::Excluded);
-    rows.scan(from).take_while(move |row| row.as_ref().map_or(true, |(key, _)| key.starts_with(prefix)))
-}
 
 pub struct Reader<'a> {
     pub rows: &'a dyn Rows,
@@ -40,6 +34,7 @@ impl<'a> Reader<'a> {
     /// `None` if a section is no longer the caller's, as its pages might then not agree.
     pub fn load(&mut self, load: &Load) -> Result<Option<Page>> {
         let (mut page, mut bytes) = (Page::default(), 0);
+        let any_due = scan(self.rows, &[rows::DUE], None).next().is_some();
         let mut after = load.after.as_ref().map(|key| &key[..]);
         for &(section, token) in &load.sections {
             if self
@@ -50,9 +45,13 @@ impl<'a> Reader<'a> {
                 return Ok(None);
             }
             let prefix = rows::section(rows::CONTENT, section);
+            page.routes.extend(mailboxes::routes_from(self.rows, Mailbox::Section(section))?);
             for row in scan(self.rows, &prefix, after.take()) {
                 let (key, value) = row?;
                 let (written, item, size) = self.item(&key[prefix.len()..], &value)?;
+                if let (Item::Entity { record, .. }, true) = (&item, any_due) {
+                    page.routes.extend(mailboxes::routes_of(self.rows, record)?);
+                }
                 page.items.push((section, written, item));
                 bytes += ROW_BYTES + size;
                 if bytes >= PART_BYTES {
@@ -121,7 +120,62 @@ impl<'a> Reader<'a> {
             other: self.entity(query.other)?,
             ticket: self.find::<TicketRow>(query.ticket.as_ref().map(rows::ticket))?.map(|row| row.held),
             letters: query.mailbox.map_or(Ok(Vec::new()), |mailbox| letters::oldest(self.rows, mailbox))?,
+            is_full: query.room_in.map_or(Ok(false), |mailbox| mailboxes::is_full(self.rows, mailbox))?,
+            generations: query
+                .account
+                .as_ref()
+                .map(|account| characters::generations(self.rows, account))
+                .transpose()?,
         })
+    }
+
+    /// The answers to the first of the queries: as many as one part holds, and at least one.
+    pub fn look_up_some(&mut self, index: StoreIndex, queries: &[Query]) -> Result<Vec<Found>> {
+        let (mut answers, mut bytes) = (Vec::new(), 0);
+        for query in queries {
+            bytes += answers.push_mut(self.look_up(index, query)?).size();
+            if bytes >= PART_BYTES {
+                break;
+            }
+        }
+        Ok(answers)
+    }
+
+    /// The entities in some sections, and those in transit, in order of id.
+    pub fn entities_in(
+        &mut self,
+        sections: &[Section],
+        after: Option<EntityId>,
+        limit: usize,
+    ) -> Result<Listed<Stored>> {
+        let rows = self.rows;
+        let mut travellers = Vec::new();
+        for row in scan(rows, &[rows::HANDOFF], None) {
+            travellers.extend(
+                wire::decode::<Handoff>(&row?.1)?.entities.into_iter().filter(|id| Some(*id) > after),
+            );
+        }
+        travellers.sort_unstable();
+        let prefixes: Vec<_> =
+            sections.iter().map(|section| rows::content(*section, &[rows::ENTITY])).collect();
+        let residents = sections.iter().zip(&prefixes).map(|(section, prefix)| {
+            let after = after.map(|id| rows::content(*section, &rows::entity(id)));
+            scan(rows, prefix, after.as_deref()).map(|row| {
+                let id = row?.0.last_chunk().copied().map(EntityId::from_bytes);
+                id.ok_or_else(|| DiskError("a section's index is damaged".into()))
+            })
+        });
+        // An error sorts first, and so ends the read at once.
+        let before = |a: &Result<EntityId>, b: &Result<EntityId>| a.as_ref().ok() < b.as_ref().ok();
+        let ids = residents.kmerge_by(before).merge_by(travellers.into_iter().map(Ok), before);
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        for id in ids {
+            if items.len() == limit || bytes >= PART_BYTES {
+                return Ok(Listed { items, more: true });
+            }
+            bytes += items.push_mut(self.stored(entity_row(rows, id?)?)?).record.size();
+        }
+        Ok(Listed { items, more: false })
     }
 
     pub fn list<R: Wire, T>(

@@ -4,11 +4,13 @@ use std::ops::Bound;
 
 use marchland_shared::{
     model::{BackupId, Reason, Section, StoreIndex, Token},
-    protocol::store::{Home, Record, Reply, Restore},
+    protocol::store::{Home, Record, Reply, Restore, is_job},
 };
 use minicbor::{Decode, Encode};
 
 use super::{
+    aside,
+    books::Books,
     letters,
     rows::{self, EntityRow, Fence, TicketRow},
 };
@@ -32,7 +34,8 @@ pub fn is_under_way(rows: &dyn Rows) -> Result<bool> {
 /// If so, that is wiped and its owner fenced, so that it loads again.
 fn clear(rows: &dyn Rows, txn: &mut Txn) -> Result<bool> {
     let mut wiped = Vec::new();
-    for row in rows.scan(Bound::Unbounded) {
+    for row in rows.scan(Bound::Unbounded).filter(|row| !matches!(row, Ok((key, _)) if *key == [rows::BOOKS]))
+    {
         match wiped.push_mut(row?.0) {
             key if rows::split_section(key).is_some_and(|(section, _)| section == Section::GLOBAL) => {}
             _ => return Ok(false),
@@ -70,11 +73,21 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
     for record in part.records {
         match record {
             Record::Clock(section, clock) => txn.put(rows::section(rows::CLOCK, section), &clock),
-            Record::Note(section, name, value) => txn.put(rows::note(section, &name), &value),
+            Record::Note(section, name, value) => {
+                if is_job(&name) {
+                    txn.put(rows::section(rows::WAKE, section), &section);
+                }
+                txn.put(rows::note(section, &name), &value);
+            }
+            Record::Aside(letter) => aside::put(txn, &letter)?,
+            Record::Generations(account, generations) => {
+                txn.put(rows::generations(account.as_bytes()), &generations)
+            }
             Record::Letter(mailbox, letter) => letters::post(txn, mailbox, letter)?,
             Record::Handoff(handoff) => txn.put(rows::handoff(handoff.id), &handoff),
             Record::Entity(home, record) => {
                 let key = rows::entity(record.id);
+                Books::note(txn, &key, |books| books.turnover.created += 1)?;
                 if let Home::Section(section) = home {
                     txn.put(rows::content(section, &key), &());
                     if record.has_ticket() {

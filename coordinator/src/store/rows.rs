@@ -2,7 +2,10 @@
 //!
 //! | Key | Value |
 //! | --- | --- |
+//! | `a` letter | `Aside` |
+//! | `b` mailbox | how many letters it holds, and their bytes |
 //! | `c` section | the section's clock |
+//! | `d` mailbox | the mailbox: it has letters, and is not an offline character's |
 //! | `e` entity | [`EntityRow`] |
 //! | `f` section | [`Fence`] |
 //! | `g` section, number | one staged part of a commit |
@@ -11,10 +14,13 @@
 //! | `m` section | [`MotionRow`] |
 //! | `n` | the number of the last letter |
 //! | `o` request | `Outcome` |
+//! | `p` a sender's mailbox, another | that other, and how many letters of the sender's wait in it |
 //! | `r` | how far a restore has come |
 //! | `s` section, the key of an `e` or `t` row | nothing: an index of what is in each section |
 //! | `s` section, `n`, a note's key | the note's value |
 //! | `t` ticket | [`TicketRow`] |
+//! | `u` the digest of an account | `Generations` |
+//! | `v` | `Books`. Without it there are no `a`, `b`, `d`, `p` or `u` rows |
 //! | `w` section | the section: it was restored with a ticket in it, and has not been opened since |
 //! | `x` index, first request | the requests done by one commit, to be forgotten in order |
 
@@ -22,8 +28,8 @@ use std::collections::BTreeMap;
 
 use marchland_shared::{
     model::{
-        Attributes, EntityId, EntityRecord, HandoffId, Mailbox, PackedMotion, RequestId, Section, SectionPos,
-        Sequence, StoreIndex, TicketId, Token, WorldName,
+        Attributes, EntityId, EntityRecord, HandoffId, Letter, Mailbox, PackedMotion, RequestId, Section,
+        SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
     },
     protocol::store::{HeldTicket, Home},
 };
@@ -31,7 +37,10 @@ use minicbor::{Decode, Encode};
 
 use crate::disk::Key;
 
+pub const ASIDE: u8 = b'a';
+pub const TALLY: u8 = b'b';
 pub const CLOCK: u8 = b'c';
+pub const DUE: u8 = b'd';
 pub const ENTITY: u8 = b'e';
 pub const FENCE: u8 = b'f';
 pub const STAGED: u8 = b'g';
@@ -42,9 +51,12 @@ pub const LAST_LETTER: u8 = b'n';
 pub const NOTE: u8 = b'n';
 pub const MOTION: u8 = b'm';
 pub const OUTCOME: u8 = b'o';
+pub const SENT: u8 = b'p';
 pub const RESTORE: u8 = b'r';
 pub const CONTENT: u8 = b's';
 pub const TICKET: u8 = b't';
+pub const GENERATIONS: u8 = b'u';
+pub const BOOKS: u8 = b'v';
 pub const WAKE: u8 = b'w';
 pub const EXPIRY: u8 = b'x';
 
@@ -105,15 +117,27 @@ pub fn note(of: Section, name: &[u8]) -> Key {
     content(of, &key(NOTE, name))
 }
 
-pub fn mailbox(of: Mailbox) -> Key {
+pub fn mailbox(kind: u8, of: Mailbox) -> Key {
     match of {
-        Mailbox::Entity(id) => key(LETTER, &entity(id)),
-        Mailbox::Section(at) => key(LETTER, &section(CONTENT, at)),
+        Mailbox::Entity(id) => key(kind, &entity(id)),
+        Mailbox::Section(at) => key(kind, &section(CONTENT, at)),
     }
 }
 
+pub fn sent(from: Mailbox, to: Mailbox) -> Key {
+    joined([&mailbox(SENT, from), &mailbox(LETTER, to)])
+}
+
+pub fn aside(letter: RequestId) -> Key {
+    key(ASIDE, letter.as_bytes())
+}
+
+pub fn generations(account: &[u8; 16]) -> Key {
+    key(GENERATIONS, account)
+}
+
 pub fn letter(to: Mailbox, number: u64) -> Key {
-    joined([&mailbox(to), &number.to_be_bytes()])
+    joined([&mailbox(LETTER, to), &number.to_be_bytes()])
 }
 
 pub fn staged(of: Section, part: u32) -> Key {
@@ -194,4 +218,14 @@ pub struct KeptReceipt {
     pub index: StoreIndex,
     #[n(1)]
     pub taken: Vec<Option<Vec<EntityId>>>,
+}
+
+#[derive(Encode, Decode)]
+pub struct LetterRow {
+    #[n(0)]
+    pub mailbox: Mailbox,
+    #[n(1)]
+    pub number: u64,
+    #[n(2)]
+    pub letter: Letter,
 }

@@ -3,16 +3,16 @@
 use std::ops::Bound;
 
 use marchland_shared::{
-    model::{EntityId, Handoff, SectionSize, limits::Room},
+    model::{EntityId, Fingerprint, Handoff, SectionSize, limits::Room},
     protocol::store::{Home, Record},
     wire,
 };
 
 use super::{
     Surveyed,
-    letters::LetterRow,
+    books::Books,
     read::Reader,
-    rows::{self, EntityHome, EntityRow, TicketRow},
+    rows::{self, EntityHome, EntityRow, LetterRow, TicketRow},
 };
 use crate::disk::{DiskError, ReadExt, Result, Rows};
 
@@ -31,7 +31,8 @@ pub fn page(rows: &dyn Rows, size: SectionSize, after: &[u8]) -> Result<(Surveye
         survey.row(&key, &value)?;
         last = Some(key);
     }
-    Ok((Surveyed { progress: 1.0, ..survey.page }, None))
+    let turnover = Books::complete(rows)?.map(|books| books.turnover);
+    Ok((Surveyed { progress: 1.0, turnover, ..survey.page }, None))
 }
 
 /// Entities and outcomes are most of a store, and their ids are spread evenly.
@@ -64,6 +65,12 @@ impl Survey<'_> {
                 let LetterRow { mailbox, letter, .. } = wire::decode(value)?;
                 Record::Letter(mailbox, letter)
             }
+            Some(rows::ASIDE) => Record::Aside(wire::decode(value)?),
+            Some(rows::GENERATIONS) => {
+                let account =
+                    key.last_chunk().ok_or_else(|| DiskError(format!("the key {key:?} is damaged")))?;
+                Record::Generations(Fingerprint::from_bytes(*account), wire::decode(value)?)
+            }
             Some(rows::OUTCOME) => Record::Outcome(wire::decode(value)?),
             Some(rows::TICKET) => {
                 let held = wire::decode::<TicketRow>(value)?.held;
@@ -90,7 +97,8 @@ impl Survey<'_> {
                 });
                 return Ok(());
             }
-            // Fences and staged parts belong to this cluster's owners, and motion is folded into the entities.
+            // Fences and staged parts belong to this cluster's owners, motion is folded into the entities,
+            // and a restore builds the books anew.
             _ => return Ok(()),
         };
         self.page.records.push(record);

@@ -1,5 +1,7 @@
 //! The store's rules, on its state machine alone.
 
+use std::{borrow::Cow, cell::Cell, ops::Bound};
+
 use marchland_shared::{
     atlas::Owner,
     model::*,
@@ -8,7 +10,7 @@ use marchland_shared::{
 
 use super::{read::Reader, *};
 use crate::{
-    disk::{Kv, MemoryKv, Txn},
+    disk::{self, Kv, MemoryKv, Read, Row, Rows, Txn},
     raft::Machine,
 };
 
@@ -295,4 +297,72 @@ fn a_restore_needs_an_empty_store_and_keeps_it_closed_until_the_last_part() {
     assert_eq!(new.open(&[(WEST, 1)]), Reply::Opened(vec![Tick(1)]));
     assert_eq!(new.survey().records, records);
     assert!(matches!(new.apply(part(0)), Reply::Refused(_)));
+}
+
+/// Counts the rows that are read.
+struct Counting<'a>(&'a MemoryKv, Cell<usize>);
+
+impl Read for Counting<'_> {
+    fn bytes(&self, key: &[u8]) -> disk::Result<Option<Cow<'_, [u8]>>> {
+        self.1.update(|rows| rows + 1);
+        self.0.bytes(key)
+    }
+}
+
+impl Rows for Counting<'_> {
+    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = disk::Result<Row>> + '_> {
+        Box::new(self.0.scan(from).inspect(|_| self.1.update(|rows| rows + 1)))
+    }
+}
+
+fn numbered(number: u32) -> EntityId {
+    EntityId::from_bytes(u128::from(number).to_be_bytes())
+}
+
+#[test]
+fn listing_some_sections_reads_their_rows_alone() {
+    let mut bench = Bench::new();
+    let far = |n| Change::Put(Home::Section(EAST), EntityRecord { id: numbered(n), ..entity(1) });
+    bench.commit(commit(2, &[(EAST, 1)], (0..1000).map(far).collect())).unwrap();
+    let rows = Counting(&bench.rows, Cell::new(0));
+    let listed = Reader::new(&rows).entities_in(&[WEST], None, 500).unwrap();
+    assert_eq!((listed.items.len(), listed.more), (1, false));
+    assert!(rows.1.get() < 10, "{} rows were read", rows.1.get());
+}
+
+#[test]
+fn the_census_counts_through_commits_and_leaves_offline_characters_out_of_what_is_due() {
+    let mut bench = Bench::new();
+    let character = |n, online: bool| {
+        let stay = online.then(|| Stay::new(ConnectionId::from_bytes([0; 16]), 2));
+        let avatar = Some(Avatar { stay, ..Avatar::new("ada".into(), "ada".into()) }.into());
+        let extras = Some(Extras { avatar, ..Extras::default() }.into());
+        Change::Put(Home::Section(WEST), EntityRecord { id: numbered(n), extras, ..entity(1) })
+    };
+    let post = |n| {
+        let (to, content) = (numbered(n).into(), Content::Message("1".into()));
+        Change::Post(
+            Mailbox::Entity(numbered(n)),
+            Letter { id: RequestId::from_bytes([0; 16]), to, from: to, content },
+        )
+    };
+    bench
+        .commit(commit(2, &[(WEST, 1)], (1..=3000).flat_map(|n| [character(n, false), post(n)]).collect()))
+        .unwrap();
+    let mut steps = 0;
+    while Books::complete(&bench.rows).unwrap().is_none() {
+        bench.apply(Command::Upgrade(ClusterVersion::SECOND, SectionSize::default()));
+        steps += 1;
+        // On both sides of where the census has got to.
+        let changes =
+            vec![post(1), post(3000), character(3000 + steps, false), Change::Remove(numbered(10 + steps))];
+        bench.commit(commit(2 + u64::from(steps), &[(WEST, 1)], changes)).unwrap();
+    }
+    bench.commit(commit(99, &[(WEST, 1)], vec![character(1, true)])).unwrap();
+
+    let Books { turnover, letters_waiting, .. } = Books::complete(&bench.rows).unwrap().unwrap();
+    assert!(steps > 2);
+    assert_eq!((turnover.created - turnover.deleted, letters_waiting), (3001, 3000 + 2 * u64::from(steps)));
+    let due = Reader::new(&bench.rows).list(rows::DUE, None, 5000, |_, row: Mailbox| Ok(row)).unwrap().items;
+    assert!(due.into_iter().eq([1].into_iter().chain(11..=10 + steps).map(|n| Mailbox::Entity(numbered(n)))));
 }

@@ -7,19 +7,24 @@ use std::{
 
 use marchland_shared::{
     atlas::{Owner, Published},
-    model::{EntityId, Globals, RequestId, SectionPos, StoreIndex, limits::Room},
+    model::{
+        ClusterVersion, EntityId, Globals, HandoffId, RequestId, Route, SectionPos, StoreIndex, limits::Room,
+    },
     protocol::{
         directory::Command,
         node::{Answer, Placed},
-        store::{Offer, Receipt, Verdict},
+        store::{Offer, Outstanding, Receipt, Verdict},
     },
     wire::Shared,
 };
 use tokio::sync::oneshot;
 use tracing::{Span, info_span};
 
-use super::{Actor, Departure, Effect, Now, Report, State};
-use crate::land::{Entity, Held, Key, Saved};
+use super::{Actor, Departure, Effect, Job, Now, Report, State};
+use crate::{
+    land::{Entity, Held, Key, Saved},
+    poison::Culprit,
+};
 
 /// With nobody waiting, changes are committed when the oldest is this old.
 const COMMIT_AFTER: Duration = Duration::from_millis(200);
@@ -33,6 +38,12 @@ pub(super) struct Batch {
     pub waiters: Vec<(Waiter, Phase)>,
     pub offers: VecDeque<Offered>,
     pub requests: Vec<RequestId>,
+    /// Arrivals by portal, whose handoffs it asks about.
+    pub portals: Vec<(HandoffId, Job)>,
+    /// The routes that it asks about.
+    routes: Vec<Route>,
+    /// Suspects that it deals with.
+    pub acquitted: Vec<Culprit>,
     /// It holds a letter, or something to publish.
     pub urgent: bool,
     pub globals: Option<Shared<Globals>>,
@@ -74,7 +85,7 @@ impl Phase {
 
 impl Batch {
     pub fn waiting(&self) -> usize {
-        self.waiters.len() + self.offers.len()
+        self.waiters.len() + self.offers.len() + self.portals.len()
     }
 }
 
@@ -110,12 +121,20 @@ impl Actor {
         let fitting = batch.offers.iter().take_while(|offered| room.take(offered.size));
         self.next.offers = batch.offers.split_off(fitting.count());
         batch.offers.iter().for_each(|offered| land.touch(offered.section));
-        let commit = land.take_commit(batch.offers.iter().map(|offered| offered.offer.clone()).collect());
+        let mut commit = land.take_commit(batch.offers.iter().map(|offered| offered.offer.clone()).collect());
         batch.released.iter().for_each(|pos| drop(land.give_up(*pos, StoreIndex(0))));
 
         if commit.sections.is_empty() {
             self.let_go(batch);
         } else {
+            if self.terms.allow(ClusterVersion::SECOND) {
+                batch.routes = self.posted.ask();
+                let (routes, handoffs) =
+                    (batch.routes.clone(), batch.portals.iter().map(|(id, _)| *id).collect());
+                commit.inquiry = Some(Outstanding { routes, handoffs });
+            } else {
+                commit.turnover = None;
+            }
             batch.since.get_or_insert(now);
             self.effects.push(Effect::Commit(commit));
             self.in_flight = Some(batch);
@@ -126,6 +145,14 @@ impl Actor {
         let Some(mut batch) = self.in_flight.take() else { return };
         self.committed = receipt.index;
         self.ledger.commit(receipt.index, std::mem::take(&mut batch.requests));
+        let outstanding = receipt.outstanding.unwrap_or_default();
+        self.posted.answer(&batch.routes, &outstanding.routes);
+        for (handoff, job) in std::mem::take(&mut batch.portals) {
+            match outstanding.handoffs.contains(&handoff) {
+                true => self.take_job(job, true, now),
+                false => drop(job.reply.send(Answer::Declined)),
+            }
+        }
         for (offered, verdict) in batch.offers.drain(..).zip(receipt.verdicts) {
             self.take_verdict(offered, verdict, now);
         }
@@ -166,6 +193,7 @@ impl Actor {
     }
 
     fn let_go(&mut self, batch: Batch) {
+        batch.acquitted.into_iter().for_each(|culprit| self.outside.suspects.acquit(culprit));
         for (waiter, _) in batch.waiters {
             match waiter {
                 Waiter::Reply(reply, answer) => drop(reply.send(answer)),
@@ -182,7 +210,7 @@ impl Actor {
         let land = &self.scene.land;
         Box::new(Placed {
             record: land[key].record(land.world.name),
-            live: land.is_live(key),
+            live: land.is_live(key) && !self.frozen,
             owner: self.shape.owner(),
             source,
         })

@@ -5,12 +5,13 @@ use std::{
     time::Duration,
 };
 
-use marchland_shared::model::{Content, EntityId, Letter, Recipient, RequestId};
+use marchland_shared::model::{Content, EntityId, Letter, Recipient, RequestId, message_kind};
 
-use super::{Actor, Now};
+use super::{Actor, Now, triage::UNKNOWN_SUBJECT};
 use crate::{
     game::{Call, Error, Fate, Hook, Result, Subject},
     land::{Attrs, Key},
+    poison::{Act, Culprit},
 };
 
 /// An error in game logic tends to repeat.
@@ -23,7 +24,27 @@ pub(super) fn brief(mut text: String) -> String {
     text
 }
 
+/// `None` for a hook that its region cannot do without.
+fn act(whom: Recipient, hook: &Hook) -> Option<Act> {
+    let (culprit, json) = match (hook, whom) {
+        (Hook::Message(id, json) | Hook::Retired(id, _, json) | Hook::JobFailed(id, json, _), _) => {
+            (Culprit::Message(*id), *json)
+        }
+        (Hook::Exit(handoff, _), _) => (Culprit::Exit(*handoff), ""),
+        (Hook::Input(json), Recipient::Entity(id)) => (Culprit::Entity(id), *json),
+        (_, Recipient::Entity(id)) => (Culprit::Entity(id), ""),
+        (Hook::Tick, _) => (Culprit::GlobalTick, ""),
+        _ => return None,
+    };
+    Some(Act { culprit, hook: hook.name(whom), whom, kind: message_kind(json).into() })
+}
+
 impl Actor {
+    /// During an upgrade, a region may hold a class or a world that only another version of the game has.
+    #[inline]
+    pub(super) fn knows(&self, subject: Subject) -> bool {
+        self.knows_world && !matches!(subject, Subject::Entity(key) if !self.scene.land[key].class.known)
+    }
     /// Returns the hook's reply. Afterwards its entity may be gone.
     pub(super) fn run(
         &mut self,
@@ -32,13 +53,28 @@ impl Actor {
         hook: Hook,
         now: Now,
     ) -> Result<Option<String>> {
+        if !self.knows(subject) {
+            return Err(Error::refuse(UNKNOWN_SUBJECT));
+        }
+        let is_tick = matches!((&hook, subject), (Hook::Tick, Subject::Entity(_)));
+        match subject {
+            Subject::Entity(key) if is_tick => self.spotlight.show_tick(Some(self.scene.land[key].id)),
+            _ => self.spotlight.show(act(self.scene.recipient(subject), &hook)),
+        }
+        // A message must not be spent on a hook that did half of its work.
+        let is_mail = matches!(hook, Hook::Message(..) | Hook::Retired(..) | Hook::JobFailed(..));
         let sealed = matches!(hook, Hook::Departing(_) | Hook::Arrived(_) | Hook::Left);
         let mut call =
             Call { subject, sender, fate: if sealed { Fate::Sealed } else { Fate::Stay }, reply: None };
         let is_player = matches!(subject, Subject::Entity(key) if self.scene.land[key].avatar().is_some());
         let run = || self.rules.logic.call(&mut self.scene, &mut call, hook);
         // If a player's panic restarted the region, its gateway would send the same input to the next.
-        let result = if is_player { catch_unwind(AssertUnwindSafe(run)) } else { Ok(run()) };
+        let result = if is_player && !is_mail { catch_unwind(AssertUnwindSafe(run)) } else { Ok(run()) };
+        if is_tick {
+            self.spotlight.show_tick(None)
+        } else {
+            self.spotlight.show(None)
+        }
         let result = result.unwrap_or_else(|_| {
             call.fate = Fate::Kick("the game's logic panicked".into());
             self.rules.report(|| "a player's logic panicked".into());
@@ -97,7 +133,8 @@ impl Actor {
 
     /// Brings entities that have just come up to date: with this version of the game, and with their arrival.
     pub(super) fn welcome(&mut self, ids: &[EntityId], now: Now) {
-        let keys: Vec<_> = ids.iter().filter_map(|id| self.scene.land.key(*id)).collect();
+        let keys = ids.iter().filter_map(|id| self.scene.land.key(*id));
+        let keys: Vec<_> = keys.filter(|key| self.knows(Subject::Entity(*key))).collect();
         let version = self.rules.manifest.version;
         for &key in &keys {
             if self.scene.land[key].game_version < version {
@@ -111,7 +148,10 @@ impl Actor {
             }
         }
         for key in keys {
-            if let Some(from) = self.scene.land.take_arrival(key) {
+            self.suspend_if_suspected(key);
+            if !self.scene.land[key].is_suspended()
+                && let Some(from) = self.scene.land.take_arrival(key)
+            {
                 self.soften_arrival(key, from);
                 self.run_unheard(Subject::Entity(key), None, Hook::Arrived(from), now);
                 // A game without the hook may be told again after a crash, which spares the store a write.

@@ -2,8 +2,8 @@
 
 use marchland_shared::{
     model::{
-        Content, EntityId, EntityRecord, Handoff, Reason, Refusal, Request, SectionPos, StoreIndex, Tick,
-        Way, limits,
+        ClusterVersion, Content, EntityId, EntityRecord, Handoff, Reason, Refusal, Request, SectionPos,
+        StoreIndex, Tick, Way, limits,
     },
     protocol::{
         node::{Answer, Observe, Operation, Place, Sighting, Write},
@@ -19,8 +19,9 @@ use super::{
     teleport::Caller,
 };
 use crate::{
-    game::{Hook, Subject, Visit},
+    game::{Error, Hook, Subject, Visit},
     land::{Attrs, Key},
+    poison::Culprit,
 };
 
 /// Jobs that may wait for a commit. More are turned away, and their senders try again.
@@ -29,7 +30,15 @@ const WAITING: usize = 8192;
 const IN_ONE_COMMIT: usize = 256;
 
 impl Actor {
-    pub(super) fn take_job(&mut self, job: Job, now: Now) {
+    /// `confirmed` is whether the store has just said that the job's handoff is still under way.
+    pub(super) fn take_job(&mut self, job: Job, confirmed: bool, now: Now) {
+        let mends = matches!(
+            job.work,
+            Work::Write(Write { operation: Operation::Update { .. } | Operation::Delete(_), .. })
+        );
+        if self.frozen && !mends {
+            return;
+        }
         let full = self.next.waiting() + self.deferred.len() >= WAITING;
         if self.state != State::Ready || full || job.reply.is_closed() || !self.scene.land.holds(job.section)
         {
@@ -60,6 +69,15 @@ impl Actor {
             Some(Presence::Here(subject) | Presence::Offline(subject)) => Some(subject),
             _ => None,
         };
+        // Looking for an exit may build one, which a late copy of the call must not do.
+        if let Work::Place(Place(handoff, Way::Onward)) = &job.work
+            && handoff.portal
+            && !confirmed
+            && self.terms.allow(ClusterVersion::SECOND)
+        {
+            self.scene.land.touch(job.section);
+            return self.next.portals.push((handoff.id, job));
+        }
         let Job { section, work, reply, trace, span, queued } = job;
         drop(queued);
         let caller = Caller { reply, trace, span };
@@ -93,7 +111,11 @@ impl Actor {
         let mut exit = (handoff.portal && way == Way::Onward).then_some(handoff.destination);
         if let Some(exit) = &mut exit {
             // Jobs run one at a time, so the next traveller finds what this one builds.
-            if let Err(error) = self.run(Subject::Place(*exit), None, Hook::Exit(exit), now) {
+            if let Some(charge) = self.outside.suspects.charge(Culprit::Exit(handoff.id)) {
+                return caller.refuse(Reason::Refused.because(charge));
+            } else if let Err(error) =
+                self.run(Subject::Place(*exit), None, Hook::Exit(handoff.id, exit), now)
+            {
                 return caller.refuse(Reason::Refused.because(error.to_string()));
             }
             section = self.scene.land.size.of_location(exit).pos;
@@ -115,13 +137,17 @@ impl Actor {
             return caller.refuse(Reason::Malformed.because(error.to_string()));
         }
         let home = self.scene.home(subject);
-        let reply = match subject {
-            Subject::Entity(key) if self.scene.land[key].is_offline() => {
+        let charge = self.outside.suspects.charge(Culprit::Message(request.id));
+        self.next.acquitted.extend(charge.as_ref().map(|_| Culprit::Message(request.id)));
+        let reply = match (subject, charge) {
+            (_, Some(charge)) => Err(Error::refuse(format!("{charge}, and the message had no effect"))),
+            _ if self.is_swamped(subject) => return,
+            (Subject::Entity(key), _) if self.scene.land[key].is_offline() => {
                 let to = self.scene.recipient(subject);
                 self.enqueue(to, to, Content::Message(json.into()));
                 Ok(String::new())
             }
-            _ => self.run(subject, None, Hook::Message(json), now).map(Option::unwrap_or_default),
+            _ => self.run(subject, None, Hook::Message(request.id, json), now).map(Option::unwrap_or_default),
         };
         let reply = reply.map_err(|error| Reason::Refused.because(error.to_string()).message);
         let outcome = Outcome { reply: Some(reply.clone()), ..Outcome::of(request, None) };
@@ -169,12 +195,13 @@ impl Actor {
                     .check_version(expected_version)
                     .and_then(|()| entity.class.declared.updated(record, &remove, patch))
                 {
-                    Ok(record) => self.update(key, request, record, caller),
+                    Ok(record) => self.update(key, request, record, caller, now),
                     Err(refusal) => caller.refuse(refusal),
                 }
             }
             (Operation::Delete(_), Some(key)) => {
                 let home = land.home(key);
+                self.pardon(land[key].id);
                 self.despawn(key);
                 self.acknowledge(home, Outcome::of(request, None), caller, Answer::Done(None));
             }
@@ -197,8 +224,8 @@ impl Actor {
         }
     }
 
-    fn update(&mut self, key: Key, request: Request, record: EntityRecord, caller: Caller) {
-        let outcome = Outcome::of(request, Some(&record));
+    fn update(&mut self, key: Key, request: Request, record: EntityRecord, caller: Caller, now: Now) {
+        let (id, outcome) = (record.id, Outcome::of(request, Some(&record)));
         let entity = self.scene.land.change(key);
         entity.attrs = Attrs::new(&entity.class, record.attributes);
         self.acknowledge(
@@ -207,6 +234,10 @@ impl Actor {
             caller,
             Answer::Done(Some(self.placed(key, None))),
         );
+        self.pardon(id);
+        if self.scene.land.reinstate(key) && !self.frozen {
+            self.welcome(&[id], now);
+        }
     }
 
     fn spawn_rider(&mut self, vehicle: Key, request: Request, record: EntityRecord, caller: Caller) {

@@ -11,12 +11,15 @@ mod jobs;
 mod ledger;
 mod letters;
 mod meter;
+mod off_tick;
 mod players;
+mod posted;
 mod shape;
 mod teleport;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod triage;
 
 use std::{
     collections::BTreeSet,
@@ -26,7 +29,10 @@ use std::{
 
 use marchland_shared::{
     atlas::Region,
-    model::{ChunkPos, Handoff, RegionId, SectionPos, SectionSize, StoreIndex, World},
+    model::{
+        ChunkPos, ClusterVersion, Handoff, RegionId, RequestId, Route, SectionPos, SectionSize, StoreIndex,
+        World,
+    },
     protocol::{
         directory::Command,
         node::{Answer, Deliver, Measure, Observe, Place, Write},
@@ -39,18 +45,38 @@ use marchland_shared::{
 use tokio::sync::oneshot;
 use tracing::Span;
 
-pub use self::teleport::{place_span, remove_span};
-use self::{commits::Batch, ledger::Ledger, shape::Shape};
+use self::{commits::Batch, ledger::Ledger, posted::Posted, shape::Shape};
+pub use self::{
+    teleport::{place_span, remove_span},
+    triage::Terms,
+};
 use crate::{
     audience::{Audience, Pacing},
     game::{Draft, Result, Rules, Scene, Visit},
     land::{Land, Order, Parcel},
     line::Line,
+    poison::{HeldBack, Spotlight, Suspects},
 };
 
 pub const TICK: Duration = Duration::from_millis(50);
 /// A node's ticks fall on multiples of this, so that one wake-up of a runner serves many small regions.
 pub const BEAT: Duration = Duration::from_millis(10);
+
+/// After a blamed crash: longer than what it undid, which is likely to be done again.
+const WARY_TICKS: u32 = 60;
+
+/// What the actors of a node have in common.
+pub struct Outside {
+    pub pacing: Pacing,
+    pub suspects: Suspects,
+    pub held: HeldBack,
+}
+
+impl Outside {
+    pub fn new(pacing: Pacing) -> Arc<Self> {
+        Arc::new(Self { pacing, suspects: Suspects::default(), held: HeldBack::default() })
+    }
+}
 
 pub enum Mail {
     Job(Box<Job>),
@@ -122,6 +148,8 @@ pub enum Report {
     Parked(Vec<Parcel>, Pace),
     /// The actor has ended, and what it held is not to be trusted.
     Lost { crashed: bool },
+    /// The same after a crash that has been blamed on one thing, which the next actor leaves out.
+    Poisoned,
 }
 
 /// Where a region was in time, for the actors that follow it after a split or a cancelled move.
@@ -155,6 +183,20 @@ pub struct Actor {
     /// With its border where the game declares it.
     declared: World,
     pub meter: meter::Meter,
+    pub spotlight: Arc<Spotlight>,
+    outside: Arc<Outside>,
+    terms: Terms,
+    /// Its region is quarantined: it runs no hook, and only changes and deletes entities for callers.
+    frozen: bool,
+    /// Whether this version of the game declares its world.
+    knows_world: bool,
+    /// For this many ticks whatever hooks send or make is committed before it runs, so that it can be blamed.
+    wary: u32,
+    /// The global region's tick is left out for this many.
+    global_rest: u32,
+    posted: Posted,
+    /// While it parks: one section of each part that it falls into, to carry `posted`.
+    heirs: Vec<SectionPos>,
     audience: Audience,
     /// The off-tick jobs that have been started.
     jobs: BTreeSet<(SectionPos, u64)>,
@@ -184,9 +226,10 @@ impl Actor {
         region: Shared<Region>,
         pace: Pace,
         seed: u128,
-        pacing: Pacing,
+        outside: Arc<Outside>,
     ) -> Self {
-        let terrain = rules.stages > 0 && !region.is_global();
+        let knows_world = region.is_global() || rules.manifest.world(world.name.as_str()).is_ok();
+        let terrain = rules.stages > 0 && !region.is_global() && knows_world;
         let land = Land::new(world, size, terrain.then(|| rules.manifest.reach.div_ceil(16)));
         Self {
             state: State::Ready,
@@ -194,7 +237,16 @@ impl Actor {
             rules,
             declared: world,
             meter: meter::Meter::default(),
-            audience: Audience::new(pacing),
+            spotlight: Arc::default(),
+            terms: Terms::default(),
+            frozen: region.quarantined,
+            knows_world,
+            wary: if outside.suspects.take_restart(region.id) { WARY_TICKS } else { 0 },
+            global_rest: 0,
+            posted: Posted::default(),
+            heirs: Vec::new(),
+            audience: Audience::new(outside.pacing),
+            outside,
             jobs: BTreeSet::new(),
             stirred: false,
             warming: Some(pace.due),
@@ -229,14 +281,21 @@ impl Actor {
         self.stirred |= !matches!(mail, Mail::Job(_));
         match mail {
             _ if self.state == State::Dead => {}
-            Mail::Job(job) => self.take_job(*job, now),
+            Mail::Job(job) => self.take_job(*job, false, now),
             Mail::Shape(region) => self.shape.update(region),
             Mail::Adopt(parcels) => self.adopt(parcels, now),
             Mail::Committed(Some(receipt)) => self.take_receipt(receipt, now),
             Mail::Committed(None) => self.end(Report::Lost { crashed: false }),
             Mail::Park(parts) => {
                 self.empty_outbox(now);
-                self.scene.land.split_locals(parts, &self.rules);
+                self.heirs = parts
+                    .iter()
+                    .filter_map(|part| part.iter().copied().find(|pos| self.scene.land.holds(*pos)))
+                    .collect();
+                if !self.frozen {
+                    self.scene.land.split_locals(parts, &self.rules);
+                    self.seal_stays();
+                }
                 self.state = State::Transient;
             }
             // Whoever has the land next does these again.
@@ -249,11 +308,18 @@ impl Actor {
     fn adopt(&mut self, parcels: Vec<Parcel>, now: Now) {
         let ids: Vec<_> =
             parcels.iter().flat_map(|parcel| &parcel.entities).map(|entity| entity.id).collect();
-        for parcel in parcels {
+        for mut parcel in parcels {
             let pos = parcel.pos;
+            std::mem::take(&mut parcel.routes).into_iter().for_each(|route| self.posted.add(route, None));
             self.scene.land.adopt(parcel);
-            self.scene.land.merge_locals(pos, &self.rules);
+            if !self.frozen {
+                self.scene.land.merge_locals(pos, &self.rules);
+            }
         }
+        if self.frozen {
+            return;
+        }
+        self.resume_stays(&ids);
         self.load_globals(now);
         self.welcome(&ids, now);
         self.shape.review();
@@ -268,7 +334,7 @@ impl Actor {
             self.empty_outbox(now);
             self.save_globals();
         }
-        if self.state == State::Ready {
+        if self.state == State::Ready && !self.frozen {
             self.converge(now.instant);
             let (orders, cancelled) = self.scene.land.settle_terrain();
             if !orders.is_empty() || !cancelled.is_empty() {
@@ -288,14 +354,25 @@ impl Actor {
                 .collect::<Vec<_>>()
                 .into_iter()
                 .filter_map(|pos| land.give_up(pos, committed));
-            let report = Report::Parked(parcels.collect(), Pace { tick: self.scene.tick, due: self.due });
+            let mut parcels: Vec<_> = parcels.collect();
+            for parcel in parcels.iter_mut().filter(|parcel| self.heirs.contains(&parcel.pos)) {
+                parcel.routes = self.posted.routes().collect();
+            }
+            let report = Report::Parked(parcels, Pace { tick: self.scene.tick, due: self.due });
             self.end(report);
         }
         std::mem::take(&mut self.effects)
     }
 
+    /// Has later letters on a route go by post. Before version 2 the store cannot say when that may stop.
+    fn mind_order(&mut self, route: Route, last_letter: Option<RequestId>) {
+        if self.terms.allow(ClusterVersion::SECOND) {
+            self.posted.add(route, last_letter);
+        }
+    }
+
     fn take_deferred(&mut self, now: Now) {
-        std::mem::take(&mut self.deferred).into_iter().for_each(|job| self.take_job(job, now));
+        std::mem::take(&mut self.deferred).into_iter().for_each(|job| self.take_job(job, false, now));
     }
 
     fn end(&mut self, report: Report) {

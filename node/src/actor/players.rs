@@ -1,7 +1,10 @@
 //! Players coming, acting and going.
 
 use marchland_shared::{
-    model::{ChunkPos, ChunkRect, ConnectionId, Location, Stay, Word},
+    model::{
+        ChunkPos, ChunkRect, ClusterVersion, ConnectionId, Continuity, EntityId, Location, Mailbox, Route,
+        Stay, Word,
+    },
     protocol::{
         node::Answer,
         play::{Attached, Attend, Entry, Seen, Step},
@@ -57,8 +60,11 @@ impl Actor {
                 (Some(stay), view, Some(entry.secret), None);
             avatar.logins += 1;
         });
-        self.audience.dismiss(land.change(key).id);
+        let id = land.change(key).id;
+        self.audience.dismiss(id);
         if was_offline {
+            // What was kept for it comes first.
+            self.mind_order(Route { from: None, to: Mailbox::Entity(id) }, None);
             self.run_or_kick(key, Hook::Joined, now);
         }
     }
@@ -70,13 +76,42 @@ impl Actor {
                 (stay.beat, stay.undone) = (seen.beat, Some(seen.beat));
             }
             stay.last_input = stay.last_input.max(seen.last_input);
-            stay.undone == Some(seen.beat)
+            // A client that gives no beat may have seen anything that the crash undid.
+            stay.undone == Some(seen.beat) || (seen.beat == 0 && stay.continuity == Some(Continuity::Broken))
         }) == Some(true);
         let known =
             if rewound || seen.world != Some(land.world.name) { Default::default() } else { seen.chunks };
         let attached = Attached { line: line.id, owner: self.shape.owner(), rewound };
         self.audience.admit(land[key].id, line, known, now.instant);
         attached
+    }
+
+    /// Call as the actor parks, so that whoever has these stays next knows that nothing was undone.
+    pub(super) fn seal_stays(&mut self) {
+        let land = &mut self.scene.land;
+        let playing: Vec<_> =
+            land.keys().filter(|key| land.get(*key).is_some_and(|it| it.stay().is_some())).collect();
+        for key in playing.into_iter().filter(|_| self.terms.allow(ClusterVersion::SECOND)) {
+            land.with_stay(key, |stay, _| _ = stay.continuity.get_or_insert(Continuity::Sealed));
+        }
+    }
+
+    /// Call with the entities of sections that have just come.
+    pub(super) fn resume_stays(&mut self, ids: &[EntityId]) {
+        let (land, marks) = (&mut self.scene.land, self.terms.allow(ClusterVersion::SECOND));
+        let playing: Vec<_> = ids
+            .iter()
+            .filter_map(|id| land.key(*id))
+            .filter(|key| marks && land[*key].stay().is_some())
+            .collect();
+        for key in playing {
+            land.with_stay(key, |stay, _| {
+                stay.continuity = (stay.continuity != Some(Continuity::Sealed)).then_some(Continuity::Broken)
+            });
+            // The seal must not outlast the first thing that a crash could undo.
+            land.rewritten(key);
+            self.next.urgent = true;
+        }
     }
 
     pub(super) fn log_out(&mut self, key: Key, kicked: Option<String>, now: Now) {

@@ -106,6 +106,7 @@ impl Actor {
                 && !land.grid.wanted().contains_key(pos)
                 && land.jobs().all(|(home, ..)| home != *pos)
                 && self.next.offers.iter().all(|it| it.section != *pos)
+                && self.next.portals.iter().all(|(_, job)| job.section != *pos)
         };
         self.shape.dead.iter().take_while(|_| self.state == State::Ready).copied().filter(unused).collect()
     }

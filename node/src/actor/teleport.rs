@@ -106,7 +106,9 @@ impl Actor {
 
     fn see_off(&mut self, root: Key, to: Location, now: Now) {
         for key in self.scene.land.tree(root) {
-            self.run_unheard(Subject::Entity(key), None, Hook::Departing(to), now);
+            if self.knows(Subject::Entity(key)) && !self.scene.land[key].is_suspended() {
+                self.run_unheard(Subject::Entity(key), None, Hook::Departing(to), now);
+            }
         }
     }
 

@@ -88,7 +88,7 @@ impl Bench {
             Shared::new(region),
             Pace { tick: 0, due: now.instant },
             1,
-            Pacing::DEFAULT,
+            Outside::new(Pacing::DEFAULT),
         );
         let mut bench = Self { actor, now, index: 10 };
         let parcels = [(0, ONE), (1, TWO)].map(|(x, id)| {
@@ -139,8 +139,10 @@ impl Bench {
 
     fn receipt(&mut self, verdicts: Vec<Verdict>) {
         self.index += 1;
-        self.actor
-            .handle(Mail::Committed(Some(Receipt { index: StoreIndex(self.index), verdicts })), self.now);
+        self.actor.handle(
+            Mail::Committed(Some(Receipt { index: StoreIndex(self.index), verdicts, outstanding: None })),
+            self.now,
+        );
     }
 
     fn tick(&mut self, count: u32) -> Vec<Effect> {
@@ -320,7 +322,15 @@ fn an_actor_does_not_tick_before_its_sections_have_come() {
     let (world, pace) =
         (World { name: Section::GLOBAL.world, border: 1.0 }, Pace { tick: 0, due: now.instant });
     let region = Shared::new(Region { world: world.name, ..Region::clone(&actor.shape.region) });
-    let mut global = Actor::new(actor.rules, world, SectionSize::default(), region, pace, 1, Pacing::DEFAULT);
+    let mut global = Actor::new(
+        actor.rules,
+        world,
+        SectionSize::default(),
+        region,
+        pace,
+        1,
+        Outside::new(Pacing::DEFAULT),
+    );
     now.instant += TICK * 100;
     assert!(!global.tick(now, true));
     global.poll(now);

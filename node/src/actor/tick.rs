@@ -1,19 +1,15 @@
 //! One tick.
 
-use marchland_shared::model::{ChunkRect, Content, Section, SectionPos};
-use tracing::Span;
+use marchland_shared::model::{EntityId, StoreIndex};
 
-use super::{
-    Actor, BEAT, Now, State, TICK,
-    commits::{Phase, Waiter},
-};
+use super::{Actor, BEAT, Now, State, TICK};
 use crate::{
-    game::{Hook, Result, Subject},
-    land::{Key, Name, Note},
+    game::{Hook, Subject},
+    land::Key,
 };
 
-/// Off-tick jobs that one region runs at a time: a small share of the node's threads for them.
-const JOBS: usize = 8;
+/// How often an entity that is suspended is reported.
+const REPORT_TICKS: u64 = 20;
 /// The longest that a region waits for its terrain before its first tick.
 const WARM_UP: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -34,6 +30,7 @@ impl Actor {
         if self.warming.is_some()
             || self.state != State::Ready
             || !leased
+            || self.frozen
             || self.is_too_far_ahead(now.instant)
         {
             return false;
@@ -44,14 +41,9 @@ impl Actor {
         self.state = State::Ticking;
         self.scene.tick += 1;
         self.scene.land.advance_clocks();
-        let global = self.scene.land.world.name == Section::GLOBAL.world;
-        for (at, task) in
-            self.scene.land.take_timers(if global { 0.0 } else { self.rules.manifest.reach.into() })
-        {
-            let subject = if global { Subject::Global } else { Subject::Place(at) };
-            self.run_unheard(subject, Some(task.from), Hook::Message(&task.message), now);
-        }
-        if global {
+        self.wary = self.wary.saturating_sub(1);
+        self.run_timers(now);
+        if self.is_global() {
             self.tick_globals(now);
         }
         self.take_inputs(now);
@@ -75,61 +67,38 @@ impl Actor {
         {
             return;
         }
-        let here = |actor: &Self| {
-            actor.scene.land.get(key).is_some_and(|entity| entity.id == id && !entity.is_offline())
-        };
+
         let ticking = self.scene.land.is_ticking(key);
         if !ticking && self.scene.land.is_live(key) {
             // Its terrain is on the way.
             return;
         }
-        while self.scene.land[key].extras.is_some()
-            && let Some(task) = self.scene.land.take_task(key)
-        {
-            self.run_unheard(Subject::Entity(key), Some(task.from), Hook::Message(&task.message), now);
-            if !here(self) {
-                return;
-            }
+        // An entity that hooks have only just made would be made anew after a crash, and so could not be blamed.
+        if self.wary > 0 && self.scene.land[key].since == StoreIndex(0) {
+            return;
         }
-        if !ticking || self.scene.land.sits_out(key) {
+        if self.scene.land[key].extras.is_some() && !self.run_tasks(key, now) {
+            return;
+        }
+        if !ticking || self.scene.land.sits_out(key) || !self.knows(Subject::Entity(key)) {
+            if self.scene.tick.is_multiple_of(REPORT_TICKS) && self.scene.land[key].is_suspended() {
+                self.report_suspended(key, now);
+            }
             return;
         }
         let position = self.scene.land[key].position();
         match self.run(Subject::Entity(key), None, Hook::Tick, now) {
             Err(error) => self.fail(id, &error, now),
             // One that was teleported has moved enough.
-            Ok(_) if here(self) && self.scene.land[key].position() == position => {
+            Ok(_) if self.is_here(key, id) && self.scene.land[key].position() == position => {
                 self.scene.land.step(key, TICK.as_secs_f64())
             }
             Ok(_) => {}
         }
     }
 
-    /// Each starts after the next commit, so that nothing is done for a tick that a crash undoes.
-    fn start_jobs(&mut self, now: Now) {
-        let (land, mut waiting) = (&self.scene.land, Vec::new());
-        for (pos, number, job) in land.jobs() {
-            waiting.extend(Some(pos).filter(|pos| waiting.last() != Some(pos)));
-            if job.not_before <= now.wall_clock && self.jobs.len() < JOBS && self.jobs.insert((pos, number)) {
-                self.next
-                    .waiters
-                    .push((Waiter::Job(pos, number, job.message.clone()), Phase::committing(Span::none())));
-            }
-        }
-        for pos in waiting {
-            self.scene.land.hold(ChunkRect::around(self.scene.land.size.rect(pos).min, 0));
-        }
-    }
-
-    pub(super) fn finish_job(&mut self, pos: SectionPos, number: u64, result: Result<String>, now: Now) {
-        if self.jobs.remove(&(pos, number))
-            && self.scene.land.holds(pos)
-            && let Some(Note::Job(job)) = self.scene.land.put_note(pos, Name::Job(number), None)
-        {
-            match result {
-                Ok(message) => self.enqueue(job.to, job.to, Content::Message(message)),
-                Err(error) => self.complain(job.to, &error, now),
-            }
-        }
+    /// Whether a key still stands for an entity that is in the world.
+    pub(super) fn is_here(&self, key: Key, id: EntityId) -> bool {
+        self.scene.land.get(key).is_some_and(|entity| entity.id == id && !entity.is_offline())
     }
 }

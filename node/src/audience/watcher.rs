@@ -194,9 +194,12 @@ impl Watcher {
         let (Some(news), location) = (self.news.take(), land.location(key)) else { return };
         land.with_stay(key, |stay, view| {
             let head = Head { location, view, last_input: stay.last_input, arrivals: stay.arrivals };
-            let same = self.last.is_some_and(|(last, at)| last == head && now - at < HEARTBEAT);
-            if !same || news.changes_the_view() || !news.words.is_empty() {
-                (self.last, stay.beat, stay.unattended) = (Some((head, now)), stay.beat + 1, 0);
+            let shows = self.last.is_none_or(|(last, _)| last != head)
+                || news.changes_the_view()
+                || !news.words.is_empty();
+            if shows || self.last.is_some_and(|(_, at)| now - at >= HEARTBEAT) {
+                (self.last, stay.unattended, stay.continuity) = (Some((head, now)), 0, None);
+                stay.beat = stay.beat.saturating_add(shows.into());
                 self.line.send(Signal::Frame(Frame { beat: stay.beat, head, news }.into()));
             }
         });

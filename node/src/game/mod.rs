@@ -46,8 +46,9 @@ pub(crate) use self::{
 /// Hooks take `&self` because many regions run them at once, on many machines. Keep all state in
 /// attributes, and take time and randomness from the context.
 ///
-/// What a hook did before it returned an error stands. A panic restarts its region from the last commit,
-/// unless the hook is a player's: then that player is kicked.
+/// What a hook did before it returned an error stands. A panic or a hang restarts its region from the last
+/// commit, without the message or the entity that it was for. That is set aside for an operator. A player
+/// is kicked instead, and if it was a panic and no message's, nothing restarts.
 #[expect(unused_variables, reason = "the names of the arguments are documentation")]
 pub trait Game: Send + Sync + Sized + 'static {
     /// The terrain of one chunk, such as [`Tiles`]. Use `()` for none.
@@ -104,6 +105,12 @@ pub trait Game: Send + Sync + Sized + 'static {
     /// move it may run again, but only one result is delivered.
     fn job(&self, message: Self::Message) -> Result<Self::Message> {
         Err(Error::refuse("this game has no jobs"))
+    }
+
+    /// Runs where a job's result would have gone, if the job returned an error, panicked, or ran past the
+    /// [limit](Schema::job_limit). It gets the message that the job was given. By default the error is logged.
+    fn job_failed(&self, cx: &mut Cx<Self>, message: Self::Message, error: Error) -> Result {
+        Err(error)
     }
 
     /// Runs for an entity and each of its riders just before a teleport takes them. It cannot stop that.

@@ -1,9 +1,11 @@
 //! A game with its types erased, so that the runtime is compiled once and not for each game.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
-use marchland_shared::model::{EntityId, EntityRecord, Location, Manifest, Recipient, Refusal, limits};
+use marchland_shared::model::{
+    EntityId, EntityRecord, HandoffId, Location, Manifest, Recipient, Refusal, RequestId, limits,
+};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -18,16 +20,41 @@ use crate::{
 pub(crate) enum Hook<'a> {
     Start,
     Tick,
-    Message(&'a str),
-    Retired(EntityId, &'a str),
+    /// Like the next two, with the id that is blamed if it panics or hangs.
+    Message(RequestId, &'a str),
+    Retired(RequestId, EntityId, &'a str),
+    /// With the job's message, and its error.
+    JobFailed(RequestId, &'a str, &'a str),
     Departing(Location),
     Arrived(Location),
     /// Finds or builds one, and leaves it here.
-    Exit(&'a mut Location),
+    Exit(HandoffId, &'a mut Location),
     Visit(Visit),
     Joined,
     Input(&'a str),
     Left,
+}
+
+impl Hook<'_> {
+    /// As the [`Game`] trait has it.
+    pub fn name(&self, whom: Recipient) -> &'static str {
+        match (self, whom) {
+            (Self::Start, _) => "start",
+            (Self::Tick, Recipient::Global) => "global_tick",
+            (Self::Tick, _) => "tick",
+            (Self::Message(..), Recipient::Global) => "global_message",
+            (Self::Message(..), Recipient::Location(_)) => "message_at",
+            (Self::Message(..) | Self::Visit(_), _) => "message",
+            (Self::Retired(..), _) => "retired",
+            (Self::JobFailed(..), _) => "job_failed",
+            (Self::Departing(_), _) => "departing",
+            (Self::Arrived(_), _) => "arrived",
+            (Self::Exit(..), _) => "find_exit or build_exit",
+            (Self::Joined, _) => "joined",
+            (Self::Input(_), _) => "input",
+            (Self::Left, _) => "left",
+        }
+    }
 }
 
 pub(crate) trait Logic: Send + Sync {
@@ -72,21 +99,24 @@ impl<G: Game> Logic for G {
             (Hook::Tick, Subject::Entity(_)) => self.tick(&mut Cx::new(scene, call)),
             (Hook::Tick, _) => self.global_tick(&mut Cx::new(scene, call)),
             (Hook::Start, _) => self.start(&mut Cx::new(scene, call)),
-            (Hook::Message(json), Subject::Entity(_)) => {
+            (Hook::Message(_, json), Subject::Entity(_)) => {
                 self.message(&mut Cx::new(scene, call), decode(json)?)
             }
-            (Hook::Message(json), Subject::Place(_)) => {
+            (Hook::Message(_, json), Subject::Place(_)) => {
                 self.message_at(&mut Cx::new(scene, call), decode(json)?)
             }
-            (Hook::Message(json), Subject::Global) => {
+            (Hook::Message(_, json), Subject::Global) => {
                 self.global_message(&mut Cx::new(scene, call), decode(json)?)
             }
-            (Hook::Retired(entity, json), _) => {
+            (Hook::JobFailed(_, json, error), _) => {
+                self.job_failed(&mut Cx::new(scene, call), decode(json)?, Error::refuse(error))
+            }
+            (Hook::Retired(_, entity, json), _) => {
                 self.retired(&mut Cx::new(scene, call), entity, decode(json)?)
             }
             (Hook::Departing(to), _) => self.departing(&mut Cx::new(scene, call), to),
             (Hook::Arrived(from), _) => self.arrived(&mut Cx::new(scene, call), from),
-            (Hook::Exit(exit), _) => {
+            (Hook::Exit(_, exit), _) => {
                 let here = &mut Cx::new(scene, call);
                 *exit = self.find_exit(here).map_or_else(|| self.build_exit(here), Ok)?;
                 here.check_reach(exit)
@@ -146,6 +176,7 @@ pub struct Rules {
     /// Of generation. With none, chunks hold no terrain.
     pub(crate) stages: u8,
     pub(crate) seed: u64,
+    pub(crate) job_limit: Duration,
     /// What a new character is, but for its id and its avatar.
     pub(crate) player: Option<EntityRecord>,
     /// Whether it has said that anyone may play.
@@ -167,6 +198,7 @@ impl Rules {
         let (classes, globals) = (Classes::bake(&manifest), Baked::new(manifest.globals.clone()));
         let (guests, page, logic) = (schema.guests, schema.page, Box::new(game));
         let mut rules = Self {
+            job_limit: schema.job_limit,
             classes,
             globals,
             locals,

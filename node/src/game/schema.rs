@@ -1,6 +1,6 @@
 //! Declaring a game's worlds and classes.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use marchland_shared::model::{
     Attribute, Attributes, Class, Location, Manifest, Value, World, WorldName, limits,
@@ -24,6 +24,7 @@ pub struct Schema {
     pub(super) locals: Locals,
     pub(super) stages: u8,
     pub(super) seed: u64,
+    pub(super) job_limit: Duration,
     pub(super) player: Option<Spawn>,
     pub(super) guests: bool,
     pub(super) page: &'static [(&'static str, &'static str)],
@@ -66,6 +67,7 @@ impl Schema {
             locals,
             stages: 0,
             seed: 0,
+            job_limit: Duration::from_secs(300),
             player: None,
             guests: false,
             page: &[],
@@ -147,7 +149,15 @@ impl Schema {
         self
     }
 
+    /// How long a [job](super::Game::job) may run before it has [failed](super::Game::job_failed): from 1 s
+    /// to a day, and 5 minutes by default.
+    pub fn job_limit(&mut self, limit: Duration) -> &mut Self {
+        self.job_limit = limit;
+        self
+    }
+
     pub(super) fn finish(&self) -> Result<Manifest, SchemaError> {
+        ensure!((1..=86_400).contains(&self.job_limit.as_secs()), "the job limit is not from 1 s to a day");
         ensure!(!self.name.is_empty(), "it has no name; call schema.game(name, version)");
         ensure!(!self.worlds.is_empty(), "it has no world; call schema.world(name)");
         ensure!(self.stages <= 8, "generation has {} stages, and the limit is 8", self.stages);

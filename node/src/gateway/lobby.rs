@@ -7,22 +7,28 @@ use marchland_proto::play::{
     self, CloseReason, Closed, play_request::Kind as Asked, play_response::Kind as Say,
 };
 use marchland_shared::{
-    model::{Avatar, CHARACTERS, ConnectionId, EntityId, EntityRecord, Extras, Fingerprint, Sight, digest},
+    model::{
+        Avatar, CHARACTERS, ConnectionId, EntityId, EntityRecord, Extras, Fingerprint, Sight, digest,
+        size_of_entry,
+    },
     player::VERSION,
-    protocol::play::Entry,
+    protocol::play::{Entry, Seen},
     public,
 };
 
 use super::{
     Gateway,
     client::{Client, closed},
-    roll::{Seat, expired},
+    names::is_legible,
+    roll::{Characters, Seat, expired},
 };
 use crate::game::{Error, Login};
 
 const OLDEST_VERSION: u32 = 1;
 const ACCOUNT_BYTES: usize = 128;
 const NAME_CHARACTERS: usize = 32;
+/// Of each character's attributes in the list of all eight.
+const LISTED_BYTES: usize = 256 << 10;
 
 fn out_of_turn(expected: &str) -> Closed {
     closed(CloseReason::Malformed, format!("{expected} was to come next"))
@@ -33,8 +39,8 @@ fn is_plain(text: &str) -> bool {
 }
 
 impl Gateway {
-    /// Returns the last input that has been applied, too.
-    pub(super) async fn admit(&self, client: &mut Client, from: IpAddr) -> Result<(Seat, u64), Closed> {
+    /// Returns what the client has seen, too.
+    pub(super) async fn admit(&self, client: &mut Client, from: IpAddr) -> Result<(Seat, Seen), Closed> {
         let (env, manifest) = (&self.process.env, &self.process.rules.manifest);
         let Asked::Hello(hello) = client.requests.next().await? else { return Err(out_of_turn("Hello")) };
         if hello.version < OLDEST_VERSION {
@@ -55,27 +61,34 @@ impl Gateway {
             }))
             .await?;
 
-        let (entity, secret, resumes, view) = match client.requests.next().await? {
+        let (entity, secret, beat, view) = match client.requests.next().await? {
             Asked::Login(login) => {
                 let account = self.authenticate(login, from).await?;
                 let (entity, view) = self.choose(client, &account).await?;
-                (entity, format!("{:032x}", env.random()), false, view)
+                (entity, format!("{:032x}", env.random()), None, view)
             }
-            Asked::Resume(play::Resume { token }) => {
+            Asked::Resume(play::Resume { token, beat }) => {
                 let (entity, secret) = token.split_once('.').ok_or_else(expired)?;
-                (entity.parse().map_err(|_| expired())?, secret.into(), true, None)
+                (entity.parse().map_err(|_| expired())?, secret.into(), Some(beat), None)
             }
             _ => return Err(out_of_turn("Login or Resume")),
         };
         let seat = Seat { entity, holder: ConnectionId::from_bytes(env.random().to_be_bytes()) };
-        let entry = Entry { secret: Fingerprint::from_bytes(digest(secret.as_bytes())), resumes, view };
+        let entry = Entry {
+            secret: Fingerprint::from_bytes(digest(secret.as_bytes())),
+            resumes: beat.is_some(),
+            view,
+        };
         let last_input = self.roll.enter(seat, entry).await?;
         let joined = play::Joined {
             entity_id: entity.to_string(),
             resume_token: format!("{entity}.{secret}"),
             last_input,
         };
-        client.send(Say::Joined(joined)).await.map(|()| (seat, last_input))
+        client
+            .send(Say::Joined(joined))
+            .await
+            .map(|()| (seat, Seen { last_input, beat: beat.unwrap_or_default(), ..Seen::default() }))
     }
 
     async fn authenticate(
@@ -103,8 +116,8 @@ impl Gateway {
 
     /// Returns the view distance too, if the client gives one.
     async fn choose(&self, client: &mut Client, account: &str) -> Result<(EntityId, Option<u32>), Closed> {
-        let mut records = self.roll.characters(account).await?;
-        let characters = records.iter().filter_map(|record| self.describe(record)).collect();
+        let mut owned = self.roll.characters(account).await?;
+        let characters = owned.records.iter().filter_map(|record| self.describe(record)).collect();
         client.send(Say::Characters(play::Characters { characters })).await?;
         loop {
             let Asked::Choose(choice) = client.requests.next().await? else {
@@ -112,7 +125,7 @@ impl Gateway {
             };
             let view = Some(choice.view_distance).filter(|view| *view > 0).map(Sight::check).transpose();
             let message = match view {
-                Ok(view) => match self.find_or_create(account, &choice, &mut records).await? {
+                Ok(view) => match self.find_or_create(account, &choice, &mut owned).await? {
                     Ok(entity) => return Ok((entity, view)),
                     Err(why) => why,
                 },
@@ -126,7 +139,7 @@ impl Gateway {
         &self,
         account: &str,
         choice: &play::Choose,
-        records: &mut Vec<EntityRecord>,
+        owned: &mut Characters,
     ) -> Result<Result<EntityId, String>, Closed> {
         let (name, mut backoff) = (&choice.name, self.process.env.backoff());
         if !is_plain(name) || name.chars().count() > NAME_CHARACTERS {
@@ -136,11 +149,16 @@ impl Gateway {
             let is_it = |record: &&EntityRecord| {
                 record.avatar().is_some_and(|it| it.account == account && it.name == *name)
             };
-            let free = Avatar::ids(account).find(|id| records.iter().all(|record| record.id != *id));
-            let (id, blank) = match (records.iter().find(is_it), free, &self.process.rules.player) {
+            let (id, blank) = match (owned.records.iter().find(is_it), owned.free, &self.process.rules.player)
+            {
                 (Some(record), ..) => return Ok(Ok(record.id)),
                 _ if !choice.create => {
                     return Ok(Err(format!("the account has no character named {name:?}")));
+                }
+                _ if !is_legible(name) => {
+                    return Ok(
+                        Err("a name must be visible, and must not steer the direction of text".into()),
+                    );
                 }
                 (None, Some(id), Some(blank)) => (id, blank.clone()),
                 _ => return Ok(Err(format!("an account has at most {CHARACTERS} characters"))),
@@ -151,14 +169,24 @@ impl Gateway {
             };
             self.roll.create(EntityRecord { id, extras: Some(extras.into()), ..blank }).await;
             backoff.pause().await;
-            *records = self.roll.characters(account).await?;
+            *owned = self.roll.characters(account).await?;
         }
     }
 
     fn describe(&self, record: &EntityRecord) -> Option<play::Character> {
         let (avatar, class) = (record.avatar()?, self.process.rules.manifest.classes.get(&record.class)?);
-        let mut attributes = record.attributes.clone();
-        attributes.retain(|name, _| class.attributes.get(name).is_some_and(|attribute| !attribute.hidden));
+        let shown = record
+            .attributes
+            .iter()
+            .filter(|(name, _)| class.attributes.get(*name).is_some_and(|it| !it.hidden));
+        let (mut shown, mut bytes): (Vec<_>, _) =
+            (shown.map(|(name, value)| (size_of_entry(name, value), name, value)).collect(), 0);
+        shown.sort_by_key(|(size, ..)| *size);
+        shown.retain(|(size, ..)| {
+            bytes += size;
+            bytes <= LISTED_BYTES
+        });
+        let attributes = shown.into_iter().map(|(_, name, value)| (name.clone(), value.clone())).collect();
         Some(play::Character {
             name: avatar.name.clone(),
             entity_id: record.id.to_string(),

@@ -4,7 +4,9 @@
 
 mod client;
 mod lobby;
+mod names;
 mod outgoing;
+mod portions;
 mod relay;
 mod roll;
 mod session;
@@ -117,10 +119,10 @@ impl Gateway {
             admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(&mut client, from))) => admitted,
         };
         drop(place);
-        let (seat, last_input) = admitted
+        let (seat, seen) = admitted
             .ok_or_else(|| closed(CloseReason::LoginTimedOut, "no character was chosen within 30 s"))??;
         let _counted = Counted::new(&self.process.metrics.players);
-        self.relay(&mut client, seat, last_input).await
+        self.relay(&mut client, seat, seen).await
     }
 
     /// Once the node is stopping, returns when every client has been handed its redirection.

@@ -7,7 +7,7 @@ use futures::{
     future::{Fuse, FusedFuture, OptionFuture},
 };
 use marchland_proto::play::{CloseReason, Closed, play_request::Kind as Asked};
-use marchland_shared::{atlas::NodeState, model::limits, net::Address};
+use marchland_shared::{atlas::NodeState, model::limits, net::Address, protocol::play::Seen};
 
 use super::{
     Gateway,
@@ -25,13 +25,8 @@ const SILENT_PULSES: u32 = 4;
 const LEAVING_PULSES: u32 = 10;
 
 impl Gateway {
-    pub(super) async fn relay(
-        &self,
-        client: &mut Client,
-        seat: Seat,
-        last_input: u64,
-    ) -> Result<Closed, Closed> {
-        let (env, mut session) = (&self.process.env, Session::new(client.version, last_input));
+    pub(super) async fn relay(&self, client: &mut Client, seat: Seat, seen: Seen) -> Result<Closed, Closed> {
+        let (env, mut session) = (&self.process.env, Session::new(client.version, seen));
         let (mut line, mut attaching, mut pulse) =
             (None::<Line>, Fuse::terminated(), env.sleep(Duration::ZERO));
         let (mut silent, mut unread, mut leaving) = (0, 0, None);

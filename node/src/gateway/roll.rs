@@ -6,10 +6,13 @@ use std::{sync::Arc, time::Duration};
 
 use marchland_proto::play::{CloseReason, Closed};
 use marchland_shared::{
-    model::{Avatar, ConnectionId, EntityId, EntityRecord, Request, Section, StoreIndex},
+    model::{
+        Avatar, ClusterVersion, ConnectionId, EntityId, EntityRecord, Generations, Request, Section,
+        StoreIndex,
+    },
     protocol::{
         node::{Answer, Operation, Write},
-        play::{Attach, Attached, Attend, Entry, Find, Located, Seen, Step},
+        play::{Attach, Attached, Attend, Entry, Find, FindGenerations, Located, Seen, Step},
     },
     router::Router,
 };
@@ -27,6 +30,13 @@ const ATTEMPT: Duration = Duration::from_secs(2);
 pub struct Seat {
     pub entity: EntityId,
     pub holder: ConnectionId,
+}
+
+pub struct Characters {
+    /// Whatever has the ids of an account's characters.
+    pub records: Vec<EntityRecord>,
+    /// The id that its next one gets, if it has room for one.
+    pub free: Option<EntityId>,
 }
 
 pub struct Roll {
@@ -79,10 +89,21 @@ impl Roll {
             .await
     }
 
-    /// Whatever has the ids of an account's characters.
-    pub async fn characters(&self, account: &str) -> Result<Vec<EntityRecord>, Closed> {
-        let find = Find { ids: Avatar::ids(account).collect(), with_attributes: true };
-        self.in_time(async { Ok(self.find(find).await.into_iter().map(|it| it.record).collect()) }).await
+    pub async fn characters(&self, account: &str) -> Result<Characters, Closed> {
+        let Process { coordinators, mirror, .. } = &*self.process;
+        self.in_time(async {
+            let version = mirror.wait_for_roster(|roster| roster.cluster.map(|_| roster.version())).await;
+            let generations = match version >= ClusterVersion::SECOND {
+                true => coordinators.insist(&FindGenerations(account.into()), || ()).await,
+                false => Generations::default(),
+            };
+            let found =
+                self.find(Find { ids: generations.ids(account).collect(), with_attributes: true }).await;
+            let records: Vec<_> = found.into_iter().map(|it| it.record).collect();
+            let free = generations.ids(account).find(|id| records.iter().all(|record| record.id != *id));
+            Ok(Characters { records, free })
+        })
+        .await
     }
 
     /// One attempt. The store takes only the first with each id.

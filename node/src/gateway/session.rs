@@ -9,7 +9,7 @@ use marchland_shared::{
     public,
 };
 
-use super::{Outgoing, client::closed};
+use super::{Outgoing, client::closed, portions::portions};
 use crate::line::{Frame, Head, Signal};
 
 #[derive(Default)]
@@ -30,8 +30,8 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn new(version: u32, last_input: u64) -> Self {
-        Self { version, seen: Seen { last_input, ..Seen::default() }, ..Self::default() }
+    pub fn new(version: u32, seen: Seen) -> Self {
+        Self { version, seen, ..Self::default() }
     }
 
     pub fn is_settled(&self) -> bool {
@@ -97,6 +97,7 @@ impl Session {
         if std::mem::replace(&mut seen.world, world) != world {
             seen.chunks.clear();
         }
+        let (before, has_words) = (seen.last_input, !news.words.is_empty());
         (seen.beat, seen.last_input) = (beat, head.last_input);
         news.withdrawn.iter().for_each(|chunk| _ = seen.chunks.remove(chunk));
         let fresh =
@@ -110,17 +111,27 @@ impl Session {
                 Word::Refusal(sequence, message) => Say::Refusal(play::Refusal { sequence, message }),
             });
         }
-        if self.head.replace(head) != Some(head) || news.changes_the_view() {
-            let frame = play::Frame {
-                chunks: Vec::new(),
-                withdrawn: news.withdrawn.into_iter().map(public::chunk).collect(),
-                location: Some(public::location(&head.location)),
-                view_distance: head.view,
-                last_input: head.last_input,
-                private_attributes: public::attributes(news.private),
-                arrivals: head.arrivals,
-            };
-            self.backlog.push_back_mut(Say::Frame(frame).into()).pieces = news.pieces;
+        if self.head.replace(head) != Some(head) || news.changes_the_view() || has_words {
+            let mut frames = portions(news.pieces).into_iter().peekable();
+            while let Some(pieces) = frames.next() {
+                // A client that predicts takes an input as shown once a frame counts it.
+                let is_last = frames.peek().is_none();
+                let frame = play::Frame {
+                    chunks: Vec::new(),
+                    withdrawn: news.withdrawn.drain(..).map(public::chunk).collect(),
+                    location: Some(public::location(&head.location)),
+                    view_distance: head.view,
+                    last_input: if is_last { head.last_input } else { before },
+                    private_attributes: public::attributes(if is_last {
+                        std::mem::take(&mut news.private)
+                    } else {
+                        Default::default()
+                    }),
+                    arrivals: head.arrivals,
+                    beat,
+                };
+                self.backlog.push_back_mut(Say::Frame(frame).into()).pieces = pieces;
+            }
         }
         fresh as u64
     }

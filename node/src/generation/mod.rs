@@ -7,6 +7,7 @@ use std::{
     collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
+    time::Duration,
 };
 
 use marchland_shared::env::Env;
@@ -23,8 +24,13 @@ use crate::{
 
 type OrderId = (ActorId, u64);
 
+const WATCH_EVERY: Duration = Duration::from_millis(500);
+/// A stage that the watchdog sees this many times is hung.
+const HUNG_AFTER: u32 = 20;
+
 /// It holds no more orders than there are chunks under tickets.
 pub struct Generator {
+    env: Env,
     rules: Arc<Rules>,
     runners: Arc<Runners>,
     work: Mutex<Work>,
@@ -34,20 +40,45 @@ pub struct Generator {
 struct Work {
     graph: Graph<OrderId, Result<Arc<Draft>>>,
     orders: BTreeMap<OrderId, (JobId<OrderId>, Edits)>,
+    /// The stages that threads are making, by the number of each start, with how often the watchdog has seen them.
+    running: BTreeMap<u64, (JobId<OrderId>, u32)>,
+    started: u64,
 }
 
 impl Generator {
     pub fn start(env: &Env, threads: usize, rules: Arc<Rules>, runners: Arc<Runners>) -> Arc<Self> {
-        let work = Mutex::new(Work { graph: Graph::new(), orders: BTreeMap::new() });
-        let this = Arc::new(Self { rules, runners, work, ready: Notify::new() });
-        for thread in (0..threads).filter(|_| this.rules.stages > 0) {
-            env.spawn_dedicated(format!("generator {thread}"), this.clone().run(env.clone()));
-        }
+        let work = Mutex::new(Work {
+            graph: Graph::new(),
+            orders: BTreeMap::new(),
+            running: BTreeMap::new(),
+            started: 0,
+        });
+        let this = Arc::new(Self { env: env.clone(), rules, runners, work, ready: Notify::new() });
+        (0..threads).filter(|_| this.rules.stages > 0).for_each(|_| this.spawn());
         this
     }
 
+    fn spawn(self: &Arc<Self>) {
+        self.env.spawn_dedicated("generator", self.clone().run());
+    }
+
+    /// Returns when a stage has hung. It has then failed, and its thread is replaced.
+    pub async fn watch(self: &Arc<Self>) {
+        loop {
+            self.env.sleep(WATCH_EVERY).await;
+            let mut work = self.work.lock();
+            work.running.values_mut().for_each(|(_, looks)| *looks += 1);
+            let hung = work.running.extract_if(.., |_, (_, looks)| *looks >= HUNG_AFTER).next();
+            drop(work);
+            if let Some((_, (id, _))) = hung {
+                self.finish(id, Err(Error::refuse(format!("generating chunk {} hung", id.chunk))));
+                return self.spawn();
+            }
+        }
+    }
+
     pub fn update(&self, actor: ActorId, orders: Vec<Order>, cancelled: Vec<u64>) {
-        let Work { graph, orders: open } = &mut *self.work.lock();
+        let Work { graph, orders: open, .. } = &mut *self.work.lock();
         for Order { number, world, chunk, awaited, distance, edits } in orders {
             let id = JobId { world, chunk, stage: self.rules.stages - 1, order: Some((actor, number)) };
             graph.order(id, (Reverse(awaited), distance));
@@ -61,22 +92,24 @@ impl Generator {
     }
 
     pub fn cancel_all(&self, actor: ActorId) {
-        let Work { graph, orders } = &mut *self.work.lock();
+        let Work { graph, orders, .. } = &mut *self.work.lock();
         orders
             .extract_if((actor, 0)..=(actor, u64::MAX), |_, _| true)
             .for_each(|(_, (id, _))| graph.cancel(id));
     }
 
-    async fn run(self: Arc<Self>, env: Env) {
-        while !env.has_ended() {
-            if self.step().is_none() {
-                self.ready.notified().await;
+    async fn run(self: Arc<Self>) {
+        while !self.env.has_ended() {
+            match self.step() {
+                None => self.ready.notified().await,
+                Some(true) => {}
+                Some(false) => return,
             }
         }
     }
 
-    /// `None` if there is nothing to do.
-    fn step(&self) -> Option<()> {
+    /// `None` if there is nothing to do, and false if this thread has been replaced meanwhile.
+    fn step(&self) -> Option<bool> {
         let mut work = self.work.lock();
         let (id, inputs) = work.graph.start()?;
         let edits =
@@ -84,9 +117,11 @@ impl Generator {
         if work.graph.has_ready() {
             self.ready.notify_one();
         }
+        work.started += 1;
+        let start = work.started;
+        work.running.insert(start, (id, 0));
         drop(work);
-
-        let JobId { world, chunk, stage: number, order } = id;
+        let JobId { world, chunk, stage: number, .. } = id;
         let draft = inputs.into_iter().collect::<Result<_>>().and_then(|earlier| {
             let stage = Stage {
                 seed: self.rules.seed,
@@ -100,17 +135,21 @@ impl Generator {
             generated.unwrap_or_else(|_| Err(Error::refuse(format!("generating chunk {chunk} panicked"))))
         });
 
+        let in_time = self.work.lock().running.remove(&start).is_some();
+        if in_time {
+            self.finish(id, draft);
+        }
+        Some(in_time)
+    }
+
+    fn finish(&self, id: JobId<OrderId>, draft: Result<Draft>) {
         let mut work = self.work.lock();
-        let Some(order) = order else {
-            work.graph.finish(id, draft.map(Arc::new));
-            return Some(());
-        };
+        let Some(order) = id.order else { return work.graph.finish(id, draft.map(Arc::new)) };
         if work.orders.remove(&order).is_some() {
             work.graph.cancel(id);
             drop(work);
             self.runners.metrics.generated.inc();
-            self.runners.post(order.0, Mail::Generated(chunk, order.1, draft));
+            self.runners.post(order.0, Mail::Generated(id.chunk, order.1, draft));
         }
-        Some(())
     }
 }

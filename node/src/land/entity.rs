@@ -127,6 +127,11 @@ impl Entity {
         self.aside.as_ref().map(|aside| aside.0.as_str())
     }
 
+    /// Whether it is set aside with no end, since one of its hooks has panicked or hung.
+    pub fn is_suspended(&self) -> bool {
+        self.aside.as_ref().is_some_and(|aside| aside.1 > super::ASIDE_TICKS)
+    }
+
     pub fn is_pinned(&self) -> bool {
         self.pinned
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use marchland_shared::{
     model::{EntityId, PackedMotion, SectionPos},
-    protocol::store::{Change, Commit, Home, Offer, Touched},
+    protocol::store::{Change, Commit, Home, Offer, Touched, Turnover},
     wire,
 };
 
@@ -20,6 +20,7 @@ pub(super) struct Journal {
     notes: BTreeSet<(SectionPos, Name)>,
     touched: BTreeSet<SectionPos>,
     count: u64,
+    pub turnover: Turnover,
 }
 
 impl Land {
@@ -41,6 +42,13 @@ impl Land {
     pub fn log(&mut self, pos: SectionPos, change: Change) {
         self.touch(pos);
         self.journal.log.push(change);
+    }
+
+    /// For a change that belongs to no section. An actor that has done anything holds one.
+    pub fn log_anywhere(&mut self, change: Change) {
+        if let Some(&any) = self.plots.keys().next() {
+            self.log(any, change);
+        }
     }
 
     pub(super) fn noted(&mut self, pos: SectionPos, name: Name) {
@@ -90,7 +98,8 @@ impl Land {
 
     /// Takes every durable change so far. A commit of some of them would not be a consistent cut.
     pub fn take_commit(&mut self, offers: Vec<Offer>) -> Commit {
-        let Journal { changed, log: mut changes, notes, touched, .. } = std::mem::take(&mut self.journal);
+        let Journal { changed, log: mut changes, notes, touched, turnover, .. } =
+            std::mem::take(&mut self.journal);
         changes.extend(notes.into_iter().map(|(pos, name)| {
             let value = self.note(pos, &name).map(|note| wire::encode(note).into());
             Change::Note(self.section(pos), wire::encode(&name).into(), value)
@@ -110,6 +119,12 @@ impl Land {
             plot.saved_clock = clock;
             Touched { section, token: plot.token, clock }
         };
-        Commit { sections: touched.into_iter().map(name).collect(), changes, offers, ..Commit::default() }
+        Commit {
+            sections: touched.into_iter().map(name).collect(),
+            changes,
+            offers,
+            turnover: Some(turnover),
+            ..Commit::default()
+        }
     }
 }

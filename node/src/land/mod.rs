@@ -143,6 +143,16 @@ impl Land {
         self.entities[key.at()].aside = Some((why, ASIDE_TICKS).into());
     }
 
+    /// Sets it aside until it is reinstated.
+    pub fn suspend(&mut self, key: Key, why: String) {
+        self.entities[key.at()].aside = Some((why, u32::MAX).into());
+    }
+
+    /// False if it was not suspended.
+    pub fn reinstate(&mut self, key: Key) -> bool {
+        self[key].is_suspended().then(|| self.entities[key.at()].aside = None).is_some()
+    }
+
     /// Whether it is set aside for this tick, which then counts.
     pub fn sits_out(&mut self, key: Key) -> bool {
         let aside = &mut self.entities[key.at()].aside;
@@ -219,6 +229,7 @@ impl Land {
     pub fn spawn(&mut self, entity: Entity) {
         let key = self.insert(entity);
         self.rewrite(key);
+        self.journal.turnover.created += 1;
     }
 
     fn insert(&mut self, entity: Entity) -> Key {

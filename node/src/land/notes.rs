@@ -56,6 +56,30 @@ pub struct OffTick {
     pub to: Recipient,
 }
 
+/// Finds a section's timers by their location and their task's name.
+#[derive(Default)]
+pub(super) struct TimerNames(BTreeMap<([u64; 3], String), Name>);
+
+impl TimerNames {
+    pub fn of(notes: &Notes) -> Self {
+        Self(notes.iter().filter_map(|(name, note)| Some((Self::key_of(note)?, name.clone()))).collect())
+    }
+
+    fn key(at: &Location, task: &str) -> ([u64; 3], String) {
+        // Adding zero makes -0 and 0 one place.
+        (at.position().to_array().map(|coordinate| (coordinate + 0.0).to_bits()), task.into())
+    }
+
+    fn key_of(note: &Note) -> Option<([u64; 3], String)> {
+        let Note::Timer(at, task) = note else { return None };
+        (!task.name.is_empty()).then(|| Self::key(at, &task.name))
+    }
+
+    pub fn find(&self, at: &Location, task: &str) -> Option<Name> {
+        self.0.get(&Self::key(at, task)).cloned()
+    }
+}
+
 impl Land {
     pub fn note(&self, pos: SectionPos, name: &Name) -> Option<&Note> {
         self.plots.get(&pos)?.notes.get(name)
@@ -73,10 +97,13 @@ impl Land {
     pub fn put_note(&mut self, pos: SectionPos, name: Name, note: Option<Note>) -> Option<Note> {
         self.noted(pos, name.clone());
         self.timed.insert(pos);
-        let notes = &mut self.plots.get_mut(&pos).expect("a note is only put on held land").notes;
-        match note {
-            Some(note) => notes.insert(name, note),
-            None => notes.remove(&name),
+        let plot = self.plots.get_mut(&pos).expect("a note is only put on held land");
+        let old = plot.notes.remove(&name);
+        old.iter().filter_map(TimerNames::key_of).for_each(|key| drop(plot.timer_names.0.remove(&key)));
+        if let Some(note) = note {
+            plot.timer_names.0.extend(TimerNames::key_of(&note).map(|key| (key, name.clone())));
+            plot.notes.insert(name, note);
         }
+        old
     }
 }

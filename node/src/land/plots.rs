@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use marchland_shared::{
-    model::{ChunkPos, EntityId, SectionPos, StoreIndex, Tick, TicketId, Token},
+    model::{ChunkPos, EntityId, Route, SectionPos, StoreIndex, Tick, TicketId, Token},
     protocol::store::{Change, HeldTicket},
 };
 
-use super::{Entity, Key, Land, Notes, Terrain};
+use super::{Entity, Key, Land, Notes, Terrain, notes::TimerNames};
 
 pub(super) struct Plot {
     pub token: Token,
@@ -19,6 +19,7 @@ pub(super) struct Plot {
     pub members: BTreeMap<EntityId, Key>,
     pub tickets: BTreeMap<TicketId, Held>,
     pub notes: Notes,
+    pub timer_names: TimerNames,
     /// As for an [`Entity`].
     pub since: StoreIndex,
 }
@@ -42,12 +43,14 @@ pub struct Parcel {
     pub since: StoreIndex,
     /// So that a merge or a split generates nothing again.
     pub terrain: Vec<(ChunkPos, Terrain)>,
+    /// Those on which its region's senders may still have letters in the store.
+    pub routes: Vec<Route>,
 }
 
 impl Parcel {
     pub fn empty(pos: SectionPos, token: Token, clock: Tick) -> Self {
-        let (entities, tickets, notes, since, terrain) = Default::default();
-        Self { pos, token, clock, entities, tickets, notes, since, terrain }
+        let (entities, tickets, notes, since, terrain, routes) = Default::default();
+        Self { pos, token, clock, entities, tickets, notes, since, terrain, routes }
     }
 }
 
@@ -56,7 +59,10 @@ impl Land {
         self.plots.keys().copied()
     }
 
-    pub fn adopt(&mut self, Parcel { pos, token, clock, entities, tickets, notes, since, terrain }: Parcel) {
+    pub fn adopt(
+        &mut self,
+        Parcel { pos, token, clock, entities, tickets, notes, since, terrain, .. }: Parcel,
+    ) {
         self.timed.extend((!notes.is_empty()).then_some(pos));
         let plot = Plot {
             token,
@@ -64,6 +70,7 @@ impl Land {
             saved_clock: clock,
             members: BTreeMap::new(),
             tickets: BTreeMap::new(),
+            timer_names: TimerNames::of(&notes),
             notes,
             since,
         };
@@ -95,6 +102,7 @@ impl Land {
             notes,
             since: before.max(since),
             terrain: self.lift_terrain(pos),
+            routes: Vec::new(),
         })
     }
 

@@ -38,12 +38,21 @@ impl Land {
         place.map(|place| self.extras(key).tasks.remove(place));
     }
 
-    /// Takes an entity's next task if it is due.
-    pub fn take_task(&mut self, key: Key) -> Option<Task> {
-        let (due, now) = (self.entities.get(key.at())?.tasks().first()?.due, self.clock(self.home(key)));
-        let task = (due <= now).then(|| self.extras(key).tasks.remove(0))?;
-        next_run(&task, now).into_iter().for_each(|next| self.enqueue(key, next));
-        Some(task)
+    /// An entity's next task, if it is due.
+    pub fn due_task(&self, key: Key) -> Option<&Task> {
+        self[key].tasks().first().filter(|task| task.due <= self.clock(self.home(key)))
+    }
+
+    /// Removes the task that is due, with all of its later runs.
+    pub fn remove_next_task(&mut self, key: Key) -> Task {
+        self.extras(key).tasks.remove(0)
+    }
+
+    /// Takes one run of the task that is due.
+    pub fn take_next_task(&mut self, key: Key) -> Task {
+        let task = self.remove_next_task(key);
+        next_run(&task, self.clock(self.home(key))).into_iter().for_each(|next| self.enqueue(key, next));
+        task
     }
 
     fn check_room(&self, pos: SectionPos) -> Result<(), Refusal> {
@@ -73,30 +82,34 @@ impl Land {
 
     pub fn cancel_at(&mut self, at: Location, name: &str) {
         let pos = self.size.of_location(&at).pos;
-        let named = |(_, note): &(&Name, &Note)| matches!(note, Note::Timer(there, task) if *there == at && task.name == name);
-        let found = (!name.is_empty()).then(|| self.notes(pos, TIMERS).find(named)).flatten();
-        found.map(|(name, _)| name.clone()).map(|name| self.put_note(pos, name, None));
+        let found = self.plots.get(&pos).and_then(|plot| plot.timer_names.find(&at, name));
+        found.map(|name| self.put_note(pos, name, None));
     }
 
     pub(super) fn has_timers(&self, pos: SectionPos) -> bool {
         self.notes(pos, TIMERS).next().is_some()
     }
 
-    /// Takes the tasks of locations that are due, but for those whose surroundings are not loaded.
-    pub fn take_timers(&mut self, reach: f64) -> Vec<(Location, Task)> {
+    /// The tasks of locations that are due, but for those whose surroundings are not loaded.
+    pub fn due_timers(&self, reach: f64) -> Vec<(SectionPos, Name)> {
         let due = |&pos: &SectionPos| {
             let timers = self.notes(pos, Name::Timer(Tick(0), 0)..=Name::Timer(self.clock(pos), u64::MAX));
             let ready = timers
                 .filter(|(_, note)| matches!(note, Note::Timer(at, _) if self.is_loaded_around(at, reach)));
             ready.map(move |(name, _)| (pos, name.clone()))
         };
-        let (names, mut taken): (Vec<_>, _) = (self.timed.iter().flat_map(due).collect(), Vec::new());
-        for (pos, name) in names {
-            let Some(Note::Timer(at, task)) = self.put_note(pos, name, None) else { continue };
-            next_run(&task, self.clock(pos)).into_iter().for_each(|next| self.enqueue_at(pos, at, next));
-            taken.push((at, *task));
-        }
-        taken
+        self.timed.iter().flat_map(due).collect()
+    }
+
+    pub fn timer(&self, pos: SectionPos, name: &Name) -> Option<(Location, &Task)> {
+        if let Note::Timer(at, task) = self.note(pos, name)? { Some((*at, task)) } else { None }
+    }
+
+    /// Takes one run of a location's task.
+    pub fn take_timer(&mut self, pos: SectionPos, name: Name) -> Option<Task> {
+        let Note::Timer(at, task) = self.put_note(pos, name, None)? else { return None };
+        next_run(&task, self.clock(pos)).into_iter().for_each(|next| self.enqueue_at(pos, at, next));
+        Some(*task)
     }
 
     pub fn add_job(&mut self, pos: SectionPos, job: OffTick) -> Result<(), Refusal> {

@@ -72,6 +72,7 @@ impl Land {
     pub fn remove(&mut self, key: Key) -> Vec<Task> {
         self.dismount(key);
         self.log(self.home(key), Change::Remove(self[key].id));
+        self.journal.turnover.deleted += 1;
         let entity = self.extract(key);
         for rider in entity.riders {
             if let Some(rider) = self.key(rider) {

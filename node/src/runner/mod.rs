@@ -22,8 +22,9 @@ use tokio::sync::{Notify, mpsc};
 pub use self::schedule::ActorId;
 use self::schedule::Schedule;
 use crate::{
-    actor::{Actor, Effect, Mail, Now, Report, State, TICK},
+    actor::{Actor, Effect, Mail, Now, Outside, Report, State, TICK, Terms},
     metrics::Metrics,
+    poison::{Act, Spotlight},
 };
 
 /// Jobs that may wait for one actor. Other mail is bounded by the protocol, and is never dropped.
@@ -47,6 +48,7 @@ pub struct Runners {
     env: Env,
     effects: Effects,
     pub metrics: Arc<Metrics>,
+    outside: Arc<Outside>,
     wakers: Vec<Notify>,
     inner: Mutex<Inner>,
 }
@@ -58,6 +60,7 @@ struct Inner {
     leased_until: Instant,
     halted: bool,
     globals: Shared<Globals>,
+    terms: Terms,
     /// The time that each actor has taken.
     busy: BTreeMap<ActorId, (RegionId, Duration)>,
 }
@@ -75,8 +78,18 @@ enum Activity {
     Awake,
     /// Until then, or until it is woken.
     Asleep(Option<Instant>),
-    /// With how often the watchdog has seen this turn.
-    Running(ActorId, u32),
+    Running(Watched),
+}
+
+/// A turn, as the watchdog sees it.
+#[derive(Clone)]
+struct Watched {
+    actor: ActorId,
+    region: RegionId,
+    spotlight: Arc<Spotlight>,
+    looks: u32,
+    /// The hook that it was in half way to being hung. A turn that is slow throughout has left it since.
+    halfway: Option<Box<Act>>,
 }
 
 impl Runners {
@@ -86,6 +99,7 @@ impl Runners {
         leased_until: Instant,
         effects: Effects,
         metrics: Arc<Metrics>,
+        outside: Arc<Outside>,
     ) -> Arc<Self> {
         let inner = Inner {
             schedule: Schedule::new(count),
@@ -93,10 +107,12 @@ impl Runners {
             leased_until,
             halted: false,
             globals: Shared::default(),
+            terms: Terms::default(),
             busy: BTreeMap::new(),
         };
         let wakers = (0..count).map(|_| Notify::new()).collect();
-        let runners = Arc::new(Self { env: env.clone(), effects, metrics, wakers, inner: Mutex::new(inner) });
+        let runners =
+            Arc::new(Self { env: env.clone(), effects, metrics, outside, wakers, inner: Mutex::new(inner) });
         (0..count).for_each(|runner| runners.spawn(runner, 0));
         runners
     }
@@ -122,8 +138,9 @@ impl Runners {
         self.inner.lock().leased_until = until;
     }
 
-    pub fn publish(&self, globals: Shared<Globals>) {
-        self.inner.lock().globals = globals;
+    pub fn publish(&self, globals: Shared<Globals>, terms: Terms) {
+        let mut inner = self.inner.lock();
+        (inner.globals, inner.terms) = (globals, terms);
     }
 
     pub fn is_leased(&self) -> bool {
@@ -195,8 +212,10 @@ impl Runners {
             inner.runners[runner].activity = Activity::Asleep(until);
             return Err(until);
         };
-        inner.runners[runner].activity = Activity::Running(turn.id, 0);
-        turn.actor.observe(inner.globals.clone());
+        let (region, spotlight) = (turn.actor.region(), turn.actor.spotlight.clone());
+        inner.runners[runner].activity =
+            Activity::Running(Watched { actor: turn.id, region, spotlight, looks: 0, halfway: None });
+        turn.actor.observe(inner.globals.clone(), inner.terms);
         let leased = now < inner.leased_until && !inner.halted;
         self.wake(inner);
         Ok((turn, leased))
@@ -232,7 +251,9 @@ impl Runners {
         }
         inner.runners[runner].activity = Activity::Awake;
         let over = effects.is_none() || turn.actor.state() == State::Dead;
-        let effects = effects.unwrap_or_else(|| vec![Effect::Report(Report::Lost { crashed: true })]);
+        let effects = effects.unwrap_or_else(|| {
+            vec![self.crash(turn.actor.region(), turn.actor.spotlight.shown(), "panicked")]
+        });
         // Before the actor is given back, so that they are in line before its next turn can give more.
         if !effects.is_empty() {
             drop(inner);
@@ -249,6 +270,11 @@ impl Runners {
         true
     }
 
+    fn crash(&self, region: RegionId, act: Option<Act>, did: &str) -> Effect {
+        let explained = act.is_some_and(|act| self.outside.suspects.blame(region, act, did, self.env.now()));
+        Effect::Report(if explained { Report::Poisoned } else { Report::Lost { crashed: true } })
+    }
+
     /// Returns when a turn has hung. Its actor is given up, and its thread replaced.
     pub async fn watch(self: &Arc<Self>) {
         loop {
@@ -256,12 +282,15 @@ impl Runners {
             let mut inner = self.inner.lock();
             let Inner { runners, schedule, busy, .. } = &mut *inner;
             for (at, runner) in runners.iter_mut().enumerate() {
-                let Activity::Running(id, looks) = &mut runner.activity else { continue };
-                *looks += 1;
-                if *looks >= HUNG_AFTER {
-                    schedule.remove(*id);
-                    busy.remove(id);
-                    let _ = self.effects.send((*id, Effect::Report(Report::Lost { crashed: true })));
+                let Activity::Running(turn) = &mut runner.activity else { continue };
+                turn.looks += 1;
+                if turn.looks == HUNG_AFTER / 2 {
+                    turn.halfway = turn.spotlight.shown().map(Box::new);
+                } else if turn.looks >= HUNG_AFTER {
+                    schedule.remove(turn.actor);
+                    busy.remove(&turn.actor);
+                    let stuck = turn.spotlight.shown().filter(|act| turn.halfway.as_deref() == Some(act));
+                    let _ = self.effects.send((turn.actor, self.crash(turn.region, stuck, "hung")));
                     *runner = Runner { generation: runner.generation + 1, activity: Activity::Awake };
                     return self.spawn(at, runner.generation);
                 }

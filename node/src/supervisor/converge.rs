@@ -39,6 +39,7 @@ impl Supervisor {
                 self.loose.remove(&section);
             }
         }
+        self.hopeless.retain(|id| atlas.regions().get(id).is_some_and(|region| region.quarantined));
         self.leaving.retain(|id, leaving| {
             let now = atlas.regions().get(id);
             // One that merges as it arrives never has an actor there, whose parking would be traced.
@@ -54,7 +55,7 @@ impl Supervisor {
         {
             match region.moving {
                 Some(moving) => self.leave(region, moving, atlas),
-                None if self.closing || region.quarantined => {}
+                None if self.closing || self.hopeless.contains(&region.id) => {}
                 None => self.house(region),
             }
         }
@@ -67,7 +68,11 @@ impl Supervisor {
         let (old, now) = (&actor.region, atlas.regions().get(&actor.region.id));
         let span = match now {
             _ if self.closing => Span::none(),
-            Some(now) if now.moving.is_some() || now.quarantined || now.node_id() != Some(self.node) => {
+            Some(now)
+                if now.moving.is_some()
+                    || now.quarantined != old.quarantined
+                    || now.node_id() != Some(self.node) =>
+            {
                 Span::none()
             }
             Some(now) if now.epoch == old.epoch => return,

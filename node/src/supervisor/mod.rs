@@ -70,6 +70,8 @@ pub struct Supervisor {
     held: BTreeMap<Section, (Token, ActorId)>,
     loose: BTreeMap<Section, (Token, Loose)>,
     leaving: BTreeMap<RegionId, Leaving>,
+    /// Quarantined regions that crash even with no hook running, and so are not loaded again.
+    hopeless: BTreeSet<RegionId>,
     /// The node is stopping with nowhere to move to.
     closing: bool,
     /// Sections that have been loaded or let go of since it last converged.
@@ -88,6 +90,7 @@ impl Supervisor {
             held,
             loose,
             leaving,
+            hopeless: BTreeSet::new(),
             closing: false,
             stirred: Vec::new(),
             actions,
@@ -98,6 +101,10 @@ impl Supervisor {
     pub fn route(&self, section: Section) -> Option<ActorId> {
         let (_, id) = self.held.get(&section)?;
         self.actors.get(id)?.parking.is_none().then_some(*id)
+    }
+
+    pub fn hopeless(&self) -> &BTreeSet<RegionId> {
+        &self.hopeless
     }
 
     /// Parks every actor, and starts no more.
@@ -133,9 +140,16 @@ impl Supervisor {
                     self.loose.insert(section, (parcel.token, Loose::Parked(parcel, Some(pace))));
                 }
             }
-            Report::Lost { crashed } => {
+            Report::Lost { .. } | Report::Poisoned => {
                 let Some(actor) = self.forget(id) else { return };
-                let why = if crashed { "panicked or hung" } else { "had a commit refused" };
+                let (crashed, why) = match report {
+                    Report::Lost { crashed: false } => (false, "had a commit refused"),
+                    Report::Poisoned => (false, "was stopped by a hook"),
+                    _ => (true, "panicked or hung"),
+                };
+                if crashed && actor.region.quarantined {
+                    self.hopeless.insert(actor.region.id);
+                }
                 tracing::error!(region = %actor.region.id, "a region {why}, and restarts from its last commit");
                 let sections = self.spend(actor.region.world, actor.sections);
                 self.actions.push(Action::Propose(Command::Regrant { sections, crashed }));

@@ -10,6 +10,8 @@ use super::{ConnectionId, EntityId, Fingerprint, Sight, digest};
 pub const CHARACTERS: u8 = 8;
 /// What may wait to be told to one player. Past this, the oldest is dropped.
 const UNTOLD_BYTES: usize = 64 << 10;
+/// Messages wait for no client that has taken nothing for this long.
+const SLOW_CLIENT_TICKS: u32 = 100;
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Avatar {
@@ -43,7 +45,7 @@ pub struct Stay {
     pub sight: Sight,
     #[n(2)]
     pub last_input: u64,
-    /// Counts the frames sent. A gateway that has seen more has seen what a crash undid.
+    /// Counts the frames sent that show something. A gateway that has seen more has seen what a crash undid.
     #[n(3)]
     pub beat: u64,
     /// The last such count, so that a gateway that asks twice is told twice.
@@ -56,6 +58,46 @@ pub struct Stay {
     pub unattended: u32,
     #[n(7)]
     pub untold: VecDeque<Word>,
+    /// From cluster version 2. `None` while a region runs it.
+    #[n(8)]
+    pub continuity: Option<Continuity>,
+}
+
+/// Stands in for the beat of a client that resumes without one.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Continuity {
+    /// Its last region committed everything before it stopped.
+    #[n(0)]
+    Sealed,
+    /// Its last region crashed, and no frame has been sent since.
+    #[n(1)]
+    Broken,
+}
+
+/// How many characters have been deleted from each of an account's slots.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Generations(#[n(0)] [u32; CHARACTERS as usize]);
+
+impl Generations {
+    /// The ids that an account's characters have. They need no index, and no two logins can make a ninth.
+    pub fn ids(self, account: &str) -> impl Iterator<Item = EntityId> {
+        self.0.into_iter().enumerate().map(move |(slot, generation)| {
+            let name = match generation {
+                0 => format!("character {slot} {account}"),
+                _ => format!("character {slot}.{generation} {account}"),
+            };
+            EntityId::from_bytes(digest(name.as_bytes()))
+        })
+    }
+
+    /// Gives the slot of a deleted character a new id.
+    pub fn retire(&mut self, account: &str, id: EntityId) {
+        if let Some(slot) = self.ids(account).position(|own| own == id) {
+            self.0[slot] += 1;
+        }
+    }
 }
 
 /// Something for one player alone.
@@ -71,12 +113,6 @@ pub enum Word {
 impl Avatar {
     pub fn new(account: String, name: String) -> Self {
         Self { account, name, logins: 0, secret: None, view: Sight::DEFAULT, stay: None, kicked: None }
-    }
-
-    /// The ids that an account's characters have. They need no index, and no two logins can make a ninth.
-    pub fn ids(account: &str) -> impl Iterator<Item = EntityId> {
-        (0..CHARACTERS)
-            .map(move |slot| EntityId::from_bytes(digest(format!("character {slot} {account}").as_bytes())))
     }
 
     pub fn is_held_by(&self, holder: ConnectionId) -> bool {
@@ -97,7 +133,22 @@ impl Avatar {
 impl Stay {
     pub fn new(holder: ConnectionId, view: u32) -> Self {
         let (last_input, beat, undone, arrivals, unattended, untold) = Default::default();
-        Self { holder, sight: Sight::new(view), last_input, beat, undone, arrivals, unattended, untold }
+        Self {
+            holder,
+            sight: Sight::new(view),
+            last_input,
+            beat,
+            undone,
+            arrivals,
+            unattended,
+            untold,
+            continuity: None,
+        }
+    }
+
+    /// Whether its client is there, and has to be sent what waits before there is room for more.
+    pub fn is_swamped(&self) -> bool {
+        self.unattended < SLOW_CLIENT_TICKS && self.untold_bytes() > UNTOLD_BYTES / 2
     }
 
     fn untold_bytes(&self) -> usize {

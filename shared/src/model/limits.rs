@@ -8,12 +8,16 @@ use super::{Reason, Refusal};
 pub const ENTITY_BYTES: usize = 1 << 20;
 /// A message or a reply, as JSON.
 pub const MESSAGE_BYTES: usize = 1 << 20;
-/// A chunk, as JSON.
-pub const CHUNK_BYTES: usize = 4 << 20;
+/// A chunk, as JSON. It leaves room for the rest of a frame within gRPC's usual 4 MiB.
+pub const CHUNK_BYTES: usize = 4_000_000;
+pub const TILE_BYTES: usize = 16 << 10;
 /// One entity's waiting tasks, and what it knows of those that it tracks.
 pub const EXTRAS_BYTES: usize = 256 << 10;
 /// All of the global region's values, which every node is sent each second.
 pub const GLOBALS_BYTES: usize = 64 << 10;
+/// A mailbox with this many letters, or this many bytes of them, is full: it takes none from the API.
+pub const MAILBOX_LETTERS: u64 = 10_000;
+pub const MAILBOX_BYTES: u64 = 64 << 20;
 /// A vehicle and everything that rides it.
 pub const TREE_ENTITIES: usize = 256;
 /// In chunks.

@@ -62,6 +62,16 @@ impl Mailbox {
     }
 }
 
+/// The letters of one sender in one mailbox, which keep their order. The sender is known by its own mailbox.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub struct Route {
+    /// `None` stands for all others, in the mailbox of a character whose letters were kept while it was offline.
+    #[n(0)]
+    pub from: Option<Mailbox>,
+    #[n(1)]
+    pub to: Mailbox,
+}
+
 /// Something on its way to a recipient. Taking effect and leaving its mailbox share one commit.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Letter {
@@ -88,12 +98,57 @@ pub enum Content {
     /// A message for this entity, which is gone.
     #[n(3)]
     Retired(#[n(0)] EntityId, #[n(1)] String),
+    /// A job to be run. From cluster version 2.
+    #[n(4)]
+    Job(#[n(0)] String),
+    /// A job's message, and its error. From cluster version 2.
+    #[n(5)]
+    JobFailed(#[n(0)] String, #[n(1)] String),
+}
+
+impl Content {
+    /// The game's message, as JSON.
+    pub fn message(&self) -> Option<&str> {
+        match self {
+            Self::Message(json) | Self::Retired(_, json) | Self::Job(json) | Self::JobFailed(json, _) => {
+                Some(json)
+            }
+            Self::Schedule(task) => Some(&task.message),
+            Self::Cancel(_) => None,
+        }
+    }
+}
+
+/// What a game could not handle, kept until an operator retries or drops it.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Aside {
+    #[n(0)]
+    pub letter: Letter,
+    #[n(1)]
+    pub reason: String,
+}
+
+/// The name of a message's variant, in each of the ways that serde tags one. Empty if it has none.
+pub fn message_kind(json: &str) -> &str {
+    let mut quoted = json[..json.floor_char_boundary(128)].split('"').skip(1).step_by(2);
+    match quoted.next() {
+        Some("type" | "kind" | "tag" | "t") => quoted.next(),
+        first => first,
+    }
+    .unwrap_or_default()
 }
 
 impl Letter {
+    /// `None` for one that the runtime sends, which has no place in its sender's order.
+    pub fn route(&self, size: SectionSize) -> Option<Route> {
+        let is_sent = matches!(self.content, Content::Message(_) | Content::Schedule(_) | Content::Cancel(_));
+        is_sent.then(|| Route { from: Some(Mailbox::of(self.from, size)), to: Mailbox::of(self.to, size) })
+    }
     pub fn size(&self) -> usize {
         256 + match &self.content {
             Content::Message(text) | Content::Cancel(text) | Content::Retired(_, text) => text.len(),
+            Content::Job(message) => message.len(),
+            Content::JobFailed(message, error) => message.len() + error.len(),
             Content::Schedule(task) => task.size(),
         }
     }
@@ -101,11 +156,13 @@ impl Letter {
     /// What is sent on when the entity that it is for does not exist.
     pub fn bounced(self, entity: EntityId) -> Option<Self> {
         let (to, content) = match self.content {
-            Content::Message(message) => (self.from, Content::Retired(entity, message)),
+            Content::Message(message) | Content::Job(message) => {
+                (self.from, Content::Retired(entity, message))
+            }
             Content::Schedule(task) => (self.from, Content::Retired(entity, task.message)),
             Content::Cancel(_) => return None,
             // The sender is gone too.
-            retired @ Content::Retired(..) => (Recipient::Global, retired),
+            orphan @ (Content::Retired(..) | Content::JobFailed(..)) => (Recipient::Global, orphan),
         };
         Some(Self { to, content, ..self })
     }
@@ -129,6 +186,14 @@ pub struct Task {
 }
 
 impl Task {
+    /// What does the same as this task, which is due, when it is delivered.
+    pub fn into_content(self) -> Content {
+        match self.period {
+            0 => Content::Message(self.message),
+            _ => Content::Schedule(Self { due: Tick(1), ..self }.into()),
+        }
+    }
+
     pub fn size(&self) -> usize {
         128 + self.name.len() + self.message.len()
     }

@@ -153,6 +153,11 @@ impl Manifest {
         added.filter(|_| !later).map(|part| format!("{part} is new: raise the game's version"))
     }
 
+    /// Whether nodes of this version can go on beside those of `new`, and after them.
+    pub fn is_only_added_to_by(&self, new: &Self) -> bool {
+        self.first_changed_in(new).is_none() && self.globals.first_changed_in(&new.globals).is_none()
+    }
+
     /// Whether `running` may take over a world that this game made and a backup carried.
     pub fn check_heir(&self, running: &Self) -> Result<(), Refusal> {
         let Some(conflict) = self.conflict(running) else { return Ok(()) };
@@ -172,14 +177,7 @@ impl Manifest {
 
     /// The first attribute that `other` has dropped or given another type.
     pub fn first_changed_in(&self, other: &Self) -> Option<String> {
-        self.classes.values().find_map(|class| {
-            let theirs = other.classes.get(&class.name)?;
-            let types = |attribute: &Attribute| (Kind::of(&attribute.default), attribute.entries);
-            let mut attributes = class.attributes.iter();
-            let (name, ours) = attributes
-                .find(|(name, ours)| theirs.attributes.get(*name).map(types) != Some(types(ours)))?;
-            Some(format!("attribute {name:?} ({}) of class {:?}", Kind::of(&ours.default), class.name))
-        })
+        self.classes.values().find_map(|class| class.first_changed_in(other.classes.get(&class.name)?))
     }
 }
 
@@ -227,6 +225,13 @@ fn expect(kind: Kind, value: &Value, what: &str, name: &str) -> Result<(), Refus
 }
 
 impl Class {
+    fn first_changed_in(&self, other: &Self) -> Option<String> {
+        let types = |attribute: &Attribute| (Kind::of(&attribute.default), attribute.entries);
+        let mut attributes = self.attributes.iter();
+        let (name, ours) =
+            attributes.find(|(name, ours)| other.attributes.get(*name).map(types) != Some(types(ours)))?;
+        Some(format!("attribute {name:?} ({}) of class {:?}", Kind::of(&ours.default), self.name))
+    }
     #[inline]
     pub fn is(&self, name: &str) -> bool {
         // Names are short, and a call to `memcmp` costs more than comparing them here.

@@ -69,6 +69,9 @@ reasons! {
     29 Refused "REFUSED" FailedPrecondition,
     30 Unauthenticated "UNAUTHENTICATED" Unauthenticated,
     31 PermissionDenied "PERMISSION_DENIED" PermissionDenied,
+    32 UpgradeIncomplete "UPGRADE_INCOMPLETE" FailedPrecondition,
+    33 MailboxFull "MAILBOX_FULL" ResourceExhausted,
+    34 LetterNotFound "LETTER_NOT_FOUND" NotFound,
 }
 
 impl Reason {
@@ -94,6 +97,10 @@ impl Refusal {
 
     pub fn no_entity(id: super::EntityId) -> Self {
         Reason::EntityNotFound.because(format!("there is no entity {id}"))
+    }
+
+    pub fn no_letter() -> Self {
+        Reason::LetterNotFound.because("there is no such letter; `marchland letters` lists them")
     }
 
     pub fn no_region(id: super::RegionId) -> Self {

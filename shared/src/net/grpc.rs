@@ -4,13 +4,17 @@ use std::{collections::BTreeMap, error::Error, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 
-use futures::stream::BoxStream;
+use futures::{
+    StreamExt,
+    stream::{self, BoxStream},
+};
 use marchland_proto::peer::{
-    ExchangeRequest, ExchangeResponse, SendResponse,
+    CallInPartsRequest, CallInPartsResponse, ExchangeRequest, ExchangeResponse, SendResponse,
     peer_service_client::PeerServiceClient,
     peer_service_server::{PeerService, PeerServiceServer},
 };
 use parking_lot::Mutex;
+use prost::Message;
 use tokio::{runtime::Handle, sync::mpsc};
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{
@@ -21,14 +25,13 @@ use tonic::{
 use super::{
     Address, CallRequest, CallResponse, Connector, Endpoint, Network, SendRequest,
     exchange::{self, Exchange},
+    parts::{self, WHOLE_BYTES},
 };
 use crate::{
     env::Env,
     protocol::{Fault, Group, Method, group_of},
 };
 
-/// Room for the largest passenger tree. Everything else is sent in parts.
-const MESSAGE_BYTES: usize = 320 << 20;
 /// A longer call gets a stream of its own, so that it holds up no other.
 const SHORT_BYTES: usize = 64 << 10;
 /// Raft messages waiting for one peer. Raft sends again what is dropped.
@@ -119,7 +122,7 @@ impl GrpcNetwork {
         let _inside = if lane.1.is_some() { self.control.enter() } else { self.runtime.enter() };
         let channel = self.connector.for_control(lane.1.is_some()).lazily(&lane.0);
         let channel = channel.map_err(|error| Fault::Unreachable(root_cause(&error)))?;
-        let client = PeerServiceClient::new(channel).max_decoding_message_size(MESSAGE_BYTES);
+        let client = PeerServiceClient::new(channel).max_decoding_message_size(WHOLE_BYTES);
         Ok(clients.entry(lane).or_insert(client).clone())
     }
 
@@ -143,7 +146,7 @@ impl GrpcNetwork {
                     let mut client = PeerServiceClient::new(channel);
                     tokio::select! {
                         biased;
-                        _ = client.send(ReceiverStream::new(receiver)) => {}
+                        _ = client.send(ReceiverStream::new(receiver).flat_map(|it| stream::iter(parts::cut_send(it)))) => {}
                         () = closed.closed() => {}
                     }
                 }
@@ -170,11 +173,13 @@ impl Network for GrpcNetwork {
         if has_short_answer && request.body.len() <= SHORT_BYTES {
             return self.exchange(to)?.call(request).await;
         }
-        self.client((to.clone(), group_of(method)))?
-            .call(request)
-            .await
-            .map(Response::into_inner)
-            .map_err(fault)
+        let mut client = self.client((to.clone(), group_of(method)))?;
+        if !request.may_split {
+            return client.call(request).await.map(Response::into_inner).map_err(fault);
+        }
+        let sent = parts::cut(request.encode_to_vec().into()).map(|part| CallInPartsRequest { part });
+        let received = client.call_in_parts(stream::iter(sent.collect::<Vec<_>>())).await.map_err(fault)?;
+        parts::join(received.into_inner(), |it| &it.part).await.map_err(fault)
     }
 
     fn send(&self, to: &Address, message: SendRequest) {
@@ -190,7 +195,7 @@ impl Network for GrpcNetwork {
 }
 
 pub fn service(endpoint: Arc<dyn Endpoint>) -> PeerServiceServer<Service> {
-    PeerServiceServer::new(Service(endpoint)).max_decoding_message_size(MESSAGE_BYTES)
+    PeerServiceServer::new(Service(endpoint)).max_decoding_message_size(WHOLE_BYTES)
 }
 
 pub struct Service(Arc<dyn Endpoint>);
@@ -198,6 +203,17 @@ pub struct Service(Arc<dyn Endpoint>);
 #[async_trait]
 impl PeerService for Service {
     type ExchangeStream = BoxStream<'static, Result<ExchangeResponse, Status>>;
+
+    type CallInPartsStream = BoxStream<'static, Result<CallInPartsResponse, Status>>;
+
+    async fn call_in_parts(
+        &self,
+        request: Request<Streaming<CallInPartsRequest>>,
+    ) -> Result<Response<Self::CallInPartsStream>, Status> {
+        let response = self.0.answer(parts::join(request.into_inner(), |it| &it.part).await?).await;
+        let parts = parts::cut(response.encode_to_vec().into()).map(|part| Ok(CallInPartsResponse { part }));
+        Ok(Response::new(stream::iter(parts).boxed()))
+    }
 
     async fn exchange(
         &self,
@@ -211,8 +227,15 @@ impl PeerService for Service {
     }
 
     async fn send(&self, request: Request<Streaming<SendRequest>>) -> Result<Response<SendResponse>, Status> {
-        let mut messages = request.into_inner();
-        while let Some(message) = messages.message().await? {
+        let (mut messages, mut begun) = (request.into_inner(), Vec::new());
+        while let Some(mut message) = messages.message().await? {
+            if message.continues || !begun.is_empty() {
+                parts::append(&mut begun, &message.message)?;
+                if message.continues {
+                    continue;
+                }
+                message.message = std::mem::take(&mut begun).into();
+            }
             self.0.receive(message);
         }
         Ok(Response::new(SendResponse {}))

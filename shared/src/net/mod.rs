@@ -5,6 +5,7 @@ mod connector;
 mod coordinators;
 mod exchange;
 pub mod grpc;
+mod parts;
 mod peers;
 pub mod tls;
 

@@ -1,7 +1,10 @@
 //! Typed calls over a [`Network`], each stamped with the cluster's id.
 
 use std::{
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU32, Ordering},
+    },
     time::Duration,
 };
 
@@ -10,8 +13,8 @@ use bytes::Bytes;
 use super::{Address, CallRequest, CallResponse, Network, SendRequest};
 use crate::{
     env::Env,
-    model::ClusterId,
-    protocol::{Call, Fault, Group},
+    model::{ClusterId, ClusterVersion},
+    protocol::{Call, Fault, Group, Method},
     wire,
 };
 
@@ -28,11 +31,26 @@ pub struct Peers {
     env: Env,
     network: Arc<dyn Network>,
     cluster: Arc<OnceLock<ClusterId>>,
+    /// The cluster's version, or 0 while it is not known to be past the first.
+    version: Arc<AtomicU32>,
 }
 
 impl Peers {
     pub fn new(env: Env, network: Arc<dyn Network>) -> Self {
-        Self { env, network, cluster: Arc::default() }
+        Self { env, network, cluster: Arc::default(), version: Arc::default() }
+    }
+
+    /// From here on, what is sent may need this version.
+    pub fn upgrade(&self, version: ClusterVersion) {
+        self.version.fetch_max(version.0, Ordering::Relaxed);
+    }
+
+    pub fn version(&self) -> u32 {
+        self.version.load(Ordering::Relaxed)
+    }
+
+    fn may_split(&self) -> bool {
+        self.version() >= ClusterVersion::SECOND.0
     }
 
     /// A process belongs to the first cluster that it joins.
@@ -59,9 +77,12 @@ impl Peers {
             cluster_id: self.stamp(),
             method: C::METHOD.into(),
             body: wire::encode(call).into(),
+            // This one is for processes whose version is in doubt.
+            may_split: self.may_split() && C::METHOD != Method::Describe,
         };
         let response =
             self.env.timeout(limit, self.network.call(to, request)).await.ok_or(Fault::TimedOut)??;
+        self.upgrade(ClusterVersion(response.cluster_version));
         let reply: Result<C::Reply, Fault> = wire::decode(&response.body).map_err(not_understood)?;
         let leader = Some(response.leader).filter(|leader| !leader.is_empty()).and_then(|at| at.parse().ok());
         Ok((
@@ -71,8 +92,16 @@ impl Peers {
     }
 
     pub fn send(&self, to: &Address, group: Group, message: Vec<u8>) {
-        self.network
-            .send(to, SendRequest { cluster_id: self.stamp(), group: group.into(), message: message.into() });
+        self.network.send(
+            to,
+            SendRequest {
+                cluster_id: self.stamp(),
+                group: group.into(),
+                message: message.into(),
+                may_split: self.may_split(),
+                continues: false,
+            },
+        );
     }
 }
 

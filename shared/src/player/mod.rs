@@ -43,6 +43,7 @@ pub enum Event {
     /// The player has been teleported, and the surroundings have changed.
     Arrived,
     /// The surroundings are empty, and fill again: a crash has rewound the world, or the player has a new gateway.
+    /// [`Player::rewinds`] and [`Player::resumes`] tell which.
     Reset,
     /// The game refused the input with this number, for this reason.
     Refused(u64, String),
@@ -94,6 +95,10 @@ pub struct Player {
     wanted_view: Option<u32>,
     leaving: bool,
     arrivals: u32,
+    /// Of the last frame.
+    beat: u64,
+    resumes: u64,
+    rewinds: u64,
     node: String,
     surroundings: Surroundings,
 }
@@ -129,6 +134,9 @@ impl Player {
             wanted_view,
             leaving,
             arrivals,
+            beat: 0,
+            resumes: 0,
+            rewinds: 0,
             node,
             surroundings,
         };
@@ -151,6 +159,16 @@ impl Player {
     /// The node that it ticks on. Empty until the gateway has said.
     pub fn node(&self) -> &str {
         &self.node
+    }
+
+    /// How often it has gone on through a new connection.
+    pub fn resumes(&self) -> u64 {
+        self.resumes
+    }
+
+    /// How often a crash has undone something that it had been shown.
+    pub fn rewinds(&self) -> u64 {
+        self.rewinds
     }
 
     /// How many of its inputs have yet to be applied.
@@ -256,7 +274,7 @@ impl Player {
         self.say(Say::Hello(play::Hello { version: VERSION }));
         let Join { account, secret, character: name, view_distance, .. } = self.join.clone();
         match self.stay.clone() {
-            Some((_, token)) => self.say(Say::Resume(play::Resume { token })),
+            Some((_, token)) => self.say(Say::Resume(play::Resume { token, beat: self.beat })),
             None => {
                 self.say(Say::Login(play::Login { account, secret }));
                 self.say(Say::Choose(play::Choose { name, create: true, view_distance }));
@@ -280,6 +298,7 @@ impl Player {
     fn take(&mut self, heard: Heard) -> Result<Option<Event>, PlayError> {
         match heard {
             Heard::Frame(frame) => {
+                self.beat = frame.beat;
                 while self.pending.pop_front_if(|input| input.sequence <= frame.last_input).is_some() {}
                 self.wanted_view.take_if(|view| *view == frame.view_distance);
                 let arrived = std::mem::replace(&mut self.arrivals, frame.arrivals) < frame.arrivals;
@@ -288,6 +307,7 @@ impl Player {
             }
             Heard::Joined(joined) => return self.joined(joined).map(|()| Some(Event::Reset)),
             Heard::Reset(_) => {
+                self.rewinds += 1;
                 self.surroundings = Surroundings::default();
                 return Ok(Some(Event::Reset));
             }
@@ -319,6 +339,7 @@ impl Player {
             .entity_id
             .parse()
             .map_err(|_| PlayError::Closed("the character's id is not a UUID".into()))?;
+        self.resumes += u64::from(self.stay.is_some());
         (self.stay, self.lost, self.surroundings) =
             (Some((id, joined.resume_token)), None, Surroundings::default());
         self.pending.retain(|input| input.sequence > joined.last_input);

@@ -9,8 +9,8 @@ use crate::{
     atlas::{Cluster, Published},
     mirror::Update,
     model::{
-        BootId, DirectoryIndex, Epoch, Manifest, MoveId, NodeId, Refusal, RegionId, Request, RequestId,
-        Section, SectionPos, Token, WorldName,
+        BootId, ClusterVersion, DirectoryIndex, Epoch, Manifest, MoveId, NodeId, Refusal, RegionId, Request,
+        RequestId, Section, SectionPos, Token, WorldName,
     },
     net::Address,
     wire::Shared,
@@ -23,7 +23,7 @@ pub const LEASE: Duration = Duration::from_secs(3);
 pub enum Command {
     /// Creates the cluster. The first one counts.
     #[n(0)]
-    Found(#[n(0)] Cluster),
+    Found(#[n(0)] Cluster, #[n(1)] Option<ClusterVersion>),
     #[n(1)]
     Register(#[n(0)] Box<Registration>),
     #[n(2)]
@@ -79,6 +79,21 @@ pub enum Command {
     Inherit(#[n(0)] Shared<Manifest>),
     #[n(13)]
     Publish(#[n(0)] Published),
+    /// Proposed only once every process has said that it can read this.
+    #[n(14)]
+    Finalize(#[n(0)] Finalize),
+}
+
+/// Ends the way back to earlier versions, of Marchland and of the game.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Finalize {
+    #[n(0)]
+    pub version: ClusterVersion,
+    #[n(1)]
+    pub game: Option<u32>,
+    /// Those that were found to run both. It is void if another has joined since.
+    #[n(2)]
+    pub nodes: Vec<NodeId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -93,6 +108,8 @@ pub struct Registration {
     pub manifest: Manifest,
     #[n(4)]
     pub play: Option<Address>,
+    #[n(5)]
+    pub speaks: Option<ClusterVersion>,
 }
 
 /// An operator's word.

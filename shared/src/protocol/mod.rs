@@ -9,12 +9,43 @@ use minicbor::{Decode, Encode};
 
 pub use marchland_proto::peer::{Group, Method};
 
-use crate::wire::Wire;
+use crate::{model::ClusterVersion, wire::Wire};
 
 /// A request, and the type of its reply.
 pub trait Call: Wire {
     const METHOD: Method;
     type Reply: Wire;
+}
+
+/// Asks any process what it runs. The first release answers [`Fault::NotUnderstood`].
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Describe;
+
+impl Call for Describe {
+    const METHOD: Method = Method::Describe;
+    type Reply = Description;
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Description {
+    /// Marchland's own version number.
+    #[n(0)]
+    pub release: String,
+    #[n(1)]
+    pub speaks: ClusterVersion,
+    /// A node's version of the game.
+    #[n(2)]
+    pub game: Option<u32>,
+}
+
+impl Description {
+    pub fn of_this_process(game: Option<u32>) -> Self {
+        Self { release: env!("CARGO_PKG_VERSION").into(), speaks: ClusterVersion::NEWEST, game }
+    }
+
+    pub fn of_the_first_release() -> Self {
+        Self { release: "0.1.0".into(), speaks: ClusterVersion::FIRST, game: None }
+    }
 }
 
 /// Why a call got no reply. It may still have taken effect.
@@ -49,7 +80,7 @@ pub fn group_of(method: Method) -> Option<Group> {
         Method::Directory | Method::Follow => Some(Group::Directory),
         Method::Store | Method::Load => Some(Group::Store),
         Method::Write | Method::Place | Method::Observe | Method::Deliver | Method::Measure => None,
-        Method::Find | Method::Attend | Method::Relay | Method::Survey => None,
-        Method::Piece | Method::Join | Method::Unspecified => None,
+        Method::Find | Method::Generations | Method::Attend | Method::Relay | Method::Survey => None,
+        Method::Describe | Method::Piece | Method::Join | Method::Unspecified => None,
     }
 }

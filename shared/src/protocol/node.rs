@@ -12,7 +12,7 @@ use crate::{
     atlas::Owner,
     model::{
         Attributes, DirectoryIndex, EntityId, EntityRecord, Handoff, Letter, Location, Mailbox, Motion,
-        Recipient, Refusal, RegionId, Request, Section, StoreIndex, Ticket, TicketId, Way,
+        Recipient, Refusal, RegionId, Request, RequestId, Section, StoreIndex, Ticket, TicketId, Way,
     },
     trace::Trace,
 };
@@ -235,6 +235,38 @@ pub struct Surveyed {
     /// The latest that it began, oldest first.
     #[n(2)]
     pub teleports: Vec<Trip>,
+    #[cbor(n(3), default)]
+    pub held: Vec<Held>,
+}
+
+/// Something that a region is holding back.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Held {
+    /// A letter's or an entity's own id, or a digest of a task or job.
+    #[n(0)]
+    pub id: RequestId,
+    #[n(1)]
+    pub what: HeldKind,
+    #[n(2)]
+    pub whom: Recipient,
+    /// The kind of its message.
+    #[n(3)]
+    pub kind: String,
+    #[n(4)]
+    pub reason: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum HeldKind {
+    #[n(0)]
+    Letter,
+    #[n(1)]
+    Task,
+    #[n(2)]
+    Job,
+    #[n(3)]
+    Entity,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

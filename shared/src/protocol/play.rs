@@ -8,7 +8,9 @@ use minicbor::{Decode, Encode};
 use super::{Call, Method};
 use crate::{
     atlas::Owner,
-    model::{ChunkPos, ConnectionId, EntityId, EntityRecord, Fingerprint, LineId, Section, WorldName},
+    model::{
+        ChunkPos, ConnectionId, EntityId, EntityRecord, Fingerprint, Generations, LineId, Section, WorldName,
+    },
     net::Address,
 };
 
@@ -33,6 +35,15 @@ impl Call for Find {
     const METHOD: Method = Method::Find;
     /// Those that exist.
     type Reply = Vec<Located>;
+}
+
+/// Asks which ids an account's characters have now. From cluster version 2.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct FindGenerations(#[n(0)] pub String);
+
+impl Call for FindGenerations {
+    const METHOD: Method = Method::Generations;
+    type Reply = Generations;
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

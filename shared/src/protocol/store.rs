@@ -7,9 +7,9 @@ use minicbor::{Decode, Encode, bytes::ByteVec};
 use super::{Call, Method};
 use crate::{
     model::{
-        Attributes, BackupId, EntityId, EntityRecord, Handoff, HandoffId, Letter, Location, Mailbox,
-        PackedMotion, Refusal, Request, Section, SectionSize, Sequence, StoreIndex, Tick, Ticket, TicketId,
-        Token, Way,
+        Aside, Attributes, BackupId, ClusterVersion, EntityId, EntityRecord, Fingerprint, Generations,
+        Handoff, HandoffId, Letter, Location, Mailbox, PackedMotion, Refusal, Request, RequestId, Route,
+        Section, SectionSize, Sequence, StoreIndex, Tick, Ticket, TicketId, Token, Way,
     },
     trace::Trace,
 };
@@ -33,6 +33,31 @@ pub enum Command {
     /// Returns the letters for an entity to their senders, if it does not exist.
     #[n(5)]
     Bounce(#[n(0)] EntityId, #[n(1)] SectionSize),
+    /// Begins to keep what a finalized version keeps, or takes the next step in counting what is there already.
+    #[n(6)]
+    Upgrade(#[n(0)] ClusterVersion, #[n(1)] SectionSize),
+    /// From cluster version 2.
+    #[n(7)]
+    Dispose(#[n(0)] Request, #[n(1)] LetterId, #[n(2)] Disposal),
+}
+
+/// Where the store keeps a letter.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub enum LetterId {
+    #[n(0)]
+    Aside(#[n(0)] RequestId),
+    #[n(1)]
+    Waiting(#[n(0)] Mailbox, #[n(1)] u64),
+}
+
+/// What an operator does with a letter.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Disposal {
+    #[n(0)]
+    Retry,
+    #[n(1)]
+    Drop,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -79,6 +104,31 @@ pub struct Commit {
     /// Applied after the changes.
     #[n(4)]
     pub offers: Vec<Offer>,
+    /// From cluster version 2.
+    #[n(5)]
+    pub turnover: Option<Turnover>,
+    /// From cluster version 2.
+    #[n(6)]
+    pub inquiry: Option<Outstanding>,
+}
+
+/// How many entities have been created and deleted. A commit's leaves out its offers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Turnover {
+    #[n(0)]
+    pub created: u64,
+    #[n(1)]
+    pub deleted: u64,
+}
+
+/// A commit asks which of these are still under way once it has applied, and its receipt answers.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Outstanding {
+    /// With letters to deliver. The answer adds those of the entities that arrive.
+    #[n(0)]
+    pub routes: Vec<Route>,
+    #[n(1)]
+    pub handoffs: Vec<HandoffId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -139,6 +189,9 @@ pub enum Change {
     /// A ticket that the game made, under a random id.
     #[n(9)]
     PutTicket(#[n(0)] HeldTicket),
+    /// From cluster version 2.
+    #[n(10)]
+    SetAside(#[n(0)] Aside),
 }
 
 impl Change {
@@ -150,7 +203,7 @@ impl Change {
                 packed.size() + volatile.values().map(crate::model::size_of_map).sum::<usize>()
             }
             Self::Note(_, key, value) => 64 + key.len() + value.as_ref().map_or(0, |value| value.len()),
-            Self::Post(_, letter) => letter.size(),
+            Self::Post(_, letter) | Self::SetAside(Aside { letter, .. }) => letter.size(),
             Self::Outcome(Outcome { reply: Some(Ok(text) | Err(text)), .. }) => 256 + text.len(),
             Self::Depart(handoff) => 256 + 17 * handoff.entities.len(),
             Self::Remove(_)
@@ -183,6 +236,8 @@ pub struct Receipt {
     /// One for each offer.
     #[n(1)]
     pub verdicts: Vec<Verdict>,
+    #[n(2)]
+    pub outstanding: Option<Outstanding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -261,6 +316,9 @@ pub struct Page {
     /// When it was read.
     #[n(3)]
     pub index: StoreIndex,
+    /// Those of these sections and entities that have letters to deliver.
+    #[cbor(n(4), default)]
+    pub routes: Vec<Route>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -302,6 +360,11 @@ pub enum Record {
     Note(#[n(0)] Section, #[n(1)] ByteVec, #[n(2)] ByteVec),
     #[n(6)]
     Letter(#[n(0)] Mailbox, #[n(1)] Letter),
+    #[n(7)]
+    Aside(#[n(0)] Aside),
+    /// With the digest of the account's name.
+    #[n(8)]
+    Generations(#[n(0)] Fingerprint, #[n(1)] Generations),
 }
 
 /// One part of a backup.
@@ -315,4 +378,15 @@ pub struct Restore {
     pub last: bool,
     #[n(3)]
     pub records: Vec<Record>,
+}
+
+/// Whether a note's key is that of an off-tick job, which keeps its section loaded.
+pub fn is_job(key: &[u8]) -> bool {
+    /// The part of a node's names for notes that the store has to know.
+    #[derive(Decode)]
+    enum Name {
+        #[n(1)]
+        Job(#[n(0)] u64),
+    }
+    matches!(crate::wire::decode(key), Ok(Name::Job(_number)))
 }

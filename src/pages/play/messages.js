@@ -34,6 +34,7 @@
  * @property {number} [view_distance]
  * @property {string} [last_input]
  * @property {number} [arrivals]
+ * @property {string} [beat]
  */
 
 /**

@@ -26,6 +26,7 @@ export class Session {
   /** @type {string[]} */
   #gateways = [];
   #token = '';
+  #beat = '0';
   #playing = false;
   #leaving = false;
   #failures = 0;
@@ -96,10 +97,12 @@ export class Session {
     const { welcome, characters, joined, frame, refusal, gateways, closed } = message;
     if (closed) return this.#closed(closed.reason ?? '', closed.message || 'The server closed the connection.');
     if (refusal && !this.#playing) return this.#end(refusal.message ?? '');
-    if (welcome) this.#send(this.#token ? { resume: { token: this.#token } } : { login: { account: this.#name } });
+    const resume = { token: this.#token, beat: this.#beat };
+    if (welcome) this.#send(this.#token ? { resume } : { login: { account: this.#name } });
     if (characters) this.#send({ choose: { name: this.#name, create: true, view_distance: VIEW_DISTANCE } });
     if (joined) this.#joined(joined.resume_token, Number(joined.last_input ?? 0));
     if (frame) this.#acknowledge(Number(frame.last_input ?? 0));
+    if (frame) this.#beat = frame.beat ?? '0';
     if (gateways) this.#gateways = gateways.addresses ?? [];
     this.#listener.heard(message);
   }

@@ -70,7 +70,7 @@ async fn converse(visitor: &Visitor, socket: WebSocket, may_log_in: bool) {
         let message = message.map_err(|error| error.to_string())?;
         // A ping counts as a request of no kind, so that a flood of them is one.
         let (is_binary, request) = match message {
-            Message::Text(text) => (false, serde_json::from_str(&text).map_err(|error| error.to_string())),
+            Message::Text(text) => (false, from_json(&text).map_err(|error| error.to_string())),
             Message::Binary(bytes) => (true, PlayRequest::decode(bytes).map_err(|error| error.to_string())),
             _ => return Ok(PlayRequest::default()),
         };
@@ -95,4 +95,17 @@ async fn converse(visitor: &Visitor, socket: WebSocket, may_log_in: bool) {
     }
     drop(responses);
     tokio::join!(env.timeout(LINGER, sink.close()), env.sleep(LINGER));
+}
+
+/// In proto3's JSON a field that is `null` is unset. The generated readers know that only of messages.
+fn from_json(text: &str) -> serde_json::Result<PlayRequest> {
+    fn drop_nulls(json: &mut serde_json::Value) {
+        if let Some(fields) = json.as_object_mut() {
+            fields.retain(|_, value| !value.is_null());
+            fields.values_mut().for_each(drop_nulls);
+        }
+    }
+    let mut json = serde_json::from_str(text)?;
+    drop_nulls(&mut json);
+    serde_json::from_value(json)
 }

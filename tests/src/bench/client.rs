@@ -5,9 +5,9 @@
 use anyhow::{Context, Result, ensure};
 use axum::{
     body::Bytes,
-    http::{HeaderMap, HeaderValue, Request, Uri, header},
+    http::{HeaderMap, HeaderValue, Request, Response, Uri, header},
 };
-use h2::client::SendRequest;
+use h2::{RecvStream, client::SendRequest};
 use marchland_shared::system;
 use prost::Message;
 use tokio::net::TcpStream;
@@ -36,11 +36,8 @@ impl Client {
         Ok(Self { streams, origin: format!("http://{address}").parse()? })
     }
 
-    pub async fn call<Out: Message + Default>(
-        &self,
-        path: &'static str,
-        message: &impl Message,
-    ) -> Result<Out> {
+    /// Returns with the answer's body unread.
+    pub async fn begin(&self, path: &'static str, message: &impl Message) -> Result<Response<RecvStream>> {
         let mut uri = self.origin.clone().into_parts();
         uri.path_and_query = Some(axum::http::uri::PathAndQuery::from_static(path));
         let head = Request::post(uri)
@@ -54,7 +51,15 @@ impl Client {
         let (response, mut stream) =
             self.streams.clone().ready().await?.send_request(head.body(())?, false)?;
         stream.send_data(body.into(), true)?;
-        let ((head, mut stream), mut body) = (response.await?.into_parts(), Vec::new());
+        Ok(response.await?)
+    }
+
+    pub async fn call<Out: Message + Default>(
+        &self,
+        path: &'static str,
+        message: &impl Message,
+    ) -> Result<Out> {
+        let ((head, mut stream), mut body) = (self.begin(path, message).await?.into_parts(), Vec::new());
         while let Some(data) = stream.data().await.transpose()? {
             stream.flow_control().release_capacity(data.len())?;
             body.extend_from_slice(&data);

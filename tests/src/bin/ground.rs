@@ -1,5 +1,7 @@
 //! The proving ground as a game's own binary.
 
+use marchland_tests::ground::Ground;
+
 fn main() -> std::process::ExitCode {
-    marchland::run(marchland_tests::ground::Ground(()))
+    marchland::run(Ground::<()>::new(()))
 }

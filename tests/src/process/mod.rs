@@ -136,9 +136,12 @@ impl Cluster {
         self.folder.path().join(name)
     }
 
-    /// A coordinator that is not one of the founders joins.
     pub fn command(&self, name: &str) -> Command {
-        let binary = self.setup.binary;
+        self.command_of(self.setup.binary, name)
+    }
+
+    /// A coordinator that is not one of the founders joins.
+    pub fn command_of(&self, binary: &str, name: &str) -> Command {
         let mut command = self
             .setup
             .hosts
@@ -173,7 +176,11 @@ impl Cluster {
     }
 
     pub fn start(&self, name: &str) -> Result<()> {
-        let program = Program::start(self.command(name), self.path(format!("{name}.log")))?;
+        self.start_with(name, self.command(name))
+    }
+
+    pub fn start_with(&self, name: &str, command: Command) -> Result<()> {
+        let program = Program::start(command, self.path(format!("{name}.log")))?;
         self.running.lock().insert(name.into(), program);
         Ok(())
     }

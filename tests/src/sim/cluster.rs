@@ -29,9 +29,12 @@ use super::{
     network::{Listener, Net, Socket},
     probe::{Eye, Probe},
 };
-use crate::{api::Api, ground::Ground};
+use crate::{
+    api::Api,
+    ground::{First, Ground, Second},
+};
 
-pub const COORDINATORS: [&str; 5] = ["1", "2", "3", "4", "5"];
+pub const COORDINATORS: [&str; 6] = ["1", "2", "3", "4", "5", "6"];
 pub const NODES: [&str; 4] = ["a", "b", "c", "d"];
 /// In blocks. Small, so that short walks merge and split regions.
 pub const SECTION: i32 = 32;
@@ -43,12 +46,21 @@ pub struct Shape {
     /// Bytes of log between snapshots.
     pub compact_after: u64,
     pub rebalance: bool,
+    /// Whether callers and nodes also know the coordinator after the founders, which may be added.
+    pub newcomer: bool,
     pub pacing: Pacing,
 }
 
 impl Default for Shape {
     fn default() -> Self {
-        Self { coordinators: 3, nodes: 3, compact_after: 64 << 10, rebalance: false, pacing: Pacing::DEFAULT }
+        Self {
+            coordinators: 3,
+            nodes: 3,
+            compact_after: 64 << 10,
+            rebalance: false,
+            newcomer: false,
+            pacing: Pacing::DEFAULT,
+        }
     }
 }
 
@@ -72,6 +84,10 @@ struct Slot {
     doomed: Arc<AtomicBool>,
     /// How long it stays down after this life.
     downtime: Duration,
+    /// The version of the game that a node's next life runs, if not the first.
+    game: u32,
+    /// It is not started again.
+    dismissed: bool,
 }
 
 fn address(name: &str) -> Address {
@@ -84,7 +100,10 @@ impl Cluster {
         let net = Net::new(env.clone());
         let api = Api::new(
             env.clone(),
-            COORDINATORS[..shape.coordinators].iter().map(|it| net.transport(it)).collect(),
+            COORDINATORS[..shape.coordinators + usize::from(shape.newcomer)]
+                .iter()
+                .map(|it| net.transport(it))
+                .collect(),
         );
         let (probe, failures, slots) = Default::default();
         let cluster =
@@ -142,6 +161,17 @@ impl Cluster {
         self.slot(name, downtime).doomed.store(true, Ordering::Relaxed);
     }
 
+    /// Restarts a node with a version of the game, and returns once it has exited.
+    pub async fn deploy(&self, node: &str, game: u32) {
+        self.slots.lock().get_mut(node).expect("a process").game = game;
+        self.terminate(node, Duration::from_millis(200)).await;
+    }
+
+    /// Has a coordinator stay down once it exits, and excuses that exit.
+    pub fn dismiss(&self, name: &str) {
+        self.slots.lock().get_mut(name).expect("a process").dismissed = true;
+    }
+
     pub fn wipe(&self, name: &str) {
         self.kill(name, Duration::ZERO);
         self.slots.lock().get_mut(name).expect("a process").disks = Default::default();
@@ -167,6 +197,7 @@ impl Cluster {
         self.api
             .eventually(|| async {
                 let now = self.probe.lock().counts.clone();
+                self.api.retry_entities().await?;
                 let stuck: Vec<_> = before.iter().filter(|(id, count)| now[*id] <= **count).collect();
                 ensure!(stuck.is_empty(), "these do not tick: {stuck:?}");
                 Ok(())
@@ -193,6 +224,9 @@ impl Cluster {
             });
             let mut downtime = Duration::from_millis(20);
             if let Ok(Err(error)) = exited.await {
+                if self.slots.lock()[name].dismissed && error.to_string().contains("was removed") {
+                    return machine.crash();
+                }
                 tracing::warn!("{name} failed: {error}");
                 self.failures.lock().push((name, error.to_string()));
                 downtime *= 50;
@@ -242,12 +276,19 @@ impl Cluster {
 
     async fn node(&self, socket: Socket, slot: Slot) -> Result<()> {
         let (name, machine) = (socket.name, socket.machine.clone());
+        let eye = Eye::new(self.probe.clone(), name);
         let options = marchland_node::Options {
             name: name.into(),
             address: address(name),
-            coordinators: self.coordinators().iter().map(|name| address(name)).collect(),
+            coordinators: COORDINATORS[..self.shape.coordinators + usize::from(self.shape.newcomer)]
+                .iter()
+                .map(|name| address(name))
+                .collect(),
             runners: NonZeroUsize::MIN.saturating_add(1),
-            rules: Arc::new(Rules::new(Ground(Eye::new(self.probe.clone())))?),
+            rules: Arc::new(match slot.game {
+                2 => Rules::new(Ground::<_, Second>::new(eye))?,
+                _ => Rules::new(Ground::<_, First>::new(eye))?,
+            }),
             play: Play { address: Some(address(name)), pacing: self.shape.pacing, ..Play::DEFAULT },
         };
         let node = Node::new(machine.env(), Arc::new(socket), options);

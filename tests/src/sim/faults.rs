@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use marchland_shared::protocol::Method;
+use marchland_shared::protocol::{Method, directory::LEASE};
 
 use super::{
     Cluster,
@@ -64,11 +64,15 @@ impl Fault {
             Self::DiskStall => return cluster.machine(coordinator).iter().for_each(|it| it.stall_disk(long)),
             Self::Clock => {
                 let Some(machine) = cluster.machine(victim) else { return };
-                cluster.probe.lock().clocks_are_wrong = true;
+                *cluster.probe.lock().wrong_clocks.entry(victim).or_default() += 1;
                 machine
                     .set_clock(long * any_of(&cluster, [0, 0, 1]), any_of(&cluster, [0, 30, 90, 110, 300]));
                 cluster.env.sleep(long).await;
-                return machine.set_clock(Duration::ZERO, 100);
+                machine.set_clock(Duration::ZERO, 100);
+                // Until then it may believe in a lease that it counted by the wrong clock.
+                cluster.env.sleep(LEASE).await;
+                cluster.probe.lock().wrong_clocks.entry(victim).and_modify(|faults| *faults -= 1);
+                return;
             }
             Self::Partition => {
                 let side: Vec<_> =

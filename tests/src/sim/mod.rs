@@ -8,6 +8,7 @@ mod cluster;
 mod disk;
 mod faults;
 mod network;
+mod operator;
 mod players;
 mod probe;
 
@@ -36,6 +37,8 @@ use crate::{
 };
 
 const TROUBLE: Duration = Duration::from_secs(30);
+/// The fewest that a seed's probe must have checked.
+const PROBED_TICKS: u64 = 200;
 /// Nothing that is simulated takes this long unless it is stuck.
 const TIME_LIMIT: Duration = Duration::from_secs(3600);
 
@@ -91,6 +94,7 @@ pub fn run(seed: u64) -> Result<Report> {
         nodes: [3, 2, 4, 3, 3, 1, 3][seed as usize % 7],
         compact_after: [16 << 10, 256 << 10, 8 << 20][seed as usize % 3],
         rebalance: seed % 4 >= 2,
+        newcomer: seed % 11 < 3,
         ..Shape::default()
     };
     let mut faults = BTreeMap::new();
@@ -108,12 +112,27 @@ pub fn run(seed: u64) -> Result<Report> {
                 .await?;
         }
         let penpals = Penpals::begin(api, api.number(1..4)).await?;
+        penpals.visit_the_nether(api).await?;
         // One seed in eight does only what is planned, and must lose nothing at all.
         let planned = seed % 8 == 7;
+        let mixes_versions = seed % 13 < 5;
         let (calm, players) = (CancellationToken::new(), if seed % 2 == 1 { 2 } else { 0 });
         let endured = async {
             let trouble = async {
-                if planned { roll(cluster, &mut faults).await } else { harass(cluster, &mut faults).await }
+                if planned {
+                    return roll(cluster, &mut faults).await;
+                }
+                let upgrading = async {
+                    if mixes_versions {
+                        operator::mix_versions(cluster).await;
+                    }
+                    Ok(())
+                };
+                let replacing = async {
+                    if shape.newcomer { operator::replace_coordinator(cluster).await } else { Ok(()) }
+                };
+                tokio::try_join!(harass(cluster, &mut faults), upgrading, replacing)?;
+                if mixes_versions { operator::finish_upgrade(cluster).await } else { Ok(()) }
             };
             workload.endure(trouble).await.map(|()| calm.cancel())
         };
@@ -124,11 +143,25 @@ pub fn run(seed: u64) -> Result<Report> {
         cluster.all_tick().await?;
         penpals.finish(api).await?;
         api.wait_for_nodes(shape.nodes).await?;
-        let rewind = cluster.probe.lock().longest_rewind;
+        let (rewind, checked) = {
+            let probe = cluster.probe.lock();
+            (probe.longest_rewind, probe.checked)
+        };
+        ensure!(checked >= PROBED_TICKS, "the probe checked only {checked} ticks");
+        let letters = api.letters().await?;
+        ensure!(
+            letters
+                .iter()
+                .all(|it| it.state() != v1::LetterState::SetAside || it.r#type() == v1::LetterType::Entity),
+            "set aside: {letters:?}"
+        );
         ensure!(!planned || rewind == 0, "planned moves lost {rewind} ticks");
         // A node that is stopped in the midst of faults may not get to drain, or to take back its name.
         let excused = |why: &str| {
-            !planned && (why.contains("the drain did not finish") || why.contains("already named"))
+            !planned
+                && (why.contains("the drain did not finish")
+                    || why.contains("already named")
+                    || why.contains("cannot join through"))
         };
         let failures: Vec<_> =
             cluster.failures.lock().iter().filter(|(_, why)| !excused(why)).cloned().collect();
@@ -161,8 +194,7 @@ async fn harass(cluster: &Arc<Cluster>, count: &mut BTreeMap<Fault, u64>) -> Res
     for _ in 0..api.number(4..28) {
         let fault = *api.pick(&kinds).expect("a kind");
         let so_far = count.entry(fault).or_default();
-        // A third panic could quarantine a region, which is for an operator to end.
-        if *so_far < 2 || !matches!(fault, Fault::Panic | Fault::CrashAll) {
+        if *so_far < 2 || fault != Fault::CrashAll {
             *so_far += 1;
             plan.push(async move {
                 api.pause(TROUBLE.as_millis() as i32).await;

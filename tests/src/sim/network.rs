@@ -130,6 +130,11 @@ impl Net {
         self.listeners.lock().get(name)?.clone().filter(|listener| !listener.machine.is_dead())
     }
 
+    /// Empty while the process is down.
+    pub fn metrics(&self, name: &str) -> String {
+        self.listener(name).map(|listener| listener.endpoint.metrics()).unwrap_or_default()
+    }
+
     fn name(&self, address: &Address) -> &'static str {
         self.listeners.lock().get_key_value(address.host()).map_or("nowhere", |(name, _)| name)
     }

@@ -19,22 +19,27 @@ pub struct Probe {
     /// In ticks.
     pub longest_rewind: i64,
     pub violation: Option<String>,
-    /// A node whose clock is wrong may tick on what it no longer owns. Stored state is safe, but
-    /// what is seen here says nothing.
-    pub clocks_are_wrong: bool,
+    /// A node whose clock is wrong may tick on what it no longer owns. Stored state is safe, but what is seen
+    /// there says nothing. With how many faults affect each.
+    pub wrong_clocks: BTreeMap<&'static str, u32>,
+    /// Ticks that were checked.
+    pub checked: u64,
     /// How many more ticks are to panic, and of which entity if not of any.
     pub panics: (u32, Option<EntityId>),
+    /// The file that says what generating the minefield does.
+    pub fuse: Option<String>,
 }
 
 /// One life of one node.
 pub struct Eye {
     probe: Arc<Mutex<Probe>>,
+    node: &'static str,
     last: Mutex<BTreeMap<EntityId, i64>>,
 }
 
 impl Eye {
-    pub fn new(probe: Arc<Mutex<Probe>>) -> Self {
-        Self { probe, last: Mutex::default() }
+    pub fn new(probe: Arc<Mutex<Probe>>, node: &'static str) -> Self {
+        Self { probe, node, last: Mutex::default() }
     }
 
     fn see(&self, entity: EntityId, count: i64, limit: i64) {
@@ -42,13 +47,17 @@ impl Eye {
         let goes_on =
             self.last.lock().insert(entity, count).is_some_and(|last| (last..=last + 1).contains(&count));
         let mut probe = self.probe.lock();
+        if probe.wrong_clocks.get(self.node).is_some_and(|faults| *faults > 0) {
+            return;
+        }
+        probe.checked += 1;
         let highest = probe.counts.entry(entity).or_insert(count);
         let rewind = *highest - count;
         *highest = count.max(*highest);
-        if !goes_on && !probe.clocks_are_wrong {
+        if !goes_on {
             probe.longest_rewind = probe.longest_rewind.max(rewind);
         }
-        if !goes_on && !probe.clocks_are_wrong && rewind > limit {
+        if !goes_on && rewind > limit {
             probe.violation.get_or_insert(format!(
                 "entity {entity} went back by {rewind} ticks, and the limit is {limit}"
             ));
@@ -63,6 +72,10 @@ impl Witness for Eye {
 
     fn walked(&self, entity: EntityId, ticks: i64) {
         self.see(entity, ticks, SOFT_TICKS);
+    }
+
+    fn fuse(&self) -> Option<String> {
+        self.probe.lock().fuse.clone()
     }
 
     fn should_panic(&self, entity: EntityId) -> bool {

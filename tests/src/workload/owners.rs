@@ -20,6 +20,9 @@ use crate::{api::Api, requests};
 /// A watch is dropped and taken up again elsewhere after this much silence.
 const QUIET: Duration = Duration::from_millis(700);
 
+/// Of revisions watched, and of reads at those revisions. With none, the check could not fail.
+const FEWEST: usize = 3;
+
 type Section = (String, i32, i32);
 /// A region, its node and its epoch.
 type Owner = (u64, String, u64);
@@ -101,7 +104,15 @@ impl History {
     pub async fn run(&self, api: &Api, section: i32, over: &CancellationToken) -> Result<()> {
         let readers = try_join_all(api.each().map(|one| self.read(one, section / 16)));
         let both = async { tokio::try_join!(self.watch(api), readers).map(drop) };
-        over.run_until_cancelled(both).await.unwrap_or(Ok(()))
+        let enough = async {
+            over.cancelled().await;
+            api.eventually(|| async { self.check() }).await
+        };
+        tokio::select! {
+        biased;
+        result = both => result,
+        result = enough => result,
+        }
     }
 
     async fn watch(&self, api: &Api) -> Result<()> {
@@ -146,7 +157,13 @@ impl History {
 
     pub fn check(&self) -> Result<()> {
         let seen = self.0.lock();
-        for (section, revision, read) in seen.reads.iter().filter(|(_, at, _)| seen.watched.contains(at)) {
+        let comparable: Vec<_> = seen.reads.iter().filter(|(_, at, _)| seen.watched.contains(at)).collect();
+        let (revisions, reads) = (seen.watched.len(), comparable.len());
+        ensure!(
+            revisions >= FEWEST && reads >= FEWEST,
+            "only {revisions} revisions and {reads} reads can be compared"
+        );
+        for (section, revision, read) in comparable {
             let mut changes = seen.changes.range((section.clone(), 0)..=(section.clone(), *revision));
             let watched = changes.next_back().and_then(|(_, owner)| owner.as_ref());
             ensure!(

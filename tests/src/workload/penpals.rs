@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 
 use anyhow::{Result, ensure};
+use marchland::Location;
 use marchland_proto::v1::{self, send_message_request::To};
 
 use crate::{
@@ -24,38 +25,58 @@ impl Penpals {
                     .id,
             );
         }
+
         for (id, friend) in ids.iter().zip(ids.iter().cycle().skip(1)) {
             api.send(To::EntityId(id.clone()), Msg::Begin(friend.parse()?)).await?;
         }
         Ok(Self(ids))
     }
 
+    /// Has each take the same portal, so that there is certainly an exit and a rock to be doubled.
+    pub async fn visit_the_nether(&self, api: &Api) -> Result<()> {
+        for id in &self.0 {
+            api.send(To::EntityId(id.clone()), Msg::Portal(Location::new("nether", 0.0, 64.0, 0.0))).await?;
+        }
+        Ok(())
+    }
+
     pub async fn finish(&self, api: &Api) -> Result<()> {
-        let mut sums = Vec::new();
         for id in &self.0 {
             api.send(To::EntityId(id.clone()), Msg::Stop).await?;
-            let sent = int(&api.entity(id).await?, "sent");
-            ensure!(sent > 0, "pen pal {id} never wrote");
-            sums.push(sent * (sent + 1) / 2);
-        }
-        let mut expected = vec![(To::Global(true), "global", sums.iter().sum())];
-        for ((id, friend), sum) in self.0.iter().zip(self.0.iter().cycle().skip(1)).zip(sums) {
-            expected.extend(
-                ["direct", "timer", "place", "job"].map(|way| (To::EntityId(friend.clone()), way, sum)),
-            );
-            expected.push((To::EntityId(id.clone()), "bounce", sum));
         }
         // Twice, so that a copy that comes after the last letter shows too.
-        for (to, way, sum) in expected.iter().chain(&expected) {
-            let arrived = || async {
-                let heard = api.send(to.clone(), Msg::Heard((*way).into())).await?;
-                ensure!(heard == sum.to_string(), "{to:?} heard {heard} by {way}, and {sum} was sent");
-                Ok(())
-            };
-            api.eventually(arrived).await?;
+        for _ in 0..2 {
+            api.eventually(|| self.all_arrived(api)).await?;
         }
+        self.check_uniques(api).await
+    }
+
+    async fn all_arrived(&self, api: &Api) -> Result<()> {
+        let (mut expected, mut total) = (Vec::new(), 0);
+        for (id, friend) in self.0.iter().zip(self.0.iter().cycle().skip(1)) {
+            let entity = api.entity(id).await?;
+            let sent = int(&entity, "sent");
+            ensure!(sent > 0, "pen pal {id} never wrote");
+            let (sum, friend) = (sent * (sent + 1) / 2, To::EntityId(friend.clone()));
+            expected.extend(["direct", "timer", "place", "job"].map(|way| (friend.clone(), way, sum)));
+            expected.extend(
+                entity.attributes.contains_key("novel").then(|| (friend, "novel", int(&entity, "novel"))),
+            );
+            expected.push((To::EntityId(id.clone()), "bounce", sum));
+            total += sum;
+        }
+        expected.push((To::Global(true), "global", total));
+        for (to, way, sum) in expected {
+            let heard = api.send(to.clone(), Msg::Heard(way.into())).await?;
+            ensure!(heard == sum.to_string(), "{to:?} heard {heard} by {way}, and {sum} was sent");
+        }
+        Ok(())
+    }
+
+    async fn check_uniques(&self, api: &Api) -> Result<()> {
         for class in ["gate", "rock"] {
             let all = api.entities(class).await?;
+            ensure!(!all.is_empty(), "there is no {class}");
             let places: BTreeSet<_> =
                 all.values().map(|it| format!("{:?}", it.location).replace("-0.0", "0.0")).collect();
             ensure!(places.len() == all.len(), "a {class} was made twice: {all:?}");

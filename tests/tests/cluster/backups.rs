@@ -63,6 +63,31 @@ async fn a_backup_taken_under_load_is_one_cut_and_the_way_out_of_a_lost_quorum()
         .await
 }
 
+#[tokio::test]
+async fn one_whole_disk_gives_a_backup_with_no_quorum_and_pipes_carry_backups() -> Result<()> {
+    let (old, new) = (bazaar().sized(3, 1).start().await?, bazaar().sized(1, 1).start().await?);
+    let (marker, leader) = (old.api.anchor(requests::at(0, 0), "a").await?, old.leaders().await?[1]);
+    let marker = old.api.set(&marker.id, "gold", 7).await?;
+    let shell = async |script: String| {
+        let mut command = Command::new("sh");
+        command.args(["-c", &script]).current_dir(old.path("")).env("M", old.setup.binary);
+        output(command.env("MARCHLAND_ENDPOINT", new.endpoints())).await
+    };
+    shell(format!("$M backup - --from-data {leader}")).await?.complains_of(&["in use"])?;
+    old.processes().into_iter().for_each(|name| old.kill(name));
+    shell("$M backup - --from-data .".into()).await?.complains_of(&["not a coordinator's data"])?;
+
+    let salvaged = shell(format!("$M backup - --from-data {leader} | $M restore /dev/stdin")).await?;
+    assert!(
+        salvaged.succeeded && salvaged.stderr.contains("committed without it is missing"),
+        "{salvaged:?}"
+    );
+    assert_eq!(essence(new.api.entity(&marker.id).await?), essence(marker));
+    shell("$M backup - | $M restore -".into()).await?.complains_of(&["holds data already"])?;
+    assert!(!old.path("-").exists());
+    Ok(())
+}
+
 fn fixtures() -> Result<Vec<PathBuf>> {
     let folders = fs::read_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join("fixtures"))?;
     let mut folders = folders.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>>>()?;

@@ -66,7 +66,13 @@ async fn each_command_does_what_it_says_with_negative_coordinates_too() -> Resul
         Some(1)
     );
     assert_eq!(cli("handoffs").await?.text()?, "No teleport is under way.\n");
-    assert_eq!(cli("audit --total gold --json").await?.json()?["totals"]["gold"], "7");
+    let audit = cli("audit --total gold --json").await?.json()?;
+    assert_eq!(
+        [&audit["totals"]["gold"], &audit["entities_created"], &audit["entities_deleted"]],
+        ["7", "1", "0"]
+    );
+    cli("spawn cart 0 0 0 --set inventory.owner=18446744073709551557").await?.complains_of(&["64 bits"])?;
+    assert!(cli("upgrade").await?.text()?.starts_with("The cluster is finalized at cluster version 2"));
     cli("spawn dragon 0 0 0").await?.complains_of(&["unknown class", "marker"])?;
     cli("regions --world moon").await?.complains_of(&["unknown world"])?;
     cli("drain c").await?.text()?;
@@ -202,4 +208,12 @@ async fn a_mistake_in_a_config_file_is_named_with_its_line_and_key() -> Result<(
         run(&status).await?.complains_of(&causes)?;
     }
     Ok(())
+}
+
+#[tokio::test]
+async fn another_endpoint_answers_when_the_first_is_frozen() -> Result<()> {
+    let cluster = bazaar().sized(3, 1).start().await?;
+    cluster.signal("1", nix::sys::signal::SIGSTOP)?;
+    cluster.api.at(1).eventually(|| async { cluster.api.at(1).load(0, 0).await }).await?;
+    cluster.cli(&["spawn", "marker", "0", "0", "0", "--timeout", "5s"]).await?.text().map(drop)
 }

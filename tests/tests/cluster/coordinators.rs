@@ -1,6 +1,6 @@
 //! Coordinators that join, leave, and meet bad disks.
 
-use std::{fs, path::PathBuf};
+use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf, process::Command};
 
 use anyhow::{Context, Result, ensure};
 use marchland_proto::v1;
@@ -125,4 +125,43 @@ async fn the_section_size_of_a_cluster_cannot_change() -> Result<()> {
     let cluster = bazaar().sized(1, 0).start().await?;
     cluster.stop(&["1"]).await?;
     output(cluster.command("1").args(["--section-size", "4"])).await?.complains_of(&["--section-size 16"])
+}
+
+#[tokio::test]
+async fn a_founder_says_whom_it_awaits_and_keeps_its_data_to_its_owner() -> Result<()> {
+    let cluster = bazaar().sized(3, 0).prepare()?;
+    ["1", "2"].into_iter().try_for_each(|name| cluster.start(name))?;
+    let awaited = format!("waiting for coordinator 3 at {}", cluster.address("3"));
+    cluster
+        .api
+        .eventually(|| async { cluster.log("1").contains(&awaited).then_some(()).context("not yet") })
+        .await?;
+    assert_eq!(cluster.api.at(0).status().await?.cluster_id, "");
+    cluster.start("3")?;
+    cluster.ready().await?;
+    for folder in ["1", "1/store", "1/directory"] {
+        assert_eq!(fs::metadata(cluster.path(folder))?.permissions().mode() & 0o777, 0o700, "{folder}");
+    }
+
+    cluster.stop(&["1", "2", "3"]).await?;
+    ["2", "3"].into_iter().try_for_each(|name| cluster.start(name))?;
+    cluster.api.at(1).wait_for_nodes(0).await
+}
+
+#[tokio::test]
+async fn a_coordinator_that_restarts_at_a_new_address_is_found_there() -> Result<()> {
+    let cluster = bazaar().sized(3, 1).start().await?;
+    let (marker, moved) = (cluster.api.anchor(at(0, 0), "a").await?, cluster.address("5"));
+    cluster.stop(&["3"]).await?;
+    let (usual, mut command) = (cluster.command("3"), Command::new(cluster.setup.binary));
+    command.args(usual.get_args().map(|arg| arg.to_string_lossy().replace(&cluster.address("3"), &moved)));
+    cluster.start_with("3", command)?;
+    let there = connect([moved.clone()])?;
+    there.wait_for_nodes(1).await?;
+    // From here on nothing commits without it, and the one that restarts is told its old address.
+    cluster.stop(&["1", "2"]).await?;
+    cluster.start("2")?;
+    assert_eq!(int(&there.set(&marker.id, "gold", 5).await?, "gold"), 5);
+    assert!(cluster.cli(&["members"]).await?.text()?.contains(&moved));
+    Ok(())
 }

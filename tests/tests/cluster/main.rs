@@ -7,6 +7,7 @@ mod coordinators;
 mod dev;
 mod game;
 mod messages;
+mod overload;
 mod players;
 mod production;
 mod refusals;

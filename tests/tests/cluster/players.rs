@@ -76,7 +76,8 @@ async fn a_hundred_bots_stay_through_a_rolling_restart_of_every_node() -> Result
     let bots = cluster.cli(&["bots", "--count", "100", "--seconds", "30", "--view-distance", "2", "--json"]);
     let report = tokio::try_join!(bots, roll)?.0.json()?;
     assert_eq!((&report["joined"], &report["dropped"]), (&json!(100), &json!(0)), "{report}");
-    assert!(report["teleports"].as_u64() >= Some(100) && report["resets"].as_u64() >= Some(100), "{report}");
+    assert!(report["teleports"].as_u64() >= Some(100) && report["resumes"].as_u64() >= Some(100), "{report}");
+    assert_eq!(report["resets"], 0, "a drain undoes nothing");
     Ok(())
 }
 
@@ -136,8 +137,8 @@ async fn a_web_socket_takes_json_or_protobuf_from_our_own_pages_and_closes_on_an
     let opening = || {
         [
             json!({ "hello": { "version": 3, "later": 1 } }),
-            json!({ "login": { "account": "ada" } }),
-            json!({ "choose": { "name": "<i>", "create": true } }),
+            json!({ "login": { "account": "ada", "secret": null }, "hello": null }),
+            json!({ "choose": { "name": "<i>", "create": true, "view_distance": null } }),
         ]
         .map(text)
         .to_vec()

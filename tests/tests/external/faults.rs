@@ -47,6 +47,7 @@ async fn kills_pauses_and_partitions_undo_no_acknowledged_call_and_conserve_enti
     let workload =
         Workload::prepare(api.clone(), Mix { traders: 30, keepers: 12, rest: 100, section: 32 }).await?;
     let penpals = Penpals::begin(api, 4).await?;
+    penpals.visit_the_nether(api).await?;
     workload.endure(trouble).await?;
     penpals.finish(api).await?;
     cluster.ready().await?;

@@ -34,10 +34,10 @@ struct Bench {
 impl Bench {
     fn new(nodes: &[&str]) -> Self {
         let mut bench = Self { directory: Directory::default(), copy: Atlas::default(), log: Vec::new() };
-        bench.apply(Command::Found(Cluster {
-            id: ClusterId::from_bytes([1; 16]),
-            section_size: SectionSize::default(),
-        }));
+        bench.apply(Command::Found(
+            Cluster { id: ClusterId::from_bytes([1; 16]), section_size: SectionSize::default() },
+            None,
+        ));
         nodes.iter().for_each(|name| _ = bench.register(name));
         bench
     }
@@ -54,8 +54,17 @@ impl Bench {
     }
 
     fn register(&mut self, name: &str) -> Reply {
+        self.register_with(name, None, |_| {})
+    }
+
+    fn register_with(
+        &mut self,
+        name: &str,
+        speaks: Option<ClusterVersion>,
+        edit: impl FnOnce(&mut Manifest),
+    ) -> Reply {
         let worlds = vec![World { name: WORLD, border: 3e7 }];
-        let manifest = Manifest {
+        let mut manifest = Manifest {
             name: "test".into(),
             version: 1,
             default_world: WORLD,
@@ -64,9 +73,10 @@ impl Bench {
             reach: 16,
             globals: Class::default(),
         };
+        edit(&mut manifest);
         let (boot, address) = (BootId::from_bytes(self.fresh()), format!("{name}:1").parse().unwrap());
         self.apply(Command::Register(
-            Registration { boot, name: name.into(), address, manifest, play: None }.into(),
+            Registration { boot, name: name.into(), address, manifest, play: None, speaks }.into(),
         ))
     }
 

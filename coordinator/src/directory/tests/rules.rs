@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use marchland_shared::protocol::directory::LEASE;
+use marchland_shared::protocol::directory::{Finalize, LEASE};
 
 use super::*;
 use crate::directory::Timers;
@@ -150,4 +150,32 @@ fn a_quarantined_region_merges_with_nothing_until_it_is_retried() {
     bench.order(Order::Retry(bench.region((0, 0)).id));
     bench.activate([(3, 0)]);
     assert_eq!(bench.shape(), components([(0, 0), (3, 0)]));
+}
+
+#[test]
+fn only_a_version_that_adds_runs_beside_the_one_before_and_an_old_release_is_refused() {
+    let mut bench = Bench::new(&[]);
+    bench.apply(Command::Finalize(Finalize {
+        version: ClusterVersion::NEWEST,
+        game: None,
+        nodes: Default::default(),
+    }));
+    let refusal = |reply| if let Reply::Refused(refusal) = reply { refusal.message } else { String::new() };
+    assert!(refusal(bench.register("old")).contains("too old"));
+    let join = |bench: &mut Bench, name, version, attributes: &[&str]| {
+        let attribute =
+            || Attribute { default: 0.into(), entries: None, private: false, hidden: false, volatile: false };
+        let attributes = attributes.iter().map(|name| (name.to_string(), attribute())).collect();
+        let class = Class { name: "wolf".into(), ancestors: Vec::new(), attributes };
+        refusal(bench.register_with(name, Some(ClusterVersion::NEWEST), |game| {
+            (game.version, game.classes) = (version, [("wolf".into(), class)].into());
+        }))
+    };
+    assert_eq!(join(&mut bench, "a", 1, &["hp"]), "");
+    assert_eq!(join(&mut bench, "b", 2, &["hp", "age"]), "");
+    assert_eq!(join(&mut bench, "c", 1, &["hp"]), "");
+    assert!(join(&mut bench, "d", 3, &["age"]).contains("stop every node"));
+    ["a", "b", "c"].into_iter().for_each(|name| _ = bench.apply(Command::Leave(bench.node(name))));
+    assert_eq!(join(&mut bench, "d", 3, &["age"]), "");
+    assert!(join(&mut bench, "b", 2, &["hp", "age"]).contains("version 3"));
 }

@@ -1,5 +1,6 @@
 //! The loop that feeds raft and does what it says.
 
+mod membership;
 mod ready;
 mod upkeep;
 
@@ -15,8 +16,9 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
     Group, Halt, Machine, MemberChange, Options, Status, TICK,
+    founding::Canvass,
     handle::{Input, Task},
-    link::Link,
+    link::{Link, Received},
     log::Log,
     reads::Reads,
     snapshots::{self, Finished},
@@ -35,13 +37,13 @@ const BATCH: usize = 512;
 
 /// Travels with an entry, so that its proposer knows it again.
 #[derive(Encode, Decode)]
-struct Label {
+pub(super) struct Label {
     #[n(0)]
     boot: u64,
     #[n(1)]
     number: u64,
     #[n(2)]
-    change: Option<MemberChange>,
+    pub change: Option<MemberChange>,
 }
 
 struct Driver<M: Machine> {
@@ -60,6 +62,9 @@ struct Driver<M: Machine> {
     /// The rows of the snapshot that raft has just been shown.
     fetched: Option<Box<dyn Kv>>,
     upkeep: upkeep::Upkeep,
+    /// While this lasts, the member neither ticks nor hears raft's messages.
+    canvass: Option<Canvass>,
+    leaderless_ticks: u64,
 }
 
 struct Inbox<M: Machine> {
@@ -80,13 +85,15 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
         heartbeat_tick: HEARTBEAT_TICKS,
         pre_vote: true,
         check_quorum: true,
-        batch_append: true,
+        // raft-rs adds entries to a queued message without checking that an empty one leads up to them.
+        batch_append: false,
         max_size_per_msg: 1 << 20,
         max_inflight_msgs: 64,
         max_committed_size_per_ready: 256 << 10,
         max_uncommitted_size: 64 << 20,
         ..Config::default()
     };
+    let canvass = log.is_unfounded().then(|| Canvass::new(options.id, log.base.disk, state.members.voters()));
     let link = Link::new(options, log.base.disk);
     let raft = RawNode::new(&config, log, &slog::Logger::root(slog::Discard, slog::o!()))
         .map_err(|error| DiskError(format!("raft cannot start from this log: {error}")))?;
@@ -115,7 +122,10 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
         reads: Reads::default(),
         fetched: None,
         upkeep: upkeep::Upkeep::new(jobs_in),
+        canvass,
+        leaderless_ticks: 0,
     };
+    driver.conclude_canvass()?;
     driver.publish_members();
     while driver.raft.has_ready() {
         driver.advance()?;
@@ -188,7 +198,23 @@ impl<M: Machine> Driver<M> {
 
     fn receive(&mut self, frame: &SendRequest) -> Result<(), Halt> {
         let led = self.leader().is_some();
-        let Some(message) = self.link.receive(frame, &self.state.members, led)? else { return Ok(()) };
+        let message = match self.link.receive(frame, &self.state.members, led)? {
+            Received::Message(message) if self.canvass.is_none() => *message,
+            Received::Question(asker) => {
+                self.link.answer(&asker, self.standing_of(asker.id));
+                return Ok(());
+            }
+            Received::Answer(from, standing) => {
+                if let Some(canvass) = &mut self.canvass {
+                    canvass.hear(from, standing);
+                }
+                return self.conclude_canvass();
+            }
+            Received::Message(_) | Received::Nothing => return Ok(()),
+        };
+        if message.msg_type == MessageType::MsgPropose && !self.lets_proposal_pass(&message) {
+            return Ok(());
+        }
         let log = &self.raft.raft.raft_log;
         match message.msg_type {
             // A heartbeat commits only what we have confirmed having.
@@ -251,16 +277,6 @@ impl<M: Machine> Driver<M> {
             }
         }
         Ok(())
-    }
-
-    fn propose_change(&mut self, change: MemberChange) {
-        let for_raft = change.for_raft();
-        let label = self.label(Some(change));
-        let _ = match for_raft {
-            Some(for_raft) => self.raft.propose_conf_change(label, for_raft),
-            None => self.raft.propose(label, Vec::new()),
-        };
-        self.announce();
     }
 
     fn label(&mut self, change: Option<MemberChange>) -> Vec<u8> {

@@ -86,13 +86,13 @@ impl<M: Machine> Driver<M> {
             return Ok(());
         }
         if let Some(for_raft) = change.for_raft() {
+            // After a restart raft knows only the members of entries that it knows to be committed.
+            self.raft.mut_store().commit(self.state.index)?;
             let applied = self.raft.apply_conf_change(&for_raft);
             applied.map_err(|error| DiskError(format!("raft refuses {change:?}: {error}")))?;
         }
+        // One that is removed goes on voting until another turns it away, and so is known to have the change.
         self.publish_members();
-        if self.state.members.removed.contains(&self.id()) {
-            return Err(Halt::Removed(self.id()));
-        }
         Ok(())
     }
 

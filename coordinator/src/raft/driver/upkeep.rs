@@ -72,6 +72,10 @@ impl<M: Machine> Driver<M> {
     }
 
     pub(super) fn tick(&mut self) {
+        self.reach_out();
+        if self.canvass.is_some() {
+            return;
+        }
         self.draw_election_timeout();
         self.raft.tick();
         self.reads.tick();
@@ -108,7 +112,8 @@ impl<M: Machine> Driver<M> {
     pub(super) fn hand_over(&mut self) {
         let progress = self.raft.raft.prs();
         let others = self.state.members.voters().filter(|id| *id != self.id());
-        let best = others.max_by_key(|id| progress.get(id.0).map(|peer| (peer.matched, peer.recent_active)));
+        let awake = |id| self.link.has_heard(id, ELECTION_TICKS as u64);
+        let best = others.max_by_key(|id| (awake(*id), progress.get(id.0).map(|peer| peer.matched)));
         if let Some(best) = best.filter(|_| self.leads()) {
             self.raft.transfer_leader(best.0);
         }
@@ -130,7 +135,10 @@ impl<M: Machine> Driver<M> {
         let caught_up = |id: &CoordinatorId| {
             progress.get(id.0).is_some_and(|peer| peer.matched > 0 && peer.matched + NEARLY >= committed)
         };
-        let promoted = self.state.members.with_vote(false).find(caught_up);
+        let members = &self.state.members;
+        // Until its disk is known, another could take its place and its vote.
+        let promoted =
+            members.with_vote(false).filter(|id| members.current[id].disk.is_some()).find(caught_up);
         let offered =
             progress.iter().filter(|(_, peer)| peer.state == ProgressState::Snapshot).map(|(id, _)| *id);
         // An offer is only a manifest, so it costs nothing to make again until the member has the pieces.

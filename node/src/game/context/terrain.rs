@@ -31,12 +31,12 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         self.scene.land.grid.terrain_mut(pos)?.downcast_mut()
     }
 
-    /// Replaces the chunk that holds a block, and stores all of it: at most 4 MiB as JSON.
+    /// Replaces the chunk that holds a block, and stores all of it: at most 4 MB as JSON.
     pub fn set_chunk(&mut self, at: BlockPos, chunk: G::Chunk) -> Result {
         let (pos, bytes) = (self.chunk(at).and(self.chunk_of(at))?, lasting_json(&chunk)?.into_bytes());
         if bytes.len() > limits::CHUNK_BYTES {
             return Err(Error::refuse(format!(
-                "the chunk takes {} bytes, and the limit is 4 MiB",
+                "the chunk takes {} bytes, and the limit is 4,000,000",
                 bytes.len()
             )));
         }
@@ -79,7 +79,7 @@ impl<G: Game<Chunk = Tiles<T>>, S: Spatial, T: PartialEq + Serialize + Deseriali
             return Ok(false);
         }
         let (pos, bytes) = (self.chunk_of(at)?, lasting_json(&tile)?.into_bytes());
-        if bytes.len() > limits::CHUNK_BYTES / 256 {
+        if bytes.len() > limits::TILE_BYTES {
             return Err(Error::refuse(format!(
                 "the tile takes {} bytes, and the limit is 16 KiB",
                 bytes.len()

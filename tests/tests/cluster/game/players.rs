@@ -1,6 +1,6 @@
 //! A player's hooks.
 
-use marchland_tests::ground::{Ground, HOME, Input, Msg};
+use marchland_tests::ground::{Ground, HOME, Input, Message};
 
 use super::*;
 
@@ -12,7 +12,7 @@ fn fails_with(result: Result, cause: &str) {
 
 #[test]
 fn an_offline_character_is_saved_and_untouchable_and_its_messages_are_kept() -> Result {
-    let mut world = TestWorld::new(Ground(()), 1);
+    let mut world = TestWorld::new(Ground::<()>::new(()), 1);
     let (ada, bob) = (world.join("ada", "")?, world.join("bob", "")?);
     world.input(ada, Input::Count(1))?;
     fails_with(world.input(ada, Input::Count(1)), "twice");
@@ -21,9 +21,9 @@ fn an_offline_character_is_saved_and_untouchable_and_its_messages_are_kept() -> 
     world.with(bob, move |me| {
         assert_eq!((me.nearby("player", 16.0), me.vehicle(), me.owns(ada)), (vec![], None, false));
         assert!(me.edit(ada, |it| it.set(GOLD, 9)).is_err());
-        me.send(ada, Msg::Letter("kept".into(), 1))
+        me.send(ada, Message::Letter("kept".into(), 1))
     })?;
-    world.send::<()>(ada, Msg::Letter("kept".into(), 2))?;
+    world.send::<()>(ada, Message::Letter("kept".into(), 2))?;
     world.crash();
     world.tick(100);
     let heard = |world: &mut TestWorld<_>| {
@@ -41,7 +41,7 @@ fn an_offline_character_is_saved_and_untouchable_and_its_messages_are_kept() -> 
 
 #[test]
 fn a_player_whose_logic_fails_or_panics_is_kicked_with_the_reason_and_its_region_goes_on() -> Result {
-    let mut world = TestWorld::new(Ground(()), 2);
+    let mut world = TestWorld::new(Ground::<()>::new(()), 2);
     let bob = world.join("bob", "")?;
     let region = world.region(HOME);
     for (input, cause) in
@@ -59,7 +59,7 @@ fn a_player_whose_logic_fails_or_panics_is_kicked_with_the_reason_and_its_region
 
 #[test]
 fn the_ramp_travels_with_the_player_and_ends_on_a_failed_teleport_and_is_never_saved() -> Result {
-    let mut world = TestWorld::new(Ground(()), 3);
+    let mut world = TestWorld::new(Ground::<()>::new(()), 3);
     let ada = world.join("ada", "")?;
     world.with(ada, |me| me.set_view_distance(6))?;
     let view = |world: &mut TestWorld<_>| world.with(ada, |me| me.view_distance());

@@ -188,3 +188,19 @@ fn a_cancellation_does_not_overtake_its_task_while_the_place_loads() -> Result {
     assert_eq!(events(&mut world, hearer), ["kept"]);
     Ok(())
 }
+
+#[test]
+fn thousands_of_named_tasks_at_one_location_are_each_replaced_or_cancelled_by_name() -> Result {
+    let mut world = World::new(Lab, 11);
+    let hearer = live(&mut world, "thing", WEST)?;
+    for text in ["replaced", "kept"] {
+        world.at(WEST, move |here| {
+            (0..5000).try_for_each(|n| here.schedule(WEST, &n.to_string(), Timing::after(50), note(text)))
+        })?;
+    }
+    world.at(WEST, |here| (2..5000).try_for_each(|n| here.cancel(WEST, &n.to_string())))?;
+    world.crash();
+    world.tick(60);
+    assert_eq!(events(&mut world, hearer), ["kept"; 2]);
+    Ok(())
+}

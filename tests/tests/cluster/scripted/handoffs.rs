@@ -1,7 +1,7 @@
 //! A teleport, with something going wrong at each of its steps.
 
 use anyhow::ensure;
-use marchland_proto::v1::teleport_entity_request::Target;
+use marchland_proto::v1::teleport_entity_request::Target::ToEntityId;
 use marchland_shared::protocol::Method;
 use marchland_tests::{
     requests::{self, essence, rider},
@@ -117,7 +117,7 @@ fn the_target_of_a_teleport_may_be_deleted_at_any_step() -> Result<()> {
         let (api, (cart, rider, beacon)) = (&cluster.api, convoy(cluster).await?);
         let teleport = async {
             cluster.env.sleep(MILLISECOND * case as u32).await;
-            let target = Some(Target::ToEntityId(beacon.id.clone()));
+            let target = Some(ToEntityId(beacon.id.clone()));
             api.teleport_entity(v1::TeleportEntityRequest {
                 id: cart.id.clone(),
                 target,
@@ -139,16 +139,21 @@ fn the_target_of_a_teleport_may_be_deleted_at_any_step() -> Result<()> {
 #[test]
 fn a_traveller_returns_if_its_destination_is_quarantined_on_the_way() -> Result<()> {
     each(0..1, async |cluster, _| {
-        let (api, (cart, _, beacon)) = (&cluster.api, convoy(cluster).await?);
+        let (api, (cart, ..), (_file, fuse)) = (&cluster.api, convoy(cluster).await?, fuse("unwind")?);
+        let beacon = api.anchor(requests::minefield(), "b").await?;
         let cut = cluster.net.cut(|it| it.method == Some(Method::Place));
         let meanwhile = async {
             cluster.env.sleep(SECOND / 2).await;
-            cluster.probe.lock().panics = (3, beacon.id.parse().ok());
+            // The region restarts, and can then no longer make its terrain.
+            cluster.probe.lock().fuse = Some(fuse);
+            cluster.probe.lock().panics = (1, beacon.id.parse().ok());
             cluster.env.sleep(SECOND).await;
             drop(cut);
         };
-        let request =
-            v1::TeleportEntityRequest { request_id: api.id(), ..requests::teleport(&cart.id, at(1616, 16)) };
+        let request = v1::TeleportEntityRequest {
+            request_id: api.id(),
+            ..requests::teleport(&cart.id, requests::minefield())
+        };
         let refusal = tokio::join!(api.teleport_entity(request), meanwhile).0.err().context("it arrived")?;
         assert!(refusal.message().contains("back where it was"), "{refusal}");
         assert_eq!(api.entity(&cart.id).await?.location, cart.location);
@@ -194,6 +199,25 @@ fn a_teleport_waits_for_no_tick_and_no_timer() -> Result<()> {
             let teleport = cluster.api.teleport(&cart.id, at(x, 16));
             cluster.env.timeout(MILLISECOND * 24, teleport).await.context("it waited")??;
         }
+        Ok(())
+    })
+}
+
+#[test]
+fn a_late_copy_of_a_portals_place_does_not_rebuild_an_exit_that_was_destroyed() -> Result<()> {
+    each(0..2, async |cluster, _| {
+        let (api, (cart, _, beacon)) = (&cluster.api, convoy(cluster).await?);
+        let echo = cluster.net.impose(|it| match it.method {
+            Some(Method::Place) if !it.is_reply => Fate::Double(SECOND * 3),
+            _ => Fate::Pass,
+        });
+        tell(cluster, &cart, Msg::Portal(Location::new("overworld", 1616.0, 64.0, 16.0))).await?;
+        cluster.env.sleep(SECOND).await;
+        drop(echo);
+        assert_eq!(api.entity(&cart.id).await?.location, beacon.location);
+        api.delete(api.entities("gate").await?.keys().next().context("no exit")?).await?;
+        cluster.env.sleep(SECOND * 6).await;
+        assert_eq!(api.entities("gate").await?.len(), 0);
         Ok(())
     })
 }

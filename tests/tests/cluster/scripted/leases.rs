@@ -50,7 +50,7 @@ fn a_node_that_wakes_with_a_frozen_clock_has_its_writes_refused_and_rejoins_empt
     each(0..3, async |cluster, _| {
         let (api, clock) = (&cluster.api, live(cluster, "clock", 16, "a").await?);
         let machine = cluster.machine("a").context("no node")?;
-        cluster.probe.lock().clocks_are_wrong = true;
+        cluster.probe.lock().wrong_clocks.insert("a", 1);
         machine.set_clock(Duration::ZERO, 0);
         machine.pause(LEASE * 2);
         // So that it goes on believing in its lease.

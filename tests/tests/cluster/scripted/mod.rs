@@ -2,18 +2,24 @@
 
 mod handoffs;
 mod leases;
+mod mail;
+mod members;
 mod moves;
 mod players;
+mod poison;
 mod raw;
+mod restores;
+mod upgrades;
 mod views;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use marchland::Location;
-use marchland_proto::v1;
+use marchland_proto::v1::{self, send_message_request::To};
 use marchland_tests::{
-    requests::{at, spawn},
+    ground::{Msg, Target},
+    requests::{at, spawn, text},
     sim::{self, Cluster, Shape},
 };
 
@@ -54,4 +60,48 @@ async fn ticks_in(cluster: &Cluster, clock: &v1::Entity, long: Duration) -> i64 
     let before = ticks(cluster, clock);
     cluster.env.sleep(long).await;
     ticks(cluster, clock) - before
+}
+
+/// Has an entity handle a message, and returns its reply.
+async fn tell(cluster: &Cluster, entity: &v1::Entity, message: impl serde::Serialize) -> Result<String> {
+    cluster.api.send(To::EntityId(entity.id.clone()), message).await
+}
+
+/// Has `from` send these to an entity in one hook, each after so many ticks.
+async fn pass(cluster: &Cluster, from: &v1::Entity, to: &str, messages: Vec<(u32, Msg)>) -> Result<()> {
+    let to = to.parse()?;
+    let parcels = messages.into_iter().map(|(ticks, message)| (Target::Entity(to), ticks, message));
+    tell(cluster, from, Msg::Pass(parcels.collect())).await.map(drop)
+}
+
+fn word(word: &str) -> Msg {
+    Msg::Word(word.into())
+}
+
+/// The words that an entity has been sent.
+async fn words(cluster: &Cluster, entity: &v1::Entity) -> Result<String> {
+    Ok(text(&cluster.api.entity(&entity.id).await?, "name").into())
+}
+
+/// The sum of the letters that a pen pal has had by one way.
+async fn heard(cluster: &Cluster, entity: &v1::Entity, way: &str) -> Result<i64> {
+    Ok(tell(cluster, entity, Msg::Heard(way.into())).await?.parse()?)
+}
+
+/// The state, type and kind of all that waits or is set aside.
+async fn letters(cluster: &Cluster) -> Result<Vec<String>> {
+    let describe = |it: v1::Letter| format!("{:?} {:?} {}", it.state(), it.r#type(), it.kind);
+    Ok(cluster.api.letters().await?.into_iter().map(describe).collect())
+}
+
+/// A file that says what the ground's fuses do.
+fn fuse(does: &str) -> Result<(tempfile::NamedTempFile, String)> {
+    let file = tempfile::NamedTempFile::new()?;
+    std::fs::write(&file, does)?;
+    let path = file.path().display().to_string();
+    Ok((file, path))
+}
+
+fn has_metric(cluster: &Cluster, process: &str, line: &str) -> bool {
+    cluster.net.metrics(process).lines().any(|it| it == line)
 }

@@ -1,10 +1,9 @@
 //! Moves, merges and splits, with something going wrong at each step.
 
 use anyhow::ensure;
-use marchland_proto::v1::send_message_request::To;
+
 use marchland_shared::protocol::Method;
 use marchland_tests::{
-    ground::Msg,
     requests::{attribute, int},
     sim::{Fate, SECTION},
 };

@@ -10,7 +10,7 @@ use marchland_shared::protocol::Method;
 use marchland_tests::{
     ground::Input,
     players::{has_whole_view, reading, sees_the_same, until},
-    requests::int,
+    requests::{attribute, int},
     sim::SECTION,
 };
 
@@ -60,6 +60,8 @@ fn an_account_lists_up_to_eight_characters_without_their_hidden_attributes() -> 
         for (choice, cause) in [
             (choose("ninth", 2), "at most 8"),
             (choose("a\n", 2), "control"),
+            (choose("\u{200b}", 2), "visible"),
+            (choose("ada\u{202e}", 2), "direction"),
             (choose("<b>0", 33), "2 to 32"),
         ] {
             raw.say(choice);
@@ -81,7 +83,7 @@ fn a_client_that_breaks_a_rule_is_closed_with_the_reason() -> Result<()> {
             (vec![], CloseReason::LoginTimedOut),
             (vec![hello(2), login("ada", "")], CloseReason::LoginTimedOut),
             (vec![login("ada", "")], CloseReason::Malformed),
-            (vec![hello(2), Say::Resume(play::Resume { token: "x".into() })], CloseReason::Expired),
+            (vec![hello(2), Say::Resume(play::Resume { token: "x".into(), beat: 0 })], CloseReason::Expired),
             (playing(vec![input(1, &Input::Count(1)), input(3, &Input::Count(3))]), CloseReason::Malformed),
             (
                 playing((1..=300).map(|n| input(n, &Input::Walk(DVec3::ZERO))).collect()),
@@ -105,7 +107,7 @@ fn a_second_login_replaces_the_first_whose_token_is_then_void() -> Result<()> {
         let token = first.joined().await?.resume_token;
         let mut second = cluster.join("b", "ada", 2).await?;
         assert_eq!(reading(&mut second, first.closed()).await??, CloseReason::Replaced);
-        let mut resumed = Raw::open(cluster, [hello(2), Say::Resume(play::Resume { token })]);
+        let mut resumed = Raw::open(cluster, [hello(2), Say::Resume(play::Resume { token, beat: 0 })]);
         assert_eq!(reading(&mut second, resumed.closed()).await??, CloseReason::Expired);
         let _third = cluster.join("c", "ada", 2).await?;
         let why =
@@ -242,8 +244,9 @@ fn a_resume_that_the_client_gave_up_on_does_not_take_the_character_back() -> Res
         live(cluster, "marker", 16, "a").await?;
         let token =
             Raw::open(cluster, [hello(2), login("ada", ""), choose("ada", 2)]).joined().await?.resume_token;
-        let resume =
-            |node| Raw::at(cluster, node, [hello(2), Say::Resume(play::Resume { token: token.clone() })]);
+        let resume = |node| {
+            Raw::at(cluster, node, [hello(2), Say::Resume(play::Resume { token: token.clone(), beat: 0 })])
+        };
         let cut = cluster.net.cut(|packet| packet.from == "b" && packet.method == Some(Method::Attend));
         let mut abandoned = resume("b");
         cluster.env.sleep(SECOND).await;
@@ -269,5 +272,47 @@ fn the_rust_client_hears_notices_and_resumes_after_it_was_too_slow() -> Result<(
         player.send(&Input::Count(1))?;
         assert!(until(api, &mut player, |it| it.pending() == 0).await?.contains(&Event::Reset));
         sees_the_same(api, &mut player, &["player"]).await
+    })
+}
+
+#[test]
+fn a_client_is_told_to_reset_exactly_when_a_crash_undoes_what_it_saw() -> Result<()> {
+    each(0..8, async |cluster, case| {
+        // The region is on the gateway's node, or on another.
+        let (api, node, undone) = (&cluster.api, ["a", "b"][case as usize % 2], case / 2 % 2 == 1);
+        live(cluster, "marker", 16, node).await?;
+        let mut player = cluster.join("a,c", "ada", 2).await?;
+        reading(&mut player, cluster.env.sleep(SECOND * 12)).await?;
+        if undone {
+            let _unsaved = cluster.net.cut(move |it| it.from == node && it.method == Some(Method::Store));
+            player.send(&Input::Count(1))?;
+            until(api, &mut player, |it| it.pending() == 0).await?;
+        }
+        cluster.kill(node, FOR_GOOD);
+        reading(&mut player, cluster.env.sleep(SECOND * 10)).await?;
+        assert_eq!((player.rewinds(), player.resumes()), (undone.into(), (node == "a").into()));
+        assert_eq!(player.surroundings().private("counted"), Some(&0.into()));
+        Ok(())
+    })
+}
+
+#[test]
+fn forty_five_large_carts_in_one_chunk_come_in_frames_that_any_client_takes() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        for _ in 0..45 {
+            let attributes = attribute("name", "x".repeat(100_000));
+            cluster.api.spawn(v1::SpawnEntityRequest { attributes, ..spawn("cart", at(8, 8)) }).await?;
+        }
+        let (mut raw, mut carts) = (Raw::open(cluster, [hello(1), login("ada", ""), choose("ada", 2)]), 0);
+        raw.find(|heard| {
+            assert!(heard.encoded_len() < 1 << 20, "a message of {} bytes", heard.encoded_len());
+            let Heard::Frame(frame) = heard else { return None };
+            carts +=
+                frame.chunks.iter().flat_map(|it| &it.entities).filter(|it| it.class_name == "cart").count();
+            (carts == 45).then_some(())
+        })
+        .await?;
+        let mut player = cluster.join("b", "bob", 2).await?;
+        sees_the_same(&cluster.api, &mut player, &["cart"]).await
     })
 }

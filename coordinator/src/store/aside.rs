@@ -1,0 +1,55 @@
+//! Letters that are set aside, and what an operator does with them and with those that wait.
+
+use marchland_shared::{
+    model::{Aside, Letter, Mailbox, Refusal, Request, RequestId, StoreIndex, digest},
+    protocol::store::{Disposal, LetterId, Outcome, Reply},
+};
+
+use super::{books::Books, letters, rows};
+use crate::disk::{ReadExt, Result, Txn};
+
+pub fn put(txn: &mut Txn, aside: &Aside) -> Result<()> {
+    let key = rows::aside(aside.letter.id);
+    txn.put(&key, aside);
+    Books::note(txn, &key, |books| books.letters_aside += 1)
+}
+
+pub fn dispose(
+    txn: &mut Txn,
+    index: StoreIndex,
+    request: Request,
+    id: LetterId,
+    how: Disposal,
+) -> Result<Reply> {
+    if let Some(done) = txn.get::<Outcome>(&rows::outcome(request.id))? {
+        return Ok(if done.request == request {
+            Reply::Done
+        } else {
+            Reply::Refused(Refusal::request_id_reused())
+        });
+    }
+    let found = match (id, how) {
+        (LetterId::Aside(id), _) => take(txn, id, how)?,
+        (LetterId::Waiting(mailbox, number), Disposal::Drop) => letters::remove(txn, mailbox, number)?,
+        (LetterId::Waiting(mailbox, number), Disposal::Retry) => txn.has(&rows::letter(mailbox, number))?,
+    };
+    if !found {
+        return Ok(Reply::Refused(Refusal::no_letter()));
+    }
+    txn.put(rows::outcome(request.id), &Outcome::of(request, None));
+    txn.put(rows::expiry(index, request.id.as_bytes()), &[request.id]);
+    Ok(Reply::Done)
+}
+
+fn take(txn: &mut Txn, id: RequestId, how: Disposal) -> Result<bool> {
+    let key = rows::aside(id);
+    let Some((Aside { letter, .. }, books)) = txn.get(&key)?.zip(Books::read(txn)?) else { return Ok(false) };
+    txn.remove(&key);
+    Books::note(txn, &key, |books| books.letters_aside -= 1)?;
+    if how == Disposal::Retry {
+        // Its region remembers the old id as one that it has dealt with.
+        let letter = Letter { id: RequestId::from_bytes(digest(id.as_bytes())), ..letter };
+        letters::post(txn, Mailbox::of(letter.to, books.section_size), letter)?;
+    }
+    Ok(true)
+}

@@ -1,0 +1,34 @@
+//! Finding what made a region panic or hang, so that after its restart it can go on without that one thing.
+//!
+//! An actor shows each hook in its [`Spotlight`]. When a turn panics or hangs, the runner has the node's
+//! [`Suspects`] blame what is shown, and the region's next actor looks there before it runs anything.
+//! Suspects are not stored: on another node, or after a restart, a culprit gets another try.
+
+mod held;
+mod spotlight;
+mod suspects;
+
+use marchland_shared::model::{EntityId, HandoffId, Recipient, RequestId};
+
+pub use self::{held::HeldBack, spotlight::Spotlight, suspects::Suspects};
+
+/// What a region can do without.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Culprit {
+    /// A letter or a caller's message by its id, or a task by its digest.
+    Message(RequestId),
+    Entity(EntityId),
+    /// The search for a portal's exit.
+    Exit(HandoffId),
+    GlobalTick,
+}
+
+/// One run of a hook.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Act {
+    pub culprit: Culprit,
+    pub hook: &'static str,
+    pub whom: Recipient,
+    /// Of its message, if it has one.
+    pub kind: String,
+}

@@ -1,0 +1,64 @@
+//! What has been blamed for a crash on this node.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use marchland_shared::model::RegionId;
+use parking_lot::Mutex;
+
+use super::{Act, Culprit};
+
+const REMEMBERED: Duration = Duration::from_secs(600);
+/// A region with more blamed crashes in one [`SPELL`] is broken as a whole, and heads for quarantine.
+const EXCUSES: u32 = 64;
+const SPELL: Duration = Duration::from_secs(60);
+
+/// Bounded by the rate of excuses.
+#[derive(Default)]
+pub struct Suspects(Mutex<Inner>);
+
+#[derive(Default)]
+struct Inner {
+    /// With what each did, and when.
+    charges: BTreeMap<Culprit, (String, Instant)>,
+    regions: BTreeMap<RegionId, Spell>,
+}
+
+struct Spell {
+    began: Instant,
+    excuses: u32,
+    /// No actor has started since the last.
+    fresh: bool,
+}
+
+impl Suspects {
+    /// Returns whether the crash is explained, and so does not count towards quarantine. `did` is such as "hung".
+    pub fn blame(&self, region: RegionId, act: Act, did: &str, now: Instant) -> bool {
+        let Act { culprit, hook, whom, kind } = act;
+        tracing::error!(%region, hook, message_kind = kind, "the game's `{hook}` {did} for {whom}");
+        let Inner { charges, regions } = &mut *self.0.lock();
+        charges.retain(|_, (_, at)| now - *at < REMEMBERED);
+        regions.retain(|_, spell| now - spell.began < SPELL);
+        let spell = regions.entry(region).or_insert(Spell { began: now, excuses: 0, fresh: true });
+        (spell.excuses, spell.fresh) = (spell.excuses + 1, true);
+        charges.insert(culprit, (format!("the game's `{hook}` {did}"), now));
+        spell.excuses <= EXCUSES
+    }
+
+    /// What it did, if it is a suspect.
+    pub fn charge(&self, culprit: Culprit) -> Option<String> {
+        self.0.lock().charges.get(&culprit).map(|(charge, _)| charge.clone())
+    }
+
+    /// Call only once whatever deals with it is committed, or two culprits could take turns for ever.
+    pub fn acquit(&self, culprit: Culprit) {
+        self.0.lock().charges.remove(&culprit);
+    }
+
+    /// Whether a region is starting again after a blamed crash. True once for each.
+    pub fn take_restart(&self, region: RegionId) -> bool {
+        self.0.lock().regions.get_mut(&region).is_some_and(|spell| std::mem::take(&mut spell.fresh))
+    }
+}
