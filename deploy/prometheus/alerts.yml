@@ -28,6 +28,25 @@ groups:
         annotations:
           summary: A region kept crashing, and is stopped.
 
+      - alert: MarchlandLettersSetAside
+        expr: max without (instance, pod, state) (marchland_letters{state="set_aside"}) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: Messages are set aside, and will not run until they are retried.
+
+      - alert: MarchlandHeldBack
+        expr: marchland_held_back > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Messages or entities are held back on {{ $labels.instance }}.
+
+      - alert: MarchlandMailboxFull
+        expr: max without (instance, pod) (marchland_mailboxes_full) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: A mailbox is full, and refuses messages from the API.
+
       # A rate, not a share of all ticks, in which many quiet regions would hide one that is slow.
       - alert: MarchlandTickOverrun
         expr: rate(marchland_tick_overruns_total[2m]) > 1

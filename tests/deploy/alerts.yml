@@ -134,3 +134,39 @@ tests:
           - exp_labels: { severity: warning, instance: c2 }
             exp_annotations:
               summary: The disk of c2 has under 20% left.
+
+  - name: letters wait, then one is set aside, and a mailbox fills
+    interval: 1m
+    input_series:
+      - { series: 'marchland_letters{instance="c1",state="waiting"}', values: 50x10 }
+      - { series: 'marchland_letters{instance="c1",state="set_aside"}', values: 0 0 0 1x7 }
+      - { series: 'marchland_mailboxes_full{instance="c1"}', values: 0 0 0 1x7 }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: MarchlandLettersSetAside, exp_alerts: [] }
+      - eval_time: 4m
+        alertname: MarchlandLettersSetAside
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: Messages are set aside, and will not run until they are retried.
+      - { eval_time: 2m, alertname: MarchlandMailboxFull, exp_alerts: [] }
+      - eval_time: 4m
+        alertname: MarchlandMailboxFull
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: A mailbox is full, and refuses messages from the API.
+
+  - name: one node holds a message back during a deploy, and another for good
+    interval: 1m
+    input_series:
+      - { series: 'marchland_held_back{instance="a"}', values: 1 1 1 0x7 }
+      - { series: 'marchland_held_back{instance="b"}', values: 1x10 }
+    alert_rule_test:
+      - { eval_time: 2m, alertname: MarchlandHeldBack, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: MarchlandHeldBack
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: b }
+            exp_annotations:
+              summary: Messages or entities are held back on b.

@@ -17,6 +17,9 @@ struct Args {
     /// The first seed
     #[arg(long, default_value_t = 0)]
     from: u64,
+    /// Begin no more seeds once one has failed
+    #[arg(long)]
+    fail_fast: bool,
     /// Run this seed alone, and print its log. RUST_LOG=debug shows more
     #[arg(long, conflicts_with_all = ["seeds", "from"])]
     replay: Option<u64>,
@@ -38,7 +41,8 @@ fn main() -> ExitCode {
     let seeds = args.replay.map_or(args.from..=args.from + args.seeds.max(1) - 1, |seed| seed..=seed);
     let (seeds, results) = (Mutex::new(seeds), Mutex::new(Vec::new()));
     let work = || {
-        for seed in std::iter::from_fn(|| seeds.lock().next()) {
+        let goes_on = |_: &u64| !args.fail_fast || results.lock().iter().all(Option::is_some);
+        for seed in std::iter::from_fn(|| seeds.lock().next()).take_while(goes_on) {
             let result =
                 sim::run(seed).map_err(|error| println!("seed {seed} failed (--replay {seed}): {error:#}"));
             results.lock().push(result.ok());
