@@ -66,12 +66,18 @@ pub struct Link {
     pub disk: DiskId,
     /// Where each member last said that it is, and at which tick. The log cannot say so until it is reached.
     heard: BTreeMap<CoordinatorId, (Address, u64)>,
+    /// A member has been heard from at a new address.
+    moved: bool,
     ticks: u64,
 }
 
 impl Link {
     pub fn new(options: Options, disk: DiskId) -> Self {
-        Self { options, disk, heard: BTreeMap::new(), ticks: 0 }
+        Self { options, disk, heard: BTreeMap::new(), moved: false, ticks: 0 }
+    }
+
+    pub fn take_moved(&mut self) -> bool {
+        std::mem::take(&mut self.moved)
     }
 
     pub fn tick(&mut self) {
@@ -179,6 +185,7 @@ impl Link {
         {
             Rejection::LostData
         } else {
+            self.moved |= self.address(from, members) != Some(&address);
             self.heard.insert(from, (address, self.ticks));
             // raft-rs panics on a proposal of nothing.
             let empty = message.msg_type == MessageType::MsgPropose && message.entries.is_empty();

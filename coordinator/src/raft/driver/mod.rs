@@ -198,7 +198,11 @@ impl<M: Machine> Driver<M> {
 
     fn receive(&mut self, frame: &SendRequest) -> Result<(), Halt> {
         let led = self.leader().is_some();
-        let message = match self.link.receive(frame, &self.state.members, led)? {
+        let received = self.link.receive(frame, &self.state.members, led)?;
+        if self.link.take_moved() {
+            self.publish_members();
+        }
+        let message = match received {
             Received::Message(message) if self.canvass.is_none() => *message,
             Received::Question(asker) => {
                 self.link.answer(&asker, self.standing_of(asker.id));

@@ -177,7 +177,7 @@ fn inputs_apply_once_and_in_order_and_no_chunk_comes_twice_through_teleports_and
 }
 
 #[test]
-fn a_client_is_told_to_reset_after_a_crash_and_resumes_when_its_gateway_dies() -> Result<()> {
+fn a_client_plays_on_when_its_region_crashes_and_resumes_when_its_gateway_dies() -> Result<()> {
     each(0..3, async |cluster, _| {
         let api = &cluster.api;
         live(cluster, "marker", 16, "b").await?;
@@ -187,8 +187,8 @@ fn a_client_is_told_to_reset_after_a_crash_and_resumes_when_its_gateway_dies() -
             until(api, &mut ada, |it| it.pending() == 0 && has_whole_view(it)).await?;
             reading(&mut ada, reading(&mut bob, cluster.env.sleep(SECOND))).await??;
             cluster.kill(node, FOR_GOOD);
-            let events = reading(&mut bob, until(api, &mut ada, |it| !has_whole_view(it))).await??;
-            assert_eq!(events.last(), Some(&Event::Reset));
+            reading(&mut ada, reading(&mut bob, cluster.env.sleep(SECOND * 6))).await??;
+            assert_eq!(ada.resumes(), u64::from(node == "a"));
             reading(&mut bob, sees_the_same(api, &mut ada, &["player", "marker"])).await??;
         }
         sees_the_same(api, &mut bob, &["player", "marker"]).await?;

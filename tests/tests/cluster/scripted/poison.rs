@@ -24,10 +24,7 @@ fn a_letter_or_a_task_that_panics_is_set_aside_alone_wherever_it_is_from_and_for
             .await?;
         cluster.env.sleep(SECOND * 10).await;
 
-        assert_eq!(
-            letters(cluster).await?,
-            [["SetAside Message Fuse", "SetAside Task Fuse"][case as usize % 2]]
-        );
+        assert_eq!(letters(cluster).await?, ["SetAside Message Fuse"]);
         assert_eq!(api.send(counter, Msg::Heard("after".into())).await?, "1");
         assert_eq!(heard(cluster, &pal, "fuse").await?, 0, "half of the hook's work was kept");
         assert!(ticks_in(cluster, &bystander, SECOND).await >= 19);

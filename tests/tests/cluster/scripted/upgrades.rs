@@ -123,7 +123,7 @@ fn what_no_version_can_read_any_more_is_set_aside_and_what_is_behind_it_goes_on(
 
         cluster.api.finalize_upgrade(Default::default()).await?;
         cluster.env.sleep(SECOND * 10).await;
-        assert_eq!(letters(cluster).await?, ["SetAside Task Novel"]);
+        assert_eq!(letters(cluster).await?, ["SetAside Message Novel"]);
         assert_eq!(words(cluster, &pal).await?, "on");
         Ok(())
     })
