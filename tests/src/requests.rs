@@ -65,5 +65,5 @@ pub fn owner(position: (i32, i32)) -> v1::GetOwnerRequest {
 
 /// An entity without what may change while nothing is done to it.
 pub fn essence(entity: v1::Entity) -> v1::Entity {
-    v1::Entity { state: 0, region_id: 0, node: String::new(), ..entity }
+    v1::Entity { state: 0, region_id: 0, node: String::new(), failure: String::new(), ..entity }
 }
