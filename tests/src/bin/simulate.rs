@@ -20,6 +20,9 @@ struct Args {
     /// Begin no more seeds once one has failed
     #[arg(long)]
     fail_fast: bool,
+    /// Print a digest of each seed's history, to check that a refactoring changes no behaviour
+    #[arg(long)]
+    histories: bool,
     /// Run this seed alone, and print its log. RUST_LOG=debug shows more
     #[arg(long, conflicts_with_all = ["seeds", "from"])]
     replay: Option<u64>,
@@ -45,6 +48,9 @@ fn main() -> ExitCode {
         for seed in std::iter::from_fn(|| seeds.lock().next()).take_while(goes_on) {
             let result =
                 sim::run(seed).map_err(|error| println!("seed {seed} failed (--replay {seed}): {error:#}"));
+            if let (true, Ok(report)) = (args.histories, &result) {
+                println!("seed {seed} has history {:016x}", report.fingerprint);
+            }
             results.lock().push(result.ok());
         }
     };
