@@ -1,25 +1,21 @@
 //! A Marchland coordinator. Internal to Marchland: games depend on `marchland`.
 //!
-//! It hosts two raft groups, so that a burst of saves never delays a lease: the `directory` (who
-//! owns what) and the `store` (what is there). Around them are the public `api`, the `peer` calls
-//! of nodes and other coordinators, and the `duties` that fall to a leader. It runs no game code.
+//! It hosts two `raft` groups, so that a burst of saves never delays a lease: the `directory` says who owns
+//! what, and the `store` holds what is there. Both keep their logs on the `disk`. Callers reach them through the
+//! `api`, and nodes and other coordinators through `peer`. In the background, `mail` delivers letters and each
+//! group's `leader` runs timers and sweeps. `cluster` changes members and versions. No game code runs here.
 
 mod api;
 mod backup;
-mod balance;
+mod cluster;
 mod directory;
 pub mod disk;
-mod duties;
-mod gather;
-mod membership;
+mod leader;
+mod mail;
 mod metrics;
-mod parts;
 mod peer;
-mod postman;
 mod raft;
-mod salvage;
 mod store;
-mod upgrade;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
@@ -27,20 +23,24 @@ use marchland_shared::{
     atlas::NodeState,
     env::Env,
     mirror::Mirror,
-    model::{ClusterVersion, CoordinatorId, DiskId, Refusal, SectionSize, random_uuid},
+    model::{ClusterVersion, CoordinatorId, DiskId, SectionSize, random_uuid},
     net::{Address, Endpoint, Network, Peers},
-    protocol::{self, Fault},
+    protocol,
     router::Router,
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::{api::Api, raft::Halt, salvage::Salvage};
+pub use self::{api::Api, backup::Salvage, cluster::JoinError, raft::Halt};
 use self::{
+    api::Services,
+    cluster::{Groups, Membership, Processes, Upgrader},
     directory::Replica,
     disk::Disk,
-    gather::Gather,
-    parts::Parts,
-    store::{Embedded, Store},
+    leader::{balance, store_upkeep, sweeps, timers},
+    mail::{Dispatcher, Notifier},
+    metrics::Metrics,
+    peer::PeerService,
+    store::{Embedded, Found, Query, ReadBatcher, Store},
 };
 
 /// Nodes that were signalled at the same moment as we were get this long to say that they drain.
@@ -79,16 +79,16 @@ pub enum Start {
 pub enum Error {
     #[error(transparent)]
     Halt(#[from] Halt),
-    #[error("cannot join through {0}: {1}; check --join")]
-    CannotJoin(Address, Fault),
-    #[error("cannot join: {0}")]
-    Refused(#[from] Refusal),
+    #[error(transparent)]
+    Join(#[from] JoinError),
     #[error("this cluster was created with --section-size {0}, which cannot change")]
     SectionSize(SectionSize),
 }
 
 pub struct Coordinator {
-    parts: Arc<Parts>,
+    groups: Groups,
+    services: Arc<Services>,
+    peer_service: Arc<PeerService>,
     section_size: Option<SectionSize>,
 }
 
@@ -96,90 +96,90 @@ impl Coordinator {
     /// Rebuilds its state from disk, which blocks. It then runs until the scope of `env` ends.
     pub async fn start(env: Env, network: Arc<dyn Network>, options: Options) -> Result<Self, Error> {
         let peers = Peers::new(env.clone(), network);
-        let blank = [&options.directory_disk, &options.store_disk].map(|disk| raft::is_blank(&**disk));
-        let blank = blank.into_iter().collect::<Result<Vec<_>, _>>().map_err(Halt::from)?.contains(&true);
-        let (addresses, founding) = match options.start {
-            Start::Found(addresses) => (addresses, true),
-            Start::Join(seeds) => {
-                if blank {
-                    membership::join(&env, &peers, &seeds, options.id, &options.address).await?;
-                }
-                (BTreeMap::new(), false)
-            }
-        };
-        let directory = raft::Options {
-            env: env.clone(),
-            peers: peers.clone(),
-            group: protocol::Group::Directory,
-            id: options.id,
-            address: options.address,
-            disk: options.directory_disk,
-            new_disk: DiskId::from_bytes(random_uuid(env.random())),
-            addresses,
-            founding,
-            compact_after: options.compact_after,
-        };
-        let store = raft::Options {
-            group: protocol::Group::Store,
-            disk: options.store_disk.clone(),
-            ..directory.clone()
-        };
-
-        let mirror = Arc::new(Mirror::default());
-        let directory = raft::start(directory, Replica::new(mirror.clone(), peers.clone()))?;
-        let embedded = raft::start(store, Embedded)?;
-        let (doorbell, rung) = tokio::sync::mpsc::channel(postman::ROUNDS);
-        let store: Arc<dyn Store> = Arc::new(embedded.clone());
-        let [look_ups, reads, mail] = std::array::from_fn(|_| {
-            let rows = store.clone();
-            Gather::start(&env, move |queries| {
-                let rows = rows.clone();
-                async move { rows.look_up(queries).await }
-            })
-        });
+        let groups = start_groups(&env, &peers, &options).await?;
+        let Groups { directory, mirror, store: embedded, .. } = groups.clone();
+        let (store, metrics): (Arc<dyn Store>, _) =
+            (Arc::new(embedded.clone()), Arc::new(Metrics::default()));
+        let [look_ups, reads, mail_look_ups] = std::array::from_fn(|_| batch_look_ups(&env, store.clone()));
         let group = directory.clone();
-        let catch_ups = Gather::start(&env, move |each| {
+        let catch_ups = ReadBatcher::start(&env, move |each| {
             let group = group.clone();
             async move { group.catch_up().await.map(|()| each) }
         });
-        let parts = Arc::new(Parts {
-            id: options.id,
-            doorbell,
-            metrics: Default::default(),
+        let router =
+            Arc::new(Router::new(env.clone(), peers.clone(), mirror.clone(), Arc::new(directory.clone())));
+        let (processes, (notifier, notified)) =
+            (Processes::new(groups.clone(), peers.clone()), Notifier::channel());
+        let (membership, stopping) =
+            (Membership::new(groups.clone(), processes.clone()), CancellationToken::new());
+
+        let dispatcher = Dispatcher {
+            env: env.clone(),
+            mirror: mirror.clone(),
+            router: router.clone(),
+            store: store.clone(),
+            look_ups: mail_look_ups.clone(),
+            notifier: notifier.clone(),
+        };
+        env.spawn(dispatcher.run(notified));
+        env.spawn(sweeps::find_due_mailboxes(env.clone(), embedded.clone(), notifier.clone()));
+        if options.rebalance {
+            env.spawn(balance::run(groups.clone(), processes.clone(), metrics.rebalanced.clone()));
+        }
+        let size = options.section_size.unwrap_or_default();
+        env.spawn(timers::run(
+            env.clone(),
+            directory.clone(),
+            mirror.clone(),
+            size,
+            metrics.expiries.clone(),
+        ));
+        let oldest_handoff = metrics.oldest_handoff.clone();
+        env.spawn(sweeps::finish_handoffs(env.clone(), embedded.clone(), router.clone(), oldest_handoff));
+        env.spawn(sweeps::wake_sections(env.clone(), embedded.clone(), directory));
+        env.spawn(store_upkeep::forget_outcomes(env.clone(), embedded.clone()));
+        env.spawn(store_upkeep::keep_counters(env.clone(), embedded, mirror.clone(), metrics.clone()));
+
+        let peer_service = Arc::new(PeerService {
+            groups: groups.clone(),
+            peers,
+            store: store.clone(),
+            look_ups: mail_look_ups,
+            membership: membership.clone(),
+            mail: notifier,
+            metrics: metrics.clone(),
             disk: options.store_disk,
-            router: Router::new(env.clone(), peers.clone(), mirror.clone(), Arc::new(directory.clone())),
+            stopping: stopping.clone(),
+        });
+        let services = Arc::new(Services {
+            groups: groups.clone(),
+            upgrader: Upgrader::new(groups.clone(), processes.clone()),
+            env,
+            mirror,
+            router,
             store,
             look_ups,
             reads,
-            mail,
             catch_ups,
-            stopping: CancellationToken::new(),
-            env,
-            peers,
-            mirror,
-            directory,
-            embedded,
+            processes,
+            membership,
+            metrics,
+            stopping,
         });
-        parts.env.spawn(postman::run(parts.clone(), rung));
-        parts.env.spawn(postman::sweep(parts.clone()));
-        if options.rebalance {
-            parts.env.spawn(balance::run(parts.clone()));
-        }
-        duties::spawn(&parts, options.section_size.unwrap_or_default());
-        Ok(Self { parts, section_size: options.section_size })
+        Ok(Self { groups, services, peer_service, section_size: options.section_size })
     }
 
     pub fn endpoint(&self) -> Arc<dyn Endpoint> {
-        self.parts.clone()
+        self.peer_service.clone()
     }
 
     pub fn api(&self) -> Api {
-        Api::new(self.parts.clone())
+        Api::new(self.services.clone())
     }
 
     /// Ends only if the coordinator cannot go on.
     pub async fn failed(&self) -> Error {
-        let mismatch = self.parts.mirror.wait_for_roster(|roster| {
+        let mismatch = self.groups.mirror.wait_for_roster(|roster| {
             roster
                 .cluster
                 .map(|cluster| cluster.section_size)
@@ -187,19 +187,19 @@ impl Coordinator {
         });
         tokio::select! {
             biased;
-            halt = self.parts.halted() => halt.into(),
+            halt = self.services.membership.halted() => halt.into(),
             size = mismatch => Error::SectionSize(size),
         }
     }
 
     /// Returns once the cluster's version is past `version`.
     pub async fn upgraded(&self, version: ClusterVersion) -> ClusterVersion {
-        self.parts.mirror.wait_for_roster(|roster| Some(roster.version()).filter(|now| *now > version)).await
+        self.groups.mirror.wait_for_roster(|roster| Some(roster.version()).filter(|now| *now > version)).await
     }
 
     /// Gets ready to exit: lets draining nodes finish, hands over both leaderships, and takes no more calls.
     pub async fn retire(&self) {
-        let Parts { env, mirror, directory, embedded, stopping, .. } = &*self.parts;
+        let Groups { env, mirror, directory, store, .. } = &self.groups;
         if !mirror.read().roster.nodes.is_empty() && directory.status().leader.is_some() {
             env.sleep(NOTICE).await;
             let drained = mirror.wait_for_roster(|roster| (!roster.any(NodeState::Draining)).then_some(()));
@@ -209,7 +209,49 @@ impl Coordinator {
                 () = directory.leaderless_for(Duration::from_secs(2)) => {}
             }
         }
-        tokio::join!(directory.step_down(), embedded.step_down());
-        stopping.cancel();
+        tokio::join!(directory.step_down(), store.step_down());
+        self.services.stopping.cancel();
     }
+}
+
+/// A coordinator that is to join a cluster, and has no data yet, first asks to be added.
+async fn start_groups(env: &Env, peers: &Peers, options: &Options) -> Result<Groups, Error> {
+    let blank = [&options.directory_disk, &options.store_disk].map(|disk| raft::is_blank(&**disk));
+    let blank = blank.into_iter().collect::<Result<Vec<_>, _>>().map_err(Halt::from)?.contains(&true);
+    let (addresses, founding) = match &options.start {
+        Start::Found(addresses) => (addresses.clone(), true),
+        Start::Join(seeds) => {
+            if blank {
+                cluster::join(env, peers, seeds, options.id, &options.address).await?;
+            }
+            (BTreeMap::new(), false)
+        }
+    };
+    let directory = raft::Options {
+        env: env.clone(),
+        peers: peers.clone(),
+        group: protocol::Group::Directory,
+        id: options.id,
+        address: options.address.clone(),
+        disk: options.directory_disk.clone(),
+        new_disk: DiskId::from_bytes(random_uuid(env.random())),
+        addresses,
+        founding,
+        compact_after: options.compact_after,
+    };
+    let store = raft::Options {
+        group: protocol::Group::Store,
+        disk: options.store_disk.clone(),
+        ..directory.clone()
+    };
+    let mirror = Arc::new(Mirror::default());
+    let directory = raft::start(directory, Replica::new(mirror.clone(), peers.clone()))?;
+    Ok(Groups { env: env.clone(), id: options.id, directory, mirror, store: raft::start(store, Embedded)? })
+}
+
+fn batch_look_ups(env: &Env, store: Arc<dyn Store>) -> ReadBatcher<Query, Found> {
+    ReadBatcher::start(env, move |queries| {
+        let store = store.clone();
+        async move { store.look_up(queries).await }
+    })
 }

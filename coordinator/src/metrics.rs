@@ -5,7 +5,7 @@ use marchland_shared::{
     metrics::{Catalogue, Counter, Durations, Gauge, Labelled, Level},
 };
 
-use crate::{disk::Space, raft::Status, store::Books};
+use crate::{disk::Space, raft::Status, store::Counters};
 
 pub struct Metrics {
     pub expiries: Counter,
@@ -46,17 +46,17 @@ impl Default for Metrics {
             catalogue: all,
         };
         drop(metrics.calls.get_or_create(&[("reason", "OK")]));
-        metrics.count_letters(&Books::default());
+        metrics.count_letters(&Counters::default());
         metrics
     }
 }
 
 impl Metrics {
-    pub fn count_letters(&self, books: &Books) {
-        for (state, count) in [("waiting", books.letters_waiting), ("set_aside", books.letters_aside)] {
+    pub fn count_letters(&self, counters: &Counters) {
+        for (state, count) in [("waiting", counters.letters_waiting), ("set_aside", counters.letters_aside)] {
             self.letters.get_or_create(&[("state", state)]).set(count.cast_signed());
         }
-        self.full_mailboxes.set(books.full_mailboxes.cast_signed());
+        self.full_mailboxes.set(counters.full_mailboxes.cast_signed());
     }
 
     pub fn called(&self, reason: &'static str, took: std::time::Duration) {

@@ -1,9 +1,12 @@
 //! Answering nodes and other coordinators.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use marchland_shared::{
     mirror::Update,
     model::Mailbox,
+    net::Peers,
     net::{CallRequest, CallResponse, Endpoint, SendRequest, serve},
     protocol::{
         self, Describe, Description, Fault, Method,
@@ -13,29 +16,48 @@ use marchland_shared::{
     },
 };
 
+use tokio_util::sync::CancellationToken;
+
 use crate::{
-    membership::Join,
-    parts::{PATIENCE, Parts},
+    cluster::{Groups, Join, Membership, PATIENCE},
+    disk::Disk,
+    mail::Notifier,
+    metrics::Metrics,
     raft::{FetchPiece, Status},
-    store::{Query, Stored, Whereabouts},
+    store::{Found, Query, ReadBatcher, Store, Stored, Whereabouts},
 };
 
+pub struct PeerService {
+    pub groups: Groups,
+    pub peers: Peers,
+    pub store: Arc<dyn Store>,
+    pub look_ups: ReadBatcher<Query, Found>,
+    pub membership: Membership,
+    pub mail: Notifier,
+    pub metrics: Arc<Metrics>,
+    /// The store's disk, whose free space is a metric.
+    pub disk: Arc<dyn Disk>,
+    pub stopping: CancellationToken,
+}
+
 #[async_trait]
-impl Endpoint for Parts {
+impl Endpoint for PeerService {
     async fn answer(&self, request: CallRequest) -> CallResponse {
         if self.peers.is_foreign(&request.cluster_id) {
             return Fault::ForeignCluster.into();
         }
         // Until we know our own cluster, we cannot tell whether the caller is in it.
-        let unsure = !request.cluster_id.is_empty() && self.mirror.read().roster.cluster.is_none();
+        let unsure = !request.cluster_id.is_empty() && self.groups.mirror.read().roster.cluster.is_none();
         if unsure || self.stopping.is_cancelled() {
             return Fault::NoLeader.into();
         }
         let request = &request;
         let mut response = match request.method() {
             Method::Directory => {
-                serve(request, |call: directory::Command| async move { self.directory.propose(&call).await })
-                    .await
+                serve(request, |call: directory::Command| async move {
+                    self.groups.directory.propose(&call).await
+                })
+                .await
             }
             Method::Follow => serve(request, |call| self.follow(call)).await,
             Method::Store => serve(request, |call| self.execute(call)).await,
@@ -47,14 +69,18 @@ impl Endpoint for Parts {
             Method::Generations => {
                 serve(request, async |FindGenerations(account)| {
                     let query = Query { account: Some(account), ..Query::default() };
-                    Ok(self.mail.ask(query).await?.generations.unwrap_or_default())
+                    Ok(self.look_ups.ask(query).await?.generations.unwrap_or_default())
                 })
                 .await
             }
             Method::Piece => serve(request, |call| self.piece(call)).await,
             Method::Join => {
                 serve(request, |call: Join| async {
-                    self.env.timeout(PATIENCE, self.admit(call)).await.ok_or(Fault::TimedOut)
+                    self.groups
+                        .env
+                        .timeout(PATIENCE, self.membership.admit(call))
+                        .await
+                        .ok_or(Fault::TimedOut)
                 })
                 .await
             }
@@ -64,35 +90,37 @@ impl Endpoint for Parts {
         };
         response.cluster_version = self.peers.version();
         response.leader = match protocol::group_of(request.method()) {
-            Some(protocol::Group::Directory) => other_leader(&self.directory.status()),
-            Some(protocol::Group::Store) => other_leader(&self.embedded.status()),
+            Some(protocol::Group::Directory) => other_leader(&self.groups.directory.status()),
+            Some(protocol::Group::Store) => other_leader(&self.groups.store.status()),
             _ => String::new(),
         };
         if request.method() == Method::Follow {
-            response
-                .coordinators
-                .extend(self.directory.status().members.current.values().map(|it| it.address.to_string()));
+            response.coordinators.extend(
+                self.groups.directory.status().members.current.values().map(|it| it.address.to_string()),
+            );
         }
         response
     }
 
     fn receive(&self, message: SendRequest) {
         match message.group() {
-            protocol::Group::Directory => self.directory.receive(message),
-            protocol::Group::Store => self.embedded.receive(message),
+            protocol::Group::Directory => self.groups.directory.receive(message),
+            protocol::Group::Store => self.groups.store.receive(message),
             protocol::Group::Unspecified => {}
         }
     }
 
     fn is_ready(&self) -> bool {
-        self.has_leaders() && self.mirror.read().roster.cluster.is_some() && !self.stopping.is_cancelled()
+        self.groups.are_ready() && !self.stopping.is_cancelled()
     }
 
     fn metrics(&self) -> String {
-        let groups =
-            [("directory", self.directory.status().clone()), ("store", self.embedded.status().clone())];
+        let groups = [
+            ("directory", self.groups.directory.status().clone()),
+            ("store", self.groups.store.status().clone()),
+        ];
         let space = self.disk.space();
-        self.metrics.text(groups, &self.mirror.read(), space)
+        self.metrics.text(groups, &self.groups.mirror.read(), space)
     }
 }
 
@@ -101,10 +129,10 @@ fn other_leader(status: &Status) -> String {
     leader.map(|leader| leader.address.to_string()).unwrap_or_default()
 }
 
-impl Parts {
+impl PeerService {
     async fn execute(&self, command: store::Command) -> Result<store::Reply, Fault> {
         let reply = self.store.execute(&command).await?;
-        crate::postman::mailboxes_of(&command).for_each(|mailbox| self.ring(mailbox));
+        self.mail.notify_of_posts(&command);
         Ok(reply)
     }
 
@@ -121,7 +149,7 @@ impl Parts {
             let Some(Stored { mut record, place }) = found.entity else { continue };
             // Letters that were kept while it was offline.
             if !found.letters.is_empty() && !record.is_offline() {
-                self.ring(Mailbox::Entity(record.id));
+                self.mail.notify(Mailbox::Entity(record.id));
             }
             record.attributes.retain(|_, _| with_attributes);
             let section = if let Whereabouts::Section(section) = place { Some(section) } else { None };
@@ -131,18 +159,18 @@ impl Parts {
     }
 
     async fn follow(&self, Follow(after): Follow) -> Result<Update, Fault> {
-        let news = self.mirror.wait(|atlas| (atlas.index > after).then_some(()));
-        if self.env.timeout(FOLLOW_WAIT, self.stopping.run_until_cancelled(news)).await.is_none() {
+        let news = self.groups.mirror.wait(|atlas| (atlas.index > after).then_some(()));
+        if self.groups.env.timeout(FOLLOW_WAIT, self.stopping.run_until_cancelled(news)).await.is_none() {
             // Silence may mean that we are cut off. Failing sends the node to another coordinator.
-            self.directory.catch_up().await?;
+            self.groups.directory.catch_up().await?;
         }
-        Ok(self.mirror.since_index(after))
+        Ok(self.groups.mirror.since_index(after))
     }
 
     async fn piece(&self, call: FetchPiece) -> Result<Option<minicbor::bytes::ByteVec>, Fault> {
         match call.group() {
-            protocol::Group::Directory => self.directory.piece(call).await,
-            protocol::Group::Store => self.embedded.piece(call).await,
+            protocol::Group::Directory => self.groups.directory.piece(call).await,
+            protocol::Group::Store => self.groups.store.piece(call).await,
             protocol::Group::Unspecified => Ok(None),
         }
     }

@@ -1,38 +1,32 @@
 //! A Marchland node. Internal to Marchland: games depend on `marchland`.
 //!
-//! From the inside out: `land` is what a region holds, and [`game`] is what a game sees of it. An
-//! `actor` ticks and commits one region, on a `runner`. The `supervisor` keeps the set of actors
-//! true to the directory. All of that is pure, and an `incarnation` connects it to the `store`,
-//! the `courier` and the `desk` for as long as one `lease` lasts. A player's `gateway` has a
-//! `line` to the `audience` of whichever actor holds the character.
+//! From the inside out:
+//!
+//! - `state` is what one region holds, and [`game`] is what a game's hooks see of it.
+//! - An `actor` ticks and commits one region. `poison` remembers which hook hung it or crashed it.
+//! - The `supervisor` decides which actors there are, from what the directory says this node owns.
+//! - A `runner` is a thread that runs actors, and `workers` are the threads for generation and jobs.
+//! - `process` connects all of that to the coordinators and to other nodes.
+//! - A player connects to a `gateway`, which has a `line` to the actor that holds the player's character.
 
 mod actor;
-mod allowance;
-mod audience;
-mod class;
-mod courier;
-mod desk;
-mod drain;
 pub mod game;
 mod gateway;
-mod generation;
-mod incarnation;
-mod job_threads;
-mod land;
-mod lease;
 mod line;
 mod metrics;
 mod poison;
+mod process;
 mod runner;
-mod store;
+mod state;
 mod supervisor;
+mod workers;
 
 use std::{num::NonZeroUsize, sync::Arc};
 
 use marchland_shared::{
     atlas::NodeState,
     env::Env,
-    model::{BootId, ClusterVersion, Refusal, Section, random_uuid},
+    model::{BootId, ClusterVersion, Section, random_uuid},
     net::{Address, Coordinators, Endpoint, Network, Peers},
     protocol::{directory::Registration, node::Routed},
     trace::Trace,
@@ -41,20 +35,20 @@ use tokio_util::sync::CancellationToken;
 use tracing::info_span;
 
 pub use self::{
-    audience::Pacing,
+    actor::Pacing,
     gateway::{Gateway, Incoming, Outgoing},
+    process::Error,
 };
 use self::{
-    desk::Desk,
-    drain::DRAIN_LIMIT,
     game::Rules,
-    incarnation::{Incarnation, Process},
-    lease::Lapse,
-    line::Switchboard,
+    line::LineRouter,
+    process::{
+        HUNG_RUNNERS, Incarnation, Process, RpcRouter,
+        drain::{self, DRAIN_LIMIT},
+        lease::{self, LeaseEnd},
+    },
 };
 
-/// A hung thread cannot be ended, and may spin. After this many, only a new process will do.
-const HUNG_RUNNERS: u32 = 5;
 /// A client that has not read its redirection by then finds the connection gone, and resumes all the same.
 const REDIRECT_LIMIT: std::time::Duration = std::time::Duration::from_secs(1);
 
@@ -80,23 +74,9 @@ impl Play {
     pub const DEFAULT: Self = Self { address: None, max_players: 10_000, pacing: Pacing::DEFAULT };
 }
 
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("the cluster refuses this node's game: {0}")]
-    Refused(Refusal),
-    #[error("the node at {1} is already named {0:?}; choose another --name")]
-    NameTaken(String, Address),
-    #[error("the coordinators now belong to another cluster than the one that this node joined")]
-    Foreign,
-    #[error("the drain did not finish, so this node's regions restart from their last commits")]
-    DrainFailed,
-    #[error("{HUNG_RUNNERS} of the game's hooks never returned, so this node has drained; restart it")]
-    Hung,
-}
-
 pub struct Node {
     process: Arc<Process>,
-    desk: Arc<Desk>,
+    rpc_router: Arc<RpcRouter>,
     gateway: Arc<Gateway>,
     name: String,
     play: Option<Address>,
@@ -109,10 +89,10 @@ impl Node {
         let coordinators = Arc::new(Coordinators::new(env.clone(), peers.clone(), options.coordinators));
         let Options { name, address, rules, runners, play, .. } = options;
         let process = Arc::new(Process {
-            switchboard: Switchboard::new(env.clone(), peers.clone(), address),
+            lines: LineRouter::new(env.clone(), peers.clone(), address),
             runners: runners.get(),
-            outside: actor::Outside::new(play.pacing),
-            jobs: job_threads::JobThreads::new(),
+            context: actor::NodeContext::new(play.pacing),
+            jobs: workers::JobThreads::new(),
             mirror: Arc::default(),
             metrics: Arc::default(),
             env,
@@ -120,9 +100,9 @@ impl Node {
             peers,
             coordinators,
         });
-        let (desk, stop) = (Arc::new(Desk::new(process.clone())), CancellationToken::new());
+        let (rpc_router, stop) = (Arc::new(RpcRouter::new(process.clone())), CancellationToken::new());
         let gateway = Arc::new(Gateway::new(process.clone(), name.clone(), play.max_players, stop.clone()));
-        Self { process, desk, gateway, name, play: play.address, stop }
+        Self { process, rpc_router, gateway, name, play: play.address, stop }
     }
 
     pub fn gateway(&self) -> Arc<Gateway> {
@@ -130,13 +110,13 @@ impl Node {
     }
 
     pub fn endpoint(&self) -> Arc<dyn Endpoint> {
-        self.desk.clone()
+        self.rpc_router.clone()
     }
 
     /// Runs a test's closure in the region that holds a section, if that is here, and has it commit.
     pub async fn visit(&self, section: Section, visit: game::Visit) {
         let call = Routed { section, seen: self.process.mirror.read().index, trace: None, work: visit };
-        let _ = self.desk.take(call).await;
+        let _ = self.rpc_router.take(call).await;
     }
 
     /// Has [`Self::run`] drain and return.
@@ -163,23 +143,23 @@ impl Node {
 
             let (env, scope) = process.env.scope();
             let node = Incarnation::start(env, process.clone(), granted.id, granted.cluster, granted.until);
-            self.desk.set(Some(node.clone()));
+            self.rpc_router.set(Some(node.clone()));
             let lapse = tokio::select! {
                 biased;
                 drained = self.serve(&node, &mut hung) => return drained,
                 lapse = lease::renew(&node) => lapse,
             };
-            self.desk.set(None);
+            self.rpc_router.set(None);
             drop(scope);
             match lapse {
-                Lapse::Foreign => return Err(Error::Foreign),
-                Lapse::Expired if self.stop.is_cancelled() && !node.supervisor.lock().holds_land() => {
+                LeaseEnd::Foreign => return Err(Error::Foreign),
+                LeaseEnd::Expired if self.stop.is_cancelled() && !node.supervisor.lock().holds_land() => {
                     return Ok(());
                 }
-                Lapse::Expired => {
+                LeaseEnd::Expired => {
                     tracing::warn!("the lease has expired, and this node's regions have gone elsewhere")
                 }
-                Lapse::NoStore => {
+                LeaseEnd::NoStore => {
                     tracing::warn!("cannot reach the store, so this node gives up its regions");
                     drain::leave(&node).await;
                 }
@@ -194,9 +174,9 @@ impl Node {
         Registration {
             boot: BootId::from_bytes(random_uuid(self.process.env.random())),
             name: self.name.clone(),
-            address: self.process.switchboard.address.clone(),
+            address: self.process.lines.address.clone(),
             play: self.play.clone(),
-            manifest: self.process.rules.manifest.clone(),
+            manifest: self.process.rules.declared.manifest.clone(),
             speaks: Some(ClusterVersion::NEWEST),
         }
     }

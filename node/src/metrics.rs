@@ -6,7 +6,7 @@ use marchland_shared::{
     env::Env,
     metrics::{Catalogue, Counter, Durations, Gauge, Level, Seconds},
     model::Handoff,
-    protocol::node::Trip,
+    protocol::node::RecentTeleport,
 };
 use parking_lot::Mutex;
 use slab::Slab;
@@ -28,7 +28,7 @@ pub struct Metrics {
     /// When each batch of commits that is in flight was first sent.
     committing: Mutex<Slab<Instant>>,
     teleports: Counter,
-    trips: Mutex<VecDeque<Trip>>,
+    trips: Mutex<VecDeque<RecentTeleport>>,
     leased: Gauge,
     commit_lag: Level,
     catalogue: Catalogue,
@@ -80,7 +80,7 @@ impl Metrics {
     pub fn departed(&self, handoff: &Handoff) {
         let Handoff { origin, destination, trace, began_at, .. } = *handoff;
         let mut trips = self.trips.lock();
-        trips.extend(handoff.entities.first().map(|&entity| Trip {
+        trips.extend(handoff.entities.first().map(|&entity| RecentTeleport {
             entity,
             origin,
             destination,
@@ -91,7 +91,7 @@ impl Metrics {
         self.teleports.inc();
     }
 
-    pub fn trips(&self) -> Vec<Trip> {
+    pub fn trips(&self) -> Vec<RecentTeleport> {
         self.trips.lock().iter().cloned().collect()
     }
 

@@ -6,10 +6,9 @@ use minicbor::{Decode, Encode};
 
 use crate::{
     model::{
-        ClusterId, ClusterVersion, DirectoryIndex, Epoch, Globals, Manifest, MoveId, NodeId, RegionId,
-        Revision, Section, SectionPos, SectionSize, StoreIndex, Token, WorldName,
+        Address, ClusterId, ClusterVersion, DirectoryIndex, Epoch, Globals, Manifest, MoveId, NodeId, Owner,
+        RegionId, Revision, Section, SectionPos, SectionSize, StoreIndex, Token, WorldName,
     },
-    net::Address,
     wire::Shared,
 };
 
@@ -167,15 +166,6 @@ impl Region {
     pub fn owner(&self) -> Owner {
         Owner { region: self.id, node: self.node.as_ref().map(|node| node.name.clone()).unwrap_or_default() }
     }
-}
-
-/// A region and its node, by the names that people know.
-#[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Owner {
-    #[n(0)]
-    pub region: RegionId,
-    #[n(1)]
-    pub node: String,
 }
 
 /// One log entry can do several of these, and is known by the last in this order.

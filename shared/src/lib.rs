@@ -19,6 +19,7 @@ pub mod net;
 pub mod player;
 pub mod protocol;
 pub mod public;
+pub mod rate_limit;
 pub mod router;
 pub mod simulation;
 pub mod system;

@@ -10,7 +10,7 @@ use crate::{
     atlas::{Atlas, NodeRef},
     env::Env,
     mirror::Mirror,
-    model::{DirectoryIndex, Handoff, Section, Way},
+    model::{Direction, DirectoryIndex, Handoff, Section},
     net::Peers,
     protocol::{
         Call,
@@ -102,20 +102,20 @@ impl Router {
 
     /// Repeats `Place` until the handoff has been accepted: `None` if that was by another call,
     /// or at its origin. The caller sets the deadline, and may stop at any point.
-    pub async fn place(&self, handoff: &Handoff, mut way: Way) -> Option<Box<Placed>> {
+    pub async fn place(&self, handoff: &Handoff, mut way: Direction) -> Option<Box<Placed>> {
         let size = self.mirror.wait_for_roster(|roster| roster.cluster).await.section_size;
         let mut backoff = self.env.backoff();
         loop {
             let quarantine = self.mirror.read().quarantine_at(size.of_location(&handoff.destination));
-            let now = if quarantine.is_some() { Way::Back } else { way };
+            let now = if quarantine.is_some() { Direction::Back } else { way };
             match self
                 .send(size.of_location(&handoff.end(now)), handoff.trace, Place(handoff.clone(), now))
                 .await
             {
-                Answer::Done(placed) => return placed.filter(|_| now == Way::Onward),
+                Answer::Done(placed) => return placed.filter(|_| now == Direction::Onward),
                 Answer::Declined => return None,
                 // A portal that has no exit, and can have none.
-                Answer::Refused(_) if way == Way::Onward => way = Way::Back,
+                Answer::Refused(_) if way == Direction::Onward => way = Direction::Back,
                 _ => backoff.pause().await,
             }
         }

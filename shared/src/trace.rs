@@ -80,22 +80,6 @@ impl Trace {
     }
 }
 
-/// Which end of a teleport an [`Owner`](crate::atlas::Owner) is.
-#[derive(Clone, Copy)]
-pub enum End {
-    Source,
-    Destination,
-}
-
-pub fn name_owner(span: &Span, end: End, owner: &crate::atlas::Owner) {
-    let (region, node) = match end {
-        End::Source => ("marchland.source.region", "marchland.source.node"),
-        End::Destination => ("marchland.destination.region", "marchland.destination.node"),
-    };
-    span.set_attribute(region, owner.region.0.cast_signed());
-    span.set_attribute(node, owner.node.clone());
-}
-
 pub fn mark_failed(span: &Span, why: &str) {
     span.set_status(opentelemetry::trace::Status::error(why.to_owned()));
 }

@@ -16,7 +16,7 @@ use marchland_proto::v1::{
 use marchland_shared::{
     env::Env,
     model::{RequestId, random_uuid},
-    net::{Address, Connector, grpc},
+    net::{Address, Connector, http2},
     system,
 };
 use tokio::sync::OnceCell;
@@ -117,7 +117,7 @@ impl Client {
             let (address, channel) = &self.coordinators[at];
             let channel = match channel.get_or_try_init(|| self.connector.connect(address)).await {
                 Ok(channel) => channel.clone(),
-                Err(error) => return Err(Miss::Unreachable(grpc::root_cause(&error))),
+                Err(error) => return Err(Miss::Unreachable(http2::root_cause(&error))),
             };
             let mut request = Request::new(message.clone());
             self.key.clone().map(|key| request.metadata_mut().insert("authorization", key));
@@ -171,7 +171,7 @@ impl Client {
         match (status.source(), status.code()) {
             (Some(source), _) => {
                 let hint = if self.connector.encrypts() { "" } else { " (if it has TLS, pass --tls-ca)" };
-                Err(Miss::Unknown(format!("lost {address}: {}{hint}", grpc::root_cause(source))))
+                Err(Miss::Unknown(format!("lost {address}: {}{hint}", http2::root_cause(source))))
             }
             (None, Code::Unavailable) => Err(Miss::Unknown(status.message().into())),
             (None, Code::DeadlineExceeded) => {
@@ -193,7 +193,7 @@ pub struct Unknown(String);
 /// The next message of a stream.
 pub async fn next<T>(stream: &mut Streaming<T>) -> Result<Option<T>> {
     stream.message().await.map_err(|status| match status.source() {
-        Some(source) => anyhow!("lost the coordinator: {}", grpc::root_cause(source)),
+        Some(source) => anyhow!("lost the coordinator: {}", http2::root_cause(source)),
         None => anyhow!("{}", status.message()),
     })
 }

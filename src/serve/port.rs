@@ -13,7 +13,7 @@ use axum::{
 use futures::{FutureExt, Stream, StreamExt, future, stream};
 use marchland_shared::{
     env::Env,
-    net::{Endpoint, grpc},
+    net::{Endpoint, grpc, http2},
 };
 use tokio::{
     io::AsyncReadExt,
@@ -43,7 +43,7 @@ pub struct Port {
     pub env: Env,
     pub listener: Listener,
     pub security: Security,
-    /// The runtime for [control connections](grpc::CONTROL).
+    /// The runtime for [control connections](http2::CONTROL).
     pub control: Handle,
 }
 
@@ -71,7 +71,7 @@ impl Port {
         let with_peers = |routes: Router| {
             Routes::from(routes).add_service(grpc::service(endpoint.clone())).into_axum_router()
         };
-        let peers = grpc::server().add_routes(security.guard(with_peers(Router::new())).into());
+        let peers = http2::server().add_routes(security.guard(with_peers(Router::new())).into());
         let encrypts = security.acceptor.encrypts();
         let members = adopted(&env, &security, controls).filter(move |caller| {
             std::future::ready(!encrypts || matches!(caller, Ok(Caller { member: Member(true), .. })))
@@ -98,7 +98,7 @@ impl Port {
                 .left_future(),
             false => routes.call(request).right_future(),
         });
-        let (server, callers) = (grpc::server().accept_http1(true), adopted(&env, &security, rest));
+        let (server, callers) = (http2::server().accept_http1(true), adopted(&env, &security, rest));
         let mut server =
             std::pin::pin!(server.serve_with_incoming_shutdown(service, callers, over.cancelled()));
         let result = tokio::select! {
@@ -128,7 +128,7 @@ async fn sort(env: Env, listener: TcpListener, control: Door, rest: Door) {
                 .await?
                 .ok()
                 .filter(|count| *count > 0)?;
-            let door = if first == [grpc::CONTROL] {
+            let door = if first == [http2::CONTROL] {
                 connection.read_u8().await.ok().map(|_| control)?
             } else {
                 rest

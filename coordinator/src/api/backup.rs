@@ -25,7 +25,7 @@ use super::{
 };
 use crate::{
     backup::{Content, Packer},
-    store::Surveyed,
+    store::ScanPage,
 };
 
 const PROBLEMS_SHOWN: usize = 100;
@@ -57,8 +57,8 @@ impl BackupService for Api {
 }
 
 fn answers<T: Send + 'static>(
-    pages: BoxStream<'static, Result<Surveyed, Refusal>>,
-    mut answer: impl FnMut(Surveyed) -> Result<T, Refusal> + Send + 'static,
+    pages: BoxStream<'static, Result<ScanPage, Refusal>>,
+    mut answer: impl FnMut(ScanPage) -> Result<T, Refusal> + Send + 'static,
 ) -> Answers<T> {
     pages
         .map(move |page| page.and_then(&mut answer).map_err(|why| call::status(why, &Span::none(), None)))
@@ -67,13 +67,13 @@ fn answers<T: Send + 'static>(
 
 impl Api {
     /// The last page, and no other, has a progress of 1.
-    async fn survey(&self) -> Result<BoxStream<'static, Result<Surveyed, Refusal>>, Refusal> {
-        let slot = self.surveys.clone().try_acquire_owned().map_err(|_| {
+    async fn full_scan(&self) -> Result<BoxStream<'static, Result<ScanPage, Refusal>>, Refusal> {
+        let slot = self.full_scans.clone().try_acquire_owned().map_err(|_| {
             Reason::Overloaded
-                .because(format!("{} audits or backups are running at this coordinator", Self::SURVEYS))
+                .because(format!("{} audits or backups are running at this coordinator", Self::FULL_SCANS))
         })?;
         let size = self.cluster().await?.section_size;
-        let pages = self.parts.insist(|| self.parts.store.survey(size)).await?;
+        let pages = self.services.groups.retry(|| self.services.store.full_scan(size)).await?;
         let given_up = move |_| {
             let _held = &slot;
             Reason::Interrupted.because("the world changed too much while it was being read; start again")
@@ -92,7 +92,7 @@ impl Api {
         }
         let mut tally =
             Tally { totals: attributes.into_iter().map(|name| (name, 0)).collect(), ..Tally::default() };
-        Ok(answers(self.survey().await?, move |page| {
+        Ok(answers(self.full_scan().await?, move |page| {
             let progress = page.progress;
             tally.add(page);
             Ok(v1::AuditWorldResponse {
@@ -103,12 +103,12 @@ impl Api {
     }
 
     async fn backup(&self) -> Result<Answers<v1::CreateBackupResponse>, Refusal> {
-        let pages = self.survey().await?;
+        let pages = self.full_scan().await?;
         // After the cut, so that the manifest is at least as new as every record.
         self.catch_up().await?;
         let size = self.cluster().await?.section_size;
-        let header = Content::header(size, &self.parts.mirror.read().roster);
-        let mut packer = Packer::new(BackupId::from_bytes(random_uuid(self.parts.env.random())));
+        let header = Content::header(size, &self.services.mirror.read().roster);
+        let mut packer = Packer::new(BackupId::from_bytes(random_uuid(self.services.env.random())));
         let mut part = move |content: Content, progress: f64| v1::CreateBackupResponse {
             part: Some(packer.pack(&content, progress >= 1.0)),
             progress,
@@ -140,13 +140,13 @@ impl Api {
         let command =
             store::Command::Restore(Restore { backup, number: part.number, last: part.last, records });
         if let store::Reply::Refused(refusal) =
-            self.parts.insist(|| self.parts.store.execute(&command)).await?
+            self.services.groups.retry(|| self.services.store.execute(&command)).await?
         {
             return Err(refusal);
         }
         if let Some(command) = manifest.map(directory::Command::Inherit)
             && let directory::Reply::Refused(refusal) =
-                self.parts.insist(|| self.parts.directory.propose(&command)).await?
+                self.services.groups.retry(|| self.services.groups.directory.propose(&command)).await?
         {
             return Err(refusal);
         }
@@ -160,14 +160,14 @@ impl Api {
         version: ClusterVersion,
     ) -> Result<(), Refusal> {
         self.catch_up().await?;
-        if version > self.parts.mirror.read().roster.version() {
+        if version > self.services.mirror.read().roster.version() {
             let why = format!(
                 "the backup needs cluster version {version}; upgrade, and run `marchland upgrade finalize`"
             );
             return Err(Reason::CannotRestore.because(why));
         }
         if version > ClusterVersion::FIRST {
-            self.parts.await_books().await?;
+            self.services.upgrader.await_census().await?;
         }
         let ours = self.cluster().await?.section_size;
         if ours != size {
@@ -176,7 +176,7 @@ impl Api {
             );
             return Err(Reason::CannotRestore.because(why));
         }
-        let running = self.parts.mirror.read().roster.manifest.clone();
+        let running = self.services.mirror.read().roster.manifest.clone();
         game.zip(running).map_or(Ok(()), |(game, running)| game.check_heir(&running))
     }
 }
@@ -188,7 +188,7 @@ struct Tally {
 }
 
 impl Tally {
-    fn add(&mut self, page: Surveyed) {
+    fn add(&mut self, page: ScanPage) {
         let report = &mut self.report;
         report.problem_count += page.problems.len() as u64;
         report.problems.extend(page.problems);
@@ -239,7 +239,7 @@ mod tests {
     fn an_audit_fails_if_what_was_created_and_not_deleted_is_not_what_is_there() {
         let problems = |created, deleted| {
             let mut tally = Tally::default();
-            tally.add(Surveyed { turnover: Some(Turnover { created, deleted }), ..Surveyed::default() });
+            tally.add(ScanPage { turnover: Some(Turnover { created, deleted }), ..ScanPage::default() });
             tally.report.problems
         };
         assert_eq!(problems(3, 3), [""; 0]);

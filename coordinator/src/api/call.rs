@@ -13,7 +13,7 @@ use tonic_types::{ErrorDetails, StatusExt};
 use tracing::{Span, info_span};
 
 use super::Api;
-use crate::parts::PATIENCE;
+use crate::cluster::PATIENCE;
 
 /// For a caller that sets no deadline.
 const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
@@ -94,11 +94,11 @@ impl Api {
         F: Future<Output = Result<Out, Refusal>>,
     {
         let (metadata, _, message) = request.into_parts();
-        let (began, limit) = (self.parts.env.now(), time_limit(&metadata).unwrap_or(DEFAULT_LIMIT));
+        let (began, limit) = (self.services.env.now(), time_limit(&metadata).unwrap_or(DEFAULT_LIMIT));
         let result = self.in_turn(began + limit, || call(message)).await;
-        self.parts.metrics.called(
+        self.services.metrics.called(
             result.as_ref().map_or_else(|it| it.reason.name(), |_| "OK"),
-            self.parts.env.now() - began,
+            self.services.env.now() - began,
         );
         result.map(Response::new).map_err(|refusal| status(refusal, span, caller_trace(&metadata)))
     }
@@ -108,14 +108,14 @@ impl Api {
         deadline: Instant,
         call: impl FnOnce() -> F,
     ) -> Result<T, Refusal> {
-        if self.parts.stopping.is_cancelled() {
+        if self.services.stopping.is_cancelled() {
             return Err(stopping());
         }
         let _admitted = self.admitted.try_acquire().map_err(|_| {
             Reason::Overloaded
                 .because(format!("{} calls are in progress at this coordinator; slow down", Self::ADMITTED))
         })?;
-        let env = &self.parts.env;
+        let env = &self.services.env;
         let turn = env.timeout_at(deadline, self.running.acquire()).await.ok_or_else(late)?;
         // Boxed only now, so that a call that waits its turn takes little memory.
         let mut call = Box::pin(call());
@@ -123,17 +123,19 @@ impl Api {
             return result;
         }
         drop(turn);
-        let rest = env.timeout_at(deadline, self.parts.stopping.run_until_cancelled(call));
+        let rest = env.timeout_at(deadline, self.services.stopping.run_until_cancelled(call));
         rest.await.ok_or_else(late)?.ok_or_else(stopping)?
     }
 
     pub(super) async fn catch_up(&self) -> Result<(), Refusal> {
-        self.parts.insist(|| self.parts.catch_ups.ask(())).await
+        self.services.groups.retry(|| self.services.catch_ups.ask(())).await
     }
 
     pub(super) async fn cluster(&self) -> Result<Cluster, Refusal> {
-        let founded =
-            self.parts.env.timeout(PATIENCE, self.parts.mirror.wait_for_roster(|roster| roster.cluster));
+        let founded = self
+            .services
+            .env
+            .timeout(PATIENCE, self.services.mirror.wait_for_roster(|roster| roster.cluster));
         founded.await.ok_or_else(|| {
             Reason::NoQuorum.because("the cluster has not formed yet; most coordinators must be up")
         })
@@ -142,7 +144,7 @@ impl Api {
     /// With the borders where they are now.
     pub(super) async fn manifest(&self) -> Result<Shared<Manifest>, Refusal> {
         let mut manifest = self.declared().await?;
-        let globals = self.parts.mirror.read().published.globals.clone();
+        let globals = self.services.mirror.read().published.globals.clone();
         if !globals.borders.is_empty() {
             manifest.make_mut().worlds.iter_mut().for_each(|world| *world = globals.narrow(*world));
         }
@@ -151,8 +153,8 @@ impl Api {
 
     async fn declared(&self) -> Result<Shared<Manifest>, Refusal> {
         self.cluster().await?;
-        let known = self.parts.mirror.wait_for_roster(|roster| roster.manifest.clone());
-        self.parts.env.timeout(PATIENCE, known).await.ok_or_else(|| {
+        let known = self.services.mirror.wait_for_roster(|roster| roster.manifest.clone());
+        self.services.env.timeout(PATIENCE, known).await.ok_or_else(|| {
             Reason::NoNode
                 .because("no node has joined yet, so the game is unknown; start one with `marchland node`")
         })

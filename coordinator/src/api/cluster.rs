@@ -24,7 +24,7 @@ const POLL: Duration = Duration::from_millis(5);
 impl ClusterService for Api {
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
         self.serve(request, |_| async {
-            let confirmed = self.parts.env.timeout(STATUS_PATIENCE, self.catch_up()).await;
+            let confirmed = self.services.env.timeout(STATUS_PATIENCE, self.catch_up()).await;
             Ok(self.status(!matches!(confirmed, Some(Ok(())))).await)
         })
         .await
@@ -72,9 +72,9 @@ impl ClusterService for Api {
         request: Request<v1::FinalizeUpgradeRequest>,
     ) -> Reply<v1::FinalizeUpgradeResponse> {
         self.serve(request, |_| async {
-            self.parts.finalize().await?;
+            self.services.upgrader.finalize().await?;
             Ok(v1::FinalizeUpgradeResponse {
-                upgrade: Some(present::upgrade(&self.parts.mirror.read().roster)),
+                upgrade: Some(present::upgrade(&self.services.mirror.read().roster)),
             })
         })
         .await
@@ -86,7 +86,7 @@ impl ClusterService for Api {
     ) -> Reply<v1::RemoveCoordinatorResponse> {
         // An id never returns, so a repeat is harmless with or without a request id.
         self.serve(request, |it| async move {
-            self.parts.dismiss(CoordinatorId(it.id)).await.map(|()| Default::default())
+            self.services.membership.remove(CoordinatorId(it.id)).await.map(|()| Default::default())
         })
         .await
     }
@@ -94,11 +94,13 @@ impl ClusterService for Api {
 
 impl Api {
     async fn status(&self, stale: bool) -> v1::GetStatusResponse {
-        let roster = self.parts.mirror.read().roster.clone();
-        let (members, leased) =
-            tokio::join!(self.parts.describe_coordinators(), self.parts.describe_nodes(&roster));
+        let roster = self.services.mirror.read().roster.clone();
+        let (members, leased) = tokio::join!(
+            self.services.processes.describe_coordinators(),
+            self.services.processes.describe_nodes(&roster)
+        );
         let (directory, store) =
-            (self.parts.directory.status().clone(), self.parts.embedded.status().clone());
+            (self.services.groups.directory.status().clone(), self.services.groups.store.status().clone());
         let coordinators = directory.members.current.iter().map(|(id, member)| v1::Coordinator {
             id: id.0,
             address: member.address.to_string(),
@@ -107,7 +109,7 @@ impl Api {
             build: members.get(id).map(present::build),
             joining: !member.votes || !store.members.voters().any(|voter| voter == *id),
         });
-        let atlas = self.parts.mirror.read();
+        let atlas = self.services.mirror.read();
         let nodes = roster.nodes.values().map(|node| v1::Node {
             build: leased.get(&node.who.id).map(present::build),
             name: node.who.name.clone(),
@@ -141,11 +143,11 @@ impl Api {
 
     /// Returns once the order has been carried out.
     async fn order<T: Default>(&self, request_id: String, order: Order) -> Result<T, Refusal> {
-        let (env, directory) = (&self.parts.env, &self.parts.directory);
+        let (env, directory) = (&self.services.env, &self.services.groups.directory);
         let request = parse::request(env, &request_id, "Order", &marchland_shared::wire::encode(&order))?;
-        let (command, mut changes) = (Command::Order(request, order), self.parts.mirror.subscribe());
+        let (command, mut changes) = (Command::Order(request, order), self.services.mirror.subscribe());
         loop {
-            match self.parts.insist(|| directory.propose(&command)).await? {
+            match self.services.groups.retry(|| directory.propose(&command)).await? {
                 Verdict::Refused(refusal) => return Err(refusal),
                 Verdict::Pending => {
                     tokio::join!(env.timeout(POLL * 100, changes.changed()), env.sleep(POLL));
@@ -159,22 +161,22 @@ impl Api {
         let id = RegionId(request.region_id);
         // The region may merge into another as soon as it arrives, and is then found by its land.
         let land = || {
-            let atlas = self.parts.mirror.read();
+            let atlas = self.services.mirror.read();
             let region = atlas.regions().get(&id)?;
             region.active().chain(region.sections.keys().copied()).next().map(|pos| region.section(pos))
         };
         let before = land();
         self.order::<()>(request.request_id, Order::Move(id, request.node)).await?;
-        let mut backoff = self.parts.env.backoff();
+        let mut backoff = self.services.env.backoff();
         loop {
             let section = land().or(before);
-            let region = section.and_then(|section| self.parts.mirror.read().owner(section).cloned());
+            let region = section.and_then(|section| self.services.mirror.read().owner(section).cloned());
             let (Some(section), Some(region)) = (section, region) else {
                 return Ok(v1::MoveRegionResponse::default());
             };
             if region.quarantined
                 || matches!(
-                    self.parts.router.send_if_owned(section, None, Observe(Vec::new())).await,
+                    self.services.router.send_if_owned(section, None, Observe(Vec::new())).await,
                     Answer::Seen(_)
                 )
             {

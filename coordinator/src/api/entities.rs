@@ -8,9 +8,9 @@ use std::{collections::BTreeMap, time::Duration};
 use futures::future::join_all;
 use marchland_proto::v1::{self, teleport_entity_request::Target};
 use marchland_shared::{
-    model::{EntityId, EntityRecord, Location, Reason, Refusal, digest},
-    protocol::node::{Answer, Observe, Operation, Sighting},
-    trace::{self, End, Trace},
+    model::{End, EntityId, EntityRecord, Location, Reason, Refusal, digest},
+    protocol::node::{Answer, LiveState, Observe, Operation},
+    trace::Trace,
 };
 use tracing::Span;
 
@@ -38,7 +38,7 @@ impl Api {
         &self,
         call: v1::SpawnEntityRequest,
     ) -> Result<v1::SpawnEntityResponse, Refusal> {
-        let request = parse::request(&self.parts.env, &call.request_id, "SpawnEntity", &call)?;
+        let request = parse::request(&self.services.env, &call.request_id, "SpawnEntity", &call)?;
         let id = parse::optional_uuid("id", &call.id)?
             .unwrap_or_else(|| EntityId::from_bytes(digest(request.id.as_bytes())));
         let vehicle = parse::optional_uuid("vehicle_id", &call.vehicle_id)?;
@@ -69,7 +69,7 @@ impl Api {
         call: v1::GetEntityRequest,
     ) -> Result<(v1::GetEntityResponse, Charge), Refusal> {
         let id = parse::uuid("id", &call.id)?;
-        let found = self.parts.insist(|| self.parts.reads.ask(about(id))).await?;
+        let found = self.services.groups.retry(|| self.services.reads.ask(about(id))).await?;
         let charge = self.budget.charge(found.size())?;
         let stored = found.entity.ok_or_else(|| Refusal::no_entity(id))?;
         self.catch_up().await?;
@@ -80,7 +80,7 @@ impl Api {
         &self,
         call: v1::UpdateEntityRequest,
     ) -> Result<v1::UpdateEntityResponse, Refusal> {
-        let request = parse::request(&self.parts.env, &call.request_id, "UpdateEntity", &call)?;
+        let request = parse::request(&self.services.env, &call.request_id, "UpdateEntity", &call)?;
         let (id, patch) = (parse::uuid("id", &call.id)?, parse::attributes(call.attributes)?);
         let (remove, expected_version) =
             (call.remove_paths, Some(call.expected_version).filter(|version| *version > 0));
@@ -105,7 +105,7 @@ impl Api {
         &self,
         call: v1::DeleteEntityRequest,
     ) -> Result<v1::DeleteEntityResponse, Refusal> {
-        let request = parse::request(&self.parts.env, &call.request_id, "DeleteEntity", &call)?;
+        let request = parse::request(&self.services.env, &call.request_id, "DeleteEntity", &call)?;
         let id = parse::uuid("id", &call.id)?;
         let plan = |found: &Found| Ok(Step::at(existing(&found.entity, id)?, Operation::Delete(id)));
         self.write(request, about(id), &Span::none(), plan).await.map(|_| v1::DeleteEntityResponse {})
@@ -116,7 +116,7 @@ impl Api {
         call: v1::TeleportEntityRequest,
         span: &Span,
     ) -> Result<v1::TeleportEntityResponse, Refusal> {
-        let request = parse::request(&self.parts.env, &call.request_id, "TeleportEntity", &call)?;
+        let request = parse::request(&self.services.env, &call.request_id, "TeleportEntity", &call)?;
         let (id, dismount) = (parse::uuid::<EntityId>("id", &call.id)?, call.dismount);
         span.record("marchland.entity", tracing::field::display(id));
         let size = self.cluster().await?.section_size;
@@ -145,8 +145,8 @@ impl Api {
             Written::Replied(_) => None,
             Written::Now(placed) => {
                 if let Some(placed) = placed {
-                    placed.source.iter().for_each(|source| trace::name_owner(span, End::Source, source));
-                    trace::name_owner(span, End::Destination, &placed.owner);
+                    placed.source.iter().for_each(|source| source.record_as(End::Source, span));
+                    placed.owner.record_as(End::Destination, span);
                 }
                 Trace::of(span)
             }
@@ -168,7 +168,7 @@ impl Api {
 
     async fn result(&self, written: Written) -> Option<v1::Entity> {
         match written {
-            Written::Now(placed) => placed.map(|placed| self.veiled(present::placed(*placed))),
+            Written::Now(placed) => placed.map(|placed| self.without_hidden(present::placed(*placed))),
             Written::Replied(_) => None,
             Written::Before(_, Some(stored)) => Some(self.current(*stored).await),
             Written::Before(outcome, None) => {
@@ -178,8 +178,8 @@ impl Api {
     }
 
     /// Without its hidden attributes.
-    fn veiled(&self, mut entity: v1::Entity) -> v1::Entity {
-        let manifest = self.parts.mirror.read().roster.manifest.clone();
+    fn without_hidden(&self, mut entity: v1::Entity) -> v1::Entity {
+        let manifest = self.services.mirror.read().roster.manifest.clone();
         if let Some(class) = manifest.as_ref().and_then(|manifest| manifest.classes.get(&entity.class_name)) {
             entity.attributes.retain(|name, _| !class.is_hidden(name));
         }
@@ -187,57 +187,60 @@ impl Api {
     }
 
     async fn current(&self, mut stored: Stored) -> v1::Entity {
-        let sighting = self.refresh(&mut stored).await;
-        self.describe(stored, sighting)
+        let live_state = self.refresh(&mut stored).await;
+        self.describe(stored, live_state)
     }
 
     /// Takes the entity's motion from its owner, if nothing else about it has changed there.
-    async fn refresh(&self, stored: &mut Stored) -> Option<Sighting> {
-        let sighting = self.observe([&*stored]).await.remove(&stored.record.id)?;
-        if sighting.version == stored.record.version {
-            stored.record.set_motion(sighting.motion);
+    async fn refresh(&self, stored: &mut Stored) -> Option<LiveState> {
+        let live_state = self.observe([&*stored]).await.remove(&stored.record.id)?;
+        if live_state.version == stored.record.version {
+            stored.record.set_motion(live_state.motion);
         }
-        Some(sighting)
+        Some(live_state)
     }
 
     /// Asks each owner once about those of `entities` that may be live.
     pub(super) async fn observe(
         &self,
         entities: impl IntoIterator<Item = &Stored>,
-    ) -> BTreeMap<EntityId, Sighting> {
+    ) -> BTreeMap<EntityId, LiveState> {
         let mut by_region = BTreeMap::new();
         for Stored { record, place } in entities {
             if let Whereabouts::Section(section) = *place
-                && let Some(region) = self.parts.mirror.read().owner(section)
+                && let Some(region) = self.services.mirror.read().owner(section)
             {
                 by_region.entry(region.id).or_insert((section, Vec::new())).1.push(record.id);
             }
         }
         let ask = |(section, ids)| {
-            self.parts
+            self.services
                 .env
-                .timeout(OBSERVE_LIMIT, self.parts.router.send_if_owned(section, None, Observe(ids)))
+                .timeout(OBSERVE_LIMIT, self.services.router.send_if_owned(section, None, Observe(ids)))
         };
         let answers = join_all(by_region.into_values().map(ask).collect::<Vec<_>>()).await;
-        let sightings = answers
+        let live_states = answers
             .into_iter()
             .flat_map(|answer| if let Some(Answer::Seen(seen)) = answer { seen } else { Vec::new() });
-        sightings.map(|sighting| (sighting.id, sighting)).collect()
+        live_states.map(|live_state| (live_state.id, live_state)).collect()
     }
 
     /// With no word from its owner, an entity counts as live if its section is active on a node.
-    pub(super) fn describe(&self, stored: Stored, sighting: Option<Sighting>) -> v1::Entity {
+    pub(super) fn describe(&self, stored: Stored, live_state: Option<LiveState>) -> v1::Entity {
         let Whereabouts::Section(section) = stored.place else {
-            return self.veiled(present::entity(stored.record, v1::EntityState::InTransit, None));
+            return self.without_hidden(present::entity(stored.record, v1::EntityState::InTransit, None));
         };
-        let region = self.parts.mirror.read().owner(section).cloned();
+        let region = self.services.mirror.read().owner(section).cloned();
         let active = || {
             region.as_ref().is_some_and(|region| {
                 region.node.is_some() && !region.quarantined && region.is_active(section.pos)
             })
         };
-        let state = present::liveness(sighting.as_ref().map_or_else(active, |sighting| sighting.live));
+        let state = present::liveness(live_state.as_ref().map_or_else(active, |live_state| live_state.live));
         let entity = present::entity(stored.record, state, region.map(|region| region.owner()));
-        self.veiled(v1::Entity { failure: sighting.and_then(|it| it.failure).unwrap_or_default(), ..entity })
+        self.without_hidden(v1::Entity {
+            failure: live_state.and_then(|it| it.failure).unwrap_or_default(),
+            ..entity
+        })
     }
 }

@@ -46,8 +46,9 @@ impl LetterService for Api {
 
 impl Api {
     async fn held(&self) -> BTreeMap<RequestId, Held> {
-        self.parts
-            .survey(false)
+        self.services
+            .processes
+            .node_reports(false)
             .await
             .into_iter()
             .flat_map(|(_, node)| node.held)
@@ -57,7 +58,7 @@ impl Api {
 
     async fn letters(&self, call: v1::ListLettersRequest) -> Result<v1::ListLettersResponse, Refusal> {
         let (size, _turn) =
-            (parse::page_size(call.page_size)?, self.budget.begin_list(&self.parts.env).await?);
+            (parse::page_size(call.page_size)?, self.budget.begin_list(&self.services.env).await?);
         let (letters, more, next) = match call.page_token.as_str() {
             "" => self.held_after(None, size).await,
             ASIDE => self.aside_after(None, size).await?,
@@ -86,13 +87,18 @@ impl Api {
     }
 
     async fn aside_after(&self, after: Option<RequestId>, size: usize) -> Result<Page, Refusal> {
-        let page = self.parts.insist(|| self.budget.scan(self.parts.store.set_aside(after, size))).await?;
+        let page = self
+            .services
+            .groups
+            .retry(|| self.budget.scan(self.services.store.set_aside(after, size)))
+            .await?;
         let present = |Aside { letter, reason }| stored(LetterId::Aside(letter.id), letter, reason);
         Ok((page.items.into_iter().map(present).collect(), page.more, WAITING))
     }
 
     async fn waiting_after(&self, after: Option<(Mailbox, u64)>, size: usize) -> Result<Page, Refusal> {
-        let page = self.parts.insist(|| self.budget.scan(self.parts.store.letters(after, size))).await?;
+        let page =
+            self.services.groups.retry(|| self.budget.scan(self.services.store.letters(after, size))).await?;
         let mut held = self.held().await;
         let present = |(mailbox, number, letter): (_, _, Letter)| {
             let reason = held.remove(&letter.id).map(|it| it.reason).unwrap_or_default();
@@ -123,13 +129,13 @@ impl Api {
             Name::Held(id) => return self.release(id, request_id, how).await.map(|()| T::default()),
         };
         self.catch_up().await?;
-        if self.parts.mirror.read().roster.version() < ClusterVersion::SECOND {
+        if self.services.mirror.read().roster.version() < ClusterVersion::SECOND {
             let why = "letters can be retried and dropped once `marchland upgrade finalize` has run";
             return Err(Reason::UpgradeIncomplete.because(why));
         }
-        let request = parse::request(&self.parts.env, &request_id, &format!("{how:?}Letter"), &id)?;
+        let request = parse::request(&self.services.env, &request_id, &format!("{how:?}Letter"), &id)?;
         let command = Command::Dispose(request, letter, how);
-        match self.parts.insist(|| self.parts.store.execute(&command)).await? {
+        match self.services.groups.retry(|| self.services.store.execute(&command)).await? {
             store::Reply::Refused(refusal) => Err(refusal),
             _ => Ok(T::default()),
         }

@@ -121,13 +121,13 @@ impl Api {
         let after = parse::page_token(Stored::LIST, &call.page_token)?;
         let size = self.cluster().await?.section_size;
         let within = near.and_then(|sphere| sections_under(sphere, size));
-        let scan = |after| self.parts.store.entities(within.clone(), after, SCAN);
+        let scan = |after| self.services.store.entities(within.clone(), after, SCAN);
         let (page, next_page_token) = self.page(call.page_size, after, scan, wanted).await?;
         let charge = self.budget.charge(page.iter().map(Item::size).sum())?;
-        let sightings = self.observe(&page).await;
+        let live_states = self.observe(&page).await;
         let describe = |stored: Stored| {
-            let sighting = sightings.get(&stored.record.id).cloned();
-            self.describe(stored, sighting)
+            let live_state = live_states.get(&stored.record.id).cloned();
+            self.describe(stored, live_state)
         };
         Ok((
             v1::ListEntitiesResponse { entities: page.into_iter().map(describe).collect(), next_page_token },
@@ -142,8 +142,9 @@ impl Api {
         let world = self.world_filter(&call.world).await?;
         let after = parse::page_token(HeldTicket::LIST, &call.page_token)?.map(TicketId);
         let wanted = |held: &HeldTicket| world.is_none_or(|world| world == held.ticket.world);
-        let (page, next_page_token) =
-            self.page(call.page_size, after, |after| self.parts.store.tickets(after, SCAN), wanted).await?;
+        let (page, next_page_token) = self
+            .page(call.page_size, after, |after| self.services.store.tickets(after, SCAN), wanted)
+            .await?;
         Ok(v1::ListTicketsResponse {
             tickets: page.iter().map(|held| present::ticket(&held.ticket)).collect(),
             next_page_token,
@@ -157,9 +158,10 @@ impl Api {
         let world = self.world_filter(&call.world).await?;
         let after = parse::page_token(Handoff::LIST, &call.page_token)?;
         let wanted = |handoff: &Handoff| is_in(world, &handoff.origin) || is_in(world, &handoff.destination);
-        let (page, next_page_token) =
-            self.page(call.page_size, after, |after| self.parts.store.handoffs(after, SCAN), wanted).await?;
-        let now = self.parts.env.wall_clock();
+        let (page, next_page_token) = self
+            .page(call.page_size, after, |after| self.services.store.handoffs(after, SCAN), wanted)
+            .await?;
+        let now = self.services.env.wall_clock();
         Ok(v1::ListHandoffsResponse {
             handoffs: page.iter().map(|it| present::handoff(it, now)).collect(),
             next_page_token,
@@ -179,9 +181,10 @@ impl Api {
         wanted: impl Fn(&T) -> bool,
     ) -> Result<(Vec<T>, String), Refusal> {
         let (size, mut page, mut bytes) = (parse::page_size(page_size)?, Vec::new(), 0);
-        let _turn = self.budget.begin_list(&self.parts.env).await?;
+        let _turn = self.budget.begin_list(&self.services.env).await?;
         'scans: for _ in 0..SCANS {
-            let Listed { items, more } = self.parts.insist(|| self.budget.scan(scan(after.clone()))).await?;
+            let Listed { items, more } =
+                self.services.groups.retry(|| self.budget.scan(scan(after.clone()))).await?;
             for item in items {
                 let id = item.id();
                 if wanted(&item) {

@@ -48,7 +48,7 @@ impl Api {
         let (size, after) =
             (parse::page_size(call.page_size)?, parse::page_token::<String>("teleports", &call.page_token)?);
         let mut all = Vec::new();
-        for (node, surveyed) in self.parts.survey(true).await {
+        for (node, surveyed) in self.services.processes.node_reports(true).await {
             all.extend(surveyed.teleports.into_iter().map(|trip| v1::Teleport {
                 entity_id: trip.entity.to_string(),
                 origin: Some(public::location(&trip.origin)),
@@ -69,11 +69,11 @@ impl Api {
 
     async fn load(&self, region: v1::Region) -> v1::RegionLoad {
         let listed =
-            self.parts.mirror.read().regions().get(&marchland_shared::model::RegionId(region.id)).cloned();
+            self.services.mirror.read().regions().get(&marchland_shared::model::RegionId(region.id)).cloned();
         let section = listed
             .and_then(|it| it.active().chain(it.sections.keys().copied()).next().map(|pos| it.section(pos)));
-        let asked = async { Some(self.parts.router.send_if_owned(section?, None, Measure).await) };
-        let Some(Some(Answer::Measured(load))) = self.parts.env.timeout(ANSWER_LIMIT, asked).await else {
+        let asked = async { Some(self.services.router.send_if_owned(section?, None, Measure).await) };
+        let Some(Some(Answer::Measured(load))) = self.services.env.timeout(ANSWER_LIMIT, asked).await else {
             return v1::RegionLoad { region: Some(region), ..Default::default() };
         };
         v1::RegionLoad {

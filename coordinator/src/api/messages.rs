@@ -18,7 +18,7 @@ impl Api {
         &self,
         call: v1::SendMessageRequest,
     ) -> Result<v1::SendMessageResponse, Refusal> {
-        let request = parse::request(&self.parts.env, &call.request_id, "SendMessage", &call)?;
+        let request = parse::request(&self.services.env, &call.request_id, "SendMessage", &call)?;
         limits::check_message_size(call.json.len())?;
         let manifest = self.manifest().await?;
         let to = match parse::required("entity_id, location or global", call.to)? {

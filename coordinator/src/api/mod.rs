@@ -21,17 +21,43 @@ mod write;
 
 use std::sync::Arc;
 
+use marchland_shared::{env::Env, mirror::Mirror, router::Router};
 use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
 
-use crate::parts::Parts;
+use crate::{
+    cluster::{Groups, Membership, Processes, Upgrader},
+    metrics::Metrics,
+    store::{Found, Query, ReadBatcher, Store},
+};
+
+/// What the API's calls use.
+pub(crate) struct Services {
+    pub env: Env,
+    pub mirror: Arc<Mirror>,
+    pub router: Arc<Router>,
+    pub groups: Groups,
+    pub store: Arc<dyn Store>,
+    /// The store's reads on behalf of writes, of which there may be thousands at once.
+    pub look_ups: ReadBatcher<Query, Found>,
+    /// Callers' own reads. They have a batcher of their own, so that a flood of them holds up no write.
+    pub reads: ReadBatcher<Query, Found>,
+    /// Answers once the mirror holds everything that was acknowledged before the question.
+    pub catch_ups: ReadBatcher<(), ()>,
+    pub processes: Processes,
+    pub membership: Membership,
+    pub upgrader: Upgrader,
+    pub metrics: Arc<Metrics>,
+    pub stopping: CancellationToken,
+}
 
 #[derive(Clone)]
 pub struct Api {
-    parts: Arc<Parts>,
+    services: Arc<Services>,
     admitted: Arc<Semaphore>,
     running: Arc<Semaphore>,
     watchers: Arc<Semaphore>,
-    surveys: Arc<Semaphore>,
+    full_scans: Arc<Semaphore>,
     budget: Arc<budget::Budget>,
 }
 
@@ -42,16 +68,16 @@ impl Api {
     const RUNNING: usize = 1024;
     const WATCHERS: usize = 1024;
     /// Each holds the old values of what changes while it runs.
-    const SURVEYS: usize = 4;
+    const FULL_SCANS: usize = 4;
 
-    pub(crate) fn new(parts: Arc<Parts>) -> Self {
+    pub(crate) fn new(services: Arc<Services>) -> Self {
         let slots = |count| Arc::new(Semaphore::new(count));
         Self {
-            parts,
+            services,
             admitted: slots(Self::ADMITTED),
             running: slots(Self::RUNNING),
             watchers: slots(Self::WATCHERS),
-            surveys: slots(Self::SURVEYS),
+            full_scans: slots(Self::FULL_SCANS),
             budget: Arc::new(budget::Budget::new()),
         }
     }

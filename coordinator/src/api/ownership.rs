@@ -42,7 +42,7 @@ impl Api {
             self.catch_up().await?;
         }
         let pos = self.cluster().await?.section_size.of_chunk(chunk);
-        let atlas = self.parts.mirror.read();
+        let atlas = self.services.mirror.read();
         // Before the first node there are no worlds to check against, and all land is cold.
         let world = atlas
             .roster
@@ -66,7 +66,7 @@ impl Api {
         let size = parse::page_size(request.page_size)?;
         let after = parse::page_token("regions", &request.page_token)?.map(RegionId);
         self.catch_up().await?;
-        let atlas = self.parts.mirror.read();
+        let atlas = self.services.mirror.read();
         let world = atlas
             .roster
             .manifest

@@ -2,8 +2,8 @@
 
 use marchland_proto::v1;
 use marchland_shared::{
-    atlas::{Cause, Owner, Region, Roster},
-    model::{ChunkPos, EntityRecord, Handoff, Kind, Level, Location, Manifest, SectionPos, Ticket},
+    atlas::{Cause, Region, Roster},
+    model::{ChunkPos, EntityRecord, Handoff, Kind, Level, Location, Manifest, Owner, SectionPos, Ticket},
     protocol::{Description, node::Placed},
     public::{self, attributes, value},
     trace::Trace,

@@ -8,7 +8,7 @@ use marchland_proto::v1::{
     letter_service_server::LetterServiceServer, ownership_service_server::OwnershipServiceServer,
     world_service_server::WorldServiceServer,
 };
-use marchland_shared::{model::Reason, net::Endpoint};
+use marchland_shared::model::Reason;
 use tonic::{Code, Status, service::Routes};
 use tonic_health::ServingStatus;
 use tower::util::MapResponseLayer;
@@ -40,17 +40,17 @@ impl Api {
             })
         };
         let (reporter, health) = tonic_health::server::health_reporter();
-        let parts = self.parts.clone();
-        self.parts.env.spawn(async move {
+        let services = self.services.clone();
+        self.services.env.spawn(async move {
             let mut reported = None;
             loop {
-                let ready = parts.is_ready();
+                let ready = services.groups.are_ready() && !services.stopping.is_cancelled();
                 if reported.replace(ready) != Some(ready) {
                     let status = if ready { ServingStatus::Serving } else { ServingStatus::NotServing };
                     futures::future::join_all(SERVICES.map(|name| reporter.set_service_status(name, status)))
                         .await;
                 }
-                parts.env.sleep(HEALTH_EVERY).await;
+                services.env.sleep(HEALTH_EVERY).await;
             }
         });
         let routes = Routes::new(OwnershipServiceServer::new(self.clone()))

@@ -38,7 +38,7 @@ impl Api {
         &self,
         call: v1::CreateTicketRequest,
     ) -> Result<v1::CreateTicketResponse, Refusal> {
-        let request = parse::request(&self.parts.env, &call.request_id, "CreateTicket", &call)?;
+        let request = parse::request(&self.services.env, &call.request_id, "CreateTicket", &call)?;
         let id =
             TicketId(if parse::short("id", &call.id)?.is_empty() { request.id.to_string() } else { call.id });
         let rect = ChunkRect { min: parse::chunk("min", call.min)?, max: parse::chunk("max", call.max)? };
@@ -71,11 +71,11 @@ impl Api {
         let granted =
             |atlas: &Atlas| sections.iter().all(|&pos| atlas.is_active(Section { world, pos })).then_some(());
         let command = Command::Activate { world, sections: sections.clone() };
-        while granted(&self.parts.mirror.read()).is_none()
+        while granted(&self.services.mirror.read()).is_none()
             && self.look_up(&about(&ticket.id)).await?.ticket.is_some()
         {
-            self.parts.insist(|| self.parts.directory.propose(&command)).await?;
-            self.parts.env.timeout(CLAIM_AGAIN, self.parts.mirror.wait(granted)).await;
+            self.services.groups.retry(|| self.services.groups.directory.propose(&command)).await?;
+            self.services.env.timeout(CLAIM_AGAIN, self.services.mirror.wait(granted)).await;
         }
         Ok(())
     }
@@ -84,7 +84,7 @@ impl Api {
         &self,
         call: v1::DeleteTicketRequest,
     ) -> Result<v1::DeleteTicketResponse, Refusal> {
-        let request = parse::request(&self.parts.env, &call.request_id, "DeleteTicket", &call)?;
+        let request = parse::request(&self.services.env, &call.request_id, "DeleteTicket", &call)?;
         let id = TicketId(
             parse::required("id", Some(parse::short("id", &call.id)?).filter(|id| !id.is_empty()))?.into(),
         );

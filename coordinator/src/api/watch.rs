@@ -34,7 +34,7 @@ impl Api {
         self.catch_up().await?;
         // A revision that we have not reached is from another cluster, such as the one that a backup came from.
         let seen = Some(Revision(request.after_revision))
-            .filter(|at| at.0 > 0 && *at <= self.parts.mirror.read().revision);
+            .filter(|at| at.0 > 0 && *at <= self.services.mirror.read().revision);
         let batches =
             stream::try_unfold((self.clone(), seen, Arc::new(slot)), |(api, seen, slot)| async move {
                 let (events, seen) =
@@ -46,10 +46,10 @@ impl Api {
 
     /// The next events, and the revision that they lead to.
     async fn after(&self, seen: Option<Revision>) -> Result<(Events, Revision), Refusal> {
-        let (env, mirror) = (&self.parts.env, &self.parts.mirror);
+        let (env, mirror) = (&self.services.env, &self.services.mirror);
         let Some(seen) = seen else { return Ok(snapshot(mirror.read().snapshot())) };
         let news = || {
-            self.parts
+            self.services
                 .stopping
                 .run_until_cancelled(mirror.wait(|atlas| (atlas.revision > seen).then_some(())))
         };

@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use marchland_shared::{
-    model::{Handoff, HandoffId, Reason, Refusal, Request, Section, Way},
+    model::{Direction, Handoff, HandoffId, Reason, Refusal, Request, Section},
     protocol::{
         node::{Answer, Operation, Placed, Write},
         store::Outcome,
@@ -19,7 +19,7 @@ use tracing::{Instrument, Span, info_span};
 
 use super::Api;
 use crate::{
-    parts::PATIENCE,
+    cluster::PATIENCE,
     store::{Found, Query, Stored, Whereabouts},
 };
 
@@ -32,12 +32,12 @@ pub enum Step {
     Send(Section, Operation),
     Await(Box<Handoff>),
     /// For as long as it takes.
-    Outwait,
+    AwaitPatiently,
 }
 
 impl Step {
     pub fn patiently(self) -> Self {
-        if matches!(self, Self::Await(_)) { Self::Outwait } else { self }
+        if matches!(self, Self::Await(_)) { Self::AwaitPatiently } else { self }
     }
 
     pub fn at(entity: &Stored, operation: Operation) -> Self {
@@ -63,7 +63,7 @@ impl Api {
         span: &Span,
         mut plan: impl FnMut(&Found) -> Result<Step, Refusal>,
     ) -> Result<Written, Refusal> {
-        let (env, router, trace) = (&self.parts.env, &self.parts.router, Trace::of(span));
+        let (env, router, trace) = (&self.services.env, &self.services.router, Trace::of(span));
         let query = Query { request: Some(request.id), ..query };
         let (began, mut backoff, mut awaited, mut charge) = (env.now(), env.backoff(), None, None);
         loop {
@@ -83,18 +83,18 @@ impl Api {
                 }
                 match found.entity.as_ref().map(|entity| &entity.place) {
                     Some(Whereabouts::InTransit(own)) if Some(own.id) == outcome.handoff => {
-                        env.timeout(PATIENCE, router.place(own, Way::Onward)).await;
+                        env.timeout(PATIENCE, router.place(own, Direction::Onward)).await;
                     }
                     _ => return Ok(Written::Before(outcome.into(), found.entity.map(Box::new))),
                 }
             } else {
                 match plan(&found)? {
-                    Step::Outwait => {}
+                    Step::AwaitPatiently => {}
                     Step::Await(handoff) => self.await_handoff(&handoff, &mut awaited).await?,
                     Step::Send(section, operation) => {
                         // These run no hook, and may be what mends the region.
                         if !matches!(operation, Operation::Update { .. } | Operation::Delete(_))
-                            || self.parts.mirror.read().owner(section).is_none()
+                            || self.services.mirror.read().owner(section).is_none()
                         {
                             self.check_quarantine(section)?;
                         }
@@ -114,7 +114,7 @@ impl Api {
                     }
                 }
             }
-            if env.now() - began > PATIENCE && self.parts.mirror.read().roster.nodes.is_empty() {
+            if env.now() - began > PATIENCE && self.services.mirror.read().roster.nodes.is_empty() {
                 return Err(Reason::NoNode
                     .because("no node is running; start one, and repeat the call with the same request_id"));
             }
@@ -123,7 +123,7 @@ impl Api {
     }
 
     pub(super) fn check_quarantine(&self, section: Section) -> Result<(), Refusal> {
-        self.parts.mirror.read().quarantine_at(section).map_or(Ok(()), |region| {
+        self.services.mirror.read().quarantine_at(section).map_or(Ok(()), |region| {
             let why = format!(
                 "region {region} kept crashing and is quarantined; `marchland retry {region}` starts it again"
             );
@@ -132,7 +132,7 @@ impl Api {
     }
 
     pub(super) async fn look_up(&self, query: &Query) -> Result<Found, Refusal> {
-        self.parts.insist(|| self.parts.look_ups.ask(query.clone())).await
+        self.services.groups.retry(|| self.services.look_ups.ask(query.clone())).await
     }
 
     /// Most handoffs are over by the second look. One that is not is helped along.
@@ -141,7 +141,7 @@ impl Api {
         handoff: &Handoff,
         awaited: &mut Option<(HandoffId, Instant)>,
     ) -> Result<(), Refusal> {
-        let now = self.parts.env.now();
+        let now = self.services.env.now();
         match *awaited {
             Some((id, since)) if id == handoff.id && now - since >= TRANSIT_PATIENCE => {
                 let (entity, to) = (
@@ -152,7 +152,10 @@ impl Api {
                     .because(format!("entity {entity} is in transit to {to}; try again once it has arrived")))
             }
             Some((id, _)) if id == handoff.id => {
-                self.parts.env.timeout(TRANSIT_PATIENCE, self.parts.router.place(handoff, Way::Onward)).await;
+                self.services
+                    .env
+                    .timeout(TRANSIT_PATIENCE, self.services.router.place(handoff, Direction::Onward))
+                    .await;
                 Ok(())
             }
             _ => {

@@ -33,7 +33,7 @@ pub(super) struct Plan {
 impl Directory {
     pub(super) fn activate(&mut self, world: WorldName, sections: Vec<SectionPos>) {
         let new = sections.into_iter().filter(|&pos| !self.atlas.is_active(Section { world, pos })).collect();
-        self.books.plans.extend(components(new).into_iter().map(|sections| Plan {
+        self.bookkeeping.plans.extend(components(new).into_iter().map(|sections| Plan {
             world,
             sections,
             target: None,
@@ -42,7 +42,7 @@ impl Directory {
 
     /// The regions that pending claims are gathering. No other move may take them.
     pub(super) fn planned_regions(&self) -> BTreeSet<RegionId> {
-        self.books.plans.iter().flat_map(|plan| self.linked(plan.world, &plan.sections)).collect()
+        self.bookkeeping.plans.iter().flat_map(|plan| self.linked(plan.world, &plan.sections)).collect()
     }
 
     fn linked(&self, world: WorldName, claim: &BTreeSet<SectionPos>) -> BTreeSet<RegionId> {
@@ -60,12 +60,12 @@ impl Directory {
         // A grant can link regions to the plans that remain, so those are looked at again.
         while self.grant_ready_claims() {}
         self.join_overlapping_plans();
-        for at in 0..self.books.plans.len() {
-            let plan = &self.books.plans[at];
+        for at in 0..self.bookkeeping.plans.len() {
+            let plan = &self.bookkeeping.plans[at];
             let linked = self.regions(&self.linked(plan.world, &plan.sections));
             let target =
                 plan.target.filter(|node| self.takes_regions(*node)).or_else(|| self.choose_target(&linked));
-            self.books.plans[at].target = target;
+            self.bookkeeping.plans[at].target = target;
             let Some(target) = target else { continue };
             for region in
                 linked.iter().filter(|region| region.moving.is_none() && region.node_id() != Some(target))
@@ -77,7 +77,7 @@ impl Directory {
 
     fn grant_ready_claims(&mut self) -> bool {
         let mut granted = false;
-        for mut plan in std::mem::take(&mut self.books.plans) {
+        for mut plan in std::mem::take(&mut self.bookkeeping.plans) {
             // A quarantined region never merges, or it would take its neighbours down with it.
             plan.sections.retain(|&pos| {
                 !self.atlas.linked_by(Section { world: plan.world, pos }).any(|it| it.quarantined)
@@ -90,14 +90,14 @@ impl Directory {
                     granted = true;
                 }
             }
-            self.books.plans.extend(Some(plan).filter(|plan| !plan.sections.is_empty()));
+            self.bookkeeping.plans.extend(Some(plan).filter(|plan| !plan.sections.is_empty()));
         }
         granted
     }
 
     fn join_overlapping_plans(&mut self) {
         let mut joined: Vec<(Plan, BTreeSet<RegionId>)> = Vec::new();
-        for mut plan in std::mem::take(&mut self.books.plans) {
+        for mut plan in std::mem::take(&mut self.bookkeeping.plans) {
             let mut linked = self.linked(plan.world, &plan.sections);
             let overlapping: Vec<_> =
                 joined.extract_if(.., |(_, theirs)| !theirs.is_disjoint(&linked)).collect();
@@ -108,7 +108,7 @@ impl Directory {
             }
             joined.push((plan, linked));
         }
-        self.books.plans = joined.into_iter().map(|(plan, _)| plan).collect();
+        self.bookkeeping.plans = joined.into_iter().map(|(plan, _)| plan).collect();
     }
 
     /// Heaviest first.
@@ -139,11 +139,11 @@ impl Directory {
         });
         // A region that is linked through a dead section alone is not connected to the claim.
         let apart = |other: &Shared<Region>| {
-            self.books.loose.contains(&other.id)
+            self.bookkeeping.may_split.contains(&other.id)
                 || !claim.iter().flat_map(|pos| pos.within(LINK)).any(|pos| other.is_active(pos))
         };
         if linked.iter().any(apart) {
-            self.books.loose.insert(region.id);
+            self.bookkeeping.may_split.insert(region.id);
         }
         for absorbed in linked.iter().skip(1) {
             region.sections.extend(&absorbed.sections);

@@ -39,7 +39,7 @@ pub use self::{replica::Replica, timers::Timers};
 pub struct Directory {
     atlas: Atlas,
     leases: BTreeMap<NodeId, Lease>,
-    books: Books,
+    bookkeeping: Bookkeeping,
     /// The sections that each node holds or is about to. Follows from the regions.
     load: BTreeMap<NodeId, usize>,
     entry: Entry,
@@ -58,7 +58,7 @@ struct Lease {
 
 /// What only the directory needs to know.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-struct Books {
+struct Bookkeeping {
     #[n(0)]
     last_region: RegionId,
     /// Oldest first.
@@ -66,12 +66,12 @@ struct Books {
     plans: Vec<activate::Plan>,
     /// Regions that may have come apart since they were last recalculated.
     #[n(2)]
-    loose: BTreeSet<RegionId>,
+    may_split: BTreeSet<RegionId>,
     /// By name, so that a cordon outlasts a restart.
     #[n(3)]
     cordoned: BTreeSet<String>,
     #[n(4)]
-    orders: BTreeMap<RequestId, orders::Taken>,
+    orders: BTreeMap<RequestId, orders::AcceptedOrder>,
     /// How often each region has crashed lately.
     #[n(5)]
     crashes: BTreeMap<RegionId, u32>,
@@ -161,8 +161,8 @@ impl Directory {
     }
 
     fn new_region_id(&mut self) -> RegionId {
-        self.books.last_region.0 += 1;
-        self.books.last_region
+        self.bookkeeping.last_region.0 += 1;
+        self.bookkeeping.last_region
     }
 
     /// Changes a region's node or shape. A region with no section left is gone.
@@ -180,8 +180,8 @@ impl Directory {
 
     fn remove(&mut self, id: RegionId, cause: Cause) {
         self.unlist(id, cause);
-        self.books.loose.remove(&id);
-        self.books.crashes.remove(&id);
+        self.bookkeeping.may_split.remove(&id);
+        self.bookkeeping.crashes.remove(&id);
     }
 
     fn list(&mut self, region: Shared<Region>) {

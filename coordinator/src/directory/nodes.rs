@@ -56,7 +56,8 @@ impl Directory {
         }
 
         let id = NodeId(self.entry.index.0);
-        let state = if self.books.cordoned.contains(&name) { NodeState::Cordoned } else { NodeState::Active };
+        let state =
+            if self.bookkeeping.cordoned.contains(&name) { NodeState::Cordoned } else { NodeState::Active };
         self.adopt_game(manifest);
         self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state, play });
         self.leases.insert(id, Lease { boot, renewal: self.entry.index, silence: 0 });

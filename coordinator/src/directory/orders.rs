@@ -13,7 +13,7 @@ use super::Directory;
 const ORDERS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub(super) struct Taken {
+pub(super) struct AcceptedOrder {
     #[n(0)]
     fingerprint: Fingerprint,
     #[n(1)]
@@ -36,10 +36,10 @@ enum Awaits {
 impl Directory {
     /// `Pending` until the order has been carried out.
     pub(super) fn order(&mut self, request: Request, order: Order) -> Reply {
-        let awaits = match self.books.orders.get(&request.id) {
+        let awaits = match self.bookkeeping.orders.get(&request.id) {
             Some(taken) if taken.fingerprint == request.fingerprint => taken.awaits,
             Some(_) => return Reply::Refused(Refusal::request_id_reused()),
-            None if self.books.orders.len() >= ORDERS => {
+            None if self.bookkeeping.orders.len() >= ORDERS => {
                 let why = format!("more than {ORDERS} drains, moves and cordons in 10 minutes");
                 return Reply::Refused(Reason::Overloaded.because(why));
             }
@@ -49,7 +49,9 @@ impl Directory {
                 Err(refusal) => return Reply::Refused(refusal),
             },
         };
-        self.books.orders.insert(request.id, Taken { fingerprint: request.fingerprint, awaits });
+        self.bookkeeping
+            .orders
+            .insert(request.id, AcceptedOrder { fingerprint: request.fingerprint, awaits });
         match awaits {
             Awaits::Drain(node) if self.atlas.regions_on(node).next().is_some() => Reply::Pending,
             Awaits::Move(region, id) if self.is_moving(region, id) => Reply::Pending,
@@ -58,19 +60,19 @@ impl Directory {
     }
 
     pub fn moved_by_order(&self) -> std::collections::BTreeSet<RegionId> {
-        let moved = |taken: &Taken| {
+        let moved = |taken: &AcceptedOrder| {
             if let Awaits::Move(region, _) | Awaits::Stay(region) = taken.awaits {
                 Some(region)
             } else {
                 None
             }
         };
-        self.books.orders.values().filter_map(moved).collect()
+        self.bookkeeping.orders.values().filter_map(moved).collect()
     }
 
     /// The move came to nothing, so a repeat of its order starts another.
     pub(super) fn forget_move_order(&mut self, region: RegionId, id: MoveId) {
-        self.books.orders.retain(|_, taken| taken.awaits != Awaits::Move(region, id));
+        self.bookkeeping.orders.retain(|_, taken| taken.awaits != Awaits::Move(region, id));
     }
 
     /// `None` if it has to wait its turn.
@@ -83,16 +85,16 @@ impl Directory {
             }
             Order::Cordon(name) => {
                 self.set_state(self.named(&name)?.who.id, NodeState::Cordoned);
-                self.books.cordoned.insert(name);
+                self.bookkeeping.cordoned.insert(name);
             }
-            Order::Uncordon(name) => match (self.books.cordoned.remove(&name), self.named(&name)) {
+            Order::Uncordon(name) => match (self.bookkeeping.cordoned.remove(&name), self.named(&name)) {
                 (_, Ok(node)) => self.set_state(node.who.id, NodeState::Active),
                 (true, Err(_)) => {}
                 (false, Err(refusal)) => return Err(refusal),
             },
             Order::Retry(id) => {
                 if self.region(id).ok_or_else(|| Refusal::no_region(id))?.quarantined {
-                    self.books.crashes.remove(&id);
+                    self.bookkeeping.crashes.remove(&id);
                     self.edit(id, Cause::Restart, |region| region.quarantined = false);
                 }
             }

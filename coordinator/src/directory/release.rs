@@ -22,7 +22,7 @@ impl Directory {
                     region.sections.entry(pos).and_modify(|grant| grant.active = false);
                 }
             });
-            self.loosen(id);
+            self.consider_split(id);
         }
     }
 
@@ -46,8 +46,8 @@ impl Directory {
     pub(super) fn regrant(&mut self, sections: &[(Section, Token)], crashed: bool) {
         let token = self.token();
         for (id, sections) in self.by_region(sections.iter().copied(), has_token) {
-            let quarantined =
-                crashed && *self.books.crashes.entry(id).and_modify(|n| *n += 1).or_insert(1) >= CRASHES;
+            let quarantined = crashed
+                && *self.bookkeeping.crashes.entry(id).and_modify(|n| *n += 1).or_insert(1) >= CRASHES;
             self.edit(id, if quarantined { Cause::Quarantine } else { Cause::Restart }, |region| {
                 region.quarantined |= quarantined;
                 for pos in sections {

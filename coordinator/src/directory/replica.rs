@@ -17,7 +17,7 @@ use crate::{
     raft::Machine,
 };
 
-const BOOKS: &[u8] = b"b";
+const BOOKKEEPING: &[u8] = b"b";
 const GLOBALS: &[u8] = b"g";
 const LEASES: &[u8] = b"l";
 const POSITION: &[u8] = b"p";
@@ -75,8 +75,9 @@ impl Machine for Replica {
     }
 
     fn restore(&mut self, rows: &dyn Rows) -> Result<()> {
-        let (books, leases) = (rows.get(BOOKS)?.unwrap_or_default(), rows.get(LEASES)?.unwrap_or_default());
-        let mut directory = Directory { books, leases, ..Directory::default() };
+        let (bookkeeping, leases) =
+            (rows.get(BOOKKEEPING)?.unwrap_or_default(), rows.get(LEASES)?.unwrap_or_default());
+        let mut directory = Directory { bookkeeping, leases, ..Directory::default() };
         (directory.atlas.index, directory.atlas.revision) = rows.get(POSITION)?.unwrap_or_default();
         directory.atlas.roster = Self::roster(rows)?;
         directory.atlas.published = rows.get(GLOBALS)?.unwrap_or_default();
@@ -94,7 +95,7 @@ impl Machine for Replica {
         let (reply, change) = self.directory.apply(DirectoryIndex(index), command);
         txn.put(LEASES, &self.directory.leases);
         if !routine {
-            txn.put(BOOKS, &self.directory.books);
+            txn.put(BOOKKEEPING, &self.directory.bookkeeping);
         }
         if let Some(change) = change {
             Self::save(&change, txn);

@@ -15,9 +15,9 @@ use super::Directory;
 impl Directory {
     /// The region has lost an active section. It is recalculated now if a sixth of it is dead, and
     /// otherwise when the leader's timer says so.
-    pub(super) fn loosen(&mut self, id: RegionId) {
+    pub(super) fn consider_split(&mut self, id: RegionId) {
         let Some(region) = self.region(id) else { return };
-        self.books.loose.insert(id);
+        self.bookkeeping.may_split.insert(id);
         if region.sections.keys().filter(|pos| region.is_dead(**pos)).count() * 6 >= region.sections.len() {
             self.recalculate(id);
         }
@@ -26,7 +26,7 @@ impl Directory {
     /// A moving region stays loose, and is tried again once it has arrived.
     pub(super) fn recalculate(&mut self, id: RegionId) {
         let Some(region) = self.region(id).filter(|region| region.moving.is_none()) else { return };
-        if !self.books.loose.remove(&id) {
+        if !self.bookkeeping.may_split.remove(&id) {
             return;
         }
         let mut parts = components(region.active().collect());

@@ -29,10 +29,11 @@ impl Directory {
         let regions = self.atlas.regions().values();
         let moves =
             regions.filter_map(|region| Some(Timer::Move { region: region.id, id: region.moving?.id }));
-        let loose = self.books.loose.iter().copied().map(Timer::Recalculate);
-        let crashes = self.books.crashes.iter().map(|(&region, &crashes)| Timer::Pardon { region, crashes });
-        let orders = self.books.orders.keys().copied().map(Timer::Forget);
-        leases.chain(moves).chain(loose).chain(crashes).chain(orders).collect()
+        let may_split = self.bookkeeping.may_split.iter().copied().map(Timer::Recalculate);
+        let crashes =
+            self.bookkeeping.crashes.iter().map(|(&region, &crashes)| Timer::Pardon { region, crashes });
+        let orders = self.bookkeeping.orders.keys().copied().map(Timer::Forget);
+        leases.chain(moves).chain(may_split).chain(crashes).chain(orders).collect()
     }
 
     pub(super) fn time_out(&mut self, timer: Timer) {
@@ -53,9 +54,9 @@ impl Directory {
             Timer::Move { region, id } => self.cancel_move(region, id),
             Timer::Recalculate(region) => self.recalculate(region),
             Timer::Pardon { region, crashes } => {
-                self.books.crashes.retain(|id, now| (*id, *now) != (region, crashes))
+                self.bookkeeping.crashes.retain(|id, now| (*id, *now) != (region, crashes))
             }
-            Timer::Forget(request) => drop(self.books.orders.remove(&request)),
+            Timer::Forget(request) => drop(self.bookkeeping.orders.remove(&request)),
         }
     }
 }

@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Weak},
 };
 
-use marchland_shared::model::limits::Room;
+use marchland_shared::model::limits::ByteBudget;
 use parking_lot::Mutex;
 
 use super::Members;
@@ -85,7 +85,7 @@ impl Cursor {
 
     pub fn next_page(&mut self, rows: &dyn Rows) -> Result<CutPage> {
         let Some(view) = self.view(rows) else { return Ok(CutPage::Broken) };
-        let mut room = Room::default();
+        let mut room = ByteBudget::default();
         let fits =
             |row: &Result<Row>| row.as_ref().map_or(true, |(key, value)| room.take(weight(key, Some(value))));
         let page = view.scan(Bound::Excluded(&self.read)).take_while(fits).collect::<Result<Vec<_>>>()?;

@@ -14,7 +14,7 @@ pub type Founders = BTreeMap<CoordinatorId, DiskId>;
 
 /// What a coordinator tells a blank one that asks.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub enum Standing {
+pub enum PollAnswer {
     /// It is blank too, and has this disk.
     #[n(0)]
     Blank(#[n(0)] DiskId),
@@ -36,20 +36,20 @@ pub enum Verdict {
     Removed,
 }
 
-pub struct Canvass {
+pub struct FoundingPoll {
     id: CoordinatorId,
     disk: DiskId,
     /// The latest answer of each other founder.
-    answers: BTreeMap<CoordinatorId, Option<Standing>>,
+    answers: BTreeMap<CoordinatorId, Option<PollAnswer>>,
 }
 
-impl Canvass {
+impl FoundingPoll {
     pub fn new(id: CoordinatorId, disk: DiskId, founders: impl Iterator<Item = CoordinatorId>) -> Self {
         Self { id, disk, answers: founders.filter(|other| *other != id).map(|other| (other, None)).collect() }
     }
 
-    pub fn hear(&mut self, from: CoordinatorId, standing: Standing) {
-        self.answers.entry(from).and_modify(|answer| *answer = Some(standing));
+    pub fn hear(&mut self, from: CoordinatorId, answer: PollAnswer) {
+        self.answers.entry(from).and_modify(|latest| *latest = Some(answer));
     }
 
     pub fn verdict(&self) -> Verdict {
@@ -57,14 +57,16 @@ impl Canvass {
             (Founders::from([(self.id, self.disk)]), Vec::new(), None);
         for (&other, answer) in &self.answers {
             match answer {
-                Some(Standing::Removed) => return Verdict::Removed,
-                Some(Standing::Founded(disks)) if disks.get(&self.id).is_some_and(|it| *it != self.disk) => {
+                Some(PollAnswer::Removed) => return Verdict::Removed,
+                Some(PollAnswer::Founded(disks))
+                    if disks.get(&self.id).is_some_and(|it| *it != self.disk) =>
+                {
                     return Verdict::LostData;
                 }
                 // The first release founds with a majority, and so may know no disk of a founder that is late.
-                Some(Standing::Founded(disks)) => admitted = Some(disks.clone()),
-                Some(Standing::Blank(disk)) => drop(blank.insert(other, *disk)),
-                Some(Standing::Stranger) | None => awaited.push(other),
+                Some(PollAnswer::Founded(disks)) => admitted = Some(disks.clone()),
+                Some(PollAnswer::Blank(disk)) => drop(blank.insert(other, *disk)),
+                Some(PollAnswer::Stranger) | None => awaited.push(other),
             }
         }
         admitted.or(awaited.is_empty().then_some(blank)).map_or(Verdict::Awaiting(awaited), Verdict::Admitted)
@@ -79,21 +81,21 @@ mod tests {
         DiskId::from_bytes([number; 16])
     }
 
-    fn verdict(answers: impl IntoIterator<Item = (u64, Standing)>) -> Verdict {
-        let mut canvass = Canvass::new(CoordinatorId(1), disk(1), (1..=3).map(CoordinatorId));
-        answers.into_iter().for_each(|(from, standing)| canvass.hear(CoordinatorId(from), standing));
-        canvass.verdict()
+    fn verdict(answers: impl IntoIterator<Item = (u64, PollAnswer)>) -> Verdict {
+        let mut founding_poll = FoundingPoll::new(CoordinatorId(1), disk(1), (1..=3).map(CoordinatorId));
+        answers.into_iter().for_each(|(from, answer)| founding_poll.hear(CoordinatorId(from), answer));
+        founding_poll.verdict()
     }
 
     #[test]
     fn a_blank_majority_founds_nothing() {
         let all: Founders = (1..=3).map(|id| (CoordinatorId(id.into()), disk(id))).collect();
-        let (two, three) = ((2, Standing::Blank(disk(2))), (3, Standing::Blank(disk(3))));
+        let (two, three) = ((2, PollAnswer::Blank(disk(2))), (3, PollAnswer::Blank(disk(3))));
         assert_eq!(verdict([two.clone()]), Verdict::Awaiting(vec![CoordinatorId(3)]));
         assert_eq!(verdict([two.clone(), three]), Verdict::Admitted(all.clone()));
-        assert_eq!(verdict([(3, Standing::Founded(all.clone()))]), Verdict::Admitted(all));
+        assert_eq!(verdict([(3, PollAnswer::Founded(all.clone()))]), Verdict::Admitted(all));
         assert_eq!(
-            verdict([two, (3, Standing::Founded([(CoordinatorId(1), disk(9))].into()))]),
+            verdict([two, (3, PollAnswer::Founded([(CoordinatorId(1), disk(9))].into()))]),
             Verdict::LostData
         );
     }

@@ -15,7 +15,7 @@ use minicbor::{Decode, Encode, bytes::ByteVec};
 use protobuf::Message as _;
 use raft::eraftpb::{Message, MessageType};
 
-use super::{Halt, Members, Options, founding::Standing};
+use super::{Halt, Members, Options, founding::PollAnswer};
 
 #[derive(Encode, Decode)]
 enum Frame {
@@ -26,10 +26,10 @@ enum Frame {
     #[n(1)]
     Rejected(#[n(0)] DiskId, #[n(1)] Rejection),
     #[n(2)]
-    Canvass(#[n(0)] Asker),
+    FoundingPoll(#[n(0)] Asker),
     /// For the asker with this disk, from this coordinator.
     #[n(3)]
-    Standing(#[n(0)] DiskId, #[n(1)] CoordinatorId, #[n(2)] Standing),
+    PollAnswer(#[n(0)] DiskId, #[n(1)] CoordinatorId, #[n(2)] PollAnswer),
 }
 
 /// A coordinator with a blank disk.
@@ -47,7 +47,7 @@ pub enum Received {
     /// Raft may see it.
     Message(Box<Message>),
     Question(Asker),
-    Answer(CoordinatorId, Standing),
+    Answer(CoordinatorId, PollAnswer),
     Nothing,
 }
 
@@ -121,14 +121,14 @@ impl Link {
         addresses.into_iter().for_each(|address| self.post(address, &frame));
     }
 
-    pub fn canvass(&self) {
+    pub fn founding_poll(&self) {
         let Options { id, address, addresses, .. } = &self.options;
-        let frame = Frame::Canvass(Asker { id: *id, disk: self.disk, address: address.clone() });
+        let frame = Frame::FoundingPoll(Asker { id: *id, disk: self.disk, address: address.clone() });
         addresses.iter().filter(|(other, _)| *other != id).for_each(|(_, to)| self.post(to, &frame));
     }
 
-    pub fn answer(&self, asker: &Asker, standing: Standing) {
-        self.post(&asker.address, &Frame::Standing(asker.disk, self.options.id, standing));
+    pub fn answer(&self, asker: &Asker, answer: PollAnswer) {
+        self.post(&asker.address, &Frame::PollAnswer(asker.disk, self.options.id, answer));
     }
 
     pub fn address<'a>(&'a self, id: CoordinatorId, members: &'a Members) -> Option<&'a Address> {
@@ -164,11 +164,11 @@ impl Link {
                     Rejection::Foreign => Err(Halt::Foreign),
                 };
             }
-            Ok(Frame::Canvass(asker)) => return Ok(Received::Question(asker)),
-            Ok(Frame::Standing(disk, from, standing)) if disk == self.disk => {
-                return Ok(Received::Answer(from, standing));
+            Ok(Frame::FoundingPoll(asker)) => return Ok(Received::Question(asker)),
+            Ok(Frame::PollAnswer(disk, from, answer)) if disk == self.disk => {
+                return Ok(Received::Answer(from, answer));
             }
-            Ok(Frame::Rejected(..) | Frame::Standing(..)) | Err(_) => return Ok(Received::Nothing),
+            Ok(Frame::Rejected(..) | Frame::PollAnswer(..)) | Err(_) => return Ok(Received::Nothing),
         };
         let Ok(message) = Message::parse_from_bytes(&bytes) else { return Ok(Received::Nothing) };
         let rejection = if self.options.peers.is_foreign(&request.cluster_id) {

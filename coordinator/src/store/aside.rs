@@ -5,13 +5,13 @@ use marchland_shared::{
     protocol::store::{Disposal, LetterId, Outcome, Reply},
 };
 
-use super::{books::Books, letters, rows};
+use super::{counters::Counters, letters, rows};
 use crate::disk::{ReadExt, Result, Txn};
 
 pub fn put(txn: &mut Txn, aside: &Aside) -> Result<()> {
     let key = rows::aside(aside.letter.id);
     txn.put(&key, aside);
-    Books::note(txn, &key, |books| books.letters_aside += 1)
+    Counters::note(txn, &key, |counters| counters.letters_aside += 1)
 }
 
 pub fn dispose(
@@ -43,13 +43,15 @@ pub fn dispose(
 
 fn take(txn: &mut Txn, id: RequestId, how: Disposal) -> Result<bool> {
     let key = rows::aside(id);
-    let Some((Aside { letter, .. }, books)) = txn.get(&key)?.zip(Books::read(txn)?) else { return Ok(false) };
+    let Some((Aside { letter, .. }, counters)) = txn.get(&key)?.zip(Counters::read(txn)?) else {
+        return Ok(false);
+    };
     txn.remove(&key);
-    Books::note(txn, &key, |books| books.letters_aside -= 1)?;
+    Counters::note(txn, &key, |counters| counters.letters_aside -= 1)?;
     if how == Disposal::Retry {
         // Its region remembers the old id as one that it has dealt with.
         let letter = Letter { id: RequestId::from_bytes(digest(id.as_bytes())), ..letter };
-        letters::post(txn, Mailbox::of(letter.to, books.section_size), letter)?;
+        letters::post(txn, Mailbox::of(letter.to, counters.section_size), letter)?;
     }
     Ok(true)
 }

@@ -2,7 +2,7 @@
 
 use marchland_shared::model::{EntityRecord, Generations, digest};
 
-use super::{books::Books, mailboxes, rows};
+use super::{counters::Counters, mailboxes, rows};
 use crate::disk::{Read, ReadExt, Result, Txn};
 
 pub fn generations(rows: &(impl Read + ?Sized), account: &str) -> Result<Generations> {
@@ -17,7 +17,7 @@ pub fn has_current_id(txn: &Txn, record: &EntityRecord) -> Result<bool> {
 
 /// Call with each entity that is deleted.
 pub fn retire(txn: &mut Txn, record: &EntityRecord) -> Result<()> {
-    let (Some(avatar), Some(_)) = (record.avatar(), Books::read(txn)?) else { return Ok(()) };
+    let (Some(avatar), Some(_)) = (record.avatar(), Counters::read(txn)?) else { return Ok(()) };
     let mut generations = generations(txn, &avatar.account)?;
     generations.retire(&avatar.account, record.id);
     txn.put(rows::generations(&digest(avatar.account.as_bytes())), &generations);

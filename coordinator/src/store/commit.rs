@@ -8,9 +8,9 @@ use marchland_shared::{
 };
 
 use super::{
-    aside,
-    books::Books,
-    characters, letters, mailboxes,
+    aside, characters,
+    counters::Counters,
+    letters, mailboxes,
     rows::{self, EntityHome, EntityRow, Fence, KeptReceipt, MotionRow, TicketRow},
 };
 use crate::disk::{DiskError, Read, ReadExt, Result, Txn};
@@ -85,7 +85,7 @@ pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Option
             txn.extend(writes);
             Ok(Some(receipt))
         }
-        Err(Stop::Trespass) => Ok(None),
+        Err(Stop::Invalid) => Ok(None),
         Err(Stop::Disk(error)) => Err(error),
     }
 }
@@ -108,7 +108,7 @@ pub fn entity_row(rows: &(impl Read + ?Sized), id: EntityId) -> Result<EntityRow
 
 pub enum Stop {
     /// The commit reaches outside the sections that it names. No correct node sends one.
-    Trespass,
+    Invalid,
     Disk(DiskError),
 }
 
@@ -133,18 +133,18 @@ impl Writer<'_> {
     fn apply(&mut self, commit: Commit, first: &Fence) -> Result<Receipt, Stop> {
         let home = commit.sections[0].section;
         if commit.parts > 0 && first.staged != Some((commit.sequence, commit.parts)) {
-            return Err(Stop::Trespass);
+            return Err(Stop::Invalid);
         }
-        if let Some((reported, mut books)) = commit.turnover.zip(Books::complete(&self.txn)?) {
+        if let Some((reported, mut counters)) = commit.turnover.zip(Counters::complete(&self.txn)?) {
             self.reports_turnover = true;
             if reported != Turnover::default() {
-                books.turnover.created += reported.created;
-                books.turnover.deleted += reported.deleted;
-                books.save(&mut self.txn);
+                counters.turnover.created += reported.created;
+                counters.turnover.deleted += reported.deleted;
+                counters.save(&mut self.txn);
             }
         }
         for part in 0..commit.parts {
-            let changes: Vec<Change> = self.txn.get(&rows::staged(home, part))?.ok_or(Stop::Trespass)?;
+            let changes: Vec<Change> = self.txn.get(&rows::staged(home, part))?.ok_or(Stop::Invalid)?;
             changes.into_iter().try_for_each(|change| self.change(change))?;
         }
         drop_staged(&mut self.txn, home, first);
@@ -180,8 +180,8 @@ impl Writer<'_> {
             Change::Put(home, record) => {
                 let old = self.home_of(record.id)?;
                 if old.is_none() && !self.reports_turnover {
-                    Books::note(&mut self.txn, &rows::entity(record.id), |books| {
-                        books.turnover.created += 1
+                    Counters::note(&mut self.txn, &rows::entity(record.id), |counters| {
+                        counters.turnover.created += 1
                     })?;
                 }
                 self.put_entity(old, home, record)?;
@@ -191,7 +191,9 @@ impl Writer<'_> {
                     let record = entity_row(&self.txn, id)?.record;
                     characters::retire(&mut self.txn, &record)?;
                     if !self.reports_turnover {
-                        Books::note(&mut self.txn, &rows::entity(id), |books| books.turnover.deleted += 1)?;
+                        Counters::note(&mut self.txn, &rows::entity(id), |counters| {
+                            counters.turnover.deleted += 1
+                        })?;
                     }
                     self.txn.remove(rows::content(section, &rows::entity(id)));
                     self.txn.remove(rows::entity(id));
@@ -224,7 +226,7 @@ impl Writer<'_> {
     }
 
     pub fn own(&self, section: Section) -> Result<Section, Stop> {
-        self.sections.contains_key(&section).then_some(section).ok_or(Stop::Trespass)
+        self.sections.contains_key(&section).then_some(section).ok_or(Stop::Invalid)
     }
 
     pub fn put_ticket(&mut self, held: HeldTicket) -> Result<(), Stop> {
@@ -238,7 +240,7 @@ impl Writer<'_> {
     fn home_of(&self, id: EntityId) -> Result<Option<Section>, Stop> {
         match self.txn.get::<EntityHome>(&rows::entity(id))?.map(|row| row.home) {
             Some(Home::Section(section)) => self.own(section).map(Some),
-            Some(Home::Handoff(_)) => Err(Stop::Trespass),
+            Some(Home::Handoff(_)) => Err(Stop::Invalid),
             None => Ok(None),
         }
     }

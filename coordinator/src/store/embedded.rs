@@ -18,13 +18,12 @@ use marchland_shared::{
 };
 
 use super::{
-    Found, Listed, Query, Store, Stored, Surveyed, aside,
-    books::{self, Books},
-    commit, letters, mailboxes,
+    Found, Listed, Query, ScanPage, Store, Stored, aside, census, commit,
+    counters::Counters,
+    full_scan, letters, mailboxes,
     read::Reader,
     restore,
     rows::{self, LetterRow, TicketRow},
-    survey,
 };
 use crate::{
     disk::{ReadExt, Result, Rows, Txn, scan},
@@ -79,7 +78,7 @@ fn commit_and_answer(
     let asked = one.inquiry.take();
     let Some(mut receipt) = commit::commit(txn, index, one)? else { return Ok(None) };
     let Some(asked) = asked else { return Ok(Some(receipt)) };
-    let (mut answer, indexed) = (Outstanding::default(), Books::complete(txn)?.is_some());
+    let (mut answer, indexed) = (Outstanding::default(), Counters::complete(txn)?.is_some());
     for route in asked.routes {
         answer.routes.extend((!indexed || mailboxes::is_due(txn, route)?).then_some(route));
     }
@@ -118,7 +117,7 @@ impl Machine for Embedded {
                 receipts.collect::<Result<_>>().map(Reply::Committed)
             }
             Command::Bounce(entity, size) => letters::bounce(rows, txn, entity, size),
-            Command::Upgrade(version, size) => books::upgrade(rows, txn, version, size),
+            Command::Upgrade(version, size) => census::step(rows, txn, version, size),
             Command::Dispose(request, letter, how) => {
                 aside::dispose(txn, StoreIndex(index), request, letter, how)
             }
@@ -130,7 +129,7 @@ impl Machine for Embedded {
 
 impl Group<Embedded> {
     /// A linearizable read, which never sees half a restore.
-    async fn consult<T: Send + 'static>(
+    async fn read_unless_restoring<T: Send + 'static>(
         &self,
         read: impl FnOnce(&mut Reader, StoreIndex) -> Result<T> + Send + 'static,
     ) -> Result<T, Fault> {
@@ -149,11 +148,14 @@ impl Store for Group<Embedded> {
     }
 
     async fn load(&self, load: Load) -> Result<Option<Page>, Fault> {
-        self.consult(move |reader, index| Ok(reader.load(&load)?.map(|page| Page { index, ..page }))).await
+        self.read_unless_restoring(move |reader, index| {
+            Ok(reader.load(&load)?.map(|page| Page { index, ..page }))
+        })
+        .await
     }
 
     async fn look_up(&self, queries: Vec<Query>) -> Result<Vec<Found>, Fault> {
-        self.consult(move |reader, index| reader.look_up_some(index, &queries)).await
+        self.read_unless_restoring(move |reader, index| reader.look_up_some(index, &queries)).await
     }
 
     async fn entities(
@@ -162,7 +164,7 @@ impl Store for Group<Embedded> {
         after: Option<EntityId>,
         limit: usize,
     ) -> Result<Listed<Stored>, Fault> {
-        self.consult(move |reader, _| match within {
+        self.read_unless_restoring(move |reader, _| match within {
             Some(sections) => reader.entities_in(&sections, after, limit),
             None => reader.list(rows::ENTITY, after.map(rows::entity), limit, Reader::stored),
         })
@@ -171,21 +173,21 @@ impl Store for Group<Embedded> {
 
     async fn tickets(&self, after: Option<TicketId>, limit: usize) -> Result<Listed<HeldTicket>, Fault> {
         let after = after.as_ref().map(rows::ticket);
-        self.consult(move |reader, _| {
+        self.read_unless_restoring(move |reader, _| {
             reader.list(rows::TICKET, after, limit, |_, row: TicketRow| Ok(row.held))
         })
         .await
     }
 
     async fn handoffs(&self, after: Option<HandoffId>, limit: usize) -> Result<Listed<Handoff>, Fault> {
-        self.consult(move |reader, _| {
+        self.read_unless_restoring(move |reader, _| {
             reader.list(rows::HANDOFF, after.map(rows::handoff), limit, |_, row| Ok(row))
         })
         .await
     }
 
     async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault> {
-        self.consult(move |reader, _| match Books::complete(reader.rows)? {
+        self.read_unless_restoring(move |reader, _| match Counters::complete(reader.rows)? {
             Some(_) => {
                 reader.list(rows::DUE, after.map(|it| rows::mailbox(rows::DUE, it)), limit, |_, row| Ok(row))
             }
@@ -200,7 +202,7 @@ impl Store for Group<Embedded> {
         limit: usize,
     ) -> Result<Listed<(Mailbox, u64, Letter)>, Fault> {
         let after = after.map(|(mailbox, number)| rows::letter(mailbox, number));
-        self.consult(move |reader, _| {
+        self.read_unless_restoring(move |reader, _| {
             reader.list(rows::LETTER, after, limit, |_, row: LetterRow| {
                 Ok((row.mailbox, row.number, row.letter))
             })
@@ -209,17 +211,21 @@ impl Store for Group<Embedded> {
     }
 
     async fn set_aside(&self, after: Option<RequestId>, limit: usize) -> Result<Listed<Aside>, Fault> {
-        self.consult(move |reader, _| {
+        self.read_unless_restoring(move |reader, _| {
             reader.list(rows::ASIDE, after.map(rows::aside), limit, |_, row| Ok(row))
         })
         .await
     }
 
-    async fn sleepers(&self, limit: usize) -> Result<Listed<Section>, Fault> {
-        self.consult(move |reader, _| reader.list(rows::WAKE, None, limit, |_, row| Ok(row))).await
+    async fn sections_to_wake(&self, limit: usize) -> Result<Listed<Section>, Fault> {
+        self.read_unless_restoring(move |reader, _| reader.list(rows::WAKE, None, limit, |_, row| Ok(row)))
+            .await
     }
 
-    async fn survey(&self, size: SectionSize) -> Result<BoxStream<'static, Result<Surveyed, Fault>>, Fault> {
+    async fn full_scan(
+        &self,
+        size: SectionSize,
+    ) -> Result<BoxStream<'static, Result<ScanPage, Fault>>, Fault> {
         let cut = self.cut().await?;
         if self.read_at(&cut, |rows| restore::is_under_way(rows)).await? {
             return Err(Fault::Restoring);
@@ -228,7 +234,8 @@ impl Store for Group<Embedded> {
             (self.clone(), cut, Some(Vec::new())),
             move |(group, cut, after)| async move {
                 let Some(after) = after else { return Ok(None) };
-                let (page, after) = group.read_at(&cut, move |rows| survey::page(rows, size, &after)).await?;
+                let (page, after) =
+                    group.read_at(&cut, move |rows| full_scan::page(rows, size, &after)).await?;
                 Ok(Some((page, (group, cut, after))))
             },
         );

@@ -3,14 +3,14 @@
 use std::ops::Bound;
 
 use marchland_shared::{
-    model::{EntityId, Letter, Mailbox, SectionSize, limits::Room},
+    model::{EntityId, Letter, Mailbox, SectionSize, limits::ByteBudget},
     protocol::store::Reply,
     wire,
 };
 
 use super::{
     Listed,
-    books::Books,
+    counters::Counters,
     mailboxes,
     rows::{self, LetterRow},
 };
@@ -24,9 +24,9 @@ pub fn post(txn: &mut Txn, mailbox: Mailbox, letter: Letter) -> Result<()> {
     txn.put([rows::LAST_LETTER], &number);
     let (key, row) = (rows::letter(mailbox, number), LetterRow { mailbox, number, letter });
     txn.put(&key, &row);
-    if let Some(mut books) = Books::covering(txn, &key)? {
-        mailboxes::add(txn, &mut books, &row)?;
-        books.save(txn);
+    if let Some(mut counters) = Counters::covering(txn, &key)? {
+        mailboxes::add(txn, &mut counters, &row)?;
+        counters.save(txn);
     }
     Ok(())
 }
@@ -36,16 +36,17 @@ pub fn remove(txn: &mut Txn, mailbox: Mailbox, number: u64) -> Result<bool> {
     let key = rows::letter(mailbox, number);
     let Some(row) = txn.get::<LetterRow>(&key)? else { return Ok(false) };
     txn.remove(&key);
-    if let Some(mut books) = Books::covering(txn, &key)? {
-        mailboxes::subtract(txn, &mut books, &row)?;
-        books.save(txn);
+    if let Some(mut counters) = Counters::covering(txn, &key)? {
+        mailboxes::subtract(txn, &mut counters, &row)?;
+        counters.save(txn);
     }
     Ok(true)
 }
 
 /// The oldest letters of a mailbox, with no gaps.
 pub fn oldest(rows: &dyn Rows, mailbox: Mailbox) -> Result<Vec<(u64, Letter)>> {
-    let (prefix, mut room, mut letters) = (rows::mailbox(rows::LETTER, mailbox), Room::default(), Vec::new());
+    let (prefix, mut room, mut letters) =
+        (rows::mailbox(rows::LETTER, mailbox), ByteBudget::default(), Vec::new());
     for row in scan(rows, &prefix, None).take(BATCH) {
         let LetterRow { number, letter, .. } = wire::decode(&row?.1)?;
         if !room.take(letter.size()) {

@@ -7,7 +7,7 @@ use marchland_shared::{
 use minicbor::{Decode, Encode};
 
 use super::{
-    books::Books,
+    counters::Counters,
     rows::{self, EntityRow, LetterRow},
 };
 use crate::disk::{Read, ReadExt, Result, Rows, Txn, scan};
@@ -40,7 +40,7 @@ pub fn is_due(rows: &(impl Read + ?Sized), Route { from, to }: Route) -> Result<
         && from.map_or(Ok(true), |from| rows.has(&rows::sent(from, to)))?)
 }
 
-pub fn add(txn: &mut Txn, books: &mut Books, row: &LetterRow) -> Result<()> {
+pub fn add(txn: &mut Txn, counters: &mut Counters, row: &LetterRow) -> Result<()> {
     if !has_letters(txn, row.mailbox)? {
         let owner: Option<EntityRow> = match row.mailbox {
             Mailbox::Entity(id) => txn.get(&rows::entity(id))?,
@@ -48,26 +48,26 @@ pub fn add(txn: &mut Txn, books: &mut Books, row: &LetterRow) -> Result<()> {
         };
         set_due(txn, row.mailbox, owner.is_none_or(|owner| !owner.record.is_offline()));
     }
-    count(txn, books, row, u64::saturating_add)
+    count(txn, counters, row, u64::saturating_add)
 }
 
-pub fn subtract(txn: &mut Txn, books: &mut Books, row: &LetterRow) -> Result<()> {
-    count(txn, books, row, u64::saturating_sub)
+pub fn subtract(txn: &mut Txn, counters: &mut Counters, row: &LetterRow) -> Result<()> {
+    count(txn, counters, row, u64::saturating_sub)
 }
 
-fn count(txn: &mut Txn, books: &mut Books, row: &LetterRow, step: fn(u64, u64) -> u64) -> Result<()> {
+fn count(txn: &mut Txn, counters: &mut Counters, row: &LetterRow, step: fn(u64, u64) -> u64) -> Result<()> {
     let key = rows::mailbox(rows::TALLY, row.mailbox);
     let old: Tally = txn.get(&key)?.unwrap_or_default();
     let new = Tally { letters: step(old.letters, 1), bytes: step(old.bytes, row.letter.size() as u64) };
-    books.letters_waiting = step(books.letters_waiting, 1);
-    books.full_mailboxes = step(books.full_mailboxes, (old.is_full() != new.is_full()).into());
+    counters.letters_waiting = step(counters.letters_waiting, 1);
+    counters.full_mailboxes = step(counters.full_mailboxes, (old.is_full() != new.is_full()).into());
     if new.letters == 0 {
         txn.remove(key);
         set_due(txn, row.mailbox, false);
     } else {
         txn.put(key, &new);
     }
-    let Some(Route { from: Some(from), to }) = row.letter.route(books.section_size) else { return Ok(()) };
+    let Some(Route { from: Some(from), to }) = row.letter.route(counters.section_size) else { return Ok(()) };
     let key = rows::sent(from, to);
     match step(txn.get::<(Mailbox, u64)>(&key)?.map_or(0, |(_, letters)| letters), 1) {
         0 => txn.remove(key),

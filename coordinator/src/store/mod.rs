@@ -8,17 +8,19 @@
 //! sequence of commands can leave it in two places.
 
 mod aside;
-mod books;
+mod batcher;
+mod census;
 mod characters;
 mod commit;
+mod counters;
 mod embedded;
+mod full_scan;
 mod letters;
 mod mailboxes;
 mod offers;
 mod read;
 mod restore;
 mod rows;
-mod survey;
 #[cfg(test)]
 mod tests;
 
@@ -35,7 +37,9 @@ use marchland_shared::{
     },
 };
 
-pub use self::{books::Books, embedded::Embedded, survey::page as survey_page};
+pub use self::{
+    batcher::ReadBatcher, counters::Counters, embedded::Embedded, full_scan::page as full_scan_page,
+};
 
 /// All that the rest of Marchland needs of a store. Every read is linearizable.
 #[async_trait]
@@ -64,9 +68,12 @@ pub trait Store: Send + Sync + 'static {
     /// Those with letters to deliver.
     async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault>;
     /// Cold sections that hold a ticket or a job, as only a restore leaves them.
-    async fn sleepers(&self, limit: usize) -> Result<Listed<Section>, Fault>;
+    async fn sections_to_wake(&self, limit: usize) -> Result<Listed<Section>, Fault>;
     /// Everything, as it is now, however long the pages take.
-    async fn survey(&self, size: SectionSize) -> Result<BoxStream<'static, Result<Surveyed, Fault>>, Fault>;
+    async fn full_scan(
+        &self,
+        size: SectionSize,
+    ) -> Result<BoxStream<'static, Result<ScanPage, Fault>>, Fault>;
 }
 
 /// Things to read at one index.
@@ -127,7 +134,7 @@ pub struct Listed<T> {
 
 /// One page of a survey.
 #[derive(Debug, Default)]
-pub struct Surveyed {
+pub struct ScanPage {
     pub records: Vec<Record>,
     /// Where rows disagree with each other.
     pub problems: Vec<String>,

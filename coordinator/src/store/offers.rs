@@ -1,14 +1,14 @@
 //! The conditional items of a commit. Each gets a verdict of its own, and none fails the commit.
 
 use marchland_shared::{
-    model::{EntityRecord, Handoff, Mailbox, Request, Tick, Way},
+    model::{Direction, EntityRecord, Handoff, Mailbox, Request, Tick},
     protocol::store::{Home, Offer, Outcome, Verdict},
 };
 
 use super::{
-    books::Books,
     characters,
     commit::{Stop, Writer, entity_row},
+    counters::Counters,
     mailboxes, rows,
 };
 use crate::disk::{ReadExt, Result};
@@ -21,7 +21,7 @@ impl Writer<'_> {
                     return Ok(Verdict::Declined);
                 };
                 self.txn.remove(rows::handoff(id));
-                if let (Way::Back, Some(key)) = (way, handoff.request.map(rows::outcome))
+                if let (Direction::Back, Some(key)) = (way, handoff.request.map(rows::outcome))
                     && let Some(outcome) = self.txn.get(&key)?
                 {
                     self.txn.put(key, &Outcome { returned: true, ..outcome });
@@ -40,7 +40,9 @@ impl Writer<'_> {
                 Ok(Verdict::Taken(records))
             }
             Offer::Entity(section, request, record) if self.may_create(request, &record)? => {
-                Books::note(&mut self.txn, &rows::entity(record.id), |books| books.turnover.created += 1)?;
+                Counters::note(&mut self.txn, &rows::entity(record.id), |counters| {
+                    counters.turnover.created += 1
+                })?;
                 self.record(&Outcome::of(request, Some(&record)))?;
                 self.put_entity(None, Home::Section(section), record.clone())?;
                 Ok(Verdict::Taken(vec![record]))

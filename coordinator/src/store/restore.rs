@@ -10,7 +10,7 @@ use minicbor::{Decode, Encode};
 
 use super::{
     aside,
-    books::Books,
+    counters::Counters,
     letters,
     rows::{self, EntityRow, Fence, TicketRow},
 };
@@ -34,7 +34,8 @@ pub fn is_under_way(rows: &dyn Rows) -> Result<bool> {
 /// If so, that is wiped and its owner fenced, so that it loads again.
 fn clear(rows: &dyn Rows, txn: &mut Txn) -> Result<bool> {
     let mut wiped = Vec::new();
-    for row in rows.scan(Bound::Unbounded).filter(|row| !matches!(row, Ok((key, _)) if *key == [rows::BOOKS]))
+    for row in
+        rows.scan(Bound::Unbounded).filter(|row| !matches!(row, Ok((key, _)) if *key == [rows::COUNTERS]))
     {
         match wiped.push_mut(row?.0) {
             key if rows::split_section(key).is_some_and(|(section, _)| section == Section::GLOBAL) => {}
@@ -87,7 +88,7 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
             Record::Handoff(handoff) => txn.put(rows::handoff(handoff.id), &handoff),
             Record::Entity(home, record) => {
                 let key = rows::entity(record.id);
-                Books::note(txn, &key, |books| books.turnover.created += 1)?;
+                Counters::note(txn, &key, |counters| counters.turnover.created += 1)?;
                 if let Home::Section(section) = home {
                     txn.put(rows::content(section, &key), &());
                     if record.has_ticket() {

@@ -20,7 +20,7 @@
 //! | `s` section, `n`, a note's key | the note's value |
 //! | `t` ticket | [`TicketRow`] |
 //! | `u` the digest of an account | `Generations` |
-//! | `v` | `Books`. Without it there are no `a`, `b`, `d`, `p` or `u` rows |
+//! | `v` | `Counters`. Without it there are no `a`, `b`, `d`, `p` or `u` rows |
 //! | `w` section | the section: it was restored with a ticket in it, and has not been opened since |
 //! | `x` index, first request | the requests done by one commit, to be forgotten in order |
 
@@ -56,7 +56,7 @@ pub const RESTORE: u8 = b'r';
 pub const CONTENT: u8 = b's';
 pub const TICKET: u8 = b't';
 pub const GENERATIONS: u8 = b'u';
-pub const BOOKS: u8 = b'v';
+pub const COUNTERS: u8 = b'v';
 pub const WAKE: u8 = b'w';
 pub const EXPIRY: u8 = b'x';
 

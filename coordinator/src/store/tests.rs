@@ -3,7 +3,6 @@
 use std::{borrow::Cow, cell::Cell, ops::Bound};
 
 use marchland_shared::{
-    atlas::Owner,
     model::*,
     protocol::store::{Change, Commit, Home, Offer, Part, Receipt, Restore, Touched, Verdict},
 };
@@ -112,8 +111,8 @@ impl Bench {
         self.entity().unwrap().record.version
     }
 
-    fn survey(&self) -> Surveyed {
-        survey::page(&self.rows, SectionSize::default(), &[]).unwrap().0
+    fn full_scan(&self) -> ScanPage {
+        full_scan::page(&self.rows, SectionSize::default(), &[]).unwrap().0
     }
 }
 
@@ -178,7 +177,7 @@ fn the_first_accept_wins_and_its_repeat_is_told_the_same() {
     let mut bench = Bench::new();
     bench.commit(commit(2, &[(WEST, 1)], departure())).unwrap();
     let accept = |sequence| Commit {
-        offers: vec![Offer::Accept(EAST, HANDOFF, Way::Onward, None)],
+        offers: vec![Offer::Accept(EAST, HANDOFF, Direction::Onward, None)],
         ..commit(sequence, &[(EAST, 1)], vec![])
     };
     let first = bench.commit(accept(3)).unwrap();
@@ -204,7 +203,7 @@ fn a_late_spawn_does_not_bring_back_what_was_deleted() {
     assert_eq!(bench.entity(), None);
     assert!(Embedded::has_outcomes(&bench.rows, StoreIndex(bench.index)).unwrap());
     bench.apply(Command::Forget(StoreIndex(bench.index)));
-    assert!(!bench.survey().records.iter().any(|record| matches!(record, Record::Outcome(_))));
+    assert!(!bench.full_scan().records.iter().any(|record| matches!(record, Record::Outcome(_))));
 }
 
 #[test]
@@ -242,12 +241,12 @@ fn an_audit_names_each_kind_of_disagreement() {
     let problems = |in_transit: bool, damage: fn(&mut Txn)| {
         let mut bench = Bench::new();
         in_transit.then(|| bench.commit(commit(2, &[(WEST, 1)], departure())));
-        assert_eq!(bench.survey().problems, [""; 0]);
+        assert_eq!(bench.full_scan().problems, [""; 0]);
         let mut txn = Txn::new(&bench.rows);
         damage(&mut txn);
         let writes = txn.finish();
         bench.rows.write(writes).unwrap();
-        bench.survey().problems.join("; ").replace(&ID.to_string(), "E").replace(&HANDOFF.to_string(), "H")
+        bench.full_scan().problems.join("; ").replace(&ID.to_string(), "E").replace(&HANDOFF.to_string(), "H")
     };
     fn rewrite(txn: &mut Txn, record: EntityRecord) {
         txn.put(
@@ -280,7 +279,7 @@ fn an_audit_names_each_kind_of_disagreement() {
 #[test]
 fn a_restore_needs_an_empty_store_and_keeps_it_closed_until_the_last_part() {
     let (mut old, mut new) = (Bench::new(), Bench::default());
-    let records = old.survey().records;
+    let records = old.full_scan().records;
     let part = |number| {
         Command::Restore(Restore {
             backup: BackupId::from_bytes([3; 16]),
@@ -295,7 +294,7 @@ fn a_restore_needs_an_empty_store_and_keeps_it_closed_until_the_last_part() {
     assert_eq!(new.open(&[(WEST, 1)]), Reply::Closed);
     assert_eq!([1, 2, 2].map(|number| new.apply(part(number))), [Reply::Done, Reply::Done, Reply::Done]);
     assert_eq!(new.open(&[(WEST, 1)]), Reply::Opened(vec![Tick(1)]));
-    assert_eq!(new.survey().records, records);
+    assert_eq!(new.full_scan().records, records);
     assert!(matches!(new.apply(part(0)), Reply::Refused(_)));
 }
 
@@ -350,7 +349,7 @@ fn the_census_counts_through_commits_and_leaves_offline_characters_out_of_what_i
         .commit(commit(2, &[(WEST, 1)], (1..=3000).flat_map(|n| [character(n, false), post(n)]).collect()))
         .unwrap();
     let mut steps = 0;
-    while Books::complete(&bench.rows).unwrap().is_none() {
+    while Counters::complete(&bench.rows).unwrap().is_none() {
         bench.apply(Command::Upgrade(ClusterVersion::SECOND, SectionSize::default()));
         steps += 1;
         // On both sides of where the census has got to.
@@ -360,7 +359,7 @@ fn the_census_counts_through_commits_and_leaves_offline_characters_out_of_what_i
     }
     bench.commit(commit(99, &[(WEST, 1)], vec![character(1, true)])).unwrap();
 
-    let Books { turnover, letters_waiting, .. } = Books::complete(&bench.rows).unwrap().unwrap();
+    let Counters { turnover, letters_waiting, .. } = Counters::complete(&bench.rows).unwrap().unwrap();
     assert!(steps > 2);
     assert_eq!((turnover.created - turnover.deleted, letters_waiting), (3001, 3000 + 2 * u64::from(steps)));
     let due = Reader::new(&bench.rows).list(rows::DUE, None, 5000, |_, row: Mailbox| Ok(row)).unwrap().items;

@@ -1,9 +1,9 @@
-//! Letters: handed over at once within the region, and posted through the store to anywhere else.
+//! Letters. One for this region is handed over directly, and any other is posted to a mailbox in the store.
 
 use marchland_shared::{
     model::{
-        Addressee, ChunkRect, ClusterVersion, Content, Letter, Mailbox, Reason, Recipient, Section,
-        SectionPos,
+        Addressee, Aside, ChunkRect, ClusterVersion, Content, Letter, Mailbox, Reason, Recipient, RequestId,
+        Route, Section, SectionPos, message_kind,
     },
     protocol::{
         node::{Answer, Deliver, HeldKind},
@@ -11,41 +11,100 @@ use marchland_shared::{
     },
 };
 
-use super::{Actor, Now, teleport::Caller, triage::Triage};
+use super::{
+    Actor, Caller, Now,
+    parts::{Pending, UNKNOWN_SUBJECT, Verdict, brief},
+};
 use crate::{
     game::{Error, Hook, Subject},
-    land::OffTick,
+    poison::Culprit,
+    state::Job,
 };
 
-/// Letters that are sent in answer to letters, in one turn. More go by post, so that two entities
-/// that answer each other forever hold up no tick.
+/// How many letters that are sent in answer to letters are handed over in one turn. More are posted, so that two
+/// entities that answer each other forever hold up no tick.
 const CHAIN: usize = 4096;
 
 /// Whether a recipient can be given something now.
 pub(super) enum Presence {
     Here(Subject),
-    /// Its tree is pinned, or its surroundings are loading.
+    /// The entity's tree is pinned, or the location's surroundings are loading.
     Soon,
-    /// Its letters are kept in the store until it is back.
+    /// A character whose letters are kept in the store until it logs in.
     Offline(Subject),
     Elsewhere,
 }
 
+/// Sending.
 impl Actor {
-    /// `surrounded` is whether a location needs everything within reach of it. That is then loaded.
+    /// Sends a letter of the runtime's own.
+    pub(super) fn send(&mut self, to: Recipient, from: Recipient, content: Content) {
+        let id = RequestId::from_bytes(self.scene.uuid());
+        self.scene.state.send(Letter { id, to, from, content });
+    }
+
+    /// Call before every commit, so that each letter commits with whatever sent it.
+    pub(super) fn empty_outbox(&mut self, now: Now) {
+        let mut budget = self.scene.state.outbox().count() + CHAIN;
+        while let Some(letter) = self.scene.state.take_letter() {
+            budget = budget.saturating_sub(1);
+            match self.presence_for(&letter) {
+                Presence::Here(subject) if budget > 0 && self.may_hand_over(subject, &letter) => {
+                    self.open(subject, letter, now)
+                }
+                _ => self.post(letter),
+            }
+        }
+    }
+
+    fn post(&mut self, letter: Letter) {
+        let size = self.scene.state.size();
+        if let Some(route) = letter.route(size) {
+            self.keep_order_on(route, Some(letter.id));
+        }
+        self.scene.state.log_anywhere(Change::Post(Mailbox::of(letter.to, size), letter));
+        self.commits.hurry();
+    }
+
+    /// Has later letters on a route posted too. Before cluster version 2 the store cannot say when that may stop.
+    pub(super) fn keep_order_on(&mut self, route: Route, last_letter: Option<RequestId>) {
+        if self.triage.allows(ClusterVersion::SECOND) {
+            self.commits.routes().add(route, last_letter);
+        }
+    }
+
+    /// Whether a letter whose recipient is here can do without the store.
+    fn may_hand_over(&mut self, subject: Subject, letter: &Letter) -> bool {
+        // The task of an entity that has been deleted may have been written by another version of the game.
+        let readable = match &letter.content {
+            Content::Retired(_, json) => self.hooks.rules().logic.check(json).is_ok(),
+            _ => true,
+        };
+        // Posting for these two reasons is worth it only in a cluster that can keep the letters in order.
+        let cautious = self.triage.allows(ClusterVersion::SECOND)
+            && (self.triage.is_wary() || self.has_too_much_unsent(subject));
+        let overtakes =
+            letter.route(self.scene.state.size()).is_some_and(|route| self.commits.routes().contains(route));
+        readable && !cautious && !overtakes && !self.quarantined && self.knows(subject)
+    }
+}
+
+/// Receiving.
+impl Actor {
+    /// `surrounded` is whether a location needs everything within reach of it. If so, this starts to load that.
     pub(super) fn presence(&mut self, to: Recipient, surrounded: bool) -> Presence {
-        let (land, reach) = (&mut self.scene.land, self.rules.manifest.reach.into());
-        let holds = |section: Section| section.world == land.world.name && land.holds(section.pos);
+        let (state, reach) = (&mut self.scene.state, self.scene.declared.manifest.reach.into());
+        let owns = |section: Section| section.world == state.world().name && state.owns(section.pos);
         match to.into() {
-            Addressee::Entity(id) => match land.key(id) {
-                Some(key) if land[key].is_pinned() => Presence::Soon,
-                Some(key) if land[key].is_offline() => Presence::Offline(Subject::Entity(key)),
+            Addressee::Entity(id) => match state.key(id) {
+                Some(key) if state[key].is_pinned() => Presence::Soon,
+                Some(key) if state[key].is_offline() => Presence::Offline(Subject::Entity(key)),
                 key => key.map_or(Presence::Elsewhere, |key| Presence::Here(Subject::Entity(key))),
             },
-            Addressee::Global if holds(Section::GLOBAL) => Presence::Here(Subject::Global),
-            Addressee::Location(at) if holds(land.size.of_location(&at)) => {
-                if surrounded && !land.is_loaded_around(&at, reach) {
-                    land.hold(ChunkRect::reaching(at.position(), reach));
+            Addressee::Global if owns(Section::GLOBAL) => Presence::Here(Subject::Global),
+            Addressee::Location(at) if owns(state.size().of_location(&at)) => {
+                if surrounded && !state.is_loaded_around(&at, reach) {
+                    state.keep_loaded(ChunkRect::reaching(at.position(), reach));
                     return Presence::Soon;
                 }
                 Presence::Here(Subject::Place(at))
@@ -55,133 +114,113 @@ impl Actor {
     }
 
     pub(super) fn presence_for(&mut self, letter: &Letter) -> Presence {
-        // A cancellation waits like the task that it follows, so that it cannot come first.
+        // A cancellation waits for the surroundings as its task did, so that it cannot come first.
         self.presence(letter.to, !matches!(letter.content, Content::Retired(..)))
     }
 
-    /// Called before every commit, so that a letter commits with whatever sent it.
-    pub(super) fn empty_outbox(&mut self, now: Now) {
-        let mut budget = self.scene.outbox.len() + CHAIN;
-        while let Some(letter) = self.scene.outbox.pop_front() {
-            budget = budget.saturating_sub(1);
-            let mailbox = Mailbox::of(letter.to, self.scene.land.size);
-            match self.presence_for(&letter) {
-                Presence::Here(subject) if budget > 0 && self.may_skip_post(subject, &letter) => {
-                    self.open(subject, letter, now)
-                }
-                _ => {
-                    if let Some(route) = letter.route(self.scene.land.size) {
-                        self.mind_order(route, Some(letter.id));
-                    }
-                    self.scene.land.log_anywhere(Change::Post(mailbox, letter));
-                    self.next.urgent = true;
-                }
-            }
-        }
-        self.scene.outbox_bytes = 0;
-        self.scene.outbox.shrink_to(16);
+    /// Whether the subject is a player who must be sent its notices before a hook may give it more.
+    pub(super) fn has_too_much_unsent(&self, subject: Subject) -> bool {
+        matches!(subject, Subject::Entity(key) if self.scene.state[key].stay().is_some_and(|stay| stay.has_too_much_unsent()))
     }
 
-    /// Whether a player has to be sent its notices before a hook may give it more.
-    pub(super) fn is_swamped(&self, subject: Subject) -> bool {
-        matches!(subject, Subject::Entity(key) if self.scene.land[key].stay().is_some_and(|stay| stay.is_swamped()))
-    }
-
-    fn may_skip_post(&self, subject: Subject, letter: &Letter) -> bool {
-        // The task of an entity that is deleted may have been written by another version of the game.
-        let readable = match &letter.content {
-            Content::Retired(_, json) => self.rules.logic.check(json).is_ok(),
-            _ => true,
-        };
-        // These are worth the post only where it keeps the order.
-        let cautious =
-            self.terms.allow(ClusterVersion::SECOND) && (self.wary > 0 || self.is_swamped(subject));
-        let overtakes = letter.route(self.scene.land.size).is_some_and(|route| self.posted.holds(route));
-        readable && !cautious && !overtakes && !self.frozen && self.knows(subject)
-    }
-
+    /// Takes letters from a mailbox, in order, up to the first that cannot be handled now.
     pub(super) fn deliver(&mut self, section: SectionPos, deliver: Deliver, caller: Caller, now: Now) {
-        let (mut home, mut held) = (None, false);
+        let (mut took_any, mut held_back) = (false, false);
         for (number, letter) in deliver.letters {
             let Presence::Here(subject) = self.presence_for(&letter) else { break };
-            if !self.ledger.is_current(deliver.checked_at, self.since(subject)) || self.is_swamped(subject) {
+            let (applied, since) = (self.commits.applied(), self.since(subject));
+            if !applied.is_current(deliver.checked_at, since) || self.has_too_much_unsent(subject) {
                 break;
             }
-            if self.ledger.is_new(letter.id, deliver.checked_at, self.since(subject)) {
-                let triage = match &letter.content {
-                    Content::Message(json) | Content::Retired(_, json) | Content::JobFailed(json, _) => {
-                        self.triage(Some(subject), HeldKind::Letter, letter.id, letter.to, json, now)
-                    }
-                    // These are only stored, and are triaged when they are due.
-                    Content::Schedule(_) | Content::Cancel(_) | Content::Job(_) => Triage::Handle,
-                };
-                if let Triage::Wait = triage {
-                    held = true;
-                    break;
-                }
-                if let Some(route) = letter.route(self.scene.land.size) {
-                    self.posted.delivered(route, letter.id);
-                }
-                self.ledger.apply(letter.id);
-                self.next.requests.push(letter.id);
-                self.scene
-                    .land
-                    .log(*home.insert(self.scene.home(subject)), Change::Delivered(deliver.mailbox, number));
-                match triage {
-                    Triage::SetAside(reason) => {
-                        self.set_aside(letter.id, letter.to, letter.from, letter.content, reason)
-                    }
-                    _ => self.open(subject, letter, now),
-                }
+            if !applied.is_new(letter.id, deliver.checked_at, since) {
+                continue;
+            }
+            let verdict = match &letter.content {
+                Content::Message(json) | Content::Retired(_, json) | Content::JobFailed(json, _) => self
+                    .decide(
+                        Some(subject),
+                        Pending { kind: HeldKind::Letter, id: letter.id, to: letter.to, json },
+                        now,
+                    ),
+                // These are only stored now, and are looked at when they are due.
+                Content::Schedule(_) | Content::Cancel(_) | Content::Job(_) => Verdict::Handle,
+            };
+            if let Verdict::Wait = verdict {
+                held_back = true;
+                break;
+            }
+            if let Some(route) = letter.route(self.scene.state.size()) {
+                self.commits.routes().delivered(route, letter.id);
+            }
+            self.commits.note_applied(letter.id);
+            self.scene.state.log(self.scene.home(subject), Change::Delivered(deliver.mailbox, number));
+            took_any = true;
+            match verdict {
+                Verdict::SetAside(reason) => self.set_aside(letter, reason),
+                _ => self.open(subject, letter, now),
             }
         }
-        if home.is_some() {
-            self.shape.keep_active(section);
+        if took_any {
+            self.claims.keep_active(section);
             self.answer_after_commit(caller, Answer::Done(None));
-        } else if held {
-            self.shape.keep_active(section);
+        } else if held_back {
+            self.claims.keep_active(section);
             caller.refuse(Reason::Refused.because("the first letter is held back"));
         }
     }
 
+    /// `subject` is `None` for a job, which needs no class or world.
+    pub(super) fn decide(&self, subject: Option<Subject>, pending: Pending, now: Now) -> Verdict {
+        let why_unreadable = || match subject.is_none_or(|subject| self.knows(subject)) {
+            true => self.hooks.rules().logic.check(pending.json).err().map(|error| brief(error.to_string())),
+            false => Some(UNKNOWN_SUBJECT.into()),
+        };
+        self.triage.decide(pending, why_unreadable, now.instant)
+    }
+
+    /// Has the next commit keep a letter for an operator, under a new id.
+    pub(super) fn set_aside(&mut self, letter: Letter, reason: String) {
+        self.triage.forget(letter.id);
+        self.commits.acquit_once_committed(Culprit::Message(letter.id));
+        let letter = Letter { id: RequestId::from_bytes(self.scene.uuid()), ..letter };
+        let (to, kind) = (letter.to, message_kind(letter.content.message().unwrap_or_default()));
+        tracing::error!(letter = %letter.id, message_kind = kind, "a message for {to} is set aside: {reason}");
+        self.hooks.rules().report(|| format!("a message for {to} is set aside: {reason}"));
+        self.scene.state.log_anywhere(Change::SetAside(Aside { letter, reason }));
+        self.commits.hurry();
+    }
+
+    /// Runs a letter's hook, or stores the task or the job that it holds.
     fn open(&mut self, subject: Subject, Letter { id, to, from, content }: Letter, now: Now) {
-        let land = &mut self.scene.land;
+        let (home, state) = (self.scene.home(subject), &mut self.scene.state);
         // The global region's tasks are those of one location in its section.
-        let place = if let Subject::Place(at) = subject { at } else { land.world.name.at(glam::DVec3::ZERO) };
-        match (content, subject) {
+        let place =
+            if let Subject::Place(at) = subject { at } else { state.world().name.at(glam::DVec3::ZERO) };
+        let stored = match (content, subject) {
             (Content::Message(json), _) => {
-                self.run_unheard(subject, Some(from), Hook::Message(id, &json), now)
+                return self.run_and_log(subject, Some(from), Hook::Message(id, &json), now);
             }
             (Content::Retired(entity, json), _) => {
-                self.run_unheard(subject, Some(from), Hook::Retired(id, entity, &json), now)
+                return self.run_and_log(subject, Some(from), Hook::Retired(id, entity, &json), now);
             }
             (Content::JobFailed(json, error), _) => {
-                self.run_unheard(subject, Some(from), Hook::JobFailed(id, &json, &error), now)
+                return self.run_and_log(subject, Some(from), Hook::JobFailed(id, &json, &error), now);
             }
-            (Content::Job(message), _) => {
-                let (home, job) = (self.scene.home(subject), OffTick { not_before: 0, message, to });
-                if let Err(refusal) = self.scene.land.add_job(home, job) {
-                    self.complain(to, &Error::from_refusal(refusal), now);
-                }
-            }
-            (Content::Cancel(name), Subject::Entity(key)) => land.cancel(key, &name),
-            (Content::Cancel(name), _) => land.cancel_at(place, &name),
+            (Content::Cancel(name), Subject::Entity(key)) => return state.cancel(key, &name),
+            (Content::Cancel(name), _) => return state.cancel_at(place, &name),
+            (Content::Job(message), _) => state.add_job(home, Job { not_before: 0, message, to }),
             (Content::Schedule(task), Subject::Entity(key)) => {
-                if let Err(message) = land.schedule(key, *task) {
-                    let retired = Content::Retired(land[key].id, message);
-                    self.enqueue(from, from, retired);
-                    self.complain(
-                        to,
-                        &Error::refuse("its tasks would take more than 256 KiB, so one is retired"),
-                        now,
-                    );
-                }
+                let entity = state[key].id;
+                state.schedule(key, *task).map_err(|message| {
+                    self.send(from, from, Content::Retired(entity, message));
+                    Reason::OverLimit
+                        .because("the entity's tasks would take more than 256 KiB, so the new one is retired")
+                })
             }
-            (Content::Schedule(task), _) => {
-                if let Err(refusal) = land.schedule_at(place, *task) {
-                    self.complain(to, &Error::from_refusal(refusal), now);
-                }
-            }
+            (Content::Schedule(task), _) => state.schedule_at(place, *task),
+        };
+        if let Err(refusal) = stored {
+            self.hooks.log_error(to, &Error::from_refusal(refusal), now.instant);
         }
     }
 }

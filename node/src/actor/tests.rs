@@ -8,17 +8,19 @@ use marchland_shared::{
     net::{Address, CallRequest, CallResponse, Network, Peers, SendRequest},
     protocol::{
         Fault,
-        node::Operation,
-        store::{Change, Home, Verdict},
+        node::{Answer, Operation, Place, Write},
+        store::{Change, Commit, Home, Receipt, Verdict},
     },
     simulation::Executor,
 };
+use tokio::sync::oneshot;
+use tracing::Span;
 
 use super::*;
 use crate::{
-    game::{Attr, EntityCx, Game, Schema},
-    land::{Entity, Saved},
-    line::{Signal, Switchboard},
+    game::{Attr, EntityCx, Game, Result, Schema},
+    line::{Line, LineRouter, Signal},
+    state::{Entity, Save, Saved, SectionTransfer},
 };
 
 const WORLD: WorldName = WorldName::new("overworld");
@@ -86,25 +88,25 @@ impl Bench {
             world,
             SectionSize::default(),
             Shared::new(region),
-            Pace { tick: 0, due: now.instant },
+            TickPosition { tick: 0, due: now.instant },
             1,
-            Outside::new(Pacing::DEFAULT),
+            NodeContext::new(Pacing::DEFAULT),
         );
         let mut bench = Self { actor, now, index: 10 };
-        let parcels = [(0, ONE), (1, TWO)].map(|(x, id)| {
+        let transfers = [(0, ONE), (1, TWO)].map(|(x, id)| {
             let record = bench.record(id, f64::from(x) * 256.0 + 100.0);
             let entities =
-                vec![Entity::new(&bench.actor.scene.rules.classes, record, StoreIndex(10), Saved::Whole)];
-            Parcel { entities, ..Parcel::empty(SectionPos { x, z: 0 }, Token(1), Tick(0)) }
+                vec![Entity::new(&bench.actor.scene.declared.classes, record, StoreIndex(10), Saved::Whole)];
+            SectionTransfer { entities, ..SectionTransfer::empty(SectionPos { x, z: 0 }, Token(1), Tick(0)) }
         });
-        bench.actor.handle(Mail::Adopt(parcels.into()), now);
+        bench.actor.handle(Event::Adopt(transfers.into()), now);
         bench
     }
 
     fn record(&self, id: EntityId, x: f64) -> EntityRecord {
         self.actor
             .scene
-            .rules
+            .declared
             .manifest
             .create(id, "marker", WORLD.at(DVec3::X * x), Attributes::new(), 1)
             .unwrap()
@@ -112,9 +114,9 @@ impl Bench {
 
     fn send(&mut self, work: impl Into<Work>) -> oneshot::Receiver<Answer> {
         let ((reply, answer), section) = (oneshot::channel(), SectionPos { x: 0, z: 0 });
-        let job =
-            Job { section, work: work.into(), reply, trace: None, span: Span::none(), queued: Span::none() };
-        self.actor.handle(Mail::Job(job.into()), self.now);
+        let caller = Caller { reply, trace: None, span: Span::none() };
+        let rpc = Rpc { section, work: work.into(), caller, queued: Span::none() };
+        self.actor.handle(Event::Rpc(rpc.into()), self.now);
         answer
     }
 
@@ -140,7 +142,7 @@ impl Bench {
     fn receipt(&mut self, verdicts: Vec<Verdict>) {
         self.index += 1;
         self.actor.handle(
-            Mail::Committed(Some(Receipt { index: StoreIndex(self.index), verdicts, outstanding: None })),
+            Event::Committed(Some(Receipt { index: StoreIndex(self.index), verdicts, outstanding: None })),
             self.now,
         );
     }
@@ -155,8 +157,8 @@ impl Bench {
     }
 
     fn push(&mut self, id: EntityId, speed: f64) {
-        let land = &mut self.actor.scene.land;
-        land.set_velocity(land.key(id).unwrap(), DVec3::X * speed);
+        let state = &mut self.actor.scene.state;
+        state.set_velocity(state.key(id).unwrap(), DVec3::X * speed);
     }
 
     fn depart(&mut self, request: u8) -> Handoff {
@@ -169,7 +171,7 @@ impl Bench {
     }
 
     fn holds(&self, id: EntityId) -> bool {
-        self.actor.scene.land.key(id).is_some()
+        self.actor.scene.state.key(id).is_some()
     }
 }
 
@@ -212,9 +214,9 @@ fn a_write_that_may_be_a_repeat_is_not_applied() {
     let mut bench = Bench::new();
     let _answers =
         [(1, 10), (1, 10), (2, 9)].map(|(request, checked_at)| bench.write(request, checked_at, update()));
-    let land = &bench.actor.scene.land;
+    let state = &bench.actor.scene.state;
     assert_eq!(
-        land[land.key(ONE).unwrap()].version,
+        state[state.key(ONE).unwrap()].version,
         2,
         "one copy came twice, and one is from before the entity came"
     );
@@ -224,7 +226,7 @@ fn a_write_that_may_be_a_repeat_is_not_applied() {
 fn each_handoff_has_a_fresh_id_and_is_placed_only_after_its_commit() {
     let mut bench = Bench::new();
     let first = bench.depart(1);
-    let _answer = bench.send(Place(first.clone(), Way::Back));
+    let _answer = bench.send(Place(first.clone(), Direction::Back));
     bench.commit();
     bench.receipt(vec![Verdict::Taken(vec![bench.record(ONE, 100.0)])]);
     assert_ne!(bench.depart(2).id, first.id);
@@ -235,7 +237,7 @@ fn an_arrival_is_taken_in_only_if_its_accept_succeeds() {
     let mut bench = Bench::new();
     let (handoff, newcomer) = (bench.depart(1), bench.record(EntityId::from_bytes([3; 16]), 9.0));
     let _answers =
-        (bench.send(Place(handoff, Way::Back)), bench.write(2, 11, Operation::Spawn(newcomer.clone())));
+        (bench.send(Place(handoff, Direction::Back)), bench.write(2, 11, Operation::Spawn(newcomer.clone())));
     assert_eq!(bench.commit().offers.len(), 2);
     assert!(!bench.holds(ONE) && !bench.holds(newcomer.id));
     bench.receipt(vec![Verdict::Declined, Verdict::Declined]);
@@ -245,8 +247,8 @@ fn an_arrival_is_taken_in_only_if_its_accept_succeeds() {
 #[test]
 fn a_commit_holds_every_durable_change_and_not_only_the_one_that_is_awaited() {
     let mut bench = Bench::new();
-    let land = &mut bench.actor.scene.land;
-    land.change(land.key(TWO).unwrap());
+    let state = &mut bench.actor.scene.state;
+    state.save(state.key(TWO).unwrap(), Save::AsNewVersion);
     let _answer = bench.write(1, 10, teleport(FAR));
     assert_eq!(written(&bench.commit()), [(TWO, 1)]);
 }
@@ -274,13 +276,13 @@ fn an_actor_hands_its_sections_back_only_when_everything_is_committed_motion_inc
     bench.commit();
     bench.push(TWO, 1.0);
     bench.tick(2);
-    bench.actor.handle(Mail::Park(Vec::new()), bench.now);
+    bench.actor.handle(Event::Park(Vec::new()), bench.now);
     assert!(bench.tick(2).is_empty());
     bench.receipt(Vec::new());
     assert!(matches!(bench.commit().changes[..], [Change::Motion(..)]));
     bench.receipt(Vec::new());
     assert!(
-        matches!(&bench.effects()[..], [Effect::Report(Report::Parked(parcels, Pace { tick: 2, .. }))] if parcels.len() == 2)
+        matches!(&bench.effects()[..], [Effect::Report(Report::Parked(transfers, TickPosition { tick: 2, .. }))] if transfers.len() == 2)
     );
 }
 
@@ -301,40 +303,40 @@ fn a_refused_commit_ends_the_actor_and_tells_its_callers_nothing() {
     let mut bench = Bench::new();
     let mut answer = bench.write(1, 10, update());
     bench.commit();
-    bench.actor.handle(Mail::Committed(None), bench.now);
+    bench.actor.handle(Event::Committed(None), bench.now);
     assert!(matches!(bench.effects()[..], [Effect::Report(Report::Lost { crashed: false })]));
     assert!(answer.try_recv().is_err());
 }
 
 #[test]
 fn an_entity_that_leaves_a_pinned_tree_is_free() {
-    let land = &mut Bench::new().actor.scene.land;
-    let [vehicle, rider] = [ONE, TWO].map(|id| land.key(id).unwrap());
-    land.pin(vehicle, true);
-    land.mount(rider, vehicle);
-    land.dismount(rider);
-    assert_eq!((land[vehicle].is_pinned(), land[rider].is_pinned()), (true, false));
+    let state = &mut Bench::new().actor.scene.state;
+    let [vehicle, rider] = [ONE, TWO].map(|id| state.key(id).unwrap());
+    state.pin(vehicle, true);
+    state.mount(rider, vehicle);
+    state.dismount(rider, Save::AsNewVersion);
+    assert_eq!((state[vehicle].is_pinned(), state[rider].is_pinned()), (true, false));
 }
 
 #[test]
 fn an_actor_does_not_tick_before_its_sections_have_come() {
     let Bench { actor, mut now, .. } = Bench::new();
     let (world, pace) =
-        (World { name: Section::GLOBAL.world, border: 1.0 }, Pace { tick: 0, due: now.instant });
-    let region = Shared::new(Region { world: world.name, ..Region::clone(&actor.shape.region) });
+        (World { name: Section::GLOBAL.world, border: 1.0 }, TickPosition { tick: 0, due: now.instant });
+    let region = Shared::new(Region { world: world.name, ..Region::clone(actor.claims.region()) });
     let mut global = Actor::new(
-        actor.rules,
+        Arc::new(Rules::new(Still).unwrap()),
         world,
         SectionSize::default(),
         region,
         pace,
         1,
-        Outside::new(Pacing::DEFAULT),
+        NodeContext::new(Pacing::DEFAULT),
     );
     now.instant += TICK * 100;
     assert!(!global.tick(now, true));
     global.poll(now);
-    global.handle(Mail::Adopt(vec![Parcel::empty(Section::GLOBAL.pos, Token(1), Tick(0))]), now);
+    global.handle(Event::Adopt(vec![SectionTransfer::empty(Section::GLOBAL.pos, Token(1), Tick(0))]), now);
     assert!(global.tick(now, true));
 }
 
@@ -344,9 +346,13 @@ fn that_an_arrival_was_told_is_durable_unless_the_game_has_no_hook_for_it() {
         let id = EntityId::from_bytes([3; 16]);
         let extras = Some(Extras { arrived_from: Some(FAR), ..Extras::default() }.into());
         let record = EntityRecord { extras, ..bench.record(id, 600.0) };
-        let entities = vec![Entity::new(&bench.actor.rules.classes, record, StoreIndex(10), Saved::Whole)];
-        let parcel = Parcel { entities, ..Parcel::empty(SectionPos { x: 2, z: 0 }, Token(1), Tick(0)) };
-        bench.actor.handle(Mail::Adopt(vec![parcel]), bench.now);
+        let entities =
+            vec![Entity::new(&bench.actor.scene.declared.classes, record, StoreIndex(10), Saved::Whole)];
+        let transfer = SectionTransfer {
+            entities,
+            ..SectionTransfer::empty(SectionPos { x: 2, z: 0 }, Token(1), Tick(0))
+        };
+        bench.actor.handle(Event::Adopt(vec![transfer]), bench.now);
         assert!(bench.tick(if soft { 89 } else { 4 }).is_empty());
         bench.now.instant += TICK;
         let told =
@@ -370,24 +376,24 @@ impl Network for Nowhere {
 fn snapshots_and_deltas_are_encoded_once_for_all_who_watch() {
     let (mut bench, executor, here) = (Bench::new(), Executor::new(0), "a:1".parse::<Address>().unwrap());
     let env = executor.machine("a").env();
-    let switchboard = Switchboard::new(env.clone(), Peers::new(env, Arc::new(Nowhere)), here.clone());
+    let lines = LineRouter::new(env.clone(), Peers::new(env, Arc::new(Nowhere)), here.clone());
     let mut gateways = [3, 4].map(|n| {
         let (id, stay) = (EntityId::from_bytes([n; 16]), Stay::new(ConnectionId::from_bytes([n; 16]), 2));
         let avatar = Avatar { stay: Some(stay), view: 2, ..Avatar::new("ada".into(), n.to_string()) };
         let extras = Some(Extras { avatar: Some(avatar.into()), ..Extras::default() }.into());
         let record = EntityRecord { extras, ..bench.record(id, 100.0) };
-        let entity = Entity::new(&bench.actor.rules.classes, record, StoreIndex(10), Saved::Whole);
-        bench.actor.scene.land.admit(vec![entity]);
-        let (mut region, mut gateway) = (switchboard.open(), switchboard.open());
-        switchboard.connect(&mut region, &here, gateway.id);
-        switchboard.connect(&mut gateway, &here, region.id);
-        bench.actor.audience.admit(id, region, Default::default(), bench.now.instant);
+        let entity = Entity::new(&bench.actor.scene.declared.classes, record, StoreIndex(10), Saved::Whole);
+        bench.actor.scene.state.admit(vec![entity]);
+        let (mut region, mut gateway) = (lines.open(), lines.open());
+        lines.connect(&mut region, &here, gateway.id);
+        lines.connect(&mut gateway, &here, region.id);
+        bench.actor.subscribers.admit(id, region, Default::default(), bench.now.instant);
         gateway
     });
     let pieces = |gateway: &mut Line| -> Vec<_> {
         let signals = std::iter::from_fn(|| gateway.try_receive());
         signals
-            .flat_map(|it| if let Signal::Frame(frame) = it { frame.news.pieces } else { Vec::new() })
+            .flat_map(|it| if let Signal::Frame(frame) = it { frame.body.pieces } else { Vec::new() })
             .collect()
     };
     // The 15 chunks in view that the region holds, and then one step a tick.

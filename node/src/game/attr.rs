@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 
 use marchland_shared::model::{Kind, Value};
 
-use crate::{class::Name, land::Path};
+use crate::{state::AttrName, state::Path};
 
 pub(crate) mod sealed {
     use super::{Kind, Path, Value};
@@ -87,27 +87,27 @@ pub trait Field: sealed::Field + Copy {
 
 /// The name of an attribute that holds a `T`. Make it a `const`.
 #[derive(Debug)]
-pub struct Attr<T>(pub(crate) Name, PhantomData<fn() -> T>);
+pub struct Attr<T>(pub(crate) AttrName, PhantomData<fn() -> T>);
 
 /// The name of an attribute that holds `T`s by key. Make it a `const`.
 #[derive(Debug)]
-pub struct MapAttr<T>(pub(crate) Name, PhantomData<fn() -> T>);
+pub struct MapAttr<T>(pub(crate) AttrName, PhantomData<fn() -> T>);
 
 /// One key of a [`MapAttr`].
 #[derive(Debug)]
-pub struct MapKey<'a, T>(Name, &'a str, PhantomData<fn() -> T>);
+pub struct MapKey<'a, T>(AttrName, &'a str, PhantomData<fn() -> T>);
 
 impl<T: AttrType> Attr<T> {
     /// A name is 1 to 32 letters, digits, `_` and `-`.
     pub const fn new(name: &'static str) -> Self {
-        Self(Name::new(name), PhantomData)
+        Self(AttrName::new(name), PhantomData)
     }
 }
 
 impl<T: AttrType> MapAttr<T> {
     /// A name is 1 to 32 letters, digits, `_` and `-`.
     pub const fn new(name: &'static str) -> Self {
-        Self(Name::new(name), PhantomData)
+        Self(AttrName::new(name), PhantomData)
     }
 
     /// The entry under `key`.

@@ -1,24 +1,15 @@
 //! Changes to attributes that can be taken back.
 
-use std::sync::Arc;
-
 use marchland_shared::model::Value;
 
 use super::{
     Error, Field, Number, Result,
     attr::sealed::{AttrType as _, Number as _},
 };
-use crate::{
-    class::{Baked, Name},
-    land::{Attrs, Key, Land, Path},
-};
+use crate::state::{AttrsDraft, EntityKey, Path, RegionState};
 
 /// One entity's attributes, inside [`Cx::together`](super::Cx::together) or [`Cx::edit`](super::Cx::edit).
-pub struct Edit {
-    class: Arc<Baked>,
-    attrs: Attrs,
-    undo: Vec<(Name, Option<String>, Option<Value>)>,
-}
+pub struct Edit(AttrsDraft);
 
 pub(super) fn sum<F: Field<Type: Number>>(field: F, value: F::Type, amount: F::Type) -> Result<F::Type> {
     value
@@ -27,26 +18,18 @@ pub(super) fn sum<F: Field<Type: Number>>(field: F, value: F::Type, amount: F::T
 }
 
 impl Edit {
-    pub(super) fn begin(land: &mut Land, key: Key) -> Self {
-        Self { class: land[key].class.clone(), attrs: std::mem::take(land.attrs_mut(key)), undo: Vec::new() }
+    pub(super) fn begin(state: &mut RegionState, key: EntityKey) -> Self {
+        Self(state.begin_draft(key))
     }
 
-    /// A panic takes the changes back too, since a player's leaves its region running.
-    pub(super) fn end<T>(mut self, land: &mut Land, key: Key, result: &std::thread::Result<Result<T>>) {
-        let keep = matches!(result, Ok(Ok(_)));
-        if keep && !self.undo.is_empty() {
-            land.change(key);
-        }
-        for (name, entry, old) in self.undo.into_iter().rev().filter(|_| !keep) {
-            // It passed the same checks when it was first set.
-            let _ = self.attrs.replace(&self.class, Path { name, key: entry.as_deref() }, old);
-        }
-        *land.attrs_mut(key) = self.attrs;
+    /// Keeps the changes only if the game's closure has neither failed nor panicked.
+    pub(super) fn end<T>(self, state: &mut RegionState, result: &std::thread::Result<Result<T>>) {
+        state.end_draft(self.0, matches!(result, Ok(Ok(_))));
     }
 
     /// As [`Cx::get`](super::Cx::get).
     pub fn get<F: Field>(&self, field: F) -> F::Type {
-        F::Type::read(self.attrs.get(&self.class, field.path()))
+        F::Type::read(self.0.get(field.path()))
     }
 
     /// As [`Cx::set`](super::Cx::set).
@@ -65,8 +48,6 @@ impl Edit {
     }
 
     fn replace(&mut self, path: Path, value: Option<Value>) -> Result {
-        let old = self.attrs.replace(&self.class, path, value).map_err(Error::from_refusal)?;
-        self.undo.push((path.name, path.key.map(Into::into), old));
-        Ok(())
+        self.0.set(path, value).map_err(Error::from_refusal)
     }
 }

@@ -7,10 +7,10 @@ use rand::RngCore;
 use rand_pcg::Pcg64;
 
 use super::{BlockPos, Error, Game, Result, Spawn};
-use crate::land::{Edits, Terrain};
+use crate::state::{Edits, Terrain};
 
 /// A chunk after some stage, with all that its stages have spawned.
-pub(crate) struct Draft {
+pub(crate) struct GeneratedChunk {
     pub terrain: Terrain,
     pub spawns: Vec<Spawn>,
 }
@@ -21,7 +21,7 @@ pub(crate) struct Stage {
     pub chunk: ChunkPos,
     pub number: u8,
     /// The stage before, of the chunk and its neighbours, in the order of `ChunkRect::chunks`.
-    pub earlier: Vec<Arc<Draft>>,
+    pub earlier: Vec<Arc<GeneratedChunk>>,
     /// To be applied afterwards.
     pub edits: Edits,
 }
@@ -34,7 +34,7 @@ pub struct Generate<'a, G> {
     game: PhantomData<G>,
 }
 
-pub(super) fn run<G: Game>(game: &G, stage: &Stage) -> Result<Draft> {
+pub(super) fn run<G: Game>(game: &G, stage: &Stage) -> Result<GeneratedChunk> {
     // Stored edits lie on top of what this gives, so it must never change.
     let ChunkPos { x, z } = stage.chunk;
     let seed = u128::from_le_bytes(digest(
@@ -48,7 +48,7 @@ pub(super) fn run<G: Game>(game: &G, stage: &Stage) -> Result<Draft> {
             Error::refuse(format!("the stored edits of chunk {} do not fit: {error}", stage.chunk))
         })?;
     }
-    Ok(Draft { terrain: Box::new(chunk), spawns: cx.spawns })
+    Ok(GeneratedChunk { terrain: Box::new(chunk), spawns: cx.spawns })
 }
 
 /// In JSON, `Tiles` is a list, whatever its tiles are.

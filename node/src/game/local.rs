@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, marker::PhantomData};
 use marchland_shared::model::Value;
 
 use super::AttrType;
+use crate::state::LocalHooks;
 
 /// The name of a value that each region has one of. Make it a `const`, and
 /// [declare](super::Schema::local) how it merges and splits.
@@ -29,12 +30,7 @@ impl<T> Clone for Local<T> {
 
 impl<T> Copy for Local<T> {}
 
-pub(crate) type Locals = BTreeMap<&'static str, Box<dyn Hooks>>;
-
-pub(crate) trait Hooks: std::fmt::Debug + Send + Sync {
-    fn merge(&self, a: &Value, b: &Value) -> Value;
-    fn split(&self, whole: &Value, share: f64) -> (Value, Value);
-}
+pub(crate) type Locals = BTreeMap<&'static str, Box<dyn LocalHooks>>;
 
 pub(super) struct Typed<T>(pub fn(T, T) -> T, pub fn(T, f64) -> (T, T));
 
@@ -44,7 +40,7 @@ impl<T> std::fmt::Debug for Typed<T> {
     }
 }
 
-impl<T: AttrType> Hooks for Typed<T> {
+impl<T: AttrType> LocalHooks for Typed<T> {
     fn merge(&self, a: &Value, b: &Value) -> Value {
         self.0(T::read(Some(a)), T::read(Some(b))).into()
     }

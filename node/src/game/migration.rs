@@ -2,7 +2,7 @@
 
 use marchland_shared::model::{Attributes, Class, Value};
 
-use super::{Field, Rules, spawn::assign};
+use super::{Field, spawn::assign};
 
 /// An entity's attributes as they were stored, with defaults for those that are new.
 ///
@@ -36,14 +36,17 @@ impl Migration<'_> {
     }
 }
 
-impl Rules {
-    pub(crate) fn migrate(&self, version: u32, class: &Class, attributes: Attributes) -> Attributes {
-        let mut entity = Migration { version, class, attributes };
-        self.logic.migrate(&mut entity);
+impl<'a> Migration<'a> {
+    pub(super) fn new(version: u32, class: &'a Class, attributes: Attributes) -> Self {
+        Self { version, class, attributes }
+    }
+
+    pub(super) fn finish(self) -> Attributes {
+        let Self { version, class, attributes } = self;
         let fitted = |(name, value): (String, Value)| match class.attributes.get(&name) {
             Some(declared) if declared.check(&name, &value).is_err() => (format!("{name}@{version}"), value),
             _ => (name, value),
         };
-        entity.attributes.into_iter().map(fitted).collect()
+        attributes.into_iter().map(fitted).collect()
     }
 }

@@ -3,9 +3,11 @@
 
 mod attr;
 mod context;
+mod declared;
 mod edit;
 mod error;
 mod generate;
+mod json;
 mod local;
 mod login;
 mod migration;
@@ -22,7 +24,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
     attr::{Attr, AttrType, Field, MapAttr, MapKey, Number},
-    context::{Cx, EntityCx, GlobalCx, Ownable, PlaceCx, RULES, Timing, WEATHER, scope},
+    context::{Cx, EntityCx, GlobalCx, Ownable, PlaceCx, Timing, scope},
     edit::Edit,
     error::{Error, Result},
     generate::Generate,
@@ -30,15 +32,16 @@ pub use self::{
     login::Login,
     migration::Migration,
     rules::{Rules, Visit},
-    schema::{ClassSchema, Schema, SchemaError},
+    schema::{ClassSchema, RULES, Schema, SchemaError, WEATHER},
     spawn::Spawn,
     tiles::{BlockPos, Tiles},
     view::View,
 };
 pub(crate) use self::{
-    generate::{Draft, Stage},
+    declared::Declared,
+    generate::{GeneratedChunk, Stage},
     rules::Hook,
-    scene::{Call, Fate, Scene, Subject},
+    scene::{AfterHook, Invocation, Scene, Subject},
 };
 
 /// A game: what exists, and what it does.
@@ -120,7 +123,7 @@ pub trait Game: Send + Sync + Sized + 'static {
 
     /// Runs once for each of them at the other end, or back at `from` if they were turned away.
     fn arrived(&self, me: &mut EntityCx<Self>, from: Location) -> Result {
-        me.pay_no_heed();
+        me.leave_arrival_unsaved();
         Ok(())
     }
 

@@ -4,30 +4,28 @@ use std::{sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use marchland_shared::model::{
-    EntityId, EntityRecord, HandoffId, Location, Manifest, Recipient, Refusal, RequestId, limits,
+    Attributes, Class, EntityId, EntityRecord, HandoffId, Location, Recipient, Refusal, RequestId,
 };
-use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    Call, Cx, Draft, EntityCx, Error, Game, GlobalCx, Login, Migration, PlaceCx, Result, Scene, Schema,
-    SchemaError, Spawn, Stage, Subject, generate, local::Locals,
+    AfterHook, Cx, Declared, EntityCx, Error, Game, GeneratedChunk, GlobalCx, Invocation, Login, Migration,
+    PlaceCx, Result, Scene, Schema, SchemaError, Spawn, Stage, Subject, generate,
+    json::{decode, encode, json},
 };
-use crate::{
-    class::{Baked, Classes},
-    land::Terrain,
-};
+use crate::state::Terrain;
 
+/// One of a game's hooks, with its arguments. Messages and inputs are JSON.
 pub(crate) enum Hook<'a> {
     Start,
     Tick,
-    /// Like the next two, with the id that is blamed if it panics or hangs.
+    /// The id, here and in the next two, is what is blamed if the hook hangs.
     Message(RequestId, &'a str),
     Retired(RequestId, EntityId, &'a str),
     /// With the job's message, and its error.
     JobFailed(RequestId, &'a str, &'a str),
     Departing(Location),
     Arrived(Location),
-    /// Finds or builds one, and leaves it here.
+    /// Finds or builds a portal's exit near the location, and replaces the location with it.
     Exit(HandoffId, &'a mut Location),
     Visit(Visit),
     Joined,
@@ -36,7 +34,13 @@ pub(crate) enum Hook<'a> {
 }
 
 impl Hook<'_> {
-    /// As the [`Game`] trait has it.
+    /// Whether the hook's entity is in the middle of a teleport or a logout.
+    #[inline]
+    pub fn is_mid_transition(&self) -> bool {
+        matches!(self, Self::Departing(_) | Self::Arrived(_) | Self::Left)
+    }
+
+    /// The hook's name in the [`Game`] trait.
     pub fn name(&self, whom: Recipient) -> &'static str {
         match (self, whom) {
             (Self::Start, _) => "start",
@@ -58,10 +62,10 @@ impl Hook<'_> {
 }
 
 pub(crate) trait Logic: Send + Sync {
-    fn call(&self, scene: &mut Scene, call: &mut Call, hook: Hook) -> Result;
+    fn call(&self, scene: &mut Scene, call: &mut Invocation, hook: Hook) -> Result;
     fn check(&self, message: &str) -> Result;
     fn job(&self, message: &str) -> Result<String>;
-    fn generate(&self, stage: &Stage) -> Result<Draft>;
+    fn generate(&self, stage: &Stage) -> Result<GeneratedChunk>;
     fn migrate(&self, entity: &mut Migration);
     fn bot(&self, number: u32) -> Option<Spawn>;
     fn bot_input(&self, at: Location, dice: u64) -> Option<serde_json::Value>;
@@ -69,32 +73,8 @@ pub(crate) trait Logic: Send + Sync {
     fn terrain_json(&self, terrain: &Terrain) -> String;
 }
 
-pub(super) fn json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| Error::refuse(format!("it has no JSON form: {error}")))
-}
-
-/// For what is stored. A float that is not finite, for one, is written as `null` and never reads back.
-pub(super) fn lasting_json<T: Serialize + DeserializeOwned>(value: &T) -> Result<String> {
-    let text = json(value)?;
-    let lost = |error| Error::refuse(format!("it would not read back from JSON: {error}"));
-    serde_json::from_str::<T>(&text).map_err(lost).and(Ok(text))
-}
-
-pub(super) fn within_limit(json: String) -> Result<String> {
-    limits::check_message_size(json.len()).map_err(Error::from_refusal).and(Ok(json))
-}
-
-pub(super) fn encode<T: Serialize + DeserializeOwned>(message: &T) -> Result<String> {
-    within_limit(lasting_json(message)?)
-}
-
-fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
-    serde_json::from_str(json)
-        .map_err(|error| Error::refuse(format!("this is not one of the game's messages: {error}")))
-}
-
 impl<G: Game> Logic for G {
-    fn call(&self, scene: &mut Scene, call: &mut Call, hook: Hook) -> Result {
+    fn call(&self, scene: &mut Scene, call: &mut Invocation, hook: Hook) -> Result {
         match (hook, call.subject) {
             (Hook::Tick, Subject::Entity(_)) => self.tick(&mut Cx::new(scene, call)),
             (Hook::Tick, _) => self.global_tick(&mut Cx::new(scene, call)),
@@ -115,7 +95,10 @@ impl<G: Game> Logic for G {
                 self.retired(&mut Cx::new(scene, call), entity, decode(json)?)
             }
             (Hook::Departing(to), _) => self.departing(&mut Cx::new(scene, call), to),
-            (Hook::Arrived(from), _) => self.arrived(&mut Cx::new(scene, call), from),
+            (Hook::Arrived(from), _) => {
+                call.after = AfterHook::Save;
+                self.arrived(&mut Cx::new(scene, call), from)
+            }
             (Hook::Exit(_, exit), _) => {
                 let here = &mut Cx::new(scene, call);
                 *exit = self.find_exit(here).map_or_else(|| self.build_exit(here), Ok)?;
@@ -142,7 +125,7 @@ impl<G: Game> Logic for G {
         encode(&Game::job(self, decode(message)?)?)
     }
 
-    fn generate(&self, stage: &Stage) -> Result<Draft> {
+    fn generate(&self, stage: &Stage) -> Result<GeneratedChunk> {
         generate::run(self, stage)
     }
 
@@ -169,11 +152,8 @@ impl<G: Game> Logic for G {
 
 /// A game that has been declared and checked.
 pub struct Rules {
-    pub(crate) manifest: Manifest,
-    pub(crate) classes: Classes,
-    pub(crate) globals: Baked,
-    pub(crate) locals: Locals,
-    /// Of generation. With none, chunks hold no terrain.
+    pub(crate) declared: Arc<Declared>,
+    /// How many stages generation has. With none, chunks hold no terrain.
     pub(crate) stages: u8,
     pub(crate) seed: u64,
     pub(crate) job_limit: Duration,
@@ -194,17 +174,14 @@ impl Rules {
         schema.stages = u8::from(size_of::<G::Chunk>() > 0);
         game.declare(&mut schema);
         let manifest = schema.finish()?;
-        let (locals, stages, seed) = (schema.locals, schema.stages, schema.seed);
-        let (classes, globals) = (Classes::bake(&manifest), Baked::new(manifest.globals.clone()));
+        let (declared, stages, seed) =
+            (Arc::new(Declared::new(manifest, schema.locals)), schema.stages, schema.seed);
         let (guests, page, logic) = (schema.guests, schema.page, Box::new(game));
         let mut rules = Self {
             job_limit: schema.job_limit,
-            classes,
-            globals,
-            locals,
+            declared,
             stages,
             seed,
-            manifest,
             player: None,
             guests,
             page,
@@ -240,7 +217,14 @@ impl Rules {
 
     /// A new entity, if the game allows it.
     pub fn create(&self, id: EntityId, spawn: Spawn) -> Result<EntityRecord, Refusal> {
-        self.manifest.create(id, &spawn.class, spawn.location, spawn.attributes, spawn.load_radius)
+        self.declared.create(id, spawn)
+    }
+
+    /// Upgrades the attributes of an entity that an earlier `version` of the game stored.
+    pub(crate) fn migrate(&self, version: u32, class: &Class, attributes: Attributes) -> Attributes {
+        let mut entity = Migration::new(version, class, attributes);
+        self.logic.migrate(&mut entity);
+        entity.finish()
     }
 
     pub(crate) fn report(&self, failure: impl FnOnce() -> String) {
@@ -248,7 +232,7 @@ impl Rules {
     }
 }
 
-type Visitor = Box<dyn FnOnce(&mut Scene, &mut Call) + Send>;
+type Visitor = Box<dyn FnOnce(&mut Scene, &mut Invocation) + Send>;
 
 /// A closure that a test runs as if it were a hook.
 pub struct Visit {
@@ -270,16 +254,5 @@ impl Visit {
     /// For the global region.
     pub fn global<G: Game>(run: impl FnOnce(&mut GlobalCx<G>) + Send + 'static) -> Self {
         Self { to: Recipient::Global, run: Box::new(|scene, call| run(&mut Cx::new(scene, call))) }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_value_that_would_not_read_back_is_refused() {
-        assert_eq!(lasting_json(&[1.5]).unwrap(), "[1.5]");
-        assert!(lasting_json(&[f64::NAN]).unwrap_err().to_string().contains("would not read back"));
     }
 }

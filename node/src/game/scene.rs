@@ -1,51 +1,35 @@
 //! What a hook runs on, and what it leaves for its actor to do.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::{cell::Cell, sync::Arc};
 
-use marchland_shared::{
-    model::{Globals, Letter, Location, Recipient, Section, SectionPos, random_uuid},
-    wire::Shared,
-};
+use marchland_shared::model::{Location, Recipient, Section, SectionPos, random_uuid};
 use rand::Rng;
 use rand_pcg::Pcg64;
 
-use super::Rules;
-use crate::land::{Key, Land};
+use super::declared::Declared;
+use crate::state::{EntityKey, RegionState};
 
-/// All of a region that game logic works on.
+/// Everything that a region's hooks can reach.
 pub(crate) struct Scene {
-    pub land: Land,
-    pub rules: Arc<Rules>,
-    pub random: Pcg64,
+    pub state: RegionState,
+    pub declared: Arc<Declared>,
     pub tick: u64,
+    /// Milliseconds since 1970.
     pub wall_clock: u64,
-    /// The global region's own, and in any other the last that it published.
-    pub globals: Shared<Globals>,
-    pub globals_changed: bool,
-    /// What hooks have sent. It waits for the end of the tick, so no hook runs inside another.
-    pub outbox: VecDeque<Letter>,
-    pub outbox_bytes: usize,
-    /// The `arrived` hook that has just run was the default one.
-    pub unheeded: bool,
-    /// What a search last found, which is likely to be asked about next.
-    pub found: std::cell::Cell<Option<Key>>,
+    pub(super) random: Pcg64,
+    /// The entity that a search last found. A hook is likely to ask about it next, and this saves a look-up by id.
+    pub(super) last_found: Cell<Option<EntityKey>>,
 }
 
 impl Scene {
-    pub fn new(land: Land, rules: Arc<Rules>, seed: u128, tick: u64) -> Self {
-        let ((globals, outbox), random) = (Default::default(), Pcg64::new(seed, seed >> 64));
+    pub fn new(state: RegionState, declared: Arc<Declared>, seed: u128, tick: u64) -> Self {
         Self {
-            land,
-            rules,
-            random,
+            state,
+            declared,
             tick,
             wall_clock: 0,
-            globals,
-            globals_changed: false,
-            outbox,
-            outbox_bytes: 0,
-            unheeded: false,
-            found: None.into(),
+            random: Pcg64::new(seed, seed >> 64),
+            last_found: None.into(),
         }
     }
 
@@ -55,45 +39,56 @@ impl Scene {
 
     pub fn recipient(&self, subject: Subject) -> Recipient {
         match subject {
-            Subject::Entity(key) => self.land[key].id.into(),
+            Subject::Entity(key) => self.state[key].id.into(),
             Subject::Place(at) => at.into(),
             Subject::Global => Recipient::Global,
         }
     }
 
+    /// The section that a subject is in.
     pub fn home(&self, subject: Subject) -> SectionPos {
         match subject {
-            Subject::Entity(key) => self.land.home(key),
-            Subject::Place(at) => self.land.size.of_location(&at).pos,
+            Subject::Entity(key) => self.state.home(key),
+            Subject::Place(at) => self.state.size().of_location(&at).pos,
             Subject::Global => Section::GLOBAL.pos,
         }
     }
 }
 
-/// What a hook runs for. It is always on its region's land.
+/// What a hook runs for. It is always in the hook's own region.
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Subject {
-    Entity(Key),
+    Entity(EntityKey),
     Place(Location),
     Global,
 }
 
 /// One run of a hook.
-pub(crate) struct Call {
+pub(crate) struct Invocation {
     pub subject: Subject,
     pub sender: Option<Recipient>,
-    pub fate: Fate,
+    /// The entity is in the middle of a teleport or a logout, so the hook cannot move, mount, kick or delete it.
+    pub mid_transition: bool,
+    pub after: AfterHook,
     pub reply: Option<String>,
 }
 
-/// What becomes of an entity once its hook has returned.
-#[derive(Debug)]
-pub(crate) enum Fate {
-    Stay,
-    /// It is in the midst of a teleport already, and cannot be given another fate.
-    Sealed,
+impl Invocation {
+    #[inline]
+    pub fn new(subject: Subject, sender: Option<Recipient>, mid_transition: bool) -> Self {
+        Self { subject, sender, mid_transition, after: AfterHook::Nothing, reply: None }
+    }
+}
+
+/// What the actor does with a hook's entity once the hook has returned.
+#[derive(Clone, Debug)]
+pub(crate) enum AfterHook {
+    Nothing,
+    /// Commit it, so that the game is not told of the same arrival again after a crash.
+    Save,
     Teleport(Location),
     Portal(Location),
     Despawn,
+    /// With the reason.
     Kick(String),
 }

@@ -7,10 +7,15 @@ use marchland_shared::model::{
 };
 
 use super::{
-    Attr, AttrType, Local, MapAttr, RULES, Spawn, WEATHER,
+    Attr, AttrType, Local, MapAttr, Spawn,
     local::{Locals, Typed},
 };
-use crate::class::hash;
+use crate::state::hash;
+
+/// A global that every game has. It is `"clear"` until the game sets it.
+pub const WEATHER: Attr<String> = Attr::new("weather");
+/// A global that every game has, for rules that change while the world runs.
+pub const RULES: MapAttr<Value> = MapAttr::new("rules");
 
 /// What [`Game::declare`](super::Game::declare) fills in. Mistakes are reported when the game starts.
 #[derive(Debug)]

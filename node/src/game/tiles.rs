@@ -6,6 +6,8 @@ use derive_more::Display;
 use marchland_shared::model::Location;
 use serde::{Deserialize, Serialize};
 
+use crate::state::Terrain;
+
 const SIDE: i32 = 16;
 const COLUMNS: usize = 256;
 
@@ -65,6 +67,20 @@ impl<T> Tiles<T> {
     /// Every tile, a row of x at a time.
     pub fn iter(&self) -> impl Iterator<Item = &T> {
         self.0.iter()
+    }
+}
+
+impl<T: 'static> Tiles<T> {
+    /// Holds one tile. A chunk's type is known to be `Send`, and a tile's is not, so a tile is kept in this form.
+    pub(super) fn one(tile: T) -> Self {
+        Self(vec![tile])
+    }
+
+    /// Swaps a column of a chunk with what [`Self::one`] holds.
+    pub(super) fn swap_column(chunk: &mut Terrain, one: &mut Terrain, column: u8) {
+        if let Some((chunk, one)) = chunk.downcast_mut::<Self>().zip(one.downcast_mut::<Self>()) {
+            std::mem::swap(&mut chunk.0[usize::from(column)], &mut one.0[0]);
+        }
     }
 }
 

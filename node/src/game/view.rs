@@ -1,9 +1,9 @@
 //! Reading another entity.
 
-use marchland_shared::model::{Class, EntityId, Glimpse, Location};
+use marchland_shared::model::{Class, EntityId, LastKnown, Location};
 
 use super::{Field, attr::sealed::AttrType as _};
-use crate::land::Entity;
+use crate::state::Entity;
 
 /// Another entity, as it is or as it was last known.
 #[derive(Clone, Copy)]
@@ -16,7 +16,7 @@ pub struct View<'a> {
 #[derive(Clone, Copy)]
 enum Source<'a> {
     Present(&'a Entity),
-    Remembered(&'a Glimpse, Option<&'a Class>),
+    Remembered(&'a LastKnown, Option<&'a Class>),
 }
 
 impl<'a> View<'a> {
@@ -24,7 +24,7 @@ impl<'a> View<'a> {
         Self { id: entity.id, location, source: Source::Present(entity) }
     }
 
-    pub(super) fn remembered(id: EntityId, glimpse: &'a Glimpse, class: Option<&'a Class>) -> Self {
+    pub(super) fn remembered(id: EntityId, glimpse: &'a LastKnown, class: Option<&'a Class>) -> Self {
         Self { id, location: glimpse.location, source: Source::Remembered(glimpse, class) }
     }
 

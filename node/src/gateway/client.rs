@@ -8,7 +8,7 @@ use marchland_shared::env::Env;
 use tokio::sync::mpsc;
 
 use super::Outgoing;
-use crate::allowance::Allowance;
+use marchland_shared::rate_limit::RateLimit;
 
 const REQUESTS_A_SECOND: u32 = 100;
 const BURST: u32 = 200;
@@ -34,7 +34,7 @@ pub fn too_slow() -> Closed {
 pub struct Requests {
     env: Env,
     incoming: Incoming,
-    pub allowance: Allowance,
+    pub rate_limit: RateLimit,
 }
 
 impl Requests {
@@ -47,7 +47,7 @@ impl Requests {
                 .await
                 .ok_or_else(hung_up)?
                 .map_err(|why| closed(CloseReason::Malformed, why))?;
-            if !self.allowance.take(1, self.env.now()) {
+            if !self.rate_limit.take(1, self.env.now()) {
                 return Err(closed(
                     CloseReason::Flooding,
                     format!("more than {REQUESTS_A_SECOND} requests a second"),
@@ -70,9 +70,9 @@ pub struct Client {
 
 impl Client {
     pub fn new(env: Env, incoming: Incoming, out: mpsc::Sender<Outgoing>) -> Self {
-        let mut allowance = Allowance::empty(REQUESTS_A_SECOND, BURST, env.now());
-        allowance.grant(BURST);
-        Self { requests: Requests { env, incoming, allowance }, out, version: 0 }
+        let mut rate_limit = RateLimit::empty(REQUESTS_A_SECOND, BURST, env.now());
+        rate_limit.grant(BURST);
+        Self { requests: Requests { env, incoming, rate_limit }, out, version: 0 }
     }
 
     pub async fn send(&mut self, kind: play_response::Kind) -> Result<(), Closed> {

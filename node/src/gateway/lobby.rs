@@ -8,7 +8,7 @@ use marchland_proto::play::{
 };
 use marchland_shared::{
     model::{
-        Avatar, CHARACTERS, ConnectionId, EntityId, EntityRecord, Extras, Fingerprint, Sight, digest,
+        Avatar, CHARACTERS, ConnectionId, EntityId, EntityRecord, Extras, Fingerprint, ViewRamp, digest,
         size_of_entry,
     },
     player::VERSION,
@@ -18,9 +18,9 @@ use marchland_shared::{
 
 use super::{
     Gateway,
+    characters::{Characters, Seat, expired},
     client::{Client, closed},
     names::is_legible,
-    roll::{Characters, Seat, expired},
 };
 use crate::game::{Error, Login};
 
@@ -41,7 +41,7 @@ fn is_plain(text: &str) -> bool {
 impl Gateway {
     /// Returns what the client has seen, too.
     pub(super) async fn admit(&self, client: &mut Client, from: IpAddr) -> Result<(Seat, Seen), Closed> {
-        let (env, manifest) = (&self.process.env, &self.process.rules.manifest);
+        let (env, manifest) = (&self.process.env, &self.process.rules.declared.manifest);
         let Asked::Hello(hello) = client.requests.next().await? else { return Err(out_of_turn("Hello")) };
         if hello.version < OLDEST_VERSION {
             let why = format!(
@@ -79,7 +79,7 @@ impl Gateway {
             resumes: beat.is_some(),
             view,
         };
-        let last_input = self.roll.enter(seat, entry).await?;
+        let last_input = self.characters.enter(seat, entry).await?;
         let joined = play::Joined {
             entity_id: entity.to_string(),
             resume_token: format!("{entity}.{secret}"),
@@ -116,14 +116,14 @@ impl Gateway {
 
     /// Returns the view distance too, if the client gives one.
     async fn choose(&self, client: &mut Client, account: &str) -> Result<(EntityId, Option<u32>), Closed> {
-        let mut owned = self.roll.characters(account).await?;
+        let mut owned = self.characters.characters(account).await?;
         let characters = owned.records.iter().filter_map(|record| self.describe(record)).collect();
         client.send(Say::Characters(play::Characters { characters })).await?;
         loop {
             let Asked::Choose(choice) = client.requests.next().await? else {
                 return Err(out_of_turn("Choose"));
             };
-            let view = Some(choice.view_distance).filter(|view| *view > 0).map(Sight::check).transpose();
+            let view = Some(choice.view_distance).filter(|view| *view > 0).map(ViewRamp::check).transpose();
             let message = match view {
                 Ok(view) => match self.find_or_create(account, &choice, &mut owned).await? {
                     Ok(entity) => return Ok((entity, view)),
@@ -167,14 +167,15 @@ impl Gateway {
                 avatar: Some(Avatar::new(account.into(), name.clone()).into()),
                 ..Extras::default()
             };
-            self.roll.create(EntityRecord { id, extras: Some(extras.into()), ..blank }).await;
+            self.characters.create(EntityRecord { id, extras: Some(extras.into()), ..blank }).await;
             backoff.pause().await;
-            *owned = self.roll.characters(account).await?;
+            *owned = self.characters.characters(account).await?;
         }
     }
 
     fn describe(&self, record: &EntityRecord) -> Option<play::Character> {
-        let (avatar, class) = (record.avatar()?, self.process.rules.manifest.classes.get(&record.class)?);
+        let (avatar, class) =
+            (record.avatar()?, self.process.rules.declared.manifest.classes.get(&record.class)?);
         let shown = record
             .attributes
             .iter()

@@ -2,13 +2,13 @@
 //!
 //! It keeps nothing that matters: a stay is part of its character, so a client can resume anywhere.
 
+mod characters;
 mod client;
 mod lobby;
 mod names;
 mod outgoing;
 mod portions;
 mod relay;
-mod roll;
 mod session;
 mod throttle;
 
@@ -26,13 +26,13 @@ use prost::Message;
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-pub use self::{client::Incoming, outgoing::Outgoing};
 use self::{
+    characters::CharacterLocator,
     client::{Client, closed, hung_up},
-    roll::Roll,
     throttle::Throttle,
 };
-use crate::incarnation::Process;
+pub use self::{client::Incoming, outgoing::Outgoing};
+use crate::process::Process;
 
 /// Messages that wait for a client's connection, and the last word.
 const QUEUE: usize = 8 + 1;
@@ -42,7 +42,7 @@ const KEEP_ALIVE: Duration = Duration::from_secs(1);
 pub struct Gateway {
     process: Arc<Process>,
     name: String,
-    roll: Roll,
+    characters: CharacterLocator,
     throttle: Mutex<Throttle>,
     seats: Arc<Semaphore>,
     stop: CancellationToken,
@@ -56,11 +56,12 @@ impl Gateway {
         max_players: u32,
         stop: CancellationToken,
     ) -> Self {
-        let (roll, seats) = (Roll::new(process.clone()), Arc::new(Semaphore::new(max_players as usize)));
+        let (characters, seats) =
+            (CharacterLocator::new(process.clone()), Arc::new(Semaphore::new(max_players as usize)));
         Self {
             process,
             name,
-            roll,
+            characters,
             throttle: Mutex::new(Throttle::new()),
             seats,
             stop,

@@ -7,7 +7,7 @@ use prost::{
     encoding::{self, DecodeContext, WireType},
 };
 
-use crate::line::Piece;
+use crate::line::EncodedChunk;
 
 /// `PlayResponse.frame`.
 const FRAME: u32 = 1;
@@ -18,7 +18,7 @@ const FRAME_IN_JSON: &str = r#"{"frame":{"chunks":["#;
 pub struct Outgoing {
     response: PlayResponse,
     /// The `chunks` of a frame.
-    pub(super) pieces: Vec<Piece>,
+    pub(super) pieces: Vec<EncodedChunk>,
 }
 
 impl From<Kind> for Outgoing {
@@ -35,7 +35,8 @@ impl Outgoing {
     pub fn json(&self) -> String {
         let text = serde_json::to_string(&self.response).unwrap_or_default();
         let Some(rest) = text.strip_prefix(FRAME_IN_JSON) else { return text };
-        [FRAME_IN_JSON, &self.pieces.iter().map(Piece::json).collect::<Vec<_>>().join(","), rest].concat()
+        [FRAME_IN_JSON, &self.pieces.iter().map(EncodedChunk::json).collect::<Vec<_>>().join(","), rest]
+            .concat()
     }
 
     fn piece_bytes(&self) -> usize {
@@ -85,8 +86,10 @@ mod tests {
         let chunks = ["[1]", "\"<b>\""]
             .map(|json| ChunkUpdate { terrain_json: json.repeat(99), ..Default::default() });
         let head = Frame { last_input: 7, ..Default::default() };
-        let outgoing =
-            Outgoing { pieces: chunks.clone().map(Piece::from).into(), ..Kind::Frame(head.clone()).into() };
+        let outgoing = Outgoing {
+            pieces: chunks.clone().map(EncodedChunk::from).into(),
+            ..Kind::Frame(head.clone()).into()
+        };
         let whole = PlayResponse { kind: Some(Kind::Frame(Frame { chunks: chunks.into(), ..head })) };
         assert_eq!(
             (outgoing.encode_to_vec(), outgoing.encoded_len()),

@@ -3,13 +3,13 @@
 use marchland_proto::play::{ChunkUpdate, Frame};
 use prost::Message;
 
-use crate::line::Piece;
+use crate::line::EncodedChunk;
 
 /// What a frame aims to hold. One chunk's terrain, or one entity, may run over. JSON takes a few times more.
 pub const FRAME_BYTES: usize = 512 << 10;
 
 /// The updates of each frame, in order. There is always one.
-pub fn portions(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
+pub fn portions(pieces: Vec<EncodedChunk>) -> Vec<Vec<EncodedChunk>> {
     let (mut frames, mut frame, mut bytes) = (Vec::new(), Vec::new(), 0);
     for piece in pieces {
         if piece.protobuf().len() > FRAME_BYTES {
@@ -29,7 +29,7 @@ pub fn portions(pieces: Vec<Piece>) -> Vec<Vec<Piece>> {
 }
 
 /// Updates that do, one after the other, what a large one does.
-fn cut(piece: &Piece) -> Vec<ChunkUpdate> {
+fn cut(piece: &EncodedChunk) -> Vec<ChunkUpdate> {
     let Some(whole) = Frame::decode(piece.protobuf()).ok().and_then(|mut frame| frame.chunks.pop()) else {
         return Vec::new();
     };

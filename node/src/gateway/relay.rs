@@ -11,8 +11,8 @@ use marchland_shared::{atlas::NodeState, model::limits, net::Address, protocol::
 
 use super::{
     Gateway,
+    characters::Seat,
     client::{Client, READ_LIMIT, closed, hung_up, too_slow},
-    roll::Seat,
     session::Session,
 };
 use crate::line::{Line, Signal, WINDOW};
@@ -31,10 +31,10 @@ impl Gateway {
             (None::<Line>, Fuse::terminated(), env.sleep(Duration::ZERO));
         let (mut silent, mut unread, mut leaving) = (0, 0, None);
         // A client that resumes sends all that is pending at once.
-        client.requests.allowance.grant(limits::PENDING_INPUTS as u32);
+        client.requests.rate_limit.grant(limits::PENDING_INPUTS as u32);
         while !leaving.is_some_and(|pulses| pulses > LEAVING_PULSES || session.is_settled()) {
             if line.is_none() && attaching.is_terminated() && session.backlog.is_empty() {
-                attaching = self.roll.attach(seat, session.seen.clone()).boxed().fuse();
+                attaching = self.characters.attach(seat, session.seen.clone()).boxed().fuse();
             }
             let (takes_frames, idle) =
                 (line.is_some() && session.backlog.is_empty(), session.backlog.is_empty());
@@ -82,7 +82,7 @@ impl Gateway {
             };
             line.iter_mut().zip(signal).for_each(|(line, signal)| line.send(signal));
         }
-        self.roll.leave(seat).await.map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
+        self.characters.leave(seat).await.map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
     }
 
     /// The gateways that a client can resume at.

@@ -4,19 +4,19 @@ use std::collections::VecDeque;
 
 use marchland_proto::play::{self, CloseReason, Closed, play_response::Kind as Say};
 use marchland_shared::{
-    model::{Sight, Word, WorldName, limits},
+    model::{PlayerMessage, ViewRamp, WorldName, limits},
     protocol::play::{Attached, Seen},
     public,
 };
 
 use super::{Outgoing, client::closed, portions::portions};
-use crate::line::{Frame, Head, Signal};
+use crate::line::{Frame, FrameHead, Signal};
 
 #[derive(Default)]
 pub struct Session {
     version: u32,
     pub seen: Seen,
-    head: Option<Head>,
+    head: Option<FrameHead>,
     /// Inputs that no frame has shown to be applied.
     pending: VecDeque<(u64, String)>,
     /// The last one taken on this connection.
@@ -66,7 +66,7 @@ impl Session {
     }
 
     pub fn set_view(&mut self, view: u32) -> Result<Signal, Closed> {
-        let view = Sight::check(view).map_err(|why| closed(CloseReason::Malformed, why))?;
+        let view = ViewRamp::check(view).map_err(|why| closed(CloseReason::Malformed, why))?;
         Ok(Signal::View(*self.view.insert(view)))
     }
 
@@ -92,38 +92,40 @@ impl Session {
     }
 
     /// Returns how many chunks are new to the client.
-    pub fn frame(&mut self, Frame { beat, head, mut news }: Frame) -> u64 {
+    pub fn frame(&mut self, Frame { beat, head, mut body }: Frame) -> u64 {
         let (seen, world) = (&mut self.seen, Some(WorldName::of(&head.location)));
         if std::mem::replace(&mut seen.world, world) != world {
             seen.chunks.clear();
         }
-        let (before, has_words) = (seen.last_input, !news.words.is_empty());
+        let (before, has_words) = (seen.last_input, !body.words.is_empty());
         (seen.beat, seen.last_input) = (beat, head.last_input);
-        news.withdrawn.iter().for_each(|chunk| _ = seen.chunks.remove(chunk));
+        body.withdrawn.iter().for_each(|chunk| _ = seen.chunks.remove(chunk));
         let fresh =
-            news.stamps.iter().filter(|(chunk, stamp)| seen.chunks.insert(*chunk, *stamp).is_none()).count();
+            body.stamps.iter().filter(|(chunk, stamp)| seen.chunks.insert(*chunk, *stamp).is_none()).count();
         self.pending.retain(|(sequence, _)| *sequence > head.last_input);
         self.view.take_if(|view| *view == head.view);
 
-        for word in std::mem::take(&mut news.words) {
+        for word in std::mem::take(&mut body.words) {
             self.say(match word {
-                Word::Notice(json) => Say::Notice(play::Notice { json }),
-                Word::Refusal(sequence, message) => Say::Refusal(play::Refusal { sequence, message }),
+                PlayerMessage::Notice(json) => Say::Notice(play::Notice { json }),
+                PlayerMessage::Refusal(sequence, message) => {
+                    Say::Refusal(play::Refusal { sequence, message })
+                }
             });
         }
-        if self.head.replace(head) != Some(head) || news.changes_the_view() || has_words {
-            let mut frames = portions(news.pieces).into_iter().peekable();
+        if self.head.replace(head) != Some(head) || body.changes_the_view() || has_words {
+            let mut frames = portions(body.pieces).into_iter().peekable();
             while let Some(pieces) = frames.next() {
                 // A client that predicts takes an input as shown once a frame counts it.
                 let is_last = frames.peek().is_none();
                 let frame = play::Frame {
                     chunks: Vec::new(),
-                    withdrawn: news.withdrawn.drain(..).map(public::chunk).collect(),
+                    withdrawn: body.withdrawn.drain(..).map(public::chunk).collect(),
                     location: Some(public::location(&head.location)),
                     view_distance: head.view,
                     last_input: if is_last { head.last_input } else { before },
                     private_attributes: public::attributes(if is_last {
-                        std::mem::take(&mut news.private)
+                        std::mem::take(&mut body.private)
                     } else {
                         Default::default()
                     }),

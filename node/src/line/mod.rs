@@ -3,16 +3,16 @@
 //! A line gives its signals once and in order, or is cut. It is never mended: the gateway finds the
 //! player and attaches again. That one path serves losses, teleports, merges, moves and failovers.
 
+mod router;
 mod signal;
-mod switchboard;
 
 use marchland_shared::model::LineId;
 use tokio::sync::mpsc;
 
 use self::signal::Envelope;
 pub use self::{
-    signal::{Frame, Head, News, Piece, Signal},
-    switchboard::{Relay, Switchboard},
+    router::{LineRouter, Relay},
+    signal::{EncodedChunk, Frame, FrameBody, FrameHead, Signal},
 };
 
 /// Frames that a region sends without hearing that they were taken.

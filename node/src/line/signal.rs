@@ -3,7 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use marchland_proto::play::{self, ChunkUpdate};
-use marchland_shared::model::{Attributes, ChunkPos, LineId, Location, Word};
+use marchland_shared::model::{Attributes, ChunkPos, LineId, Location, PlayerMessage};
 use minicbor::{Decode, Encode};
 use prost::Message;
 
@@ -37,7 +37,7 @@ pub enum Signal {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub struct Head {
+pub struct FrameHead {
     #[n(0)]
     pub location: Location,
     #[n(1)]
@@ -53,13 +53,13 @@ pub struct Frame {
     #[n(0)]
     pub beat: u64,
     #[n(1)]
-    pub head: Head,
+    pub head: FrameHead,
     #[n(2)]
-    pub news: News,
+    pub body: FrameBody,
 }
 
 #[derive(Debug, Default, Encode, Decode)]
-pub struct News {
+pub struct FrameBody {
     #[n(0)]
     pub private: Attributes,
     #[n(1)]
@@ -68,15 +68,15 @@ pub struct News {
     #[n(2)]
     pub stamps: Vec<(ChunkPos, u64)>,
     #[n(3)]
-    pub words: Vec<Word>,
+    pub words: Vec<PlayerMessage>,
     #[cbor(skip)]
-    pub pieces: Vec<Piece>,
+    pub pieces: Vec<EncodedChunk>,
     /// Between nodes, the pieces are these of their batch.
     #[n(4)]
     pub(super) places: Vec<u32>,
 }
 
-impl News {
+impl FrameBody {
     pub fn changes_the_view(&self) -> bool {
         !(self.private.is_empty() && self.withdrawn.is_empty() && self.pieces.is_empty())
     }
@@ -84,15 +84,15 @@ impl News {
 
 /// One chunk's update, encoded once for all who watch it, as a `play::Frame` that has nothing else.
 #[derive(Clone, Debug)]
-pub struct Piece(Arc<(Vec<u8>, OnceLock<String>)>);
+pub struct EncodedChunk(Arc<(Vec<u8>, OnceLock<String>)>);
 
-impl From<ChunkUpdate> for Piece {
+impl From<ChunkUpdate> for EncodedChunk {
     fn from(update: ChunkUpdate) -> Self {
         Self::new(play::Frame { chunks: vec![update], ..Default::default() }.encode_to_vec())
     }
 }
 
-impl Piece {
+impl EncodedChunk {
     pub(super) fn new(protobuf: Vec<u8>) -> Self {
         Self(Arc::new((protobuf, OnceLock::new())))
     }

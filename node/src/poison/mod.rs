@@ -1,16 +1,16 @@
 //! Finding what made a region panic or hang, so that after its restart it can go on without that one thing.
 //!
-//! An actor shows each hook in its [`Spotlight`]. When a turn panics or hangs, the runner has the node's
+//! An actor shows each hook in its [`CurrentHook`]. When a turn panics or hangs, the runner has the node's
 //! [`Suspects`] blame what is shown, and the region's next actor looks there before it runs anything.
 //! Suspects are not stored: on another node, or after a restart, a culprit gets another try.
 
+mod current_hook;
 mod held;
-mod spotlight;
 mod suspects;
 
 use marchland_shared::model::{EntityId, HandoffId, Recipient, RequestId};
 
-pub use self::{held::HeldBack, spotlight::Spotlight, suspects::Suspects};
+pub use self::{current_hook::CurrentHook, held::HeldBack, suspects::Suspects};
 
 /// What a region can do without.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -25,7 +25,7 @@ pub enum Culprit {
 
 /// One run of a hook.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Act {
+pub struct HookRun {
     pub culprit: Culprit,
     pub hook: &'static str,
     pub whom: Recipient,

@@ -8,7 +8,7 @@ use std::{
 use marchland_shared::model::RegionId;
 use parking_lot::Mutex;
 
-use super::{Act, Culprit};
+use super::{Culprit, HookRun};
 
 const REMEMBERED: Duration = Duration::from_secs(600);
 /// A region with more blamed crashes in one [`SPELL`] is broken as a whole, and heads for quarantine.
@@ -35,8 +35,8 @@ struct Spell {
 
 impl Suspects {
     /// Returns whether the crash is explained, and so does not count towards quarantine. `did` is such as "hung".
-    pub fn blame(&self, region: RegionId, act: Act, did: &str, now: Instant) -> bool {
-        let Act { culprit, hook, whom, kind } = act;
+    pub fn blame(&self, region: RegionId, run: HookRun, did: &str, now: Instant) -> bool {
+        let HookRun { culprit, hook, whom, kind } = run;
         tracing::error!(%region, hook, message_kind = kind, "the game's `{hook}` {did} for {whom}");
         let Inner { charges, regions } = &mut *self.0.lock();
         charges.retain(|_, (_, at)| now - *at < REMEMBERED);

@@ -22,9 +22,9 @@ use tokio::sync::{Notify, mpsc};
 pub use self::schedule::ActorId;
 use self::schedule::Schedule;
 use crate::{
-    actor::{Actor, Effect, Mail, Now, Outside, Report, State, TICK, Terms},
+    actor::{Actor, Effect, Event, NodeContext, Now, Report, TICK, VersionRules},
     metrics::Metrics,
-    poison::{Act, Spotlight},
+    poison::{CurrentHook, HookRun},
 };
 
 /// Jobs that may wait for one actor. Other mail is bounded by the protocol, and is never dropped.
@@ -42,25 +42,25 @@ const HUNG_AFTER: u32 = 10;
 /// it gives more, and that is what bounds this queue.
 pub type Effects = mpsc::UnboundedSender<(ActorId, Effect)>;
 
-type Turn = schedule::Turn<Box<Actor>, Mail>;
+type Turn = schedule::Turn<Box<Actor>, Event>;
 
 pub struct Runners {
     env: Env,
     effects: Effects,
     pub metrics: Arc<Metrics>,
-    outside: Arc<Outside>,
+    context: Arc<NodeContext>,
     wakers: Vec<Notify>,
     inner: Mutex<Inner>,
 }
 
 struct Inner {
-    schedule: Schedule<Box<Actor>, Mail>,
+    schedule: Schedule<Box<Actor>, Event>,
     runners: Vec<Runner>,
     /// Nothing ticks after this.
     leased_until: Instant,
     halted: bool,
     globals: Shared<Globals>,
-    terms: Terms,
+    versions: VersionRules,
     /// The time that each actor has taken.
     busy: BTreeMap<ActorId, (RegionId, Duration)>,
 }
@@ -86,10 +86,10 @@ enum Activity {
 struct Watched {
     actor: ActorId,
     region: RegionId,
-    spotlight: Arc<Spotlight>,
+    current_hook: Arc<CurrentHook>,
     looks: u32,
     /// The hook that it was in half way to being hung. A turn that is slow throughout has left it since.
-    halfway: Option<Box<Act>>,
+    halfway: Option<Box<HookRun>>,
 }
 
 impl Runners {
@@ -99,7 +99,7 @@ impl Runners {
         leased_until: Instant,
         effects: Effects,
         metrics: Arc<Metrics>,
-        outside: Arc<Outside>,
+        context: Arc<NodeContext>,
     ) -> Arc<Self> {
         let inner = Inner {
             schedule: Schedule::new(count),
@@ -107,12 +107,12 @@ impl Runners {
             leased_until,
             halted: false,
             globals: Shared::default(),
-            terms: Terms::default(),
+            versions: VersionRules::default(),
             busy: BTreeMap::new(),
         };
         let wakers = (0..count).map(|_| Notify::new()).collect();
         let runners =
-            Arc::new(Self { env: env.clone(), effects, metrics, outside, wakers, inner: Mutex::new(inner) });
+            Arc::new(Self { env: env.clone(), effects, metrics, context, wakers, inner: Mutex::new(inner) });
         (0..count).for_each(|runner| runners.spawn(runner, 0));
         runners
     }
@@ -127,8 +127,8 @@ impl Runners {
         self.wake(inner);
     }
 
-    pub fn post(&self, id: ActorId, mail: Mail) {
-        let limit = if matches!(mail, Mail::Job(_)) { MAILBOX } else { usize::MAX };
+    pub fn post(&self, id: ActorId, mail: Event) {
+        let limit = if matches!(mail, Event::Rpc(_)) { MAILBOX } else { usize::MAX };
         let mut inner = self.inner.lock();
         inner.schedule.post(id, mail, limit);
         self.wake(inner);
@@ -138,9 +138,9 @@ impl Runners {
         self.inner.lock().leased_until = until;
     }
 
-    pub fn publish(&self, globals: Shared<Globals>, terms: Terms) {
+    pub fn publish(&self, globals: Shared<Globals>, versions: VersionRules) {
         let mut inner = self.inner.lock();
-        (inner.globals, inner.terms) = (globals, terms);
+        (inner.globals, inner.versions) = (globals, versions);
     }
 
     pub fn is_leased(&self) -> bool {
@@ -212,10 +212,10 @@ impl Runners {
             inner.runners[runner].activity = Activity::Asleep(until);
             return Err(until);
         };
-        let (region, spotlight) = (turn.actor.region(), turn.actor.spotlight.clone());
+        let (region, current_hook) = (turn.actor.region(), turn.actor.current_hook().clone());
         inner.runners[runner].activity =
-            Activity::Running(Watched { actor: turn.id, region, spotlight, looks: 0, halfway: None });
-        turn.actor.observe(inner.globals.clone(), inner.terms);
+            Activity::Running(Watched { actor: turn.id, region, current_hook, looks: 0, halfway: None });
+        turn.actor.observe(inner.globals.clone(), inner.versions);
         let leased = now < inner.leased_until && !inner.halted;
         self.wake(inner);
         Ok((turn, leased))
@@ -234,7 +234,7 @@ impl Runners {
         let ticked = before.instant >= turn.actor.due() && turn.actor.tick(before, leased);
         let (after, effects) = (self.env.now(), turn.actor.poll(now()));
         let (busy, tick) = (self.env.now() - began, ticked.then(|| after - before.instant));
-        turn.actor.meter.record(began, busy, tick);
+        turn.actor.record_turn(began, busy, tick);
         self.metrics.busy.inc_by(busy.as_secs_f64());
         if let Some(tick) = tick {
             self.metrics.ticks.observe(tick.as_secs_f64());
@@ -250,9 +250,9 @@ impl Runners {
             return false;
         }
         inner.runners[runner].activity = Activity::Awake;
-        let over = effects.is_none() || turn.actor.state() == State::Dead;
+        let over = effects.is_none() || turn.actor.has_ended();
         let effects = effects.unwrap_or_else(|| {
-            vec![self.crash(turn.actor.region(), turn.actor.spotlight.shown(), "panicked")]
+            vec![self.crash(turn.actor.region(), turn.actor.current_hook().get(), "panicked")]
         });
         // Before the actor is given back, so that they are in line before its next turn can give more.
         if !effects.is_empty() {
@@ -264,14 +264,14 @@ impl Runners {
             inner.schedule.remove(id);
             inner.busy.remove(&id);
         } else {
-            inner.busy.insert(id, (turn.actor.region(), turn.actor.meter.total));
+            inner.busy.insert(id, (turn.actor.region(), turn.actor.busy()));
             inner.schedule.give_back(turn, due);
         }
         true
     }
 
-    fn crash(&self, region: RegionId, act: Option<Act>, did: &str) -> Effect {
-        let explained = act.is_some_and(|act| self.outside.suspects.blame(region, act, did, self.env.now()));
+    fn crash(&self, region: RegionId, run: Option<HookRun>, did: &str) -> Effect {
+        let explained = run.is_some_and(|run| self.context.suspects.blame(region, run, did, self.env.now()));
         Effect::Report(if explained { Report::Poisoned } else { Report::Lost { crashed: true } })
     }
 
@@ -285,11 +285,11 @@ impl Runners {
                 let Activity::Running(turn) = &mut runner.activity else { continue };
                 turn.looks += 1;
                 if turn.looks == HUNG_AFTER / 2 {
-                    turn.halfway = turn.spotlight.shown().map(Box::new);
+                    turn.halfway = turn.current_hook.get().map(Box::new);
                 } else if turn.looks >= HUNG_AFTER {
                     schedule.remove(turn.actor);
                     busy.remove(&turn.actor);
-                    let stuck = turn.spotlight.shown().filter(|act| turn.halfway.as_deref() == Some(act));
+                    let stuck = turn.current_hook.get().filter(|run| turn.halfway.as_deref() == Some(run));
                     let _ = self.effects.send((turn.actor, self.crash(turn.region, stuck, "hung")));
                     *runner = Runner { generation: runner.generation + 1, activity: Activity::Awake };
                     return self.spawn(at, runner.generation);

@@ -10,8 +10,8 @@ use marchland_shared::{
 };
 use tracing::{Span, info_span};
 
-use super::{Action, Leaving, Loose, Supervised, Supervisor};
-use crate::{actor::Mail, runner::ActorId};
+use super::{Action, Leaving, Supervised, Supervisor, Unassigned};
+use crate::{actor::Event, runner::ActorId};
 
 impl Supervisor {
     /// `changed` has every region that the directory has changed since the last call. Without it, all are looked at.
@@ -21,8 +21,8 @@ impl Supervisor {
         };
         let regranted = changed.as_ref().is_none_or(|regions| !regions.is_empty());
         let mut changed = changed.filter(|_| !self.closing).unwrap_or_else(all);
-        let stirred = std::mem::take(&mut self.stirred);
-        changed.extend(stirred.iter().filter_map(|section| Some(atlas.owner(*section)?.id)));
+        let changed_sections = std::mem::take(&mut self.changed_sections);
+        changed.extend(changed_sections.iter().filter_map(|section| Some(atlas.owner(*section)?.id)));
         let node = self.node;
         let granted = |section: &Section, token: Token| {
             let region = atlas.owner(*section).filter(|region| region.node_id() == Some(node));
@@ -32,14 +32,14 @@ impl Supervisor {
         };
         // A node that takes over a whole world converges after each load, with the rest of it loose.
         if regranted {
-            self.loose.retain(|section, (token, _)| granted(section, *token));
+            self.unassigned.retain(|section, (token, _)| granted(section, *token));
         }
-        for section in stirred {
-            if self.loose.get(&section).is_some_and(|(token, _)| !granted(&section, *token)) {
-                self.loose.remove(&section);
+        for section in changed_sections {
+            if self.unassigned.get(&section).is_some_and(|(token, _)| !granted(&section, *token)) {
+                self.unassigned.remove(&section);
             }
         }
-        self.hopeless.retain(|id| atlas.regions().get(id).is_some_and(|region| region.quarantined));
+        self.unloadable.retain(|id| atlas.regions().get(id).is_some_and(|region| region.quarantined));
         self.leaving.retain(|id, leaving| {
             let now = atlas.regions().get(id);
             // One that merges as it arrives never has an actor there, whose parking would be traced.
@@ -55,8 +55,8 @@ impl Supervisor {
         {
             match region.moving {
                 Some(moving) => self.leave(region, moving, atlas),
-                None if self.closing || self.hopeless.contains(&region.id) => {}
-                None => self.house(region),
+                None if self.closing || self.unloadable.contains(&region.id) => {}
+                None => self.provide_for(region),
             }
         }
         std::mem::take(&mut self.actions)
@@ -78,7 +78,7 @@ impl Supervisor {
             Some(now) if now.epoch == old.epoch => return,
             Some(now) if actor.sections.iter().all(|pos| now.sections.contains_key(pos)) => {
                 actor.region = now.clone();
-                return self.actions.push(Action::Post(id, Mail::Shape(now.clone())));
+                return self.actions.push(Action::Post(id, Event::Shape(now.clone())));
             }
             Some(_) => {
                 info_span!(parent: None, "region.split", marchland.region = old.id.0.cast_signed(), marchland.node = old.owner().node)
@@ -91,7 +91,7 @@ impl Supervisor {
         for &pos in &actor.sections {
             parts.entry(atlas.owner(old.section(pos)).map(|it| it.id)).or_default().push(pos);
         }
-        self.actions.push(Action::Post(id, Mail::Park(parts.into_values().collect())));
+        self.actions.push(Action::Post(id, Event::Park(parts.into_values().collect())));
     }
 
     /// Yields a region once no actor holds any of it, which is when all of it is committed.
@@ -114,7 +114,7 @@ impl Supervisor {
     }
 
     /// Loads what a region lacks, and gives its parcels to its actor.
-    fn house(&mut self, region: &Shared<Region>) {
+    fn provide_for(&mut self, region: &Shared<Region>) {
         let running = self.running.get(&region.id).copied();
         if running.is_some_and(|id| self.actors[&id].sections.len() == region.sections.len()) {
             return;
@@ -122,16 +122,17 @@ impl Supervisor {
         let (mut missing, mut parked, mut awaited) = (Vec::new(), Vec::new(), false);
         for (pos, grant) in &region.sections {
             let section = region.section(*pos);
-            match self.loose.get(&section) {
-                Some((_, Loose::Parked(..))) => parked.push(section),
-                Some((_, Loose::Loading | Loose::Spent)) => awaited = true,
+            match self.unassigned.get(&section) {
+                Some((_, Unassigned::Parked(..))) => parked.push(section),
+                Some((_, Unassigned::Loading | Unassigned::Spent)) => awaited = true,
                 None if self.held.contains_key(&section) => awaited = true,
                 None => missing.push((section, grant.token)),
             }
         }
         if !missing.is_empty() {
             awaited = true;
-            self.loose.extend(missing.iter().map(|(section, token)| (*section, (*token, Loose::Loading))));
+            self.unassigned
+                .extend(missing.iter().map(|(section, token)| (*section, (*token, Unassigned::Loading))));
             self.actions.push(Action::Load(missing));
         }
         // A region that runs takes what comes. A new one starts whole.
@@ -144,15 +145,16 @@ impl Supervisor {
         let id = running.unwrap_or(ActorId(self.last_actor.0 + 1));
         let supervised =
             || Supervised { region: region.clone(), sections: Default::default(), parking: None };
-        let (actor, mut parcels, mut pace) =
+        let (actor, mut transfers, mut pace) =
             (self.actors.entry(id).or_insert_with(supervised), Vec::new(), None);
         for section in sections {
-            let Some((token, Loose::Parked(parcel, its_pace))) = self.loose.remove(&section) else {
+            let Some((token, Unassigned::Parked(transfer, its_pace))) = self.unassigned.remove(&section)
+            else {
                 continue;
             };
             self.held.insert(section, (token, id));
             actor.sections.insert(section.pos);
-            parcels.push(parcel);
+            transfers.push(transfer);
             pace = pace.max(its_pace);
         }
         if running.is_none() {
@@ -160,7 +162,7 @@ impl Supervisor {
             self.running.insert(region.id, id);
             self.actions.push(Action::Start(id, region.clone(), pace));
         }
-        self.actions.push(Action::Post(id, Mail::Adopt(parcels)));
+        self.actions.push(Action::Post(id, Event::Adopt(transfers)));
     }
 }
 

@@ -23,24 +23,24 @@ use marchland_shared::{
 use tracing::Span;
 
 use crate::{
-    actor::{Mail, Pace, Report},
-    land::Parcel,
+    actor::{Event, Report, TickPosition},
     runner::ActorId,
+    state::SectionTransfer,
 };
 
 pub enum Action {
     /// Open and load these, and then call [`Supervisor::loaded`].
     Load(Vec<(Section, Token)>),
-    Start(ActorId, Shared<Region>, Option<Pace>),
-    Post(ActorId, Mail),
+    Start(ActorId, Shared<Region>, Option<TickPosition>),
+    Post(ActorId, Event),
     /// To be repeated until the directory has it.
     Propose(Command),
 }
 
 /// A section that is granted to this node and is in no actor's hands.
-enum Loose {
+enum Unassigned {
     Loading,
-    Parked(Parcel, Option<Pace>),
+    Parked(SectionTransfer, Option<TickPosition>),
     /// Released or lost. The directory has been asked to end this token.
     Spent,
 }
@@ -68,31 +68,31 @@ pub struct Supervisor {
     /// The actor of each region, unless that is parking.
     running: BTreeMap<RegionId, ActorId>,
     held: BTreeMap<Section, (Token, ActorId)>,
-    loose: BTreeMap<Section, (Token, Loose)>,
+    unassigned: BTreeMap<Section, (Token, Unassigned)>,
     leaving: BTreeMap<RegionId, Leaving>,
     /// Quarantined regions that crash even with no hook running, and so are not loaded again.
-    hopeless: BTreeSet<RegionId>,
+    unloadable: BTreeSet<RegionId>,
     /// The node is stopping with nowhere to move to.
     closing: bool,
     /// Sections that have been loaded or let go of since it last converged.
-    stirred: Vec<Section>,
+    changed_sections: Vec<Section>,
     actions: Vec<Action>,
 }
 
 impl Supervisor {
     pub fn new(node: NodeId) -> Self {
-        let (actors, running, held, loose, leaving, actions) = Default::default();
+        let (actors, running, held, unassigned, leaving, actions) = Default::default();
         Self {
             node,
             actors,
             last_actor: ActorId(0),
             running,
             held,
-            loose,
+            unassigned,
             leaving,
-            hopeless: BTreeSet::new(),
+            unloadable: BTreeSet::new(),
             closing: false,
-            stirred: Vec::new(),
+            changed_sections: Vec::new(),
             actions,
         }
     }
@@ -103,8 +103,8 @@ impl Supervisor {
         self.actors.get(id)?.parking.is_none().then_some(*id)
     }
 
-    pub fn hopeless(&self) -> &BTreeSet<RegionId> {
-        &self.hopeless
+    pub fn unloadable(&self) -> &BTreeSet<RegionId> {
+        &self.unloadable
     }
 
     /// Parks every actor, and starts no more.
@@ -131,13 +131,14 @@ impl Supervisor {
                 let spent = self.spend(world, released);
                 self.actions.push(Action::Propose(Command::Release(spent)));
             }
-            Report::Parked(parcels, pace) => {
+            Report::Parked(transfers, pace) => {
                 let Some(actor) = self.forget(id) else { return };
-                for parcel in parcels {
-                    let section = actor.region.section(parcel.pos);
-                    self.stirred.push(section);
+                for transfer in transfers {
+                    let section = actor.region.section(transfer.pos);
+                    self.changed_sections.push(section);
                     self.held.remove(&section);
-                    self.loose.insert(section, (parcel.token, Loose::Parked(parcel, Some(pace))));
+                    self.unassigned
+                        .insert(section, (transfer.token, Unassigned::Parked(transfer, Some(pace))));
                 }
             }
             Report::Lost { .. } | Report::Poisoned => {
@@ -148,7 +149,7 @@ impl Supervisor {
                     _ => (true, "panicked or hung"),
                 };
                 if crashed && actor.region.quarantined {
-                    self.hopeless.insert(actor.region.id);
+                    self.unloadable.insert(actor.region.id);
                 }
                 tracing::error!(region = %actor.region.id, "a region {why}, and restarts from its last commit");
                 let sections = self.spend(actor.region.world, actor.sections);
@@ -157,18 +158,19 @@ impl Supervisor {
         }
     }
 
-    /// `parcels` is in the order of `sections`, or `None` if a later owner had opened one of them.
-    pub fn loaded(&mut self, sections: Vec<(Section, Token)>, parcels: Option<Vec<Parcel>>) {
-        if parcels.is_none() {
+    /// `transfers` is in the order of `sections`, or `None` if a later owner had opened one of them.
+    pub fn loaded(&mut self, sections: Vec<(Section, Token)>, transfers: Option<Vec<SectionTransfer>>) {
+        if transfers.is_none() {
             self.actions
                 .push(Action::Propose(Command::Regrant { sections: sections.clone(), crashed: false }));
         }
-        let mut parcels = parcels.into_iter().flatten();
+        let mut transfers = transfers.into_iter().flatten();
         for (section, token) in sections {
-            self.stirred.push(section);
-            let state = parcels.next().map_or(Loose::Spent, |parcel| Loose::Parked(parcel, None));
-            if let Some((_, slot @ Loose::Loading)) =
-                self.loose.get_mut(&section).filter(|(loading, _)| *loading == token)
+            self.changed_sections.push(section);
+            let state =
+                transfers.next().map_or(Unassigned::Spent, |transfer| Unassigned::Parked(transfer, None));
+            if let Some((_, slot @ Unassigned::Loading)) =
+                self.unassigned.get_mut(&section).filter(|(loading, _)| *loading == token)
             {
                 *slot = state;
             }
@@ -191,8 +193,8 @@ impl Supervisor {
         let spend = |pos| {
             let section = Section { world, pos };
             let (token, _) = self.held.remove(&section)?;
-            self.loose.insert(section, (token, Loose::Spent));
-            self.stirred.push(section);
+            self.unassigned.insert(section, (token, Unassigned::Spent));
+            self.changed_sections.push(section);
             Some((section, token))
         };
         sections.into_iter().filter_map(spend).collect()

@@ -20,8 +20,8 @@ struct Bench {
     loading: Vec<Vec<(Section, Token)>>,
 }
 
-fn parcel(x: i32, token: Token) -> Parcel {
-    Parcel::empty(SectionPos { x, z: 0 }, token, Tick(0))
+fn transfer(x: i32, token: Token) -> SectionTransfer {
+    SectionTransfer::empty(SectionPos { x, z: 0 }, token, Tick(0))
 }
 
 impl Bench {
@@ -59,14 +59,14 @@ impl Bench {
         let describe = |action| match action {
             Action::Load(sections) => format!("load{}", tokens(self.loading.push_mut(sections))),
             Action::Start(actor, ..) => format!("start {}", actor.0),
-            Action::Post(actor, Mail::Adopt(parcels)) => {
+            Action::Post(actor, Event::Adopt(transfers)) => {
                 format!(
                     "adopt {}:{}",
                     actor.0,
-                    parcels.iter().map(|it| format!(" {}", it.pos.x)).collect::<String>()
+                    transfers.iter().map(|it| format!(" {}", it.pos.x)).collect::<String>()
                 )
             }
-            Action::Post(actor, Mail::Park(_)) => format!("park {}", actor.0),
+            Action::Post(actor, Event::Park(_)) => format!("park {}", actor.0),
             Action::Post(actor, _) => format!("reshape {}", actor.0),
             Action::Propose(Command::Yield { id, epoch, .. }) => format!("yield move {id} at epoch {epoch}"),
             Action::Propose(Command::Regrant { sections, .. }) => format!("regrant{}", tokens(&sections)),
@@ -78,8 +78,8 @@ impl Bench {
 
     fn load(&mut self) -> Vec<String> {
         for sections in std::mem::take(&mut self.loading) {
-            let parcels = sections.iter().map(|(at, token)| parcel(at.pos.x, *token)).collect();
-            self.supervisor.loaded(sections, Some(parcels));
+            let transfers = sections.iter().map(|(at, token)| transfer(at.pos.x, *token)).collect();
+            self.supervisor.loaded(sections, Some(transfers));
         }
         self.converge()
     }
@@ -90,8 +90,8 @@ impl Bench {
     }
 
     fn parked(&mut self, actor: u64, sections: &[i32]) -> Vec<String> {
-        let parcels = sections.iter().map(|x| parcel(*x, Token(1))).collect();
-        self.report(actor, Report::Parked(parcels, Pace { tick: 0, due: Instant::now() }))
+        let transfers = sections.iter().map(|x| transfer(*x, Token(1))).collect();
+        self.report(actor, Report::Parked(transfers, TickPosition { tick: 0, due: Instant::now() }))
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 
 use minicbor::{Decode, Encode};
 
-use super::{ConnectionId, EntityId, Fingerprint, Sight, digest};
+use super::{ConnectionId, EntityId, Fingerprint, ViewRamp, digest};
 
 /// Of one account.
 pub const CHARACTERS: u8 = 8;
 /// What may wait to be told to one player. Past this, the oldest is dropped.
-const UNTOLD_BYTES: usize = 64 << 10;
+const UNSENT_BYTES: usize = 64 << 10;
 /// Messages wait for no client that has taken nothing for this long.
 const SLOW_CLIENT_TICKS: u32 = 100;
 
@@ -42,7 +42,7 @@ pub struct Stay {
     #[n(0)]
     pub holder: ConnectionId,
     #[n(1)]
-    pub sight: Sight,
+    pub sight: ViewRamp,
     #[n(2)]
     pub last_input: u64,
     /// Counts the frames sent that show something. A gateway that has seen more has seen what a crash undid.
@@ -57,7 +57,7 @@ pub struct Stay {
     #[n(6)]
     pub unattended: u32,
     #[n(7)]
-    pub untold: VecDeque<Word>,
+    pub unsent: VecDeque<PlayerMessage>,
     /// From cluster version 2. `None` while a region runs it.
     #[n(8)]
     pub continuity: Option<Continuity>,
@@ -102,7 +102,7 @@ impl Generations {
 
 /// Something for one player alone.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub enum Word {
+pub enum PlayerMessage {
     #[n(0)]
     Notice(#[n(0)] String),
     /// Of the input with this number.
@@ -112,7 +112,7 @@ pub enum Word {
 
 impl Avatar {
     pub fn new(account: String, name: String) -> Self {
-        Self { account, name, logins: 0, secret: None, view: Sight::DEFAULT, stay: None, kicked: None }
+        Self { account, name, logins: 0, secret: None, view: ViewRamp::DEFAULT, stay: None, kicked: None }
     }
 
     pub fn is_held_by(&self, holder: ConnectionId) -> bool {
@@ -126,39 +126,42 @@ impl Avatar {
 
     /// An upper bound on its encoded bytes.
     pub fn size(&self) -> usize {
-        2048 + self.stay.as_ref().map_or(0, Stay::untold_bytes)
+        2048 + self.stay.as_ref().map_or(0, Stay::unsent_bytes)
     }
 }
 
 impl Stay {
     pub fn new(holder: ConnectionId, view: u32) -> Self {
-        let (last_input, beat, undone, arrivals, unattended, untold) = Default::default();
+        let (last_input, beat, undone, arrivals, unattended, unsent) = Default::default();
         Self {
             holder,
-            sight: Sight::new(view),
+            sight: ViewRamp::new(view),
             last_input,
             beat,
             undone,
             arrivals,
             unattended,
-            untold,
+            unsent,
             continuity: None,
         }
     }
 
     /// Whether its client is there, and has to be sent what waits before there is room for more.
-    pub fn is_swamped(&self) -> bool {
-        self.unattended < SLOW_CLIENT_TICKS && self.untold_bytes() > UNTOLD_BYTES / 2
+    pub fn has_too_much_unsent(&self) -> bool {
+        self.unattended < SLOW_CLIENT_TICKS && self.unsent_bytes() > UNSENT_BYTES / 2
     }
 
-    fn untold_bytes(&self) -> usize {
-        self.untold.iter().map(|(Word::Notice(text) | Word::Refusal(_, text))| 64 + text.len()).sum()
+    fn unsent_bytes(&self) -> usize {
+        self.unsent
+            .iter()
+            .map(|(PlayerMessage::Notice(text) | PlayerMessage::Refusal(_, text))| 64 + text.len())
+            .sum()
     }
 
-    pub fn tell(&mut self, word: Word) {
-        self.untold.push_back(word);
-        while self.untold_bytes() > UNTOLD_BYTES {
-            self.untold.pop_front();
+    pub fn tell(&mut self, word: PlayerMessage) {
+        self.unsent.push_back(word);
+        while self.unsent_bytes() > UNSENT_BYTES {
+            self.unsent.pop_front();
         }
     }
 }

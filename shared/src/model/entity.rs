@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 
 use super::{
-    Avatar, ChunkRect, EntityId, HandoffId, Location, Motion, Reason, Refusal, RequestId, Section,
+    Avatar, ChunkRect, EntityId, HandoffId, Location, Motion, Owner, Reason, Refusal, RequestId, Section,
     SectionSize, Task, TicketId, Value, WorldName, limits, value,
 };
 use crate::trace::Trace;
@@ -45,7 +45,7 @@ pub struct Extras {
     #[n(0)]
     pub tasks: Vec<Task>,
     #[n(1)]
-    pub tracked: BTreeMap<EntityId, Glimpse>,
+    pub tracked: BTreeMap<EntityId, LastKnown>,
     /// It has been teleported from there, and the game has yet to be told.
     #[n(2)]
     pub arrived_from: Option<Location>,
@@ -68,7 +68,7 @@ impl Extras {
 
 /// An entity's public state, as another last saw it.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
-pub struct Glimpse {
+pub struct LastKnown {
     #[n(0)]
     pub class: String,
     #[n(1)]
@@ -194,7 +194,7 @@ pub struct Handoff {
     #[n(5)]
     pub trace: Option<Trace>,
     #[n(6)]
-    pub source: crate::atlas::Owner,
+    pub source: Owner,
     /// Milliseconds since 1970 by the source's clock. For display only.
     #[n(7)]
     pub began_at: u64,
@@ -212,7 +212,7 @@ pub struct Handoff {
 /// Which of its ends a handoff is accepted at.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 #[cbor(index_only)]
-pub enum Way {
+pub enum Direction {
     #[n(0)]
     Onward,
     /// The destination cannot be had.
@@ -221,10 +221,10 @@ pub enum Way {
 }
 
 impl Handoff {
-    pub fn end(&self, way: Way) -> Location {
+    pub fn end(&self, way: Direction) -> Location {
         match way {
-            Way::Onward => self.destination,
-            Way::Back => self.origin,
+            Direction::Onward => self.destination,
+            Direction::Back => self.origin,
         }
     }
 }

@@ -65,9 +65,9 @@ pub fn check_message_size(size: usize) -> Result<(), Refusal> {
 
 /// What is left of one part. The item that fills it may run over, so that any item fits in some part.
 #[derive(Default)]
-pub struct Room(usize);
+pub struct ByteBudget(usize);
 
-impl Room {
+impl ByteBudget {
     /// False if the part was full already.
     pub fn take(&mut self, bytes: usize) -> bool {
         let had_room = self.0 < PART_BYTES;

@@ -1,5 +1,6 @@
 //! The things that a world is made of.
 
+mod address;
 mod avatar;
 mod entity;
 mod globals;
@@ -8,21 +9,24 @@ pub mod limits;
 mod mail;
 mod manifest;
 mod motion;
+mod owner;
 mod refusal;
 mod sight;
 mod space;
 mod value;
 mod version;
 
-pub use avatar::{Avatar, CHARACTERS, Continuity, Generations, Stay, Word};
-pub use entity::{Attributes, EntityRecord, Extras, Glimpse, Handoff, Level, Ticket, Way};
+pub use address::Address;
+pub use avatar::{Avatar, CHARACTERS, Continuity, Generations, PlayerMessage, Stay};
+pub use entity::{Attributes, Direction, EntityRecord, Extras, Handoff, LastKnown, Level, Ticket};
 pub use globals::Globals;
 pub use ids::*;
 pub use mail::{Addressee, Aside, Content, Letter, Mailbox, Recipient, Route, Task, message_kind};
 pub use manifest::{Attribute, Class, Manifest, World};
 pub use motion::{Motion, PackedMotion};
+pub use owner::{End, Owner};
 pub use refusal::{Reason, Refusal};
-pub use sight::{Sight, SoftArrival};
+pub use sight::{SoftArrival, ViewRamp};
 pub use space::{ChunkPos, ChunkRect, Location, Section, SectionPos, SectionSize, WorldName};
 pub use value::{Kind, Value, size_of_entry, size_of_map};
 pub use version::ClusterVersion;

@@ -17,7 +17,7 @@ pub struct SoftArrival {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub struct Sight {
+pub struct ViewRamp {
     /// How far it may see.
     #[n(0)]
     tracked: u32,
@@ -48,7 +48,7 @@ fn ring(radius: u32) -> u32 {
     8 * radius + 8
 }
 
-impl Sight {
+impl ViewRamp {
     pub const RANGE: RangeInclusive<u32> = Self::NEAREST..=32;
     pub const DEFAULT: u32 = 8;
     const NEAREST: u32 = 2;
@@ -128,14 +128,14 @@ impl Sight {
 mod tests {
     use super::*;
 
-    fn arrived(view: u32, view_distance: u32, restore_ticks: u32) -> Sight {
-        let mut sight = Sight::new(view);
+    fn arrived(view: u32, view_distance: u32, restore_ticks: u32) -> ViewRamp {
+        let mut sight = ViewRamp::new(view);
         sight.arrive(view, SoftArrival { view_distance, restore_ticks });
         sight
     }
 
     /// How many ticks it spends at each distance until the ramp ends.
-    fn steps(mut sight: Sight, view: u32) -> Vec<(u32, u32)> {
+    fn steps(mut sight: ViewRamp, view: u32) -> Vec<(u32, u32)> {
         let mut steps = std::collections::BTreeMap::new();
         while sight.ramp.is_some() {
             *steps.entry(sight.tracked).or_default() += 1;

@@ -13,7 +13,7 @@ use tower::{Service, service_fn};
 
 use super::{
     Address,
-    grpc::{CONTROL, endpoint},
+    http2::{CONTROL, endpoint},
     tls::{self, TlsError},
 };
 

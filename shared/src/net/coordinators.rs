@@ -81,7 +81,7 @@ impl Coordinators {
 
     /// Repeats a call, unchanged, until it gets a reply, and tells `failed` of each attempt that
     /// does not. The caller's scope sets the deadline.
-    pub async fn insist<C: Call>(&self, call: &C, failed: impl Fn()) -> C::Reply {
+    pub async fn call_until_answered<C: Call>(&self, call: &C, failed: impl Fn()) -> C::Reply {
         let (mut backoff, mut limit) = (self.env.backoff(), FIRST_LIMIT);
         loop {
             match self.call(call, limit).await {

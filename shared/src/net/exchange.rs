@@ -63,7 +63,7 @@ impl Exchange {
                 }
                 Ok(())
             };
-            let failure = Some(super::grpc::fault(
+            let failure = Some(super::http2::fault(
                 heard.await.err().unwrap_or_else(|| Status::unavailable("it hung up")),
             ));
             *shared.lock() = Waiting { failure, ..Waiting::default() };

@@ -1,10 +1,10 @@
 //! The network between a cluster's processes: a narrow trait, typed calls over it, and gRPC under it.
 
-mod address;
 mod connector;
 mod coordinators;
 mod exchange;
 pub mod grpc;
+pub mod http2;
 mod parts;
 mod peers;
 pub mod tls;
@@ -13,11 +13,11 @@ use async_trait::async_trait;
 pub use marchland_proto::peer::{CallRequest, CallResponse, SendRequest};
 
 pub use self::{
-    address::Address,
     connector::Connector,
     coordinators::Coordinators,
     peers::{Hints, Peers, serve},
 };
+pub use crate::model::Address;
 use crate::protocol::Fault;
 
 /// The way out of a process. It may drop, repeat, delay and reorder.

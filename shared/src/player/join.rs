@@ -10,7 +10,7 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::{PlayError, Player};
 use crate::{
     env::Env,
-    net::{Address, Connector, grpc},
+    net::{Address, Connector, http2},
     system,
 };
 
@@ -28,9 +28,9 @@ impl Dial for Connector {
     fn dial(&self, to: &Address, requests: mpsc::Receiver<PlayRequest>) -> Responses {
         let (connector, to) = (self.clone(), to.clone());
         let call = async move {
-            let channel = connector.connect(&to).await.map_err(|error| grpc::root_cause(&error))?;
+            let channel = connector.connect(&to).await.map_err(|error| http2::root_cause(&error))?;
             let mut client = PlayServiceClient::new(channel).max_decoding_message_size(FRAME_BYTES);
-            let why = |status: tonic::Status| grpc::root_cause(&status);
+            let why = |status: tonic::Status| http2::root_cause(&status);
             Ok::<_, String>(
                 client.play(ReceiverStream::new(requests)).await.map_err(why)?.into_inner().map_err(why),
             )

@@ -194,7 +194,7 @@ impl Player {
 
     /// From 2 to 32 chunks.
     pub fn set_view_distance(&mut self, chunks: u32) -> Result<(), PlayError> {
-        self.wanted_view = Some(crate::model::Sight::check(chunks).map_err(PlayError::NotSent)?);
+        self.wanted_view = Some(crate::model::ViewRamp::check(chunks).map_err(PlayError::NotSent)?);
         self.say_if_joined(Say::SetView(play::SetView { view_distance: chunks }));
         Ok(())
     }

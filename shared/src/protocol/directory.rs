@@ -9,10 +9,9 @@ use crate::{
     atlas::{Cluster, Published},
     mirror::Update,
     model::{
-        BootId, ClusterVersion, DirectoryIndex, Epoch, Manifest, MoveId, NodeId, Refusal, RegionId, Request,
-        RequestId, Section, SectionPos, Token, WorldName,
+        Address, BootId, ClusterVersion, DirectoryIndex, Epoch, Manifest, MoveId, NodeId, Refusal, RegionId,
+        Request, RequestId, Section, SectionPos, Token, WorldName,
     },
-    net::Address,
     wire::Shared,
 };
 

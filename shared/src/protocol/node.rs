@@ -6,13 +6,13 @@ use minicbor::{Decode, Encode};
 
 use super::{
     Call, Method,
-    play::{Attached, Attend},
+    play::{Attached, PlayerCall},
 };
 use crate::{
-    atlas::Owner,
     model::{
-        Attributes, DirectoryIndex, EntityId, EntityRecord, Handoff, Letter, Location, Mailbox, Motion,
-        Recipient, Refusal, RegionId, Request, RequestId, Section, StoreIndex, Ticket, TicketId, Way,
+        Attributes, Direction, DirectoryIndex, EntityId, EntityRecord, Handoff, Letter, Location, Mailbox,
+        Motion, Owner, Recipient, Refusal, RegionId, Request, RequestId, Section, StoreIndex, Ticket,
+        TicketId,
     },
     trace::Trace,
 };
@@ -79,7 +79,7 @@ pub enum Operation {
 
 /// The second phase of a handoff.
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct Place(#[n(0)] pub Handoff, #[n(1)] pub Way);
+pub struct Place(#[n(0)] pub Handoff, #[n(1)] pub Direction);
 
 /// Asks about entities without changing anything. An answer also shows that the region runs.
 #[derive(Clone, Debug, Encode, Decode)]
@@ -99,7 +99,7 @@ pub enum Answer {
     #[n(3)]
     Again,
     #[n(4)]
-    Seen(#[n(0)] Vec<Sighting>),
+    Seen(#[n(0)] Vec<LiveState>),
     /// A message was handled, and that is committed.
     #[n(5)]
     Replied(#[n(0)] Result<String, String>),
@@ -124,7 +124,7 @@ pub struct Placed {
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct Sighting {
+pub struct LiveState {
     #[n(0)]
     pub id: EntityId,
     #[n(1)]
@@ -153,7 +153,7 @@ impl Call for Routed<Observe> {
     type Reply = Answer;
 }
 
-impl Call for Routed<Attend> {
+impl Call for Routed<PlayerCall> {
     const METHOD: Method = Method::Attend;
     type Reply = Answer;
 }
@@ -220,13 +220,13 @@ pub struct Window {
 
 /// Asks a node about itself.
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct Survey {
+pub struct GetNodeReport {
     #[n(0)]
     pub teleports: bool,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct Surveyed {
+pub struct NodeReport {
     #[n(0)]
     pub runners: u32,
     /// The time that each region's actor has taken since it started.
@@ -234,7 +234,7 @@ pub struct Surveyed {
     pub busy: BTreeMap<RegionId, Duration>,
     /// The latest that it began, oldest first.
     #[n(2)]
-    pub teleports: Vec<Trip>,
+    pub teleports: Vec<RecentTeleport>,
     #[cbor(n(3), default)]
     pub held: Vec<Held>,
 }
@@ -270,7 +270,7 @@ pub enum HeldKind {
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct Trip {
+pub struct RecentTeleport {
     #[n(0)]
     pub entity: EntityId,
     #[n(1)]
@@ -283,7 +283,7 @@ pub struct Trip {
     pub began_at: u64,
 }
 
-impl Call for Survey {
+impl Call for GetNodeReport {
     const METHOD: Method = Method::Survey;
-    type Reply = Surveyed;
+    type Reply = NodeReport;
 }

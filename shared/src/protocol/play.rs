@@ -6,12 +6,9 @@
 use minicbor::{Decode, Encode};
 
 use super::{Call, Method};
-use crate::{
-    atlas::Owner,
-    model::{
-        ChunkPos, ConnectionId, EntityId, EntityRecord, Fingerprint, Generations, LineId, Section, WorldName,
-    },
-    net::Address,
+use crate::model::{
+    Address, ChunkPos, ConnectionId, EntityId, EntityRecord, Fingerprint, Generations, LineId, Owner,
+    Section, WorldName,
 };
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -47,7 +44,7 @@ impl Call for FindGenerations {
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
-pub struct Attend {
+pub struct PlayerCall {
     #[n(0)]
     pub entity: EntityId,
     #[n(1)]

@@ -7,9 +7,9 @@ use minicbor::{Decode, Encode, bytes::ByteVec};
 use super::{Call, Method};
 use crate::{
     model::{
-        Aside, Attributes, BackupId, ClusterVersion, EntityId, EntityRecord, Fingerprint, Generations,
-        Handoff, HandoffId, Letter, Location, Mailbox, PackedMotion, Refusal, Request, RequestId, Route,
-        Section, SectionSize, Sequence, StoreIndex, Tick, Ticket, TicketId, Token, Way,
+        Aside, Attributes, BackupId, ClusterVersion, Direction, EntityId, EntityRecord, Fingerprint,
+        Generations, Handoff, HandoffId, Letter, Location, Mailbox, PackedMotion, Refusal, Request,
+        RequestId, Route, Section, SectionSize, Sequence, StoreIndex, Tick, Ticket, TicketId, Token,
     },
     trace::Trace,
 };
@@ -220,7 +220,7 @@ impl Change {
 pub enum Offer {
     /// Moves a handoff's entities into a section, if its record is still there. With a portal's exit.
     #[n(0)]
-    Accept(#[n(0)] Section, #[n(1)] HandoffId, #[n(2)] Way, #[n(3)] Option<Location>),
+    Accept(#[n(0)] Section, #[n(1)] HandoffId, #[n(2)] Direction, #[n(3)] Option<Location>),
     /// Creates an entity, if its id is free and the request is new.
     #[n(1)]
     Entity(#[n(0)] Section, #[n(1)] Request, #[n(2)] EntityRecord),

@@ -13,7 +13,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use marchland_shared::{net::grpc, system};
+use marchland_shared::{net::http2, system};
 use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 use tempfile::TempDir;
@@ -72,7 +72,7 @@ impl Setup {
 
 pub fn connect(addresses: impl IntoIterator<Item = String>) -> Result<Api> {
     let transport = |address: String| {
-        let channel = grpc::endpoint(&address.parse().map_err(anyhow::Error::msg)?)?.connect_lazy();
+        let channel = http2::endpoint(&address.parse().map_err(anyhow::Error::msg)?)?.connect_lazy();
         Ok(Transport::new(channel.map_err(|error| Status::from_error(error.into()))))
     };
     Ok(Api::new(system::env(), addresses.into_iter().map(transport).collect::<Result<_>>()?))
@@ -80,7 +80,7 @@ pub fn connect(addresses: impl IntoIterator<Item = String>) -> Result<Api> {
 
 /// The body of a successful GET.
 pub async fn fetch(address: &str, path: &str) -> Result<String> {
-    let channel = grpc::endpoint(&address.parse().map_err(anyhow::Error::msg)?)?.connect().await?;
+    let channel = http2::endpoint(&address.parse().map_err(anyhow::Error::msg)?)?.connect().await?;
     let response = channel.oneshot(axum::http::Request::get(path).body(tonic::body::Body::empty())?).await?;
     ensure!(response.status().is_success(), "{path} gave {}", response.status());
     Ok(String::from_utf8(

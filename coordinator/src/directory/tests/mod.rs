@@ -139,7 +139,7 @@ impl Bench {
             let commands: Vec<_> =
                 self.regions().iter().filter_map(owed).chain(timers.map(Command::Timeout)).collect();
             if commands.is_empty() {
-                return assert_eq!(self.directory.books.plans, [], "a claim is stuck");
+                return assert_eq!(self.directory.bookkeeping.plans, [], "a claim is stuck");
             }
             commands.into_iter().for_each(|command| _ = self.apply(command));
         }

@@ -6,7 +6,7 @@ use raft::eraftpb::Message;
 use super::{Driver, ELECTION_TICKS, Label};
 use crate::raft::{
     Halt, Machine, MemberChange,
-    founding::{Standing, Verdict},
+    founding::{PollAnswer, Verdict},
 };
 
 /// A member that has been silent for longer does not count towards the quorum that a change leaves.
@@ -17,15 +17,15 @@ const COMPLAIN_TICKS: u64 = 40;
 
 impl<M: Machine> Driver<M> {
     /// Call each tick.
-    pub(super) fn reach_out(&mut self) {
+    pub(super) fn contact_members(&mut self) {
         self.link.tick();
         self.leaderless_ticks = if self.leader().is_some() { 0 } else { self.leaderless_ticks + 1 };
         let (members, waited) = (&self.state.members, self.leaderless_ticks);
         let complains = waited.is_multiple_of(COMPLAIN_TICKS) && (waited / COMPLAIN_TICKS).is_power_of_two();
         let (group, address) = (self.link.options.group, &self.link.options.address);
-        if let Some(canvass) = &self.canvass {
-            self.link.canvass();
-            if let (true, Verdict::Awaiting(awaited)) = (complains, canvass.verdict()) {
+        if let Some(founding_poll) = &self.founding_poll {
+            self.link.founding_poll();
+            if let (true, Verdict::Awaiting(awaited)) = (complains, founding_poll.verdict()) {
                 let awaited = self.link.describe(awaited, members);
                 tracing::warn!(
                     ?group,
@@ -49,27 +49,27 @@ impl<M: Machine> Driver<M> {
         }
     }
 
-    pub(super) fn standing_of(&self, asker: CoordinatorId) -> Standing {
+    pub(super) fn poll_answer_for(&self, asker: CoordinatorId) -> PollAnswer {
         let members = &self.state.members;
-        if self.canvass.is_some() {
-            Standing::Blank(self.link.disk)
+        if self.founding_poll.is_some() {
+            PollAnswer::Blank(self.link.disk)
         } else if members.removed.contains(&asker) {
-            Standing::Removed
+            PollAnswer::Removed
         } else if members.current.contains_key(&asker) {
             let mut disks = self.raft.store().base.founders.clone().unwrap_or_default();
             disks.extend(members.current.iter().filter_map(|(id, member)| Some((*id, member.disk?))));
-            Standing::Founded(disks)
+            PollAnswer::Founded(disks)
         } else {
-            Standing::Stranger
+            PollAnswer::Stranger
         }
     }
 
     /// Ends the canvass, if its answers allow that.
-    pub(super) fn conclude_canvass(&mut self) -> Result<(), Halt> {
-        match self.canvass.as_ref().map(|canvass| canvass.verdict()) {
+    pub(super) fn conclude_founding_poll(&mut self) -> Result<(), Halt> {
+        match self.founding_poll.as_ref().map(|founding_poll| founding_poll.verdict()) {
             Some(Verdict::Admitted(founders)) => {
                 self.raft.mut_store().found(founders)?;
-                self.canvass = None;
+                self.founding_poll = None;
             }
             Some(Verdict::LostData) => return Err(Halt::LostData(self.id())),
             Some(Verdict::Removed) => return Err(Halt::Removed(self.id())),
@@ -79,7 +79,7 @@ impl<M: Machine> Driver<M> {
     }
 
     pub(super) fn propose_change(&mut self, change: MemberChange) {
-        if !self.lets_pass(&change) {
+        if !self.allows_change(&change) {
             return;
         }
         let for_raft = change.for_raft();
@@ -92,15 +92,15 @@ impl<M: Machine> Driver<M> {
     }
 
     /// The same check for a proposal that a follower has forwarded.
-    pub(super) fn lets_proposal_pass(&mut self, proposal: &Message) -> bool {
+    pub(super) fn allows_proposal(&mut self, proposal: &Message) -> bool {
         let mut changes =
             proposal.entries.iter().filter_map(|it| wire::decode::<Label>(&it.context).ok()?.change);
-        changes.all(|change| self.lets_pass(&change))
+        changes.all(|change| self.allows_change(&change))
     }
 
     /// The leader has the last word on a change, since only it hears from every member. Whoever wants
     /// the change asks again.
-    fn lets_pass(&mut self, change: &MemberChange) -> bool {
+    fn allows_change(&mut self, change: &MemberChange) -> bool {
         if !self.leads() || !matches!(change, MemberChange::Promote(_) | MemberChange::Remove(_)) {
             return true;
         }

@@ -16,7 +16,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 
 use super::{
     Group, Halt, Machine, MemberChange, Options, Status, TICK,
-    founding::Canvass,
+    founding::FoundingPoll,
     handle::{Input, Task},
     link::{Link, Received},
     log::Log,
@@ -63,7 +63,7 @@ struct Driver<M: Machine> {
     fetched: Option<Box<dyn Kv>>,
     upkeep: upkeep::Upkeep,
     /// While this lasts, the member neither ticks nor hears raft's messages.
-    canvass: Option<Canvass>,
+    founding_poll: Option<FoundingPoll>,
     leaderless_ticks: u64,
 }
 
@@ -93,7 +93,8 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
         max_uncommitted_size: 64 << 20,
         ..Config::default()
     };
-    let canvass = log.is_unfounded().then(|| Canvass::new(options.id, log.base.disk, state.members.voters()));
+    let founding_poll =
+        log.is_unfounded().then(|| FoundingPoll::new(options.id, log.base.disk, state.members.voters()));
     let link = Link::new(options, log.base.disk);
     let raft = RawNode::new(&config, log, &slog::Logger::root(slog::Discard, slog::o!()))
         .map_err(|error| DiskError(format!("raft cannot start from this log: {error}")))?;
@@ -122,10 +123,10 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
         reads: Reads::default(),
         fetched: None,
         upkeep: upkeep::Upkeep::new(jobs_in),
-        canvass,
+        founding_poll,
         leaderless_ticks: 0,
     };
-    driver.conclude_canvass()?;
+    driver.conclude_founding_poll()?;
     driver.publish_members();
     while driver.raft.has_ready() {
         driver.advance()?;
@@ -203,20 +204,20 @@ impl<M: Machine> Driver<M> {
             self.publish_members();
         }
         let message = match received {
-            Received::Message(message) if self.canvass.is_none() => *message,
+            Received::Message(message) if self.founding_poll.is_none() => *message,
             Received::Question(asker) => {
-                self.link.answer(&asker, self.standing_of(asker.id));
+                self.link.answer(&asker, self.poll_answer_for(asker.id));
                 return Ok(());
             }
-            Received::Answer(from, standing) => {
-                if let Some(canvass) = &mut self.canvass {
-                    canvass.hear(from, standing);
+            Received::Answer(from, answer) => {
+                if let Some(founding_poll) = &mut self.founding_poll {
+                    founding_poll.hear(from, answer);
                 }
-                return self.conclude_canvass();
+                return self.conclude_founding_poll();
             }
             Received::Message(_) | Received::Nothing => return Ok(()),
         };
-        if message.msg_type == MessageType::MsgPropose && !self.lets_proposal_pass(&message) {
+        if message.msg_type == MessageType::MsgPropose && !self.allows_proposal(&message) {
             return Ok(());
         }
         let log = &self.raft.raft.raft_log;

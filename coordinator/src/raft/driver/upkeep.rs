@@ -72,8 +72,8 @@ impl<M: Machine> Driver<M> {
     }
 
     pub(super) fn tick(&mut self) {
-        self.reach_out();
-        if self.canvass.is_some() {
+        self.contact_members();
+        if self.founding_poll.is_some() {
             return;
         }
         self.draw_election_timeout();

@@ -8,15 +8,16 @@ use marchland_shared::model::{EntityId, Location, Value, limits};
 use super::EntityCx;
 use crate::{
     game::{
-        Edit, Error, Fate, Field, Game, Number, Result, Subject, View, attr::sealed::AttrType as _, edit::sum,
+        AfterHook, Edit, Error, Field, Game, Number, Result, Subject, View, attr::sealed::AttrType as _,
+        edit::sum,
     },
-    land::{Entity, Key, Path},
+    state::{Entity, EntityKey, Path, Save},
 };
 
 /// The entity itself.
 impl<G: Game> EntityCx<'_, G> {
     #[inline]
-    pub(super) fn key(&self) -> Key {
+    pub(super) fn key(&self) -> EntityKey {
         match self.call.subject {
             Subject::Entity(key) => key,
             _ => unreachable!("an entity's hook runs for an entity"),
@@ -24,11 +25,14 @@ impl<G: Game> EntityCx<'_, G> {
     }
 
     pub(super) fn this(&self) -> &Entity {
-        &self.scene.land[self.key()]
+        &self.scene.state[self.key()]
     }
 
-    pub(in crate::game) fn pay_no_heed(&mut self) {
-        self.scene.unheeded = true;
+    /// A game with no `arrived` hook may be told of an arrival twice, which spares the store a write.
+    pub(in crate::game) fn leave_arrival_unsaved(&mut self) {
+        if let AfterHook::Save = self.call.after {
+            self.call.after = AfterHook::Nothing;
+        }
     }
 
     /// Its id.
@@ -52,7 +56,7 @@ impl<G: Game> EntityCx<'_, G> {
         if !velocity.is_finite() {
             return Err(Error::refuse(format!("the velocity {velocity} is not finite")));
         }
-        self.scene.land.set_velocity(self.key(), velocity);
+        self.scene.state.set_velocity(self.key(), velocity);
         Ok(())
     }
 
@@ -78,11 +82,11 @@ impl<G: Game> EntityCx<'_, G> {
     }
 
     fn replace(&mut self, path: Path, value: Option<Value>) -> Result {
-        self.scene.land.set(self.key(), path, value).map_err(Error::from_refusal)
+        self.scene.state.set_attribute(self.key(), path, value).map_err(Error::from_refusal)
     }
 
-    fn other(&self, id: EntityId) -> Result<Key> {
-        let key = self.within_reach(id)?;
+    fn other(&self, id: EntityId) -> Result<EntityKey> {
+        let key = self.reachable(id)?;
         if key == self.key() {
             Err(Error::refuse(format!("entity {id} is the entity itself")))
         } else {
@@ -97,11 +101,11 @@ impl<G: Game> EntityCx<'_, G> {
         other: EntityId,
         change: impl FnOnce(&mut Edit, &mut Edit) -> Result<T>,
     ) -> Result<T> {
-        let (me, other, land) = (self.key(), self.other(other)?, &mut self.scene.land);
-        let (mut mine, mut theirs) = (Edit::begin(land, me), Edit::begin(land, other));
+        let (me, other, state) = (self.key(), self.other(other)?, &mut self.scene.state);
+        let (mut mine, mut theirs) = (Edit::begin(state, me), Edit::begin(state, other));
         let result = catch_unwind(AssertUnwindSafe(|| change(&mut mine, &mut theirs)));
-        mine.end(land, me, &result);
-        theirs.end(land, other, &result);
+        mine.end(state, &result);
+        theirs.end(state, &result);
         result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 
@@ -112,74 +116,71 @@ impl<G: Game> EntityCx<'_, G> {
 
     /// Gets onto an entity within reach, with its own riders. A tree holds at most 256 entities.
     pub fn mount(&mut self, vehicle: EntityId) -> Result {
-        self.check_unsealed()?;
-        let (me, vehicle, land) = (self.key(), self.other(vehicle)?, &mut self.scene.land);
-        let (mine, theirs) = (land.tree(me), land.tree(land.root(vehicle)));
+        self.check_not_in_transition()?;
+        let (me, vehicle, state) = (self.key(), self.other(vehicle)?, &mut self.scene.state);
+        let (mine, theirs) = (state.tree(me), state.tree(state.root(vehicle)));
         if mine.contains(&vehicle) {
             return Err(Error::refuse("it cannot mount one of its own riders"));
         }
         // A pinned tree is about to get a rider that is not in it yet.
-        let coming = usize::from(land[vehicle].is_pinned());
+        let coming = usize::from(state[vehicle].is_pinned());
         if !theirs.contains(&me) && mine.len() + theirs.len() + coming > limits::TREE_ENTITIES {
             return Err(Error::refuse(format!(
                 "a passenger tree holds at most {} entities",
                 limits::TREE_ENTITIES
             )));
         }
-        land.mount(me, vehicle);
+        state.mount(me, vehicle);
         Ok(())
     }
 
     /// Gets off its vehicle, if it has one.
     pub fn dismount(&mut self) -> Result {
-        self.check_unsealed()?;
-        if self.vehicle().is_some() {
-            self.scene.land.dismount(self.key());
-            self.scene.land.change(self.key());
-        }
+        self.check_not_in_transition()?;
+        self.scene.state.dismount(self.key(), Save::AsNewVersion);
         Ok(())
     }
 
-    fn check_unsealed(&self) -> Result {
-        match self.call.fate {
-            Fate::Sealed => {
+    fn check_not_in_transition(&self) -> Result {
+        match self.call.mid_transition {
+            true => {
                 Err(Error::refuse("it is departing or arriving; send it a message to do this afterwards"))
             }
-            _ => Ok(()),
+            false => Ok(()),
         }
     }
 
-    pub(super) fn meet(&mut self, fate: Fate) -> Result {
-        self.check_unsealed().map(|()| self.call.fate = fate)
+    pub(super) fn set_after_hook(&mut self, after: AfterHook) -> Result {
+        self.check_not_in_transition().map(|()| self.call.after = after)
     }
 
     /// Deletes it when the hook returns. Its riders dismount, and its tasks are [retired](Game::retired).
     pub fn despawn(&mut self) -> Result {
-        self.meet(Fate::Despawn)
+        self.set_after_hook(AfterHook::Despawn)
     }
 
     /// Teleports it when the hook returns, with its tasks and its riders, to anywhere in any world,
     /// loaded or not. A rider leaves its vehicle behind.
     pub fn teleport(&mut self, to: Location) -> Result {
-        self.check_location(&to).and_then(|()| self.meet(Fate::Teleport(to)))
+        self.check_location(&to).and_then(|()| self.set_after_hook(AfterHook::Teleport(to)))
     }
 
     /// Like [`teleport`](Self::teleport), but to the exit that [`Game::find_exit`] finds near `to`, or
     /// that [`Game::build_exit`] builds. With no exit after about 6 s, it is back where it was.
     pub fn portal(&mut self, to: Location) -> Result {
-        self.check_location(&to).and_then(|()| self.meet(Fate::Portal(to)))
+        self.check_location(&to).and_then(|()| self.set_after_hook(AfterHook::Portal(to)))
     }
 
     /// Keeps a reference to an entity within reach, which [`last_known`](Self::last_known) can follow
     /// wherever either of them goes.
     pub fn track(&mut self, other: EntityId) -> Result {
         let (me, other) = (self.key(), self.other(other)?);
-        self.scene.land.track(me, other).map_err(Error::from_refusal)
+        self.scene.state.track(me, other).map_err(Error::from_refusal)
     }
 
     /// Drops such a reference.
     pub fn untrack(&mut self, other: EntityId) {
-        self.scene.land.untrack(self.key(), other);
+        self.scene.state.untrack(self.key(), other);
     }
 
     /// The public state of a tracked entity, without waiting: as it is now if it is within reach, and
@@ -189,9 +190,9 @@ impl<G: Game> EntityCx<'_, G> {
         self.this().extras.as_ref()?.tracked.get(&other)?;
         if let Ok(near) = self.other(other) {
             // If it has grown too large to remember, the older sight stands.
-            let _ = self.scene.land.glimpse(me, near);
+            let _ = self.scene.state.remember(me, near);
         }
-        let glimpse = self.scene.land[me].extras.as_ref()?.tracked.get(&other)?;
-        Some(View::remembered(other, glimpse, self.scene.rules.manifest.classes.get(&glimpse.class)))
+        let glimpse = self.scene.state[me].extras.as_ref()?.tracked.get(&other)?;
+        Some(View::remembered(other, glimpse, self.scene.declared.manifest.classes.get(&glimpse.class)))
     }
 }

@@ -1,17 +1,12 @@
 //! What the global region owns.
 
-use marchland_shared::model::{Globals, Section, Value, limits};
+use marchland_shared::model::{Section, Value, limits};
 
 use super::{Cx, GlobalCx};
 use crate::{
-    game::{Attr, Error, Field, Game, MapAttr, Result, Subject, attr::sealed::AttrType as _},
-    land::{Attrs, Path},
+    game::{Error, Field, Game, Result, Subject, attr::sealed::AttrType as _},
+    state::{Attrs, Path},
 };
-
-/// A global that every game has. It is `"clear"` until the game sets it.
-pub const WEATHER: Attr<String> = Attr::new("weather");
-/// A global that every game has, for rules that change while the world runs.
-pub const RULES: MapAttr<Value> = MapAttr::new("rules");
 
 /// 20 minutes.
 const DAY_TICKS: u64 = 24_000;
@@ -22,40 +17,36 @@ impl<G: Game, S> Cx<'_, G, S> {
     /// The ticks that the world has run for.
     pub fn time(&self) -> u64 {
         match self.call.subject {
-            Subject::Global => self.scene.land.clock(Section::GLOBAL.pos).0,
-            _ => self.scene.globals.time.0,
+            Subject::Global => self.scene.state.clock(Section::GLOBAL.pos).0,
+            _ => self.scene.state.globals().time.0,
         }
     }
 
     /// The time of day, in ticks from 0 to 23,999.
     pub fn day_time(&self) -> u32 {
-        ((self.time() + u64::from(self.scene.globals.day_offset)) % DAY_TICKS) as u32
+        ((self.time() + u64::from(self.scene.state.globals().day_offset)) % DAY_TICKS) as u32
     }
 
     /// How far from 0 a coordinate may be in a world, in blocks.
     pub fn border(&self, world: &str) -> Result<f64> {
         Ok(self
             .scene
-            .globals
-            .narrow(self.scene.rules.manifest.world(world).map_err(Error::from_refusal)?)
+            .state
+            .globals()
+            .narrow(self.scene.declared.manifest.world(world).map_err(Error::from_refusal)?)
             .border)
     }
 
     /// [`WEATHER`], a key of [`RULES`], or one of the game's own [globals](crate::game::Schema::globals).
     pub fn global<F: Field>(&self, field: F) -> F::Type {
-        let (path, declared) = (field.path(), &self.scene.rules.manifest.globals.attributes);
+        let (path, declared) = (field.path(), &self.scene.declared.manifest.globals.attributes);
         let default = || declared.get(path.name.text).map(|attribute| &attribute.default);
-        F::Type::read(path.within(self.scene.globals.values.get(path.name.text).or_else(default)))
+        F::Type::read(path.within(self.scene.state.globals().values.get(path.name.text).or_else(default)))
     }
 }
 
 /// Changing global state.
 impl<G: Game> GlobalCx<'_, G> {
-    fn globals(&mut self) -> &mut Globals {
-        self.scene.globals_changed = true;
-        self.scene.globals.make_mut()
-    }
-
     /// Fails if there is no such global, or all of them together would take more than 64 KiB.
     pub fn set_global<F: Field>(&mut self, field: F, value: F::Type) -> Result {
         self.replace_global(field.path(), Some(value.into()))
@@ -67,8 +58,8 @@ impl<G: Game> GlobalCx<'_, G> {
     }
 
     fn replace_global(&mut self, path: Path, value: Option<Value>) -> Result {
-        let class = &self.scene.rules.globals;
-        let mut attrs = Attrs::new(class, self.scene.globals.values.clone());
+        let class = &self.scene.declared.globals;
+        let mut attrs = Attrs::new(class, self.scene.state.globals().values.clone());
         let old = attrs.replace(class, path, value).map_err(Error::from_refusal)?;
         if attrs.size() > limits::GLOBALS_BYTES {
             return Err(Error::refuse(format!(
@@ -77,28 +68,28 @@ impl<G: Game> GlobalCx<'_, G> {
             )));
         }
         if old.as_ref() != attrs.get(class, path) {
-            self.globals().values = attrs.by_name(class);
+            self.scene.state.edit_globals(|globals| globals.values = attrs.by_name(class));
         }
         Ok(())
     }
 
     /// Sets the time of day, from which it goes on.
     pub fn set_day_time(&mut self, ticks: u32) {
-        self.globals().day_offset =
-            ((u64::from(ticks) + DAY_TICKS - self.time() % DAY_TICKS) % DAY_TICKS) as u32;
+        let offset = ((u64::from(ticks) + DAY_TICKS - self.time() % DAY_TICKS) % DAY_TICKS) as u32;
+        self.scene.state.edit_globals(|globals| globals.day_offset = offset);
     }
 
     /// Moves a world's border, within the one that the game declares. What is left outside stays, and
     /// can go no further out.
     pub fn set_border(&mut self, world: &str, blocks: f64) -> Result {
-        let world = self.scene.rules.manifest.world(world).map_err(Error::from_refusal)?;
+        let world = self.scene.declared.manifest.world(world).map_err(Error::from_refusal)?;
         if !(1.0..=world.border).contains(&blocks) {
             return Err(Error::refuse(format!(
                 "the border of {:?} must be from 1 to {}",
                 world.name, world.border
             )));
         }
-        self.globals().borders.insert(world.name, blocks);
+        self.scene.state.edit_globals(|globals| globals.borders.insert(world.name, blocks));
         Ok(())
     }
 }

@@ -9,13 +9,11 @@ use super::Cx;
 use crate::{
     game::{
         Error, Game, Result,
-        rules::{encode, json, within_limit},
+        json::{encode, json, within_limit},
     },
-    land::OffTick,
+    state::Job,
 };
 
-/// What one region may send in one tick.
-const OUTBOX_BYTES: usize = 64 << 20;
 const TASK_BYTES: usize = 64 << 10;
 
 /// When a task runs, in ticks of 50 ms. Time stands still for a task whose land is not loaded.
@@ -51,12 +49,12 @@ impl<G: Game, S> Cx<'_, G, S> {
     }
 
     pub(super) fn check_location(&self, at: &Location) -> Result {
-        let manifest = &self.scene.rules.manifest;
+        let manifest = &self.scene.declared.manifest;
         let world = manifest
             .check_location(at)
             .and_then(|()| manifest.world(at.world()))
             .map_err(Error::from_refusal)?;
-        match self.scene.globals.narrow(world) {
+        match self.scene.state.globals().narrow(world) {
             world if world.contains(at) => Ok(()),
             world => {
                 Err(Error::refuse(format!("{at} is outside the border, which is at {} blocks", world.border)))
@@ -70,12 +68,8 @@ impl<G: Game, S> Cx<'_, G, S> {
         }
         let letter =
             Letter { id: RequestId::from_bytes(self.scene.uuid()), to, from: self.recipient(), content };
-        if self.scene.outbox_bytes + letter.size() > OUTBOX_BYTES {
-            return Err(Error::refuse("this region has sent 64 MiB in one tick"));
-        }
-        self.scene.outbox_bytes += letter.size();
-        self.scene.outbox.push_back(letter);
-        Ok(())
+        let sent = self.scene.state.send_within_limit(letter);
+        if sent { Ok(()) } else { Err(Error::refuse("this region has sent 64 MiB in one tick")) }
     }
 
     /// Sends a message of at most 1 MiB. It follows an entity that has moved, waits for one in transit,
@@ -114,8 +108,8 @@ impl<G: Game, S> Cx<'_, G, S> {
     pub fn job(&mut self, after: Duration, message: G::Message) -> Result {
         let not_before =
             self.scene.wall_clock.saturating_add(after.as_millis().try_into().unwrap_or(u64::MAX));
-        let job = OffTick { not_before, message: encode(&message)?, to: self.recipient() };
-        self.scene.land.add_job(self.scene.home(self.call.subject), job).map_err(Error::from_refusal)
+        let job = Job { not_before, message: encode(&message)?, to: self.recipient() };
+        self.scene.state.add_job(self.scene.home(self.call.subject), job).map_err(Error::from_refusal)
     }
 
     /// Who sent or scheduled the message that is being handled. `None` if it came through the API.

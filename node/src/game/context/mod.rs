@@ -11,12 +11,8 @@ use std::{marker::PhantomData, ops::Range};
 
 use rand::Rng;
 
-pub use self::{
-    global::{RULES, WEATHER},
-    mail::Timing,
-    place::Ownable,
-};
-use super::{Call, Game, Scene, Subject};
+pub use self::{mail::Timing, place::Ownable};
+use super::{Game, Invocation, Scene, Subject};
 
 /// What a [`Cx`] is for, which decides the methods that it has.
 pub mod scope {
@@ -45,7 +41,7 @@ pub mod scope {
 /// A hook's view of the world. Touching what is out of reach, or not owned, is an error.
 pub struct Cx<'a, G, S = scope::Anywhere> {
     scene: &'a mut Scene,
-    call: &'a mut Call,
+    call: &'a mut Invocation,
     types: PhantomData<(G, S)>,
 }
 
@@ -58,7 +54,7 @@ pub type GlobalCx<'a, G> = Cx<'a, G, scope::Global>;
 
 /// Time and chance.
 impl<'a, G: Game, S> Cx<'a, G, S> {
-    pub(super) fn new(scene: &'a mut Scene, call: &'a mut Call) -> Self {
+    pub(super) fn new(scene: &'a mut Scene, call: &'a mut Invocation) -> Self {
         Self { scene, call, types: PhantomData }
     }
 
@@ -66,7 +62,7 @@ impl<'a, G: Game, S> Cx<'a, G, S> {
     pub fn every(&self, ticks: u32) -> bool {
         let count = match self.call.subject {
             Subject::Entity(key) => {
-                let [.., a, b, c, d] = *self.scene.land[key].id.as_bytes();
+                let [.., a, b, c, d] = *self.scene.state[key].id.as_bytes();
                 self.scene.tick + u64::from(u32::from_be_bytes([a, b, c, d]))
             }
             Subject::Place(_) => self.scene.tick,

@@ -1,10 +1,10 @@
 //! The player behind an entity.
 
-use marchland_shared::model::{Sight, Word, limits};
+use marchland_shared::model::{PlayerMessage, ViewRamp, limits};
 use serde::Serialize;
 
 use super::EntityCx;
-use crate::game::{Error, Fate, Game, Result, rules::json};
+use crate::game::{AfterHook, Error, Game, Result, json::json};
 
 fn not_playing() -> Error {
     Error::refuse("it is not a player who is online")
@@ -25,7 +25,7 @@ impl<G: Game> EntityCx<'_, G> {
     /// Logs it out when the hook returns, and tells its client why.
     pub fn kick(&mut self, reason: impl Into<String>) -> Result {
         self.this().stay().ok_or_else(not_playing)?;
-        self.meet(Fate::Kick(reason.into()))
+        self.set_after_hook(AfterHook::Kick(reason.into()))
     }
 
     /// Sends its client up to 16 KiB of JSON. Unlike a message, this can be lost, so keep state in attributes.
@@ -38,8 +38,8 @@ impl<G: Game> EntityCx<'_, G> {
             )));
         }
         self.scene
-            .land
-            .with_stay(self.key(), |stay, _| stay.tell(Word::Notice(notice)))
+            .state
+            .with_stay(self.key(), |stay, _| stay.tell(PlayerMessage::Notice(notice)))
             .ok_or_else(not_playing)
     }
 
@@ -50,14 +50,14 @@ impl<G: Game> EntityCx<'_, G> {
 
     /// Changes its setting, from 2 to 32 chunks.
     pub fn set_view_distance(&mut self, chunks: u32) -> Result {
-        let chunks = Sight::check(chunks).map_err(Error::refuse)?;
-        self.scene.land.with_avatar(self.key(), |avatar| avatar.set_view(chunks)).ok_or_else(not_playing)
+        let chunks = ViewRamp::check(chunks).map_err(Error::refuse)?;
+        self.scene.state.with_avatar(self.key(), |avatar| avatar.set_view(chunks)).ok_or_else(not_playing)
     }
 
     /// Has it see this far at once after a teleport, though no further than its setting.
     pub fn widen_view(&mut self, chunks: u32) -> Result {
         self.scene
-            .land
+            .state
             .with_stay(self.key(), |stay, view| stay.sight.raise(chunks, view))
             .ok_or_else(not_playing)
     }

@@ -6,15 +6,16 @@ use serde::{Serialize, de::DeserializeOwned};
 use super::{Cx, scope::Spatial};
 use crate::game::{
     BlockPos, Error, Game, Result, Tiles,
-    rules::{encode, lasting_json},
+    json::{encode, lasting_json},
 };
+use crate::state::{Terrain, TerrainEdit};
 
 /// Terrain. Reach is measured along the ground here.
 impl<G: Game, S: Spatial> Cx<'_, G, S> {
     fn chunk_of(&self, at: BlockPos) -> Result<ChunkPos> {
         let here = self.location();
         let there = at.center(here.world()).position().with_y(here.y);
-        match there.distance(here.position()) <= self.reach() {
+        match self.is_within_reach(there) {
             true => Ok(ChunkPos::of(there)),
             false => Err(Error::refuse(format!("block {at} is out of reach"))),
         }
@@ -23,12 +24,12 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     /// The chunk that holds a block. Fails if that is out of reach, or not loaded yet.
     pub fn chunk(&self, at: BlockPos) -> Result<&G::Chunk> {
         let terrain =
-            self.scene.land.grid.terrain(self.chunk_of(at)?).and_then(|terrain| terrain.downcast_ref());
+            self.scene.state.chunks().terrain(self.chunk_of(at)?).and_then(|terrain| terrain.downcast_ref());
         terrain.ok_or_else(|| Error::refuse(format!("the chunk of block {at} is not loaded")))
     }
 
-    fn chunk_mut(&mut self, pos: ChunkPos) -> Option<&mut G::Chunk> {
-        self.scene.land.grid.terrain_mut(pos)?.downcast_mut()
+    fn erased(chunk: G::Chunk) -> Terrain {
+        Box::new(chunk)
     }
 
     /// Replaces the chunk that holds a block, and stores all of it: at most 4 MB as JSON.
@@ -40,17 +41,17 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
                 bytes.len()
             )));
         }
-        self.scene.land.save_chunk(pos, &bytes);
-        self.chunk_mut(pos).map(|slot| *slot = chunk).ok_or_else(|| Error::refuse("it is not loaded"))
+        self.scene.state.edit_terrain(pos, TerrainEdit::Whole(Self::erased(chunk)), &bytes);
+        Ok(())
     }
 
     /// Passes an update on to a block within reach: [`Game::message_at`] runs there on the next tick.
     /// If that block's chunk is not ticking in this region, nothing is sent and this returns false, so a
     /// chain of updates ends at the region's edge instead of loading the whole world.
     pub fn propagate(&mut self, to: BlockPos, message: G::Message) -> Result<bool> {
-        let (chunk, land) = (self.chunk_of(to)?, &self.scene.land);
-        let there = to.center(land.world.name.as_str());
-        if !land.grid.is_ticking(chunk) || !land.contains(&there) {
+        let (chunk, state) = (self.chunk_of(to)?, &self.scene.state);
+        let there = to.center(state.world().name.as_str());
+        if !state.chunks().is_ticking(chunk) || !state.contains(&there) {
             return Ok(false);
         }
         let task = Task {
@@ -85,7 +86,8 @@ impl<G: Game<Chunk = Tiles<T>>, S: Spatial, T: PartialEq + Serialize + Deseriali
                 bytes.len()
             )));
         }
-        self.scene.land.save_tile(pos, at.column(), bytes);
-        Ok(self.chunk_mut(pos).map(|chunk| chunk[at] = tile).is_some())
+        let edit = TerrainEdit::Tile(at.column(), Self::erased(Tiles::one(tile)), Tiles::<T>::swap_column);
+        self.scene.state.edit_terrain(pos, edit, &bytes);
+        Ok(true)
     }
 }

@@ -1,0 +1,77 @@
+//! The directory's leader evens out the nodes' tick load.
+//!
+//! Its moves are orders like an operator's. The directory remembers each order for 10 minutes, and that
+//! is a region's cooldown, whoever leads.
+
+mod balancer;
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use marchland_shared::{
+    atlas::NodeState,
+    metrics::Counter,
+    model::{NodeId, RegionId, Request},
+    protocol::directory::{Command, Order, Reply},
+};
+
+use self::balancer::{Balancer, Reading};
+use crate::cluster::{Groups, Processes};
+
+const READ_EVERY: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(50);
+/// The directory cancels a move after this long.
+const MOVE_LIMIT: Duration = Duration::from_secs(10);
+
+/// `moved` counts the regions that it moves.
+pub async fn run(groups: Groups, processes: Processes, moved: Counter) {
+    let (mut balancer, mut last) = (Balancer::default(), groups.env.now());
+    loop {
+        groups.env.sleep(READ_EVERY).await;
+        let Some((readings, settled)) = read(&groups, &processes).await else {
+            balancer = Balancer::default();
+            continue;
+        };
+        let now = groups.env.now();
+        for (region, node) in balancer.weigh(&readings, now - std::mem::replace(&mut last, now), &settled) {
+            if groups.env.timeout(MOVE_LIMIT, relocate(&groups, region, node)).await.flatten().is_none() {
+                break;
+            }
+            moved.inc();
+        }
+    }
+}
+
+/// With the regions that are cooling down. `None` unless this is the leader and no node is draining.
+/// One that does not answer is left alone.
+async fn read(
+    groups: &Groups,
+    processes: &Processes,
+) -> Option<(BTreeMap<NodeId, Reading>, BTreeSet<RegionId>)> {
+    if !groups.directory.status().leads || groups.mirror.read().roster.any(NodeState::Draining) {
+        return None;
+    }
+    let surveyed =
+        processes.node_reports(false).await.into_iter().filter(|(node, _)| node.state == NodeState::Active);
+    let readings =
+        surveyed.map(|(node, it)| (node.who.id, Reading { runners: it.runners.max(1), busy: it.busy }));
+    let settled = groups.directory.peek(|view| Ok(view.machine.directory.moved_by_order())).await.ok()?;
+    Some((readings.collect(), settled))
+}
+
+async fn relocate(groups: &Groups, region: RegionId, node: NodeId) -> Option<()> {
+    let name = groups.mirror.read().roster.nodes.get(&node)?.who.name.clone();
+    let command = Command::Order(Request::random(groups.env.random()), Order::Move(region, name.clone()));
+    loop {
+        match groups.directory.decide(&command).await.ok()? {
+            Reply::Pending => groups.env.sleep(POLL).await,
+            Reply::Done => break,
+            _ => return None,
+        }
+    }
+    tracing::info!(%region, node = name, "moved a region to even out the load");
+
+    Some(())
+}

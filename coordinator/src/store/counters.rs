@@ -1,0 +1,60 @@
+//! The counts that the store keeps from cluster version 2 on.
+
+use marchland_shared::{
+    model::{ClusterVersion, SectionSize},
+    protocol::store::Turnover,
+};
+use minicbor::{Decode, Encode, bytes::ByteVec};
+
+use super::rows;
+use crate::disk::{Read, ReadExt, Result, Txn};
+
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+pub struct Counters {
+    #[n(0)]
+    pub version: ClusterVersion,
+    #[n(1)]
+    pub section_size: SectionSize,
+    /// While the census runs: the last key that it has counted.
+    #[n(2)]
+    pub census: Option<ByteVec>,
+    /// What the census or a restore found counts as created.
+    #[n(3)]
+    pub turnover: Turnover,
+    #[n(4)]
+    pub letters_waiting: u64,
+    #[n(5)]
+    pub letters_aside: u64,
+    #[n(6)]
+    pub full_mailboxes: u64,
+}
+
+impl Counters {
+    /// `None` before the upgrade.
+    pub fn read(rows: &(impl Read + ?Sized)) -> Result<Option<Self>> {
+        rows.get(&[rows::COUNTERS])
+    }
+
+    /// `None` until the census is over.
+    pub fn complete(rows: &(impl Read + ?Sized)) -> Result<Option<Self>> {
+        Ok(Self::read(rows)?.filter(|counters| counters.census.is_none()))
+    }
+
+    /// The books, if a change to this row is for them to note. Otherwise the census will find it.
+    pub fn covering(rows: &(impl Read + ?Sized), key: &[u8]) -> Result<Option<Self>> {
+        Ok(Self::read(rows)?.filter(|counters| counters.census.as_ref().is_none_or(|last| *key <= last[..])))
+    }
+
+    pub fn save(&self, txn: &mut Txn) {
+        txn.put([rows::COUNTERS], self);
+    }
+
+    /// Changes the books, if they cover a row.
+    pub fn note(txn: &mut Txn, key: &[u8], change: impl FnOnce(&mut Self)) -> Result<()> {
+        if let Some(mut counters) = Self::covering(txn, key)? {
+            change(&mut counters);
+            counters.save(txn);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,130 @@
+//! What goes into an actor, and what comes out.
+
+use std::time::Instant;
+
+use marchland_shared::{
+    atlas::Region,
+    model::{ChunkPos, Handoff, Refusal, SectionPos},
+    protocol::{
+        directory::Command,
+        node::{Answer, Deliver, Measure, Observe, Place, Write},
+        play::PlayerCall,
+        store::{Commit, Receipt},
+    },
+    trace::{self, Trace},
+    wire::Shared,
+};
+use tokio::sync::oneshot;
+use tracing::Span;
+
+use crate::{
+    game::{GeneratedChunk, Result, Visit},
+    line::Line,
+    state::{SectionTransfer, TerrainOrder},
+};
+
+/// The time, which an actor is always told and never reads.
+#[derive(Clone, Copy)]
+pub struct Now {
+    pub instant: Instant,
+    /// Milliseconds since 1970.
+    pub wall_clock: u64,
+}
+
+pub enum Event {
+    Rpc(Box<Rpc>),
+    /// The directory has changed the region's sections.
+    Shape(Shared<Region>),
+    /// Sections that the region starts with, has grown by, or has taken in by a merge.
+    Adopt(Vec<SectionTransfer>),
+    /// The store's answer to the commit in flight. `None` if it was refused.
+    Committed(Option<Receipt>),
+    /// Stop, commit everything, and hand the sections back. Each inner list will be one region.
+    Park(Vec<Vec<SectionPos>>),
+    /// A chunk's terrain, with the number of the order that asked for it.
+    Generated(ChunkPos, u64, Result<GeneratedChunk>),
+    /// The result of the job with this number in this section.
+    Finished(SectionPos, u64, Result<String>),
+}
+
+/// A call from another process. Dropping it unanswered tells its sender to look in the store and try again.
+pub struct Rpc {
+    pub section: SectionPos,
+    pub work: Work,
+    pub caller: Caller,
+    /// The `mailbox` span, which ends when the actor takes the call up.
+    pub queued: Span,
+}
+
+#[derive(derive_more::From)]
+pub enum Work {
+    Write(Write),
+    Place(Place),
+    Observe(Observe),
+    Deliver(Deliver),
+    Measure(Measure),
+    Visit(Visit),
+    /// With the region's end of a line to the gateway, if the call is to attach one.
+    #[from(skip)]
+    PlayerCall(PlayerCall, Option<Line>),
+}
+
+/// Whoever waits for the answer to an [`Rpc`].
+pub struct Caller {
+    pub reply: oneshot::Sender<Answer>,
+    /// The `teleport` span, if the call is part of a teleport.
+    pub trace: Option<Trace>,
+    /// The span of this phase of that teleport, which ends with the phase's commit.
+    pub span: Span,
+}
+
+impl Caller {
+    pub(super) fn answer(self, answer: Answer) {
+        let _ = self.reply.send(answer);
+    }
+
+    pub(super) fn refuse(self, refusal: Refusal) {
+        trace::mark_failed(&self.span, &refusal.message);
+        self.answer(Answer::Refused(refusal));
+    }
+}
+
+pub enum Effect {
+    Commit(Commit),
+    /// A command for the directory, to be tried once. The actor asks again if it has to.
+    Propose(Command),
+    /// A tree's removal is committed, so it can be placed at its destination.
+    Depart(Box<Departure>),
+    Report(Report),
+    /// Chunks to generate, and the numbers of orders to cancel.
+    Generate(Vec<TerrainOrder>, Vec<u64>),
+    /// A job to run: its section, its number and its message.
+    Run(SectionPos, u64, String),
+}
+
+pub struct Departure {
+    pub handoff: Handoff,
+    pub reply: Option<oneshot::Sender<Answer>>,
+    /// The `teleport` span, if the game began the teleport.
+    pub span: Span,
+}
+
+/// What an actor tells the supervisor.
+pub enum Report {
+    /// These sections are committed, and the actor has forgotten them.
+    Released(Vec<SectionPos>),
+    /// The actor has ended, with everything committed.
+    Parked(Vec<SectionTransfer>, TickPosition),
+    /// The actor has ended, and what it held is not to be trusted.
+    Lost { crashed: bool },
+    /// The actor has crashed, and one letter or entity has been blamed, which the next actor leaves out.
+    Poisoned,
+}
+
+/// How far a region has ticked, for the actors that take over after a split or a cancelled move.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TickPosition {
+    pub tick: u64,
+    /// When the next tick should start.
+    pub due: Instant,
+}

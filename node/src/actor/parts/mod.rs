@@ -1,0 +1,21 @@
+//! The parts of an actor. Each owns its state, and none knows of the actor.
+
+mod claims;
+mod clock;
+mod commits;
+mod dedup;
+mod hook_runner;
+mod meter;
+mod pending_routes;
+mod subscribers;
+mod triage;
+
+pub use self::{
+    claims::Claims,
+    clock::{TICK, TICK_GRID, TickClock},
+    commits::{Batch, CommitSpan, Commits, Offered, Started, Waiter},
+    hook_runner::{HookRunner, UNKNOWN_SUBJECT, brief},
+    meter::Meter,
+    subscribers::{Pacing, Subscribers},
+    triage::{NodeContext, Pending, Triage, Verdict, VersionRules},
+};

@@ -1,0 +1,139 @@
+//! Calls from other processes, which are taken between ticks: whether each can run now, and where it goes.
+
+use marchland_shared::{
+    model::{ClusterVersion, Direction, EntityId, SectionPos},
+    protocol::{
+        node::{Answer, LiveState, Observe, Operation, Place, Write},
+        store::Offer,
+    },
+};
+
+use super::{
+    Actor, Caller, Now, Phase, Rpc, Work,
+    letters::Presence,
+    parts::{CommitSpan, Offered, Waiter},
+    writes::entity_of,
+};
+use crate::game::{Hook, Subject, Visit};
+
+/// How many calls may wait in an actor. More are dropped, and their senders try again.
+const WAITING: usize = 8192;
+/// How many writes and arrivals one commit takes. A larger commit would keep the store's leader from its heartbeats.
+const IN_ONE_COMMIT: usize = 256;
+
+impl Actor {
+    /// `confirmed` is whether the store has just said that the call's handoff is still under way.
+    pub(super) fn take_rpc(&mut self, rpc: Rpc, confirmed: bool, now: Now) {
+        if !self.accepts(&rpc) {
+            return;
+        }
+        if self.commits.waiting() >= IN_ONE_COMMIT && matches!(rpc.work, Work::Write(_) | Work::Place(_)) {
+            return self.deferred.push(rpc);
+        }
+        let subject = match self.presence_of_subject(&rpc.work) {
+            Some(Presence::Soon) => return self.deferred.push(rpc),
+            Some(Presence::Here(subject) | Presence::Offline(subject)) => Some(subject),
+            Some(Presence::Elsewhere) | None => None,
+        };
+        // Looking for a portal's exit may build one, which a late copy of the call must not do.
+        if let Work::Place(Place(handoff, Direction::Onward)) = &rpc.work
+            && handoff.portal
+            && !confirmed
+            && self.triage.allows(ClusterVersion::SECOND)
+        {
+            self.scene.state.touch(rpc.section);
+            return self.commits.confirm_handoff(handoff.id, rpc);
+        }
+        let Rpc { section, work, caller, queued } = rpc;
+        drop(queued);
+        match work {
+            Work::Observe(Observe(ids)) => caller.answer(Answer::Seen(self.live_states(&ids))),
+            Work::Measure(_) => {
+                caller.answer(Answer::Measured(self.meter.workload(&self.scene.state, now.instant).into()))
+            }
+            Work::Deliver(deliver) => self.deliver(section, deliver, caller, now),
+            Work::Place(Place(handoff, direction)) => self.place(section, handoff, direction, caller, now),
+            Work::Write(write) => {
+                self.claims.keep_active(section);
+                self.write(section, subject, write, caller, now);
+            }
+            Work::PlayerCall(call, line) => {
+                if let Some(Subject::Entity(key)) = subject {
+                    self.claims.keep_active(section);
+                    self.take_player_call(key, call, line, caller, now);
+                }
+            }
+            Work::Visit(visit) => {
+                if let Some(subject) = subject {
+                    self.run_and_log(subject, None, Hook::Visit(visit), now);
+                }
+                self.answer_after_commit(caller, Answer::Done(None));
+            }
+        }
+    }
+
+    pub(super) fn take_deferred(&mut self, now: Now) {
+        std::mem::take(&mut self.deferred).into_iter().for_each(|rpc| self.take_rpc(rpc, false, now));
+    }
+
+    fn accepts(&self, rpc: &Rpc) -> bool {
+        let may_mend = matches!(
+            rpc.work,
+            Work::Write(Write { operation: Operation::Update { .. } | Operation::Delete(_), .. })
+        );
+        (may_mend || !self.quarantined)
+            && self.phase == Phase::Running
+            && self.commits.waiting() + self.deferred.len() < WAITING
+            && !rpc.caller.reply.is_closed()
+            && self.scene.state.owns(rpc.section)
+    }
+
+    /// Whether the entity or the place that a call is about is ready for it. `None` if the call needs neither.
+    fn presence_of_subject(&mut self, work: &Work) -> Option<Presence> {
+        match work {
+            Work::Write(Write { operation: Operation::Send(to, _), .. }) | Work::Visit(Visit { to, .. }) => {
+                Some(self.presence(*to, true))
+            }
+            Work::Write(write) => entity_of(&write.operation).map(|id| self.presence(id.into(), false)),
+            Work::PlayerCall(call, _) => Some(self.presence(call.entity.into(), false)),
+            Work::Place(Place(handoff, Direction::Onward))
+                if !self.preload(&handoff.destination, handoff.preload) =>
+            {
+                Some(Presence::Soon)
+            }
+            Work::Place(Place(handoff, Direction::Onward)) if handoff.portal => {
+                Some(self.presence(handoff.destination.into(), true))
+            }
+            Work::Deliver(deliver) => deliver.letters.first().map(|(_, letter)| self.presence_for(letter)),
+            Work::Place(_) | Work::Observe(_) | Work::Measure(_) => None,
+        }
+    }
+
+    fn live_states(&self, ids: &[EntityId]) -> Vec<LiveState> {
+        let state = &self.scene.state;
+        let live_state = |key| LiveState {
+            id: state[key].id,
+            version: state[key].version,
+            motion: state[key].motion(),
+            live: state.is_live(key),
+            failure: state[key].failure().map(Into::into),
+        };
+        ids.iter().filter_map(|id| state.key(*id)).map(live_state).collect()
+    }
+
+    pub(super) fn answer_after_commit(&mut self, caller: Caller, answer: Answer) {
+        self.commits.wait(Waiter::Reply(caller.reply, answer), caller.span);
+    }
+
+    /// Puts something that the store may decline in the next commit. The caller is answered with the verdict.
+    pub(super) fn offer(
+        &mut self,
+        section: SectionPos,
+        offer: Offer,
+        size: usize,
+        caller: Caller,
+    ) -> &mut Offered {
+        let (reply, _span) = (caller.reply, CommitSpan::under(caller.span));
+        self.commits.offer(Offered { section, offer, size, pinned: None, source: None, reply, _span })
+    }
+}

@@ -1,0 +1,173 @@
+//! The API's writes. Each is checked in full before anything changes, and its outcome commits with its effect.
+
+use marchland_shared::{
+    model::{Content, EntityId, EntityRecord, Reason, Request, SectionPos, StoreIndex, Tick, limits},
+    protocol::{
+        node::{Answer, Operation, Write},
+        store::{Change, HeldTicket, Offer, Outcome},
+    },
+};
+
+use super::{Actor, Caller, Now};
+use crate::{
+    game::{Error, Hook, Subject},
+    poison::Culprit,
+    state::{Attrs, EntityKey, Save},
+};
+
+/// The entity that must be in the region for a write to apply.
+pub(super) fn entity_of(operation: &Operation) -> Option<EntityId> {
+    match operation {
+        Operation::Spawn(record) => record.vehicle,
+        Operation::Update { id, .. } | Operation::Delete(id) | Operation::Teleport { id, .. } => Some(*id),
+        Operation::CreateTicket(_) | Operation::DeleteTicket(_) | Operation::Send(..) => None,
+    }
+}
+
+impl Actor {
+    /// A write that may be a repeat, or whose subject is not here, gets no answer. Its sender then looks in the
+    /// store again.
+    pub(super) fn write(
+        &mut self,
+        section: SectionPos,
+        subject: Option<Subject>,
+        write: Write,
+        caller: Caller,
+        now: Now,
+    ) {
+        let (state, request) = (&self.scene.state, write.request);
+        let is_new = |since| self.commits.applied().is_new(request.id, write.checked_at, since);
+        let key =
+            entity_of(&write.operation).and_then(|id| state.key(id)).filter(|key| is_new(state[*key].since));
+        match (write.operation, key) {
+            (Operation::Send(_, json), _) => {
+                if let Some(subject) = subject.filter(|subject| is_new(self.since(*subject))) {
+                    self.message(subject, request, &json, caller, now);
+                }
+            }
+            (Operation::Spawn(record), None) if record.vehicle.is_none() => {
+                self.offer_entity(section, request, record, caller)
+            }
+            (Operation::Spawn(record), Some(vehicle)) => self.spawn_rider(vehicle, request, record, caller),
+            (Operation::Update { remove, patch, expected_version, .. }, Some(key)) => {
+                let (class, record) = (&state[key].class.declared, state[key].record(state.world().name));
+                match record
+                    .check_version(expected_version)
+                    .and_then(|()| class.updated(record, &remove, patch))
+                {
+                    Ok(record) => self.update(key, request, record, caller, now),
+                    Err(refusal) => caller.refuse(refusal),
+                }
+            }
+            (Operation::Delete(_), Some(key)) => {
+                let home = state.home(key);
+                self.triage.pardon(state[key].id);
+                self.despawn(key);
+                self.acknowledge(home, Outcome::of(request, None), caller, Answer::Done(None));
+            }
+            (Operation::Teleport { to, dismount, .. }, Some(key)) => {
+                self.teleport_for(caller, request, key, to, dismount, now)
+            }
+            (Operation::CreateTicket(ticket), _) => {
+                let expires = (ticket.ttl_ticks > 0)
+                    .then(|| Tick(state.clock(section).0.saturating_add(ticket.ttl_ticks)));
+                let held = HeldTicket { ticket, home: state.section(section), expires };
+                self.offer(section, Offer::Ticket(request, held), 512, caller);
+            }
+            (Operation::DeleteTicket(id), _) => {
+                let ticket = state.sections().get(section).and_then(|section| section.tickets.get(&id));
+                if ticket.is_some_and(|ticket| is_new(ticket.since)) {
+                    self.scene.state.remove_ticket(section, &id);
+                    self.acknowledge(section, Outcome::of(request, None), caller, Answer::Done(None));
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// The store's index by which every request that other regions applied to a subject was committed.
+    pub(super) fn since(&self, subject: Subject) -> StoreIndex {
+        match subject {
+            Subject::Entity(key) => self.scene.state[key].since,
+            _ => {
+                self.scene
+                    .state
+                    .sections()
+                    .get(self.scene.home(subject))
+                    .expect("a subject is in its region")
+                    .since
+            }
+        }
+    }
+
+    fn message(&mut self, subject: Subject, request: Request, json: &str, caller: Caller, now: Now) {
+        if let Err(error) = self.hooks.rules().logic.check(json) {
+            return caller.refuse(Reason::Malformed.because(error.to_string()));
+        }
+        let (home, culprit) = (self.scene.home(subject), Culprit::Message(request.id));
+        let reply = match (subject, self.triage.charge(culprit)) {
+            (_, Some(charge)) => {
+                self.commits.acquit_once_committed(culprit);
+                Err(Error::refuse(format!("{charge}, and the message had no effect")))
+            }
+            _ if self.has_too_much_unsent(subject) => return,
+            (Subject::Entity(key), _) if self.scene.state[key].is_offline() => {
+                let to = self.scene.recipient(subject);
+                self.send(to, to, Content::Message(json.into()));
+                Ok(String::new())
+            }
+            _ => self.run(subject, None, Hook::Message(request.id, json), now).map(Option::unwrap_or_default),
+        };
+        let reply = reply.map_err(|error| Reason::Refused.because(error.to_string()).message);
+        let outcome = Outcome { reply: Some(reply.clone()), ..Outcome::of(request, None) };
+        self.acknowledge(home, outcome, caller, Answer::Replied(reply));
+    }
+
+    fn update(&mut self, key: EntityKey, request: Request, record: EntityRecord, caller: Caller, now: Now) {
+        let (id, outcome, state) = (record.id, Outcome::of(request, Some(&record)), &mut self.scene.state);
+        let attrs = Attrs::new(&state[key].class, record.attributes);
+        state.replace_attributes(key, attrs, state[key].game_version, Save::AsNewVersion);
+        self.acknowledge(
+            self.scene.state.home(key),
+            outcome,
+            caller,
+            Answer::Done(Some(self.placed(key, None))),
+        );
+        self.triage.pardon(id);
+        if self.scene.state.reinstate(key) && !self.quarantined {
+            self.welcome(&[id], now);
+        }
+    }
+
+    fn spawn_rider(&mut self, vehicle: EntityKey, request: Request, record: EntityRecord, caller: Caller) {
+        let state = &mut self.scene.state;
+        if state[vehicle].is_offline() {
+            return caller.refuse(Reason::Refused.because("the vehicle is a character who is offline"));
+        }
+        if state.tree(state.root(vehicle)).len() >= limits::TREE_ENTITIES {
+            let why =
+                format!("the vehicle's passenger tree is at its limit of {} entities", limits::TREE_ENTITIES);
+            return caller.refuse(Reason::OverLimit.because(why));
+        }
+        state.pin(vehicle, true);
+        let (home, location) = (state.home(vehicle), state.location(vehicle));
+        self.offer_entity(home, request, EntityRecord { location, ..record }, caller);
+    }
+
+    fn offer_entity(&mut self, section: SectionPos, request: Request, record: EntityRecord, caller: Caller) {
+        let (size, vehicle) = (record.size(), record.vehicle);
+        let offer = Offer::Entity(self.scene.state.section(section), request, record);
+        self.offer(section, offer, size, caller).pinned = vehicle;
+    }
+
+    /// Has a request's outcome commit with its effect.
+    pub(super) fn record_outcome(&mut self, home: SectionPos, outcome: Outcome) {
+        self.commits.note_applied(outcome.request.id);
+        self.scene.state.log(home, Change::Outcome(outcome));
+    }
+
+    pub(super) fn acknowledge(&mut self, home: SectionPos, outcome: Outcome, caller: Caller, answer: Answer) {
+        self.record_outcome(home, outcome);
+        self.answer_after_commit(caller, answer);
+    }
+}

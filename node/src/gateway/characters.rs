@@ -1,0 +1,187 @@
+//! Finding characters and speaking to their regions.
+//!
+//! Each step looks in the store, and asks the owner for what is not so yet. Whatever goes wrong, it looks again.
+
+use std::{sync::Arc, time::Duration};
+
+use marchland_proto::play::{CloseReason, Closed};
+use marchland_shared::{
+    model::{
+        Avatar, ClusterVersion, ConnectionId, EntityId, EntityRecord, Generations, Request, Section,
+        StoreIndex,
+    },
+    protocol::{
+        node::{Answer, Operation, Write},
+        play::{Attach, Attached, Entry, Find, FindGenerations, Located, PlayerCall, Seen, Step},
+    },
+    router::Router,
+};
+
+use super::client::closed;
+use crate::{line::Line, process::Process};
+
+/// Longer than a failover, and short enough that the client can try another gateway before its stay lapses.
+const PATIENCE: Duration = Duration::from_secs(10);
+/// One call to a region, which may be lost without a word.
+const ATTEMPT: Duration = Duration::from_secs(2);
+
+/// A connection, and the character that it holds.
+#[derive(Clone, Copy)]
+pub struct Seat {
+    pub entity: EntityId,
+    pub holder: ConnectionId,
+}
+
+pub struct Characters {
+    /// Whatever has the ids of an account's characters.
+    pub records: Vec<EntityRecord>,
+    /// The id that its next one gets, if it has room for one.
+    pub free: Option<EntityId>,
+}
+
+pub struct CharacterLocator {
+    process: Arc<Process>,
+    router: Router,
+}
+
+pub fn expired() -> Closed {
+    closed(CloseReason::Expired, "this stay is over; log in again")
+}
+
+/// Why a connection does not hold a character that it did.
+fn ending(avatar: &Avatar) -> Closed {
+    match (&avatar.stay, &avatar.kicked) {
+        (Some(_), _) => closed(CloseReason::Replaced, "another connection has taken the character"),
+        (None, Some(why)) => closed(CloseReason::Kicked, why),
+        (None, None) => expired(),
+    }
+}
+
+impl CharacterLocator {
+    pub fn new(process: Arc<Process>) -> Self {
+        Self { router: process.router(process.env.clone()), process }
+    }
+
+    async fn in_time<T>(&self, work: impl Future<Output = Result<T, Closed>>) -> Result<T, Closed> {
+        let late = || Err(closed(CloseReason::Unavailable, "this node cannot reach the character's region"));
+        self.process.env.timeout(PATIENCE, work).await.unwrap_or_else(late)
+    }
+
+    async fn find(&self, find: Find) -> Vec<Located> {
+        self.process.coordinators.call_until_answered(&find, || ()).await
+    }
+
+    async fn locate(&self, entity: EntityId) -> Result<(Avatar, Option<Section>), Closed> {
+        let found = self.find(Find { ids: vec![entity], with_attributes: false }).await.pop();
+        let found = found.and_then(|Located { record, section }| Some((*record.extras?.avatar?, section)));
+        found.ok_or_else(|| closed(CloseReason::Kicked, "the character no longer exists"))
+    }
+
+    async fn ask(
+        &self,
+        section: Option<Section>,
+        Seat { entity, holder }: Seat,
+        step: Step,
+    ) -> Option<Answer> {
+        self.process
+            .env
+            .timeout(ATTEMPT, self.router.send(section?, None, PlayerCall { entity, holder, step }))
+            .await
+    }
+
+    pub async fn characters(&self, account: &str) -> Result<Characters, Closed> {
+        let Process { coordinators, mirror, .. } = &*self.process;
+        self.in_time(async {
+            let version = mirror.wait_for_roster(|roster| roster.cluster.map(|_| roster.version())).await;
+            let generations = match version >= ClusterVersion::SECOND {
+                true => coordinators.call_until_answered(&FindGenerations(account.into()), || ()).await,
+                false => Generations::default(),
+            };
+            let found =
+                self.find(Find { ids: generations.ids(account).collect(), with_attributes: true }).await;
+            let records: Vec<_> = found.into_iter().map(|it| it.record).collect();
+            let free = generations.ids(account).find(|id| records.iter().all(|record| record.id != *id));
+            Ok(Characters { records, free })
+        })
+        .await
+    }
+
+    /// One attempt. The store takes only the first with each id.
+    pub async fn create(&self, record: EntityRecord) {
+        let Process { env, mirror, .. } = &*self.process;
+        let request = Request::random(env.random());
+        let section =
+            mirror.wait_for_roster(|roster| roster.cluster).await.section_size.of_location(&record.location);
+        let write = Write { request, checked_at: StoreIndex(0), operation: Operation::Spawn(record) };
+        env.timeout(ATTEMPT, self.router.send(section, None, write)).await;
+    }
+
+    /// Returns the last input that has been applied.
+    pub async fn enter(&self, seat: Seat, entry: Entry) -> Result<u64, Closed> {
+        let (mut backoff, mut first) = (self.process.env.backoff(), None);
+        self.in_time(async {
+            loop {
+                let found = self.locate(seat.entity).await;
+                let (avatar, section) = if entry.resumes { found.map_err(|_| expired())? } else { found? };
+                let ours = avatar.secret == Some(entry.secret);
+                match &avatar.stay {
+                    Some(stay) if stay.holder == seat.holder => return Ok(stay.last_input),
+                    None if ours => return Err(ending(&avatar)),
+                    _ if entry.resumes && !ours => return Err(expired()),
+                    // The client may have given up on us and resumed elsewhere. If it has not, it tries again.
+                    _ if entry.resumes && *first.get_or_insert(avatar.logins) != avatar.logins => {
+                        return Err(closed(
+                            CloseReason::Unavailable,
+                            "another connection has resumed meanwhile",
+                        ));
+                    }
+                    _ => {}
+                }
+                if !matches!(
+                    self.ask(section, seat, Step::Enter(avatar.logins, entry)).await,
+                    Some(Answer::Done(_))
+                ) {
+                    backoff.pause().await;
+                }
+            }
+        })
+        .await
+    }
+
+    pub async fn attach(&self, seat: Seat, seen: Seen) -> Result<(Line, Attached), Closed> {
+        let (Process { lines, mirror, .. }, mut backoff) = (&*self.process, self.process.env.backoff());
+        self.in_time(async {
+            loop {
+                let (avatar, section) = self.locate(seat.entity).await?;
+                if !avatar.is_held_by(seat.holder) {
+                    return Err(ending(&avatar));
+                }
+                let mut line = lines.open();
+                let attach = Attach { gateway: lines.address.clone(), line: line.id, seen: seen.clone() };
+                if let Some(Answer::Attached(attached)) =
+                    self.ask(section, seat, Step::Attach(attach.into())).await
+                    && let Some(node) = mirror.read().roster.named(&attached.owner.node)
+                {
+                    lines.connect(&mut line, &node.who.address, attached.line);
+                    return Ok((line, *attached));
+                }
+                backoff.pause().await;
+            }
+        })
+        .await
+    }
+
+    pub async fn leave(&self, seat: Seat) -> Result<(), Closed> {
+        let mut backoff = self.process.env.backoff();
+        self.in_time(async {
+            while let (avatar, section) = self.locate(seat.entity).await?
+                && avatar.is_held_by(seat.holder)
+                && !matches!(self.ask(section, seat, Step::Leave).await, Some(Answer::Done(_)))
+            {
+                backoff.pause().await;
+            }
+            Ok(())
+        })
+        .await
+    }
+}

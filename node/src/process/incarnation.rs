@@ -1,0 +1,190 @@
+//! Everything that a node does under one lease. When the lease ends, all of it is dropped.
+
+use std::{sync::Arc, time::Instant};
+
+use marchland_shared::{
+    atlas::{Cluster, Region},
+    env::Env,
+    model::{DirectoryIndex, NodeId, SectionPos, World},
+    protocol::store::Commit,
+    router::Proposer,
+    wire::Shared,
+};
+use parking_lot::Mutex;
+use tokio::sync::{Notify, mpsc, watch};
+
+use super::{
+    handoff_driver::HandoffDriver,
+    services::{Directory, Process},
+    store_client::StoreClient,
+};
+use crate::{
+    actor::{Actor, Effect, Event, Report, TICK_GRID, TickPosition, VersionRules},
+    runner::{ActorId, Runners},
+    supervisor::{Action, Supervisor},
+    workers::Generator,
+};
+
+pub struct Incarnation {
+    pub id: NodeId,
+    pub env: Env,
+    pub process: Arc<Process>,
+    pub runners: Arc<Runners>,
+    pub store: Arc<StoreClient>,
+    pub handoff_driver: HandoffDriver,
+    pub supervisor: Mutex<Supervisor>,
+    /// The supervisor has converged again, so routes may have changed.
+    pub converged: watch::Sender<()>,
+    /// The supervisor has news that the atlas does not show.
+    supervisor_woken: Notify,
+    pub generator: Arc<Generator>,
+
+    cluster: Cluster,
+    began: Instant,
+}
+
+impl Incarnation {
+    /// Runs until the scope of `env` ends.
+    pub fn start(
+        env: Env,
+        process: Arc<Process>,
+        id: NodeId,
+        cluster: Cluster,
+        leased_until: Instant,
+    ) -> Arc<Self> {
+        let ((effects_in, effects), (commits_in, commits)) =
+            (mpsc::unbounded_channel(), mpsc::unbounded_channel());
+        let runners = Runners::start(
+            &env,
+            process.runners,
+            leased_until,
+            effects_in,
+            process.metrics.clone(),
+            process.context.clone(),
+        );
+        let this = Arc::new(Self {
+            id,
+            runners: runners.clone(),
+            store: Arc::new(StoreClient::new(process.coordinators.clone(), process.metrics.clone())),
+            handoff_driver: HandoffDriver::new(env.clone(), Arc::new(process.router(env.clone()))),
+            supervisor: Mutex::new(Supervisor::new(id)),
+            converged: watch::Sender::default(),
+            supervisor_woken: Notify::new(),
+            generator: Generator::start(&env, process.runners, process.rules.clone(), runners.clone()),
+
+            env: env.clone(),
+            process,
+            cluster,
+            began: env.now(),
+        });
+        let done = move |actor, receipt| runners.post(actor, Event::Committed(receipt));
+        env.spawn(this.store.clone().commit_all(env.clone(), commits, done));
+        env.spawn(this.clone().carry_out_effects(effects, commits_in));
+        env.spawn(this.clone().supervise());
+        this
+    }
+
+    pub fn tell_supervisor(&self, tell: impl FnOnce(&mut Supervisor)) {
+        tell(&mut self.supervisor.lock());
+        self.supervisor_woken.notify_one();
+    }
+
+    async fn carry_out_effects(
+        self: Arc<Self>,
+        mut effects: mpsc::UnboundedReceiver<(ActorId, Effect)>,
+        commits: mpsc::UnboundedSender<(ActorId, Commit)>,
+    ) {
+        while let Some((actor, effect)) = effects.recv().await {
+            match effect {
+                Effect::Commit(commit) => drop(commits.send((actor, commit))),
+                Effect::Depart(departure) => {
+                    self.process.metrics.departed(&departure.handoff);
+                    self.handoff_driver.deliver(departure);
+                }
+                Effect::Generate(orders, cancelled) => self.generator.update(actor, orders, cancelled),
+                Effect::Run(pos, number, message) => {
+                    self.env.spawn(self.clone().run_job(actor, pos, number, message))
+                }
+                Effect::Report(report) => {
+                    if !matches!(report, Report::Released(_)) {
+                        self.generator.cancel_all(actor);
+                    }
+                    if matches!(report, Report::Lost { crashed: true } | Report::Poisoned) {
+                        self.process.metrics.crashes.inc();
+                        self.process.rules.report(|| "a region panicked or hung".into());
+                    }
+                    self.tell_supervisor(|supervisor| supervisor.report(actor, report));
+                }
+                Effect::Propose(command) => {
+                    let directory = Directory(self.process.coordinators.clone());
+                    self.env.spawn(async move { directory.propose(command).await });
+                }
+            }
+        }
+    }
+
+    async fn run_job(self: Arc<Self>, actor: ActorId, pos: SectionPos, number: u64, message: String) {
+        let result = self.process.jobs.run(&self.env, self.process.rules.clone(), message).await;
+        self.runners.post(actor, Event::Finished(pos, number, result));
+    }
+
+    async fn supervise(self: Arc<Self>) {
+        let (mut changes, mut seen) = (self.process.mirror.subscribe(), DirectoryIndex(0));
+        loop {
+            {
+                let atlas = self.process.mirror.read();
+                let versions = VersionRules::new(&atlas.roster, self.process.rules.declared.manifest.version);
+                self.runners.publish(atlas.published.globals.clone(), versions);
+            }
+            {
+                // Held while acting, so that no job is routed to an actor before its sections are.
+                let mut supervisor = self.supervisor.lock();
+                let actions = self
+                    .process
+                    .mirror
+                    .read_changes(&mut seen, |atlas, changed| supervisor.converge(atlas, changed));
+                actions.into_iter().for_each(|action| self.carry_out_action(action));
+            }
+            self.converged.send_replace(());
+            tokio::select! {
+                biased;
+                _ = changes.changed() => {}
+                () = self.supervisor_woken.notified() => {}
+            }
+        }
+    }
+
+    fn carry_out_action(self: &Arc<Self>, action: Action) {
+        let this = self.clone();
+        match action {
+            Action::Post(actor, mail) => self.runners.post(actor, mail),
+            Action::Start(actor, region, pace) => self.runners.add(actor, Box::new(self.actor(region, pace))),
+            Action::Propose(command) => self.env.spawn(async move {
+                this.process.coordinators.call_until_answered(&command, || ()).await;
+            }),
+            Action::Load(sections) => self.env.spawn(async move {
+                let transfers = this.store.load(&this.process.rules, &sections).await;
+                this.tell_supervisor(|supervisor| supervisor.loaded(sections, transfers));
+            }),
+        }
+    }
+
+    fn actor(&self, region: Shared<Region>, pace: Option<TickPosition>) -> Actor {
+        // During an upgrade, the cluster may know a world that this node's game does not.
+        let manifest = self.process.mirror.read().roster.manifest.clone();
+        let world = manifest.and_then(|manifest| manifest.world(region.world.as_str()).ok());
+        let world =
+            world.unwrap_or(World { name: region.world, border: marchland_shared::model::limits::BORDER });
+        let beats = (self.env.now() - self.began).div_duration_f64(TICK_GRID).floor();
+        let pace = pace.unwrap_or(TickPosition { tick: 0, due: self.began + TICK_GRID.mul_f64(beats) });
+        Actor::new(
+            self.process.rules.clone(),
+            world,
+            self.cluster.section_size,
+            region,
+            pace,
+            self.env.random(),
+            self.process.context.clone(),
+        )
+    }
+}

@@ -1,0 +1,21 @@
+//! What connects a node's regions to the rest of the cluster.
+//!
+//! A node holds a [`lease`], and everything that it does under one lease is an [`incarnation`]. Calls from other
+//! processes come in at the [`rpc_router`]. Loads and commits go out through the [`store_client`], and teleports
+//! through the [`handoff_driver`]. To stop without losing anything is to [`drain`].
+
+pub mod drain;
+mod error;
+mod handoff_driver;
+mod incarnation;
+pub mod lease;
+mod rpc_router;
+mod services;
+mod store_client;
+
+pub use self::{
+    error::{Error, HUNG_RUNNERS},
+    incarnation::Incarnation,
+    rpc_router::RpcRouter,
+    services::Process,
+};

@@ -1,0 +1,162 @@
+//! Where calls from other processes come in, and wait for the actor of their section.
+
+use std::{sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use marchland_shared::{
+    model::{DirectoryIndex, Section},
+    net::{CallRequest, CallResponse, Endpoint, serve},
+    protocol::{
+        Describe, Description, Fault, Method,
+        node::{
+            Answer, Deliver, GetNodeReport, Measure, NodeReport, Observe, Operation, Place, Routed, Write,
+        },
+        play::{PlayerCall, Step},
+    },
+};
+use parking_lot::RwLock;
+use tokio::sync::{Semaphore, oneshot};
+use tracing::{Span, info_span};
+
+use super::{incarnation::Incarnation, services::Process};
+use crate::{
+    actor::{Caller, Event, Rpc, Work, place_span, remove_span},
+    line::Relay,
+    runner::ActorId,
+};
+
+const CALLS: usize = 32_768;
+/// Less than the sender's own limit.
+const ANSWER_LIMIT: Duration = Duration::from_secs(9);
+
+pub struct RpcRouter {
+    process: Arc<Process>,
+    current: RwLock<Option<Arc<Incarnation>>>,
+    calls: Semaphore,
+}
+
+impl RpcRouter {
+    pub fn new(process: Arc<Process>) -> Self {
+        Self { process, current: RwLock::default(), calls: Semaphore::new(CALLS) }
+    }
+
+    pub fn set(&self, incarnation: Option<Arc<Incarnation>>) {
+        *self.current.write() = incarnation;
+    }
+
+    async fn attend(
+        &self,
+        Routed { section, seen, trace, work }: Routed<PlayerCall>,
+    ) -> Result<Answer, Fault> {
+        let (lines, mut line) = (&self.process.lines, None);
+        if let Step::Attach(attach) = &work.step {
+            lines.connect(line.insert(lines.open()), &attach.gateway, attach.line);
+        }
+        self.take(Routed { section, seen, trace, work: Work::PlayerCall(work, line) }).await
+    }
+
+    fn survey(&self, GetNodeReport { teleports }: GetNodeReport) -> NodeReport {
+        NodeReport {
+            runners: self.process.runners as u32,
+            busy: self.current.read().as_ref().map(|node| node.runners.busy()).unwrap_or_default(),
+            held: self.process.context.held.list(self.process.env.now()),
+            teleports: if teleports { self.process.metrics.trips() } else { Vec::new() },
+        }
+    }
+
+    pub async fn take<T: Into<Work>>(&self, call: Routed<T>) -> Result<Answer, Fault> {
+        let (_slot, node) = (self.calls.try_acquire().map_err(|_| Fault::Busy)?, self.current.read().clone());
+        let Some(node) = node else { return Ok(Answer::Again) };
+        let Routed { section, seen, trace, work } = call;
+        let work = work.into();
+        let span = match &work {
+            Work::Write(Write { operation: Operation::Teleport { id, .. }, .. }) => remove_span(trace, *id),
+            Work::Place(Place(handoff, _)) => {
+                handoff.entities.first().map_or_else(Span::none, |id| place_span(trace, *id, &handoff.source))
+            }
+            _ => Span::none(),
+        };
+        let answer = std::pin::pin!(node.env.timeout(ANSWER_LIMIT, async {
+            let actor = route(&node, section, seen, &span).await?;
+            let queued = if span.is_none() { Span::none() } else { info_span!(parent: &span, "mailbox") };
+            let (reply, answer) = oneshot::channel();
+            node.runners.post(
+                actor,
+                Event::Rpc(Box::new(Rpc {
+                    section: section.pos,
+                    work,
+                    caller: Caller { reply, trace, span },
+                    queued,
+                })),
+            );
+            answer.await.ok()
+        }));
+        Ok(node.env.until_ended(answer).await.flatten().flatten().unwrap_or(Answer::Again))
+    }
+}
+
+/// Waits out a load, merge, split or move. `None` if the section is not this node's.
+async fn route(node: &Incarnation, section: Section, seen: DirectoryIndex, span: &Span) -> Option<ActorId> {
+    let (mut converged, mut waiting) = (node.converged.subscribe(), None);
+    loop {
+        if let Some(actor) = node.supervisor.lock().route(section) {
+            return Some(actor);
+        }
+        let unloadable = node.supervisor.lock().unloadable().clone();
+        let moving = {
+            let atlas = node.process.mirror.read();
+            let ours = atlas
+                .owner(section)
+                .filter(|region| region.node_id() == Some(node.id) && !unloadable.contains(&region.id));
+            if ours.is_none() && atlas.index >= seen {
+                return None;
+            }
+            ours.is_some_and(|region| region.moving.is_some())
+        };
+        if !span.is_none() {
+            let cause = if moving { "move" } else { "load, merge or split" };
+            waiting.get_or_insert_with(|| info_span!(parent: span, "region.wait", marchland.cause = cause));
+        }
+        converged.changed().await.ok()?;
+    }
+}
+
+#[async_trait]
+impl Endpoint for RpcRouter {
+    async fn answer(&self, request: CallRequest) -> CallResponse {
+        match request.method() {
+            _ if self.process.peers.is_foreign(&request.cluster_id) => Fault::ForeignCluster.into(),
+            Method::Write => serve(&request, |call: Routed<Write>| self.take(call)).await,
+            Method::Place => serve(&request, |call: Routed<Place>| self.take(call)).await,
+            Method::Deliver => serve(&request, |call: Routed<Deliver>| self.take(call)).await,
+            Method::Measure => serve(&request, |call: Routed<Measure>| self.take(call)).await,
+            Method::Observe => serve(&request, |call: Routed<Observe>| self.take(call)).await,
+            Method::Attend => serve(&request, |call| self.attend(call)).await,
+            Method::Relay => {
+                serve(&request, async |call: Relay| {
+                    self.process.lines.deliver(call);
+                    Ok(())
+                })
+                .await
+            }
+            Method::Describe => {
+                let game = Some(self.process.rules.declared.manifest.version);
+                serve(&request, async |_: Describe| Ok(Description::of_this_process(game))).await
+            }
+            Method::Survey => serve(&request, async |call| Ok(self.survey(call))).await,
+            method => {
+                Fault::NotUnderstood(format!("{method:?} is for a coordinator, and this is a node")).into()
+            }
+        }
+    }
+
+    fn is_ready(&self) -> bool {
+        self.current.read().as_ref().is_some_and(|node| node.runners.is_leased())
+    }
+
+    fn metrics(&self) -> String {
+        let Process { env, metrics, context, .. } = &*self.process;
+        metrics.held_back.set(context.held.list(env.now()).len() as i64);
+        metrics.text(self.is_ready(), env.now())
+    }
+}

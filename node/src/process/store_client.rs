@@ -1,0 +1,180 @@
+//! The node's side of the store: loading sections, and committing for all of its regions.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use marchland_shared::{
+    env::Env,
+    model::{
+        Section, Sequence, Token,
+        limits::{ByteBudget, PART_BYTES},
+    },
+    net::Coordinators,
+    protocol::{
+        Call,
+        store::{Change, Command, Commit, Item, Load, Offer, Part, Receipt, Reply},
+    },
+    wire,
+};
+use tokio::sync::{Semaphore, mpsc};
+
+use crate::{
+    game::Rules,
+    metrics::Metrics,
+    runner::ActorId,
+    state::{Entity, LoadedTicket, Saved, SectionTransfer},
+};
+
+/// While this many batches are on their way, commits gather into the next.
+const BATCHES_IN_FLIGHT: usize = 2;
+
+pub struct StoreClient {
+    coordinators: Arc<Coordinators>,
+    failing: AtomicBool,
+    metrics: Arc<Metrics>,
+}
+
+impl StoreClient {
+    pub fn new(coordinators: Arc<Coordinators>, metrics: Arc<Metrics>) -> Self {
+        Self { coordinators, metrics, failing: AtomicBool::new(false) }
+    }
+
+    /// Whether the latest attempt to reach the store failed.
+    pub fn is_failing(&self) -> bool {
+        self.failing.load(Ordering::Relaxed)
+    }
+
+    /// A call that times out is sent again unchanged, since it may have applied.
+    async fn call_until_answered<C: Call>(&self, call: &C) -> C::Reply {
+        let reply =
+            self.coordinators.call_until_answered(call, || self.failing.store(true, Ordering::Relaxed)).await;
+        self.failing.store(false, Ordering::Relaxed);
+        reply
+    }
+
+    /// Reads only after the open has applied, so no earlier owner's commit can come after the read.
+    /// `None` if a later owner has opened one of the sections.
+    pub async fn load(&self, rules: &Rules, sections: &[(Section, Token)]) -> Option<Vec<SectionTransfer>> {
+        let Reply::Opened(clocks) = self.call_until_answered(&Command::Open(sections.to_vec())).await else {
+            return None;
+        };
+        let empty = |(&(section, token), clock): (&(Section, Token), _)| {
+            SectionTransfer::empty(section.pos, token, clock)
+        };
+        let mut transfers: Vec<_> = sections.iter().zip(clocks).map(empty).collect();
+        let (mut complete, mut after) = (0, None);
+        while complete < sections.len() {
+            let page =
+                self.call_until_answered(&Load { sections: sections[complete..].to_vec(), after }).await?;
+            let mut at = complete;
+            for transfer in transfers.iter_mut().skip(complete).take(page.complete + 1) {
+                transfer.routes.extend(&page.routes);
+            }
+            transfers
+                .iter_mut()
+                .skip(complete)
+                .take(page.complete)
+                .for_each(|transfer| transfer.since = page.index);
+            for (section, since, item) in page.items {
+                at += sections[at..].iter().position(|(asked, _)| *asked == section)?;
+                match item {
+                    // One that a later version wrote stays in the store as it is.
+                    Item::Note(name, note) => {
+                        transfers[at].notes.extend(wire::decode(&name).ok().zip(wire::decode(&note).ok()))
+                    }
+                    Item::Ticket(stored) => transfers[at].tickets.push(LoadedTicket { stored, since }),
+                    Item::Entity { record, drifted } => {
+                        let saved = match drifted {
+                            // Our next checkpoint would leave out the volatile attributes that a later version has added.
+                            true if record.game_version > rules.declared.manifest.version => Saved::Stale,
+                            true => Saved::Checkpointed,
+                            false => Saved::Whole,
+                        };
+                        // Not its row's index: a message can take effect without changing its receiver.
+                        transfers[at].entities.push(Entity::new(
+                            &rules.declared.classes,
+                            record,
+                            page.index,
+                            saved,
+                        ));
+                    }
+                }
+            }
+            (complete, after) = (complete + page.complete, page.after);
+        }
+        Some(transfers)
+    }
+
+    /// Numbers, batches and sends commits. Each actor has at most one in `commits`.
+    pub async fn commit_all(
+        self: Arc<Self>,
+        env: Env,
+        mut commits: mpsc::UnboundedReceiver<(ActorId, Commit)>,
+        done: impl Fn(ActorId, Option<Receipt>) + Clone + Send + Sync + 'static,
+    ) {
+        let (slots, mut sequence) = (Arc::new(Semaphore::new(BATCHES_IN_FLIGHT)), Sequence(0));
+        while let (Ok(slot), Some(first)) = (slots.clone().acquire_owned().await, commits.recv().await) {
+            let (mut batch, mut bytes, mut next) = (Vec::new(), 0, Some(first));
+            while let Some((actor, mut commit)) = next {
+                sequence.0 += 1;
+                commit.sequence = sequence;
+                let (link, done, size) = (self.clone(), done.clone(), size_of(&commit));
+                self.metrics.commit_bytes.inc_by(size as u64);
+                if size > 2 * PART_BYTES {
+                    // By itself, so that it holds up no other region.
+                    let timed = self.metrics.committing(&env);
+                    env.spawn(async move {
+                        done(actor, link.commit_in_parts(commit).await);
+                        drop(timed);
+                    });
+                } else {
+                    bytes += size;
+                    batch.push((actor, commit));
+                }
+                next = (bytes < PART_BYTES / 4).then(|| commits.try_recv().ok()).flatten();
+            }
+            let (link, done, timed) = (self.clone(), done.clone(), self.metrics.committing(&env));
+            env.spawn(async move {
+                let (actors, commits): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
+                let mut receipts = link.commit(commits).await.into_iter();
+                drop((slot, timed));
+                actors.into_iter().for_each(|actor| done(actor, receipts.next().flatten()));
+            });
+        }
+    }
+
+    async fn commit(&self, commits: Vec<Commit>) -> Vec<Option<Receipt>> {
+        if commits.is_empty() {
+            return Vec::new();
+        }
+        match self.call_until_answered(&Command::Commit(commits)).await {
+            Reply::Committed(receipts) => receipts,
+            _ => Vec::new(),
+        }
+    }
+
+    async fn commit_in_parts(&self, mut commit: Commit) -> Option<Receipt> {
+        let mut changes = std::mem::take(&mut commit.changes).into_iter().peekable();
+        while changes.peek().is_some() {
+            let mut room = ByteBudget::default();
+            let part = std::iter::from_fn(|| changes.next_if(|change| room.take(change.size())));
+            let part = Part {
+                sequence: commit.sequence,
+                section: *commit.sections.first()?,
+                number: commit.parts,
+                changes: part.collect(),
+            };
+            // If a part is refused, so is the commit.
+            self.call_until_answered(&Command::Stage(part)).await;
+            commit.parts += 1;
+        }
+        self.commit(vec![commit]).await.pop()?
+    }
+}
+
+fn size_of(commit: &Commit) -> usize {
+    let offer = |offer: &Offer| if let Offer::Entity(_, _, record) = offer { record.size() } else { 256 };
+    commit.changes.iter().map(Change::size).chain(commit.offers.iter().map(offer)).sum()
+}

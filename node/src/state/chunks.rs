@@ -1,0 +1,296 @@
+//! For each chunk: which entities are in it, how many tickets reach it, and its terrain.
+
+use std::{any::Any, cell::Cell, collections::BTreeMap};
+
+use marchland_shared::model::{ChunkPos, ChunkRect, Level, SectionPos, SectionSize};
+use rustc_hash::FxHashMap;
+
+use super::entities::Slot;
+
+/// A game's `Chunk`.
+pub type Terrain = Box<dyn Any + Send + Sync>;
+
+/// How long chunks stay loaded after work that waits for them last asked.
+const KEEP_TICKS: u32 = 100;
+
+#[derive(Default)]
+enum Generation {
+    #[default]
+    Absent,
+    /// With the number of the order, so that the answer to an older order is not taken for this one's.
+    Ordered(u64),
+    Ready(Terrain),
+}
+
+#[derive(Default)]
+struct Chunk {
+    entities: Vec<Slot>,
+    ticking_tickets: u32,
+    /// Counts tickets of either level, and ticking tickets that spread here from a neighbour.
+    tickets: u32,
+    /// From the middle of the ticket that first needed this chunk, in chunks.
+    distance: u32,
+    terrain: Generation,
+    /// The value of [`Chunks::losses`] when all the terrain around this chunk was last found to be there.
+    surrounded: Cell<u64>,
+}
+
+/// A chunk whose terrain is to be generated.
+pub struct Needed {
+    pub order: u64,
+    pub chunk: ChunkPos,
+    pub tickets: u32,
+    pub distance: u32,
+}
+
+pub struct Chunks {
+    size: SectionSize,
+    /// How far a ticking ticket spreads as a loaded one, in chunks. `None` if the game has no terrain.
+    spread: Option<u32>,
+    /// Only ever counted or searched, so its order affects nothing.
+    all: FxHashMap<ChunkPos, Chunk>,
+    /// How many tickets reach into each section. A ticket's spread stays within the region's buffer.
+    wanted: BTreeMap<SectionPos, u32>,
+    wanted_changed: bool,
+    /// Counts, from 1, the chunks that have lost their terrain.
+    losses: u64,
+    /// By slot: the entity's chunk was ticking, and no chunk has stopped since. This saves a look-up on each tick.
+    known_to_tick: Vec<bool>,
+    /// Chunks whose terrain may have to be ordered or dropped.
+    to_review: Vec<ChunkPos>,
+    last_order: u64,
+    /// The corners of each rectangle that is kept loaded without a ticket, and the ticks that it has left.
+    kept: BTreeMap<(ChunkPos, ChunkPos), u32>,
+}
+
+impl Chunks {
+    pub(super) fn new(size: SectionSize, spread: Option<u32>) -> Self {
+        let (all, wanted, known_to_tick, to_review, kept) = Default::default();
+        Self {
+            size,
+            spread,
+            all,
+            wanted,
+            wanted_changed: false,
+            losses: 1,
+            known_to_tick,
+            to_review,
+            last_order: 0,
+            kept,
+        }
+    }
+
+    fn edit<T>(&mut self, pos: ChunkPos, change: impl FnOnce(&mut Chunk) -> T) -> T {
+        let chunk = self.all.entry(pos).or_default();
+        let (was_ready, was_awake) =
+            (matches!(chunk.terrain, Generation::Ready(_)), chunk.ticking_tickets > 0);
+        let result = change(chunk);
+        let lost = was_ready && !matches!(chunk.terrain, Generation::Ready(_));
+        self.losses += u64::from(lost);
+        if lost || (was_awake && chunk.ticking_tickets == 0) {
+            self.known_to_tick.clear();
+        }
+        if chunk.tickets == 0 && chunk.entities.is_empty() && matches!(chunk.terrain, Generation::Absent) {
+            self.all.remove(&pos);
+        }
+        result
+    }
+}
+
+/// Entities.
+impl Chunks {
+    #[inline]
+    pub fn entities(&self, pos: ChunkPos) -> &[Slot] {
+        self.all.get(&pos).map_or(&[], |chunk| &chunk.entities)
+    }
+
+    /// Adds an entity to the end of a chunk's list, or back at the `place` that [`Self::leave`] took it from.
+    pub(super) fn enter(&mut self, pos: ChunkPos, slot: Slot, place: Option<usize>) {
+        self.edit(pos, |chunk| {
+            let last = chunk.entities.len();
+            chunk.entities.push(slot);
+            chunk.entities.swap(place.unwrap_or(last), last);
+        });
+    }
+
+    /// Returns the place that the entity had in the chunk's list.
+    pub(super) fn leave(&mut self, pos: ChunkPos, slot: Slot) -> Option<usize> {
+        self.known_to_tick.get_mut(slot.index()).into_iter().for_each(|known| *known = false);
+        self.edit(pos, |chunk| {
+            let place = chunk.entities.iter().position(|other| *other == slot)?;
+            chunk.entities.swap_remove(place);
+            Some(place)
+        })
+    }
+}
+
+/// Tickets.
+impl Chunks {
+    /// Whether a ticket would have a chunk tick, once its terrain is there.
+    pub fn is_awake(&self, pos: ChunkPos) -> bool {
+        self.all.get(&pos).is_some_and(|chunk| chunk.ticking_tickets > 0)
+    }
+
+    /// Whether a chunk is awake, and the terrain of every chunk that its entities can reach is there.
+    pub fn is_ticking(&self, pos: ChunkPos) -> bool {
+        let Some(chunk) = self.all.get(&pos).filter(|chunk| chunk.ticking_tickets > 0) else { return false };
+        let Some(spread) = self.spread.filter(|_| chunk.surrounded.get() != self.losses) else { return true };
+        let surrounded = ChunkRect::around(pos, spread).chunks().all(|near| self.terrain(near).is_some());
+        surrounded.then(|| chunk.surrounded.set(self.losses)).is_some()
+    }
+
+    /// [`Self::is_ticking`] for the chunk of the entity in `slot`, which remembers a yes.
+    #[inline]
+    pub(super) fn is_ticking_for(&mut self, slot: Slot, pos: ChunkPos) -> bool {
+        if self.known_to_tick.len() <= slot.index() {
+            self.known_to_tick.resize(slot.index() + 1, false);
+        }
+        if !self.known_to_tick[slot.index()] {
+            self.known_to_tick[slot.index()] = self.is_ticking(pos);
+        }
+        self.known_to_tick[slot.index()]
+    }
+
+    pub fn loaded_count(&self) -> usize {
+        self.all.values().filter(|chunk| chunk.tickets > 0).count()
+    }
+
+    /// The sections that should be active, each with the number of tickets that reach into it.
+    pub fn wanted(&self) -> &BTreeMap<SectionPos, u32> {
+        &self.wanted
+    }
+
+    pub(super) fn take_wanted_changed(&mut self) -> bool {
+        std::mem::take(&mut self.wanted_changed)
+    }
+
+    pub(super) fn add_ticket(&mut self, rect: ChunkRect, level: Level) {
+        self.count_ticket(rect, level, 1);
+    }
+
+    pub(super) fn remove_ticket(&mut self, rect: ChunkRect, level: Level) {
+        self.count_ticket(rect, level, -1);
+    }
+
+    pub(super) fn keep_loaded(&mut self, rect: ChunkRect) {
+        if self.kept.insert((rect.min, rect.max), KEEP_TICKS).is_none() {
+            self.add_ticket(rect, Level::Loaded);
+        }
+    }
+
+    /// Call each tick. Lets go of what [`Self::keep_loaded`] has not been asked for lately.
+    pub(super) fn age_kept(&mut self) {
+        self.kept.values_mut().for_each(|left| *left -= 1);
+        for ((min, max), _) in self.kept.extract_if(.., |_, left| *left == 0).collect::<Vec<_>>() {
+            self.remove_ticket(ChunkRect { min, max }, Level::Loaded);
+        }
+    }
+
+    fn count_ticket(&mut self, rect: ChunkRect, level: Level, by: i32) {
+        let (ticks, ChunkRect { min, max }) = (level == Level::Ticking, rect);
+        let add = |count: &mut u32| *count = count.checked_add_signed(by).expect("a ticket is removed once");
+        for pos in rect.grown(self.spread.filter(|_| ticks).unwrap_or(0)).chunks() {
+            let first_or_last = self.edit(pos, |chunk| {
+                if ticks && (min.x..=max.x).contains(&pos.x) && (min.z..=max.z).contains(&pos.z) {
+                    add(&mut chunk.ticking_tickets);
+                }
+                let first = chunk.tickets == 0;
+                if first {
+                    chunk.distance =
+                        pos.x.abs_diff(min.x.midpoint(max.x)).max(pos.z.abs_diff(min.z.midpoint(max.z)));
+                }
+                add(&mut chunk.tickets);
+                first || chunk.tickets == 0
+            });
+            self.to_review.extend((first_or_last && self.has_terrain()).then_some(pos));
+        }
+        for section in self.size.covering(rect) {
+            let tickets = self.wanted.entry(section).or_default();
+            self.wanted_changed |= *tickets == 0;
+            add(tickets);
+            if *tickets == 0 {
+                self.wanted.remove(&section);
+                self.wanted_changed = true;
+            }
+        }
+    }
+}
+
+/// Terrain.
+impl Chunks {
+    pub fn has_terrain(&self) -> bool {
+        self.spread.is_some()
+    }
+
+    pub fn terrain(&self, pos: ChunkPos) -> Option<&Terrain> {
+        if let Generation::Ready(terrain) = &self.all.get(&pos)?.terrain { Some(terrain) } else { None }
+    }
+
+    pub(super) fn terrain_mut(&mut self, pos: ChunkPos) -> Option<&mut Terrain> {
+        if let Generation::Ready(terrain) = &mut self.all.get_mut(&pos)?.terrain {
+            Some(terrain)
+        } else {
+            None
+        }
+    }
+
+    pub fn awaits_terrain(&self) -> bool {
+        !self.to_review.is_empty()
+            || self.all.values().any(|chunk| matches!(chunk.terrain, Generation::Ordered(_)))
+    }
+
+    /// Drops the terrain that no ticket needs. Returns what to order, and the numbers of the orders to cancel.
+    pub(super) fn review(&mut self, is_owned: impl Fn(ChunkPos) -> bool) -> (Vec<Needed>, Vec<u64>) {
+        let (mut needed, mut cancelled, mut last_order) = (Vec::new(), Vec::new(), self.last_order);
+        for pos in std::mem::take(&mut self.to_review) {
+            self.edit(pos, |chunk| {
+                if !is_owned(pos) || chunk.tickets == 0 {
+                    if let Generation::Ordered(order) = std::mem::take(&mut chunk.terrain) {
+                        cancelled.push(order);
+                    }
+                } else if let Generation::Absent = chunk.terrain {
+                    last_order += 1;
+                    chunk.terrain = Generation::Ordered(last_order);
+                    needed.push(Needed {
+                        order: last_order,
+                        chunk: pos,
+                        tickets: chunk.tickets,
+                        distance: chunk.distance,
+                    });
+                }
+            });
+        }
+        self.last_order = last_order;
+        (needed, cancelled)
+    }
+
+    /// Returns false if the order is no longer awaited.
+    pub(super) fn receive(&mut self, pos: ChunkPos, order: u64, terrain: Terrain) -> bool {
+        self.edit(pos, |chunk| {
+            let awaited = matches!(chunk.terrain, Generation::Ordered(number) if number == order);
+            awaited.then(|| chunk.terrain = Generation::Ready(terrain)).is_some()
+        })
+    }
+
+    /// Takes in whatever terrain has come with a section.
+    pub(super) fn add_section(&mut self, section: SectionPos, terrain: Vec<(ChunkPos, Terrain)>) {
+        for (pos, terrain) in terrain {
+            self.edit(pos, |chunk| chunk.terrain = Generation::Ready(terrain));
+        }
+        self.to_review.extend(self.terrain_chunks(section));
+    }
+
+    /// Takes out the terrain of a section that is leaving.
+    pub(super) fn remove_section(&mut self, section: SectionPos) -> Vec<(ChunkPos, Terrain)> {
+        let chunks = self.terrain_chunks(section);
+        let take = |pos| match self.edit(pos, |chunk| std::mem::take(&mut chunk.terrain)) {
+            Generation::Ready(terrain) => Some((pos, terrain)),
+            _ => None,
+        };
+        chunks.filter_map(take).collect()
+    }
+
+    fn terrain_chunks(&self, section: SectionPos) -> impl Iterator<Item = ChunkPos> + use<> {
+        self.has_terrain().then(|| self.size.rect(section).chunks()).into_iter().flatten()
+    }
+}

@@ -1,0 +1,107 @@
+//! Classes, baked at start-up: inheritance is flattened, and each attribute has a numbered slot.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use marchland_shared::model::{Attribute, Class, Manifest};
+
+/// An attribute's name, with a hash that was worked out when the game was compiled.
+#[derive(Clone, Copy, Debug)]
+pub struct AttrName {
+    pub text: &'static str,
+    hash: u64,
+}
+
+impl AttrName {
+    pub const fn new(text: &'static str) -> Self {
+        Self { text, hash: hash(text) }
+    }
+}
+
+/// FNV-1a, which can run at compile time.
+pub const fn hash(text: &str) -> u64 {
+    let (bytes, mut hash, mut at) = (text.as_bytes(), 0xcbf2_9ce4_8422_2325_u64, 0);
+    while at < bytes.len() {
+        hash = (hash ^ bytes[at] as u64).wrapping_mul(0x0100_0000_01b3);
+        at += 1;
+    }
+    hash
+}
+
+#[derive(Debug)]
+pub struct ClassLayout {
+    pub declared: Class,
+    /// In order of name.
+    pub slots: Vec<(String, Attribute)>,
+    pub has_volatile: bool,
+    /// False for a class that only another version of the game has.
+    pub known: bool,
+    /// The [bits](bit) of the slots that every player may see.
+    pub public: u64,
+    /// Hashes and their slots, each at its `position`. The length is chosen so that none collide.
+    table: Vec<(u64, usize)>,
+}
+
+impl ClassLayout {
+    /// The schema has refused two names with one hash, so some length works.
+    pub fn new(declared: Class) -> Self {
+        let slots: Vec<_> = declared.attributes.clone().into_iter().collect();
+        let table_of = |length: usize| {
+            let mut table = vec![(0, usize::MAX); length];
+            for (slot, (name, _)) in slots.iter().enumerate() {
+                let entry = (hash(name), slot);
+                if std::mem::replace(&mut table[position(entry.0, length)], entry).1 != usize::MAX {
+                    return None;
+                }
+            }
+            Some(table)
+        };
+        let table = (slots.len() + 1..).find_map(table_of).expect("the hashes differ");
+        let public = slots.iter().enumerate().filter(|(_, (_, it))| !it.private && !it.hidden);
+        Self {
+            public: public.fold(0, |bits, (slot, _)| bits | bit(slot)),
+            has_volatile: slots.iter().any(|(_, attribute)| attribute.volatile),
+            known: true,
+            declared,
+            slots,
+            table,
+        }
+    }
+
+    pub fn slot(&self, name: AttrName) -> Option<usize> {
+        let (hash, slot) = self.table[position(name.hash, self.table.len())];
+        (hash == name.hash).then_some(slot)
+    }
+}
+
+/// A slot in a set of slots. Those past the 63rd share one bit.
+pub fn bit(slot: usize) -> u64 {
+    1 << slot.min(63)
+}
+
+/// Spreads a hash over `0..length` with multiplications, which cost less than a division.
+fn position(hash: u64, length: usize) -> usize {
+    ((u128::from(hash.wrapping_mul(0x9e37_79b9_7f4a_7c15)) * length as u128) >> 64) as usize
+}
+
+pub struct Classes(BTreeMap<String, Arc<ClassLayout>>);
+
+impl Classes {
+    pub fn new(manifest: &Manifest) -> Self {
+        Self(
+            manifest
+                .classes
+                .iter()
+                .map(|(name, class)| (name.clone(), Arc::new(ClassLayout::new(class.clone()))))
+                .collect(),
+        )
+    }
+
+    /// During an upgrade a node can meet a class that it does not know. It keeps such entities whole.
+    pub fn get(&self, name: &str) -> Arc<ClassLayout> {
+        let unknown = || Class { name: name.into(), ancestors: Vec::new(), attributes: BTreeMap::new() };
+        self.0
+            .get(name)
+            .cloned()
+            .unwrap_or_else(|| Arc::new(ClassLayout { known: false, ..ClassLayout::new(unknown()) }))
+    }
+}

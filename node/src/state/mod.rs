@@ -1,0 +1,33 @@
+//! What one region holds: its sections, and the entities, terrain, tickets and notes in them.
+//!
+//! Nothing here does I/O or reads a clock. There are three layers:
+//!
+//! - The parts: [`entities`], [`sections`], [`chunks`], [`notes`], [`outbox`] and [`journal`]. Each is a
+//!   type with private fields that knows nothing of the others.
+//! - [`region`] holds the parts, and alone can change them. Each of its writes also journals the change,
+//!   marks it for players, and keeps what is needed to undo it.
+//! - [`operations`], such as mounting or scheduling, are made of those writes.
+
+mod attrs;
+mod chunks;
+mod class;
+mod entities;
+mod entity;
+mod journal;
+mod notes;
+mod operations;
+mod outbox;
+mod region;
+mod sections;
+
+pub use self::{
+    attrs::{Attrs, Path},
+    chunks::Terrain,
+    class::{AttrName, ClassLayout, Classes, hash},
+    entities::{EntityKey, Slot},
+    entity::{Entity, Saved},
+    notes::{Job, Note, NoteKey},
+    operations::LocalHooks,
+    region::{AttrsDraft, Edits, RegionState, Save, SectionTransfer, TerrainEdit, TerrainOrder},
+    sections::LoadedTicket,
+};

@@ -1,0 +1,118 @@
+//! What a section holds besides entities and tickets. To the store, each is a key and a value.
+
+use std::{collections::BTreeMap, ops::RangeInclusive};
+
+use marchland_shared::model::{ChunkPos, Globals, Location, Recipient, Task, Tick, Value};
+use minicbor::{Decode, Encode, bytes::ByteVec};
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+pub enum NoteKey {
+    /// A location's task. These sort in the order that they run: by when they are due, and then by arrival.
+    #[n(0)]
+    Timer(#[n(0)] Tick, #[n(1)] u64),
+    #[n(1)]
+    Job(#[n(0)] u64),
+    #[n(2)]
+    Local(#[n(0)] String),
+    /// One piece of a chunk that was replaced whole.
+    #[n(3)]
+    Piece(#[n(0)] ChunkPos, #[n(1)] u8),
+    #[n(4)]
+    Tile(#[n(0)] ChunkPos, #[n(1)] u8),
+    /// Records that the entities of this chunk's generation have been spawned.
+    #[n(5)]
+    Populated(#[n(0)] ChunkPos),
+    #[n(6)]
+    Globals,
+}
+
+impl NoteKey {
+    pub(super) const TIMERS: RangeInclusive<Self> =
+        Self::Timer(Tick(0), 0)..=Self::Timer(Tick(u64::MAX), u64::MAX);
+    pub(super) const JOBS: RangeInclusive<Self> = Self::Job(0)..=Self::Job(u64::MAX);
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+pub enum Note {
+    #[n(0)]
+    Timer(#[n(0)] Location, #[n(1)] Box<Task>),
+    #[n(1)]
+    Job(#[n(0)] Box<Job>),
+    #[n(2)]
+    Value(#[n(0)] Value),
+    #[n(3)]
+    Bytes(#[n(0)] ByteVec),
+    #[n(4)]
+    Globals(#[n(0)] Globals),
+}
+
+#[derive(Clone, Debug, Encode, Decode)]
+/// Work for [`Game::job`](crate::game::Game::job) that has yet to give its result.
+pub struct Job {
+    /// Milliseconds since 1970.
+    #[n(0)]
+    pub not_before: u64,
+    #[n(1)]
+    pub message: String,
+    /// Who gets the result.
+    #[n(2)]
+    pub to: Recipient,
+}
+
+/// One section's notes.
+pub struct Notes {
+    by_key: BTreeMap<NoteKey, Note>,
+    /// Finds a timer by its location and its task's name.
+    named_timers: BTreeMap<TimerName, NoteKey>,
+}
+
+type TimerName = ([u64; 3], String);
+
+fn timer_name(at: &Location, task: &str) -> TimerName {
+    // Adding zero makes -0 and 0 one place.
+    (at.position().to_array().map(|coordinate| (coordinate + 0.0).to_bits()), task.into())
+}
+
+fn name_of(note: &Note) -> Option<TimerName> {
+    let Note::Timer(at, task) = note else { return None };
+    (!task.name.is_empty()).then(|| timer_name(at, &task.name))
+}
+
+impl Notes {
+    pub(super) fn new(by_key: BTreeMap<NoteKey, Note>) -> Self {
+        let named_timers =
+            by_key.iter().filter_map(|(key, note)| Some((name_of(note)?, key.clone()))).collect();
+        Self { by_key, named_timers }
+    }
+
+    pub(super) fn into_map(self) -> BTreeMap<NoteKey, Note> {
+        self.by_key
+    }
+
+    pub fn count(&self) -> usize {
+        self.by_key.len()
+    }
+
+    pub fn get(&self, key: &NoteKey) -> Option<&Note> {
+        self.by_key.get(key)
+    }
+
+    pub fn range(&self, keys: RangeInclusive<NoteKey>) -> impl DoubleEndedIterator<Item = (&NoteKey, &Note)> {
+        self.by_key.range(keys)
+    }
+
+    pub fn find_timer(&self, at: &Location, task: &str) -> Option<NoteKey> {
+        self.named_timers.get(&timer_name(at, task)).cloned()
+    }
+
+    /// Sets or removes a note, and returns the old one.
+    pub(super) fn put(&mut self, key: NoteKey, note: Option<Note>) -> Option<Note> {
+        let old = self.by_key.remove(&key);
+        old.iter().filter_map(name_of).for_each(|name| drop(self.named_timers.remove(&name)));
+        if let Some(note) = note {
+            self.named_timers.extend(name_of(&note).map(|name| (name, key.clone())));
+            self.by_key.insert(key, note);
+        }
+        old
+    }
+}

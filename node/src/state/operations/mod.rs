@@ -1,0 +1,13 @@
+//! What can be done to a region, by subject. These files see no field of it: they read it, and call its writes.
+
+mod avatars;
+mod failures;
+mod locals;
+mod motion;
+mod search;
+mod tasks;
+mod terrain;
+mod tracking;
+mod trees;
+
+pub use self::locals::LocalHooks;

@@ -1,0 +1,52 @@
+//! Entities moving within their region.
+
+use glam::DVec3;
+use marchland_shared::model::{ChunkPos, Extras, Location};
+
+use crate::state::{EntityKey, RegionState, Save};
+
+impl RegionState {
+    /// Moves a tree by its root's velocity. It stops at the border, and at the edge of the region's sections,
+    /// because a region never grows in the middle of a tick.
+    pub fn step(&mut self, key: EntityKey, seconds: f64) {
+        let entity = &self[key];
+        if entity.velocity == DVec3::ZERO || entity.vehicle.is_some() {
+            return;
+        }
+        // An entity that a shrinking border has left outside stays where it is, and may come back in.
+        let border = entity.position.abs().max(DVec3::splat(self.world().border));
+        let to = (entity.position + entity.velocity * seconds).clamp(-border, border);
+        let chunk = ChunkPos::of(to);
+        if chunk != entity.chunk && !self.owns(self.size().of_chunk(chunk)) {
+            return;
+        }
+        if entity.riders.is_empty() {
+            self.set_position(key, to);
+        } else {
+            self.tree(key).into_iter().for_each(|member| self.set_position(member, to));
+        }
+    }
+
+    /// Teleports a tree within the region. However short the way, this is durable.
+    pub fn jump(&mut self, root: EntityKey, to: DVec3) {
+        self.dismount(root, Save::Incidentally);
+        let from = self.location(root);
+        for key in self.tree(root) {
+            self.set_position(key, to);
+            self.edit_extras(key, Save::AsNewVersion, |extras| {
+                extras.get_or_insert_default().arrived_from = Some(from)
+            });
+        }
+    }
+
+    /// Where an entity has been teleported from, if the game has yet to be told. Forgetting that is a soft change.
+    pub fn take_arrival(&mut self, key: EntityKey) -> Option<Location> {
+        let from = self[key].extras.as_ref()?.arrived_from?;
+        self.edit_extras(key, Save::AtCheckpoint, |extras| {
+            extras.get_or_insert_default().arrived_from = None;
+            // A tick is quicker for an entity that has no extras.
+            extras.take_if(|extras| **extras == Extras::default());
+        });
+        Some(from)
+    }
+}

@@ -1,0 +1,87 @@
+//! Finding the entities near a point, and ticking in an order that makes that fast.
+
+use std::hint::{black_box, select_unpredictable};
+
+use glam::DVec3;
+use marchland_shared::model::{ChunkPos, ChunkRect};
+
+use crate::state::{Entity, EntityKey, RegionState, Slot};
+
+/// Few entities change chunk in this many ticks, so the tick order stays good for as long.
+const SORT_EVERY: u64 = 16;
+
+impl RegionState {
+    /// Brings the order in which slots tick up to date. Call at the start of each tick.
+    ///
+    /// A search mostly waits for memory. So where entities search, neighbours tick one after another, and
+    /// all entities are first read in the order that they are stored, which is several times faster.
+    pub fn update_tick_order(&self, order: &mut Vec<Slot>) {
+        let entities = self.entities();
+        order.extend(entities.slots().skip(order.len()));
+        if self.searched().take() {
+            for (key, entity) in entities.iter() {
+                black_box((
+                    key,
+                    entity.id,
+                    entity.position.x,
+                    entity.pinned,
+                    entities.position(key.slot()).x,
+                ));
+                black_box(self.chunks().entities(entity.chunk).first().copied());
+            }
+            if self.sections().ticks().is_multiple_of(SORT_EVERY) {
+                order.sort_by_key(|slot| entities.key_at(*slot).map(|key| entities[key].chunk));
+            }
+        }
+    }
+
+    /// The closest entity that is `wanted` within `radius` blocks of a point, other than `except`.
+    #[inline]
+    pub fn closest(
+        &self,
+        center: DVec3,
+        radius: f64,
+        except: Option<EntityKey>,
+        wanted: impl Fn(Slot) -> bool,
+    ) -> Option<EntityKey> {
+        let (except, beyond) =
+            (except.map_or(Slot::NONE, EntityKey::slot), (radius * radius).next_up().to_bits());
+        let (mut best, mut least) = (Slot::NONE, beyond);
+        // The processor cannot predict which entity is closer, so this has no branch. It compares the bits of
+        // squared distances, which sort as the numbers do.
+        self.around(center, radius, |slot, distance| {
+            let distance = select_unpredictable(slot != except && wanted(slot), distance.to_bits(), beyond);
+            (best, least) = (select_unpredictable(distance < least, slot, best), least.min(distance));
+        });
+        self.entities().key_at(best)
+    }
+
+    /// Every entity within `radius` blocks of a point, other than `except`.
+    pub fn for_each_near(
+        &self,
+        center: DVec3,
+        radius: f64,
+        except: Option<EntityKey>,
+        mut visit: impl FnMut(&Entity),
+    ) {
+        self.around(center, radius, |slot, distance| {
+            if distance <= radius * radius && Some(slot) != except.map(EntityKey::slot) {
+                visit(&self.entities()[slot]);
+            }
+        });
+    }
+
+    /// Visits each entity in the chunks that a circle touches, with the square of its distance from the center.
+    #[inline]
+    fn around(&self, center: DVec3, radius: f64, mut visit: impl FnMut(Slot, f64)) {
+        self.searched().set(true);
+        let ChunkRect { min, max } = ChunkRect::reaching(center, radius);
+        for x in min.x..max.x + 1 {
+            for z in min.z..max.z + 1 {
+                for &slot in self.chunks().entities(ChunkPos { x, z }) {
+                    visit(slot, self.entities().position(slot).distance_squared(center));
+                }
+            }
+        }
+    }
+}

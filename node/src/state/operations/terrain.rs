@@ -1,0 +1,47 @@
+//! Questions about terrain: what is loaded, and how it has been edited.
+
+use marchland_shared::{
+    model::{ChunkPos, ChunkRect, Location, digest},
+    wire,
+};
+
+use crate::state::{Note, NoteKey, RegionState};
+
+impl RegionState {
+    /// A digest of a chunk's edits, which is the same in every region. It is 0 if there are none.
+    pub fn stamp(&self, chunk: ChunkPos) -> u64 {
+        if self.terrain_notes(chunk).next().is_none() {
+            return 0;
+        }
+        let [a, b, c, d, e, f, g, h, ..] =
+            digest(&wire::encode(&self.terrain_notes(chunk).collect::<Vec<_>>()));
+        u64::from_be_bytes([a, b, c, d, e, f, g, h])
+    }
+
+    /// The tile that an edit has put in a column, if one has.
+    pub fn tile_json(&self, chunk: ChunkPos, column: u8) -> Option<String> {
+        let Note::Bytes(json) = self.note(self.size().of_chunk(chunk), &NoteKey::Tile(chunk, column))? else {
+            return None;
+        };
+        String::from_utf8(json.to_vec()).ok()
+    }
+
+    /// Whether the region owns a chunk, and has its terrain if the game has any.
+    pub fn is_loaded(&self, chunk: ChunkPos) -> bool {
+        self.owns(self.size().of_chunk(chunk))
+            && (!self.chunks().has_terrain() || self.chunks().terrain(chunk).is_some())
+    }
+
+    /// Whether each of these chunks that the region owns is loaded. The rest may be another region's, and never come.
+    pub fn is_preloaded(&self, rect: ChunkRect) -> bool {
+        rect.chunks().all(|chunk| self.is_loaded(chunk) || !self.owns(self.size().of_chunk(chunk)))
+    }
+
+    /// Whether the region owns everything within `reach` of a location, and has its terrain.
+    pub fn is_loaded_around(&self, at: &Location, reach: f64) -> bool {
+        let rect = ChunkRect::reaching(at.position(), reach);
+        self.size().covering(rect).all(|pos| self.owns(pos))
+            && (!self.chunks().has_terrain()
+                || rect.chunks().all(|chunk| self.chunks().terrain(chunk).is_some()))
+    }
+}

@@ -1,0 +1,80 @@
+//! Turning the journal into a commit, and checkpointing motion.
+
+use std::collections::BTreeMap;
+
+use marchland_shared::{
+    model::{PackedMotion, SectionPos},
+    protocol::store::{Change, Commit, Home, Offer, Touched},
+    wire,
+};
+
+use super::{RegionState, write_entities::Save};
+use crate::state::{entity::Saved, journal::Entries, notes::NoteKey};
+
+impl RegionState {
+    /// Whether any durable change is in no commit yet.
+    pub fn has_changes(&self) -> bool {
+        !self.journal.is_empty()
+    }
+
+    /// Grows with each durable change, until the next commit is built.
+    pub fn change_count(&self) -> u64 {
+        self.journal.writes()
+    }
+
+    /// Has the next commit hold a section's soft changes, and its clock if a deadline depends on that.
+    pub fn checkpoint(&mut self, pos: SectionPos) {
+        let Some(section) = self.sections.get(pos) else { return };
+        let keys: Vec<_> = section.entities.values().copied().collect();
+        let has_deadlines = self.clock(pos) != section.saved_clock
+            && (section.tickets.values().any(|ticket| ticket.stored.expires.is_some())
+                || section.notes.range(NoteKey::TIMERS).next().is_some()
+                || keys.iter().any(|key| !self[*key].tasks().is_empty()));
+        for &key in &keys {
+            if self[key].saved == Saved::Stale {
+                self.save(key, Save::Durably);
+            }
+        }
+        if keys.iter().any(|key| self[*key].saved == Saved::Moved) {
+            let mut volatile = BTreeMap::new();
+            let packed = PackedMotion::pack(keys.into_iter().filter_map(|key| {
+                let entity = &mut self.entities[key];
+                matches!(entity.saved, Saved::Moved | Saved::Checkpointed).then(|| {
+                    entity.saved = Saved::Checkpointed;
+                    volatile.extend(
+                        entity.class.has_volatile.then(|| (entity.id, entity.attrs.volatile(&entity.class))),
+                    );
+                    (entity.id, entity.motion())
+                })
+            }));
+            self.journal.add_change(pos, Change::Motion(self.section(pos), packed, volatile));
+        } else if has_deadlines {
+            self.journal.touch(pos);
+        }
+    }
+
+    /// Takes every durable change so far. A commit of only some of them would not be a consistent cut.
+    pub fn take_commit(&mut self, offers: Vec<Offer>) -> Commit {
+        self.undo.assert_closed();
+        let Entries { entities, notes, mut changes, sections, turnover } = self.journal.take();
+        changes.extend(notes.into_iter().map(|(pos, key)| {
+            let value = self.note(pos, &key).map(|note| wire::encode(note).into());
+            Change::Note(self.section(pos), wire::encode(&key).into(), value)
+        }));
+        for id in entities {
+            // An entity that has left since is among `changes` already.
+            let Some(key) = self.key(id).filter(|key| self[*key].saved == Saved::Changed) else { continue };
+            self.entities[key].saved = Saved::Whole;
+            changes.push(Change::Put(
+                Home::Section(self.section(self.home(key))),
+                self[key].record(self.world.name),
+            ));
+        }
+        let touched = |pos| {
+            let (token, clock) = self.sections.save_clock(pos);
+            Touched { section: self.section(pos), token, clock }
+        };
+        let sections = sections.into_iter().map(touched).collect();
+        Commit { sections, changes, offers, turnover: Some(turnover), ..Commit::default() }
+    }
+}

@@ -1,0 +1,83 @@
+//! Ordering the terrain that tickets need. What is loaded is never stored, so none of this is journaled.
+
+use marchland_shared::model::{ChunkPos, ChunkRect, WorldName};
+
+use super::RegionState;
+use crate::state::{
+    chunks::{Needed, Terrain},
+    entities::EntityKey,
+    notes::{Note, NoteKey},
+};
+
+/// A chunk's stored edits, as JSON.
+#[derive(Debug, Default)]
+pub struct Edits {
+    /// Empty unless the chunk was replaced whole.
+    pub whole: Vec<u8>,
+    /// Each with its column.
+    pub tiles: Vec<(u8, Vec<u8>)>,
+}
+
+/// Asks for one chunk to be generated.
+#[derive(Debug)]
+pub struct TerrainOrder {
+    pub number: u64,
+    pub world: WorldName,
+    pub chunk: ChunkPos,
+    /// How many tickets need the chunk.
+    pub awaited: u32,
+    /// From the middle of the first such ticket, in chunks.
+    pub distance: u32,
+    pub edits: Edits,
+}
+
+impl RegionState {
+    /// Returns the chunks to generate, and the numbers of the orders that are no longer needed.
+    pub fn review_terrain(&mut self) -> (Vec<TerrainOrder>, Vec<u64>) {
+        self.undo.assert_closed();
+        let (needed, cancelled) =
+            self.chunks.review(|chunk| self.sections.get(self.size.of_chunk(chunk)).is_some());
+        let order = |Needed { order: number, chunk, tickets: awaited, distance }| TerrainOrder {
+            number,
+            world: self.world.name,
+            chunk,
+            awaited,
+            distance,
+            edits: self.edits(chunk),
+        };
+        (needed.into_iter().map(order).collect(), cancelled)
+    }
+
+    fn edits(&self, chunk: ChunkPos) -> Edits {
+        let mut edits = Edits::default();
+        for note in self.terrain_notes(chunk) {
+            match note {
+                (NoteKey::Tile(_, column), Note::Bytes(tile)) => edits.tiles.push((*column, tile.to_vec())),
+                (_, Note::Bytes(piece)) => edits.whole.extend(piece.iter()),
+                _ => {}
+            }
+        }
+        edits
+    }
+
+    /// Returns false if the order is no longer awaited.
+    pub fn receive_terrain(&mut self, chunk: ChunkPos, order: u64, terrain: Terrain) -> bool {
+        self.owns(self.size.of_chunk(chunk)) && self.chunks.receive(chunk, order, terrain)
+    }
+
+    /// Loads chunks for a few seconds, for work that waits for them. Whoever still waits after that asks again.
+    pub fn keep_loaded(&mut self, rect: ChunkRect) {
+        self.chunks.keep_loaded(rect);
+    }
+
+    /// Whether an entity's chunk ticks, with all the terrain that the entity can reach.
+    #[inline]
+    pub fn is_ticking(&mut self, key: EntityKey) -> bool {
+        self.chunks.is_ticking_for(key.slot(), self.entities[key].chunk)
+    }
+
+    /// Whether the set of sections that tickets reach into has changed since the last call.
+    pub fn take_wanted_changed(&mut self) -> bool {
+        self.chunks.take_wanted_changed()
+    }
+}

@@ -1,0 +1,91 @@
+//! Taking in what the store already has, and giving sections up. None of this is a change, so none is journaled.
+
+use std::collections::BTreeMap;
+
+use marchland_shared::model::{ChunkPos, Route, SectionPos, StoreIndex, Tick, Token};
+
+use super::RegionState;
+use crate::state::{
+    chunks::Terrain,
+    entities::EntityKey,
+    entity::Entity,
+    notes::{Note, NoteKey, Notes},
+    sections::{LoadedTicket, SectionState},
+};
+
+/// A section on its way from the store to an actor, or from one actor to another. Everything in it is committed.
+#[derive(Debug)]
+pub struct SectionTransfer {
+    pub pos: SectionPos,
+    pub token: Token,
+    pub clock: Tick,
+    pub entities: Vec<Entity>,
+    pub tickets: Vec<LoadedTicket>,
+    pub notes: BTreeMap<NoteKey, Note>,
+    /// Every request that has been applied to the section is committed by this index.
+    pub since: StoreIndex,
+    /// Whatever terrain was loaded, so that a merge or a split generates nothing again.
+    pub terrain: Vec<(ChunkPos, Terrain)>,
+    /// The routes on which senders in the section's region may still have letters in the store.
+    pub routes: Vec<Route>,
+}
+
+impl SectionTransfer {
+    pub fn empty(pos: SectionPos, token: Token, clock: Tick) -> Self {
+        let (entities, tickets, notes, since, terrain, routes) = Default::default();
+        Self { pos, token, clock, entities, tickets, notes, since, terrain, routes }
+    }
+}
+
+impl RegionState {
+    pub fn adopt(&mut self, section: SectionTransfer) {
+        let SectionTransfer { pos, token, clock, entities, tickets, notes, since, terrain, .. } = section;
+        self.sections.insert(pos, token, clock, since, Notes::new(notes));
+        self.chunks.add_section(pos, terrain);
+        self.admit(entities);
+        tickets.into_iter().for_each(|ticket| self.admit_ticket(ticket));
+    }
+
+    /// Takes in entities that are in the store already. Each must come with its whole passenger tree.
+    pub fn admit(&mut self, entities: Vec<Entity>) {
+        self.undo.assert_closed();
+        let keys: Vec<EntityKey> = entities.into_iter().map(|entity| self.insert(entity)).collect();
+        self.seat_arrivals(&keys);
+    }
+
+    /// Takes in a ticket that is in the store already.
+    pub fn admit_ticket(&mut self, ticket: LoadedTicket) {
+        self.undo.assert_closed();
+        self.swap_ticket(ticket.stored.home.pos, ticket.stored.ticket.id.clone(), Some(ticket));
+    }
+
+    /// Everything that this region has done to the section must be committed by `since`, or be about to be.
+    pub fn give_up(&mut self, pos: SectionPos, since: StoreIndex) -> Option<SectionTransfer> {
+        self.undo.assert_closed();
+        let clock = self.clock(pos);
+        let SectionState { token, entities, tickets, notes, since: before, .. } =
+            self.sections.remove(pos)?;
+        let extract = |key| {
+            let entity = self.extract(key);
+            Entity { since: entity.since.max(since), riders: Default::default(), ..entity }
+        };
+        let entities = entities.into_values().map(extract).collect();
+        let tickets: Vec<_> =
+            tickets.into_values().map(|it| LoadedTicket { since: it.since.max(since), ..it }).collect();
+        tickets
+            .iter()
+            .for_each(|it| self.chunks.remove_ticket(it.stored.ticket.rect, it.stored.ticket.level));
+        let (notes, since, terrain) = (notes.into_map(), before.max(since), self.chunks.remove_section(pos));
+        Some(SectionTransfer {
+            pos,
+            token,
+            clock,
+            entities,
+            tickets,
+            notes,
+            since,
+            terrain,
+            routes: Vec::new(),
+        })
+    }
+}

@@ -1,0 +1,304 @@
+//! Every change to an entity. Each says how it is saved, and leaves what undoes it.
+
+use std::sync::Arc;
+
+use glam::DVec3;
+use marchland_shared::{
+    model::{ChunkPos, EntityId, Extras, HandoffId, Level, Refusal, Tick, Value},
+    protocol::store::{Change, Home},
+};
+use thin_vec::ThinVec;
+
+use super::{
+    RegionState,
+    undo::{OldAttribute, Undo},
+};
+use crate::state::{
+    attrs::{Attrs, Path},
+    class::ClassLayout,
+    entities::EntityKey,
+    entity::{Entity, Saved, SetAside},
+};
+
+/// When a change to an entity reaches the store.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Save {
+    /// Only if the entity is written for another reason. For what is never stored, or can bear to be lost.
+    Incidentally,
+    /// With its section's next checkpoint of motion.
+    WithMotion,
+    /// The next checkpoint writes the entity whole.
+    AtCheckpoint,
+    /// With the next commit.
+    Durably,
+    /// With the next commit, and callers see the entity's version rise.
+    AsNewVersion,
+}
+
+/// An entity's attributes, taken out of the region so that a game can change two entities at once.
+pub struct AttrsDraft {
+    key: EntityKey,
+    class: Arc<ClassLayout>,
+    attrs: Attrs,
+    replaced: Vec<OldAttribute>,
+}
+
+impl AttrsDraft {
+    pub fn get(&self, path: Path) -> Option<&Value> {
+        self.attrs.get(&self.class, path)
+    }
+
+    pub fn set(&mut self, path: Path, value: Option<Value>) -> Result<(), Refusal> {
+        let (unshown, old) = (self.attrs.unshown, self.attrs.replace(&self.class, path, value)?);
+        self.replaced.push(OldAttribute::new(path, old, unshown));
+        Ok(())
+    }
+}
+
+impl RegionState {
+    /// Has an entity saved, as if it had changed.
+    #[inline]
+    pub fn save(&mut self, key: EntityKey, how: Save) {
+        let level = match how {
+            Save::Incidentally => return,
+            Save::WithMotion => Saved::Moved,
+            Save::AtCheckpoint => Saved::Stale,
+            Save::Durably | Save::AsNewVersion => Saved::Changed,
+        };
+        let entity = &mut self.entities[key];
+        if level == Saved::Changed {
+            self.journal.touch(self.size.of_chunk(entity.chunk));
+            if entity.saved != Saved::Changed {
+                self.journal.add_entity(entity.id);
+            }
+        }
+        if level > entity.saved || how == Save::AsNewVersion {
+            self.undo.keep(|| Undo::Saved(key, entity.saved, entity.version));
+            entity.saved = level;
+            entity.version += u64::from(how == Save::AsNewVersion);
+        }
+    }
+
+    /// `change` returns what undoes it.
+    #[inline]
+    fn edit(&mut self, key: EntityKey, how: Save, change: impl FnOnce(&mut Entity) -> Undo) {
+        let undo = change(&mut self.entities[key]);
+        self.undo.keep(|| undo);
+        self.save(key, how);
+    }
+
+    #[inline]
+    pub fn set_velocity(&mut self, key: EntityKey, velocity: DVec3) {
+        let how = if self[key].velocity == velocity { Save::Incidentally } else { Save::WithMotion };
+        self.edit(key, how, |entity| Undo::Velocity(key, std::mem::replace(&mut entity.velocity, velocity)));
+    }
+
+    pub(in crate::state) fn set_vehicle(&mut self, key: EntityKey, vehicle: Option<EntityId>, how: Save) {
+        self.edit(key, how, |entity| Undo::Vehicle(key, std::mem::replace(&mut entity.vehicle, vehicle)));
+    }
+
+    /// The store keeps only each rider's vehicle, from which the list of riders follows.
+    pub(in crate::state) fn edit_riders(
+        &mut self,
+        key: EntityKey,
+        change: impl FnOnce(&mut ThinVec<EntityId>),
+    ) {
+        self.edit(key, Save::Incidentally, |entity| {
+            let old = entity.riders.clone();
+            change(&mut entity.riders);
+            Undo::Riders(key, old)
+        });
+    }
+
+    pub(in crate::state) fn set_pinned(&mut self, key: EntityKey, pinned: bool) {
+        self.edit(key, Save::Incidentally, |entity| {
+            Undo::Pinned(key, std::mem::replace(&mut entity.pinned, pinned))
+        });
+    }
+
+    pub(in crate::state) fn put_set_aside(&mut self, key: EntityKey, new: Option<Box<SetAside>>) {
+        self.edit(key, Save::Incidentally, |entity| {
+            Undo::SetAside(key, std::mem::replace(&mut entity.set_aside, new))
+        });
+    }
+
+    /// Sets an attribute, or one key of a map. `None` resets the attribute, or removes the key.
+    pub fn set_attribute(&mut self, key: EntityKey, path: Path, value: Option<Value>) -> Result<(), Refusal> {
+        let Entity { attrs, class, .. } = &mut self.entities[key];
+        let (unshown, old) = (attrs.unshown, attrs.replace(class, path, value)?);
+        let how = if old.as_ref() == attrs.get(class, path) {
+            attrs.unshown = unshown;
+            Save::Incidentally
+        } else if class.slot(path.name).is_some_and(|slot| class.slots[slot].1.volatile) {
+            Save::WithMotion
+        } else {
+            Save::AsNewVersion
+        };
+        self.undo.keep(|| Undo::Attribute(key, OldAttribute::new(path, old, unshown)));
+        self.save(key, how);
+        Ok(())
+    }
+
+    /// Replaces all of an entity's attributes with those that this version of the game has written.
+    pub fn replace_attributes(&mut self, key: EntityKey, attrs: Attrs, game_version: u32, how: Save) {
+        self.edit(key, how, |entity| {
+            let old = std::mem::replace(&mut entity.attrs, attrs);
+            Undo::Attributes(key, old.into(), std::mem::replace(&mut entity.game_version, game_version))
+        });
+    }
+
+    /// The entity has no attributes until the draft is given to [`Self::end_draft`].
+    pub fn begin_draft(&mut self, key: EntityKey) -> AttrsDraft {
+        let entity = &mut self.entities[key];
+        AttrsDraft {
+            key,
+            class: entity.class.clone(),
+            attrs: std::mem::take(&mut entity.attrs),
+            replaced: Vec::new(),
+        }
+    }
+
+    /// Gives an entity its attributes back, with the draft's changes or without them.
+    pub fn end_draft(&mut self, AttrsDraft { key, class, mut attrs, replaced }: AttrsDraft, keep: bool) {
+        if !keep {
+            replaced.into_iter().rev().for_each(|old| old.restore(&mut attrs, &class));
+        } else if !replaced.is_empty() {
+            replaced.into_iter().for_each(|old| self.undo.keep(|| Undo::Attribute(key, old)));
+            self.save(key, Save::AsNewVersion);
+        }
+        self.entities[key].attrs = attrs;
+    }
+
+    /// Returns the attributes that have changed since players were last shown the entity, and clears that mark.
+    pub fn take_unshown_attributes(&mut self, key: EntityKey) -> u64 {
+        std::mem::take(&mut self.entities[key].attrs.unshown)
+    }
+
+    /// Changes an entity's tasks, what it tracks, or its player's state.
+    pub(in crate::state) fn edit_extras<T>(
+        &mut self,
+        key: EntityKey,
+        how: Save,
+        change: impl FnOnce(&mut Option<Box<Extras>>) -> T,
+    ) -> T {
+        self.undo.keep_extras(key, &self.entities[key].extras);
+        let result = self.guarded(|this| this.change_extras(key, change));
+        self.save(key, how);
+        result
+    }
+
+    /// A player's view is a ticket, and a character that has none is offline. So the chunks follow the extras.
+    pub(super) fn change_extras<T>(
+        &mut self,
+        key: EntityKey,
+        change: impl FnOnce(&mut Option<Box<Extras>>) -> T,
+    ) -> T {
+        let entity = &mut self.entities[key];
+        let (before, result, after) = (entity.ticket(), change(&mut entity.extras), entity.ticket());
+        match (before, after) {
+            _ if before == after => return result,
+            (None, _) => self.chunks.enter(entity.chunk, key.slot(), None),
+            (_, None) => drop(self.chunks.leave(entity.chunk, key.slot())),
+            _ => {}
+        }
+        after.into_iter().for_each(|rect| self.chunks.add_ticket(rect, Level::Ticking));
+        before.into_iter().for_each(|rect| self.chunks.remove_ticket(rect, Level::Ticking));
+        result
+    }
+
+    /// Moves one entity. Plain motion is soft, but crossing a section's edge is durable, because the two sections
+    /// may later be in different regions.
+    #[inline]
+    pub(in crate::state) fn set_position(&mut self, key: EntityKey, to: DVec3) {
+        let Entity { position, chunk, .. } = self[key];
+        if ChunkPos::of(to) == chunk {
+            self.entities.set_position(key, to);
+            self.undo.keep(|| Undo::Position(key, position, None));
+            return self.save(key, Save::WithMotion);
+        }
+        let place = self.guarded(|this| this.relocate(key, to, None));
+        self.undo.keep(|| Undo::Position(key, position, place));
+        self.save(key, Save::WithMotion);
+        let (from, home) = (self.size.of_chunk(chunk), self.home(key));
+        if home != from {
+            let clocks = (self.clock(from), self.clock(home));
+            self.journal.touch(from);
+            self.edit_extras(key, Save::Durably, |extras| rebase_tasks(extras, clocks.0, clocks.1));
+        }
+    }
+
+    /// Moves an entity in every index. `place` and the result are as for `Chunks::enter` and `Chunks::leave`.
+    pub(super) fn relocate(&mut self, key: EntityKey, to: DVec3, place: Option<usize>) -> Option<usize> {
+        self.entities.set_position(key, to);
+        let (from, chunk) = (self.home(key), ChunkPos::of(to));
+        if chunk == self[key].chunk {
+            return None;
+        }
+        let left = self.leave_chunk(key);
+        self.entities[key].chunk = chunk;
+        self.enter_chunk(key, place);
+        if self.home(key) != from {
+            self.sections.remove_entity(from, self[key].id);
+            self.sections.add_entity(self.home(key), self[key].id, key);
+        }
+        left
+    }
+
+    /// Adds an entity that the store has yet to hear of.
+    pub fn spawn(&mut self, entity: Entity) {
+        let key = self.guarded(|this| this.insert(entity));
+        self.undo.keep(|| Undo::Spawn(key));
+        self.save(key, Save::Durably);
+        self.journal.count_creation();
+    }
+
+    /// Deletes an entity. A hook's `despawn` waits until the hook has returned, so this is never undone.
+    pub(in crate::state) fn delete(&mut self, key: EntityKey) -> Entity {
+        self.undo.assert_closed();
+        self.journal.add_change(self.home(key), Change::Remove(self[key].id));
+        self.journal.count_deletion();
+        self.extract(key)
+    }
+
+    /// Moves an entity into a handoff. A hook's `teleport` waits until the hook has returned, so this is never undone.
+    pub(in crate::state) fn depart(&mut self, key: EntityKey, handoff: HandoffId) -> Entity {
+        self.undo.assert_closed();
+        let (home, mut entity) = (self.home(key), self.extract(key));
+        entity.version += 1;
+        rebase_tasks(&mut entity.extras, self.clock(home), Tick(0));
+        self.journal.add_change(home, Change::Put(Home::Handoff(handoff), entity.record(self.world.name)));
+        entity
+    }
+
+    pub(super) fn insert(&mut self, entity: Entity) -> EntityKey {
+        let key = self.entities.insert(entity);
+        self.sections.add_entity(self.home(key), self[key].id, key);
+        self.enter_chunk(key, None);
+        key
+    }
+
+    pub(super) fn extract(&mut self, key: EntityKey) -> Entity {
+        self.sections.remove_entity(self.home(key), self[key].id);
+        self.leave_chunk(key);
+        self.entities.remove(key)
+    }
+
+    fn enter_chunk(&mut self, key: EntityKey, place: Option<usize>) {
+        let entity = &self.entities[key];
+        if !entity.is_offline() {
+            self.chunks.enter(entity.chunk, key.slot(), place);
+        }
+        entity.ticket().into_iter().for_each(|rect| self.chunks.add_ticket(rect, Level::Ticking));
+    }
+
+    fn leave_chunk(&mut self, key: EntityKey) -> Option<usize> {
+        let entity = &self.entities[key];
+        let place = self.chunks.leave(entity.chunk, key.slot());
+        entity.ticket().into_iter().for_each(|rect| self.chunks.remove_ticket(rect, Level::Ticking));
+        place
+    }
+}
+
+fn rebase_tasks(extras: &mut Option<Box<Extras>>, from: Tick, to: Tick) {
+    extras.iter_mut().flat_map(|extras| &mut extras.tasks).for_each(|task| task.rebase(from, to));
+}

@@ -1,0 +1,130 @@
+//! Every change to notes, tickets, clocks, globals and the outbox.
+
+use marchland_shared::{
+    model::{Globals, Letter, Section, SectionPos, StoreIndex, TicketId, World},
+    protocol::store::{Change, HeldTicket},
+    wire::Shared,
+};
+
+use super::{RegionState, undo::Undo};
+use crate::state::{
+    notes::{Note, NoteKey},
+    sections::LoadedTicket,
+};
+
+impl RegionState {
+    /// Has the next commit name a section, and so be refused if the section is no longer this region's.
+    pub fn touch(&mut self, pos: SectionPos) {
+        self.journal.touch(pos);
+    }
+
+    /// Adds to the next commit a change to something that only the store holds, such as a mailbox.
+    pub fn log(&mut self, pos: SectionPos, change: Change) {
+        self.journal.add_change(pos, change);
+    }
+
+    /// [`Self::log`] for a change that belongs to no section. A region that has done anything owns one.
+    pub fn log_anywhere(&mut self, change: Change) {
+        if let Some(any) = self.sections.positions().next() {
+            self.journal.add_change(any, change);
+        }
+    }
+
+    /// Sets or removes a note, durably, and returns the old one.
+    pub fn put_note(&mut self, pos: SectionPos, key: NoteKey, note: Option<Note>) -> Option<Note> {
+        self.journal.add_note(pos, key.clone());
+        let old = self.guarded(|this| this.sections.put_note(pos, key.clone(), note));
+        self.undo.keep(|| Undo::Note(pos, (key, old.clone()).into()));
+        old
+    }
+
+    /// Notes which section holds one of the region's own values. This follows from the notes, so it is not stored.
+    pub(in crate::state) fn set_local_home(&mut self, name: &'static str, home: Option<SectionPos>) {
+        let old = self.swap_local_home(name, home);
+        self.undo.keep(|| Undo::LocalHome(name, old));
+    }
+
+    pub(super) fn swap_local_home(
+        &mut self,
+        name: &'static str,
+        home: Option<SectionPos>,
+    ) -> Option<SectionPos> {
+        match home {
+            Some(home) => self.local_homes.insert(name, home),
+            None => self.local_homes.remove(name),
+        }
+    }
+
+    /// Adds a ticket that the store has yet to hear of.
+    pub fn create_ticket(&mut self, stored: HeldTicket) {
+        let (home, id) = (stored.home.pos, stored.ticket.id.clone());
+        self.journal.add_change(home, Change::PutTicket(stored.clone()));
+        let ticket = LoadedTicket { stored, since: StoreIndex(0) };
+        let old = self.guarded(|this| this.swap_ticket(home, id.clone(), Some(ticket)));
+        self.undo.keep(|| Undo::Ticket(home, (id, old).into()));
+    }
+
+    pub fn remove_ticket(&mut self, home: SectionPos, id: &TicketId) {
+        if let Some(old) = self.guarded(|this| this.swap_ticket(home, id.clone(), None)) {
+            self.journal.add_change(home, Change::RemoveTicket(id.clone()));
+            self.undo.keep(|| Undo::Ticket(home, (id.clone(), Some(old)).into()));
+        }
+    }
+
+    pub(super) fn swap_ticket(
+        &mut self,
+        home: SectionPos,
+        id: TicketId,
+        new: Option<LoadedTicket>,
+    ) -> Option<LoadedTicket> {
+        new.iter().for_each(|it| self.chunks.add_ticket(it.stored.ticket.rect, it.stored.ticket.level));
+        let old = self.sections.put_ticket(home, id, new);
+        old.inspect(|it| self.chunks.remove_ticket(it.stored.ticket.rect, it.stored.ticket.level))
+    }
+
+    /// Advances every section's clock by one tick, and removes the tickets whose time is up.
+    pub fn advance_clocks(&mut self) {
+        self.undo.assert_closed();
+        self.chunks.age_kept();
+        self.sections.advance().iter().for_each(|(home, id)| self.remove_ticket(*home, id));
+    }
+
+    /// For the global region. [`Self::save_globals`] then puts them in a commit.
+    pub fn edit_globals<T>(&mut self, change: impl FnOnce(&mut Globals) -> T) -> T {
+        self.undo.keep(|| Undo::Globals(self.globals.clone(), self.globals_changed));
+        self.globals_changed = true;
+        change(self.globals.make_mut())
+    }
+
+    /// If the globals have changed, puts them in the next commit and returns them.
+    pub fn save_globals(&mut self) -> Option<Shared<Globals>> {
+        self.undo.assert_closed();
+        std::mem::take(&mut self.globals_changed).then(|| {
+            self.globals.make_mut().time = self.sections.clock(Section::GLOBAL.pos);
+            let note = Note::Globals(Globals::clone(&self.globals));
+            self.put_note(Section::GLOBAL.pos, NoteKey::Globals, Some(note));
+            self.globals.clone()
+        })
+    }
+
+    /// For any region but the global one: takes what that region has published. `world` is as the game declares it.
+    pub fn follow_globals(&mut self, published: Shared<Globals>, world: World) {
+        (self.world, self.globals) = (published.narrow(world), published);
+    }
+
+    /// Queues a letter from a hook. Returns false if the region has sent too much in this tick.
+    pub fn send_within_limit(&mut self, letter: Letter) -> bool {
+        self.outbox.push_within_limit(letter)
+    }
+
+    /// Queues a letter from the runtime.
+    pub fn send(&mut self, letter: Letter) {
+        self.outbox.push(letter);
+    }
+
+    /// Takes the oldest letter from the outbox.
+    pub fn take_letter(&mut self) -> Option<Letter> {
+        self.undo.assert_closed();
+        self.outbox.pop()
+    }
+}
