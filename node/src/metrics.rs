@@ -21,6 +21,7 @@ pub struct Metrics {
     commits: Durations,
     pub commit_bytes: Counter,
     pub crashes: Counter,
+    pub hook_panics: Counter,
     pub held_back: Gauge,
     pub players: Gauge,
     pub generated: Counter,
@@ -48,7 +49,11 @@ impl Default for Metrics {
             commit_lag: all.add("commit_lag_seconds", "The age of the oldest commit in flight"),
             commit_bytes: all.add("commit_bytes", "An upper bound on the bytes committed to the store"),
             teleports: all.add("teleports", "Teleports between regions that began here"),
-            crashes: all.add("region_crashes", "Regions that panicked or hung"),
+            crashes: all.add(
+                "region_crashes",
+                "Regions that restarted after a hang, a panic that could not be undone, or an invalid commit",
+            ),
+            hook_panics: all.add("hook_panics", "Hooks that panicked and were undone"),
             held_back: all
                 .add("held_back", "Messages that this node cannot read, and entities whose hooks crashed"),
             players: all.add("players_connected", "Players whose gateway this is"),

@@ -11,15 +11,16 @@ use std::{
     time::Duration,
 };
 
-use marchland_node::game::{EntityCx, Error, Game, GlobalCx, PlaceCx, Result, Rules, Spawn, Visit};
+use marchland_node::game::{EntityCx, Error, Game, GlobalCx, PlaceCx, Result, Rules, Spawn, Visit, error_of};
 use marchland_proto::v1::{self, send_message_request::To, world_service_server::WorldService};
 use marchland_shared::{
-    model::{Addressee, ChunkPos, EntityId, Location, Recipient, Section, SectionSize},
+    model::{Addressee, ChunkPos, EntityId, Location, Reason, Recipient, Refusal, Section, SectionSize},
     public,
 };
 use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use tonic::{Request, Response, Status};
+use tonic_types::StatusExt;
 
 use self::cluster::Cluster;
 
@@ -63,7 +64,10 @@ impl<G: Game> TestWorld<G> {
     }
 
     fn call<T>(&self, call: impl Future<Output = Result<Response<T>, Status>>) -> Result<T> {
-        self.wait(call).map(Response::into_inner).map_err(|status| Error::refuse(status.message()))
+        self.wait(call).map(Response::into_inner).map_err(|status| {
+            let reason = status.get_details_error_info().and_then(|info| Reason::named(&info.reason));
+            error_of(Refusal { reason: reason.unwrap_or(Reason::Refused), message: status.message().into() })
+        })
     }
 
     /// Lets this many ticks pass.
@@ -79,7 +83,7 @@ impl<G: Game> TestWorld<G> {
     /// Creates an entity. Give it a [load radius](Spawn::load_radius) to have it tick.
     pub fn spawn(&mut self, spawn: Spawn) -> Result<EntityId> {
         let record = self.rules.create(EntityId::from_bytes([0; 16]), spawn.clone());
-        self.at(record.map_err(|refusal| Error::refuse(refusal.message))?.location, |here| here.spawn(spawn))
+        self.at(record.map_err(error_of)?.location, |here| here.spawn(spawn))
     }
 
     /// Sends a message as the API does, and returns the handler's reply or its refusal. No reply reads as `()`.

@@ -117,12 +117,21 @@ pub enum Input {
     Quit,
 }
 
+/// How a tick panics.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Panic {
+    /// After writes that would fail the workload's checks if they stood.
+    Undoable,
+    /// After it has overwritten too much to be undone, so that its region restarts.
+    BeyondUndo,
+}
+
 /// Sees what no caller can: every tick, whether or not it is ever committed.
 pub trait Witness: Send + Sync + 'static {
     fn aged(&self, _entity: EntityId, _ticks: i64) {}
     fn walked(&self, _entity: EntityId, _ticks: i64) {}
-    fn should_panic(&self, _entity: EntityId) -> bool {
-        false
+    fn should_panic(&self, _entity: EntityId) -> Option<Panic> {
+        None
     }
 
     /// A file that says what generating the minefield does.
@@ -199,10 +208,7 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
         } else if me.is("bomb") {
             go_off(&me.get(NAME))?;
         }
-        if self.0.should_panic(me.id()) {
-            resume_unwind(Box::new(()));
-        }
-        Ok(())
+        self.0.should_panic(me.id()).map_or(Ok(()), |how| wreck(me, how))
     }
 
     async fn authenticate(&self, login: &Login) -> Result<String> {
@@ -264,6 +270,9 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
             Message::Portal(to) => me.portal(to),
             Message::Word(word) => me.set(NAME, me.get(NAME) + &word),
             Message::Tell(text) => me.tell(text),
+            Message::Fuse(file) if fs::read(&file).is_ok_and(|does| does == b"overflow") => {
+                wreck(me, Panic::BeyondUndo)
+            }
             Message::Fuse(file) => me.add(HEARD.key("fuse"), 1).and_then(|()| go_off(&file)),
             Message::Job(seconds, message) => me.job(Duration::from_secs(seconds), *message),
             Message::Plan(to, ticks, message) => me.schedule(to, "plan", Timing::after(ticks), *message),
@@ -368,6 +377,19 @@ fn write<W: Witness, E: Edition>(me: &mut EntityCx<Ground<W, E>>, friend: Entity
     }
 }
 
+/// Does what no check of the workload would let pass, and then panics.
+fn wreck<W: Witness, E: Edition>(me: &mut EntityCx<Ground<W, E>>, how: Panic) -> Result {
+    me.add(GOLD, 1000)?;
+    me.spawn(Spawn::new("trader", me.location()))?;
+    me.send(Recipient::Global, Message::Letter("global".into(), 1000))?;
+    me.despawn()?;
+    for round in (0..80).filter(|_| how == Panic::BeyondUndo) {
+        me.set(NAME, "x".repeat(900_000 + round))?;
+    }
+    // This skips the panic hook, which a simulation keeps for real bugs.
+    resume_unwind(Box::new(()))
+}
+
 fn toil(rounds: u64) {
     black_box(
         (0..rounds)
@@ -383,7 +405,6 @@ fn go_off(file: &str) -> Result {
         Ok(word @ ("hang" | "hang once")) if word == "hang" || fs::remove_file(file).is_ok() => loop {
             std::thread::park();
         },
-        // This skips the panic hook, which a simulation keeps for real bugs.
         Ok("unwind") => resume_unwind(Box::new(())),
         Ok("fail") => return Err(Error::refuse("the fuse is wet")),
         Ok("work") => toil(100_000),

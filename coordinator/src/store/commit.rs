@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use marchland_shared::{
     model::{EntityId, EntityRecord, RequestId, Section, StoreIndex, Tick, Token},
-    protocol::store::{Change, Commit, HeldTicket, Home, Outcome, Part, Receipt, Reply, Turnover, Verdict},
+    protocol::store::{
+        Change, Commit, HeldTicket, Home, Outcome, Part, Receipt, Rejection, Reply, Turnover, Verdict,
+    },
 };
 
 use super::{
@@ -59,21 +61,23 @@ fn drop_staged(txn: &mut Txn, section: Section, fence: &Fence) {
     (0..fence.staged.map_or(0, |(_, parts)| parts)).for_each(|part| txn.remove(rows::staged(section, part)));
 }
 
-/// `None` if it is refused, and then nothing has changed.
-pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Option<Receipt>> {
+/// Checks the fence of each section that a commit names, and then applies all of the commit or none of it.
+pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Result<Receipt, Rejection>> {
     let fences =
         commit.sections.iter().map(|touched| fence(txn, touched.section)).collect::<Result<Vec<_>>>()?;
-    if fences.is_empty()
-        || commit.sections.iter().zip(&fences).any(|(touched, fence)| touched.token != fence.token)
-    {
-        return Ok(None);
+    if fences.is_empty() {
+        return Ok(Err(Rejection::Invalid("it names no section".into())));
+    }
+    if commit.sections.iter().zip(&fences).any(|(touched, fence)| touched.token != fence.token) {
+        return Ok(Err(Rejection::Fenced));
     }
     if fences.iter().all(|fence| fence.sequence == commit.sequence) {
-        return fences[0].receipt.as_ref().map(|kept| repeat(txn, kept)).transpose();
+        let receipt = fences[0].receipt.as_ref().map(|kept| repeat(txn, kept)).transpose()?;
+        return Ok(receipt.ok_or(Rejection::Fenced));
     }
     // A later commit has applied, so this is a late copy that nobody waits for.
     if fences.iter().any(|fence| fence.sequence >= commit.sequence) {
-        return Ok(None);
+        return Ok(Err(Rejection::Fenced));
     }
 
     let sections = commit.sections.iter().map(|touched| (touched.section, touched.clock)).collect();
@@ -83,9 +87,9 @@ pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Option
         Ok(receipt) => {
             let writes = writer.txn.finish();
             txn.extend(writes);
-            Ok(Some(receipt))
+            Ok(Ok(receipt))
         }
-        Err(Stop::Invalid) => Ok(None),
+        Err(Stop::Invalid(why)) => Ok(Err(Rejection::Invalid(why))),
         Err(Stop::Disk(error)) => Err(error),
     }
 }
@@ -107,8 +111,8 @@ pub fn entity_row(rows: &(impl Read + ?Sized), id: EntityId) -> Result<EntityRow
 }
 
 pub enum Stop {
-    /// The commit reaches outside the sections that it names. No correct node sends one.
-    Invalid,
+    /// With what is wrong with the commit.
+    Invalid(String),
     Disk(DiskError),
 }
 
@@ -131,9 +135,10 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     fn apply(&mut self, commit: Commit, first: &Fence) -> Result<Receipt, Stop> {
-        let home = commit.sections[0].section;
+        let (home, incomplete) =
+            (commit.sections[0].section, || Stop::Invalid("a part of it is missing".into()));
         if commit.parts > 0 && first.staged != Some((commit.sequence, commit.parts)) {
-            return Err(Stop::Invalid);
+            return Err(incomplete());
         }
         if let Some((reported, mut counters)) = commit.turnover.zip(Counters::complete(&self.txn)?) {
             self.reports_turnover = true;
@@ -144,7 +149,7 @@ impl Writer<'_> {
             }
         }
         for part in 0..commit.parts {
-            let changes: Vec<Change> = self.txn.get(&rows::staged(home, part))?.ok_or(Stop::Invalid)?;
+            let changes: Vec<Change> = self.txn.get(&rows::staged(home, part))?.ok_or_else(incomplete)?;
             changes.into_iter().try_for_each(|change| self.change(change))?;
         }
         drop_staged(&mut self.txn, home, first);
@@ -226,7 +231,13 @@ impl Writer<'_> {
     }
 
     pub fn own(&self, section: Section) -> Result<Section, Stop> {
-        self.sections.contains_key(&section).then_some(section).ok_or(Stop::Invalid)
+        let outside = || {
+            Stop::Invalid(format!(
+                "it writes to section {} of {}, which it does not name",
+                section.pos, section.world
+            ))
+        };
+        self.sections.contains_key(&section).then_some(section).ok_or_else(outside)
     }
 
     pub fn put_ticket(&mut self, held: HeldTicket) -> Result<(), Stop> {
@@ -240,7 +251,9 @@ impl Writer<'_> {
     fn home_of(&self, id: EntityId) -> Result<Option<Section>, Stop> {
         match self.txn.get::<EntityHome>(&rows::entity(id))?.map(|row| row.home) {
             Some(Home::Section(section)) => self.own(section).map(Some),
-            Some(Home::Handoff(_)) => Err(Stop::Invalid),
+            Some(Home::Handoff(_)) => {
+                Err(Stop::Invalid(format!("it writes entity {id}, which is in transit")))
+            }
             None => Ok(None),
         }
     }

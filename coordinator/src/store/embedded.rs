@@ -12,7 +12,7 @@ use marchland_shared::{
     },
     protocol::{
         Fault,
-        store::{Command, Commit, HeldTicket, Load, Outstanding, Page, Receipt, Reply, Verdict},
+        store::{Command, Commit, HeldTicket, Load, Outstanding, Page, Receipt, Rejection, Reply, Verdict},
     },
     wire,
 };
@@ -74,10 +74,11 @@ fn commit_and_answer(
     txn: &mut Txn,
     index: StoreIndex,
     mut one: Commit,
-) -> Result<Option<Receipt>> {
-    let asked = one.inquiry.take();
-    let Some(mut receipt) = commit::commit(txn, index, one)? else { return Ok(None) };
-    let Some(asked) = asked else { return Ok(Some(receipt)) };
+) -> Result<Result<Receipt, Rejection>> {
+    let (mut receipt, asked) = match (one.inquiry.take(), commit::commit(txn, index, one)?) {
+        (Some(asked), Ok(receipt)) => (receipt, asked),
+        (_, answer) => return Ok(answer),
+    };
     let (mut answer, indexed) = (Outstanding::default(), Counters::complete(txn)?.is_some());
     for route in asked.routes {
         answer.routes.extend((!indexed || mailboxes::is_due(txn, route)?).then_some(route));
@@ -93,7 +94,7 @@ fn commit_and_answer(
         }
     }
     receipt.outstanding = Some(answer);
-    Ok(Some(receipt))
+    Ok(Ok(receipt))
 }
 
 impl Machine for Embedded {
@@ -114,7 +115,7 @@ impl Machine for Embedded {
             Command::Commit(commits) => {
                 let receipts =
                     commits.into_iter().map(|one| commit_and_answer(rows, txn, StoreIndex(index), one));
-                receipts.collect::<Result<_>>().map(Reply::Committed)
+                receipts.collect::<Result<_>>().map(Reply::of_answers)
             }
             Command::Bounce(entity, size) => letters::bounce(rows, txn, entity, size),
             Command::Upgrade(version, size) => census::step(rows, txn, version, size),

@@ -4,7 +4,7 @@ use std::{borrow::Cow, cell::Cell, ops::Bound};
 
 use marchland_shared::{
     model::*,
-    protocol::store::{Change, Commit, Home, Offer, Part, Receipt, Restore, Touched, Verdict},
+    protocol::store::{Change, Commit, Home, Offer, Part, Receipt, Rejection, Restore, Touched, Verdict},
 };
 
 use super::{read::Reader, *};
@@ -96,10 +96,11 @@ impl Bench {
     }
 
     fn commit(&mut self, commit: Commit) -> Option<Receipt> {
-        let Reply::Committed(mut receipts) = self.apply(Command::Commit(vec![commit])) else {
-            panic!("no receipt")
-        };
-        receipts.remove(0)
+        self.answer(commit).ok()
+    }
+
+    fn answer(&mut self, commit: Commit) -> Result<Receipt, Rejection> {
+        self.apply(Command::Commit(vec![commit])).into_answers(1).remove(0)
     }
 
     fn entity(&self) -> Option<Stored> {
@@ -364,4 +365,24 @@ fn the_census_counts_through_commits_and_leaves_offline_characters_out_of_what_i
     assert_eq!((turnover.created - turnover.deleted, letters_waiting), (3001, 3000 + 2 * u64::from(steps)));
     let due = Reader::new(&bench.rows).list(rows::DUE, None, 5000, |_, row: Mailbox| Ok(row)).unwrap().items;
     assert!(due.into_iter().eq([1].into_iter().chain(11..=10 + steps).map(|n| Mailbox::Entity(numbered(n)))));
+}
+
+#[test]
+fn an_invalid_commit_is_told_apart_from_a_fenced_one_in_the_same_batch() {
+    let mut bench = Bench::new();
+    let batch = vec![
+        commit(2, &[(WEST, 9)], vec![put(2)]),
+        commit(3, &[(EAST, 1)], vec![put(2)]),
+        Commit { parts: 1, ..commit(4, &[(WEST, 1)], Vec::new()) },
+        commit(5, &[(WEST, 1)], departure()),
+        commit(6, &[(WEST, 1)], vec![put(3)]),
+        commit(7, &[], Vec::new()),
+    ];
+    let answers = bench.apply(Command::Commit(batch)).into_answers(6);
+    let causes =
+        ["a later owner", "does not name", "part of it is missing", "taken", "in transit", "no section"];
+    for (answer, cause) in answers.into_iter().zip(causes) {
+        let said = answer.map_or_else(|rejection| rejection.to_string(), |_| "taken".into());
+        assert!(said.contains(cause), "{said}");
+    }
 }

@@ -2,9 +2,9 @@
 
 use marchland_shared::model::{ChunkPos, EntityId, StoreIndex, WorldName};
 
-use super::{Actor, Effect, Now, Report};
+use super::{Actor, Effect, Loss, Now, Report};
 use crate::{
-    game::{Error, GeneratedChunk, Result},
+    game::{ErrorKind, GeneratedChunk, Result, error_of},
     state::{Entity, Note, NoteKey, Saved},
 };
 
@@ -30,7 +30,7 @@ impl Actor {
             // Going on without the chunk would hide the failure, and its edits with it.
             Err(error) => {
                 self.hooks.log_error(whom, &error, now.instant);
-                return self.end(Report::Lost { crashed: true });
+                return self.end(Report::Lost(Loss::Crashed));
             }
         };
         let state = &mut self.scene.state;
@@ -54,12 +54,13 @@ impl Actor {
                 )),
                 Ok(_) => self.hooks.log_error(
                     whom,
-                    &Error::refuse(format!("generation cannot spawn at {at}, outside its chunk")),
+                    &ErrorKind::OutOfReach
+                        .because(format!("generation cannot spawn at {at}, outside its chunk")),
                     now.instant,
                 ),
                 // Chunks reach past the border, and entities do not.
                 Err(_) if inside && !self.declared_world.contains(&at) => {}
-                Err(refusal) => self.hooks.log_error(whom, &Error::from_refusal(refusal), now.instant),
+                Err(refusal) => self.hooks.log_error(whom, &error_of(refusal), now.instant),
             }
         }
     }

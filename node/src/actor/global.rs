@@ -14,6 +14,9 @@ use crate::{
 
 /// The time is committed and published this often.
 const PUBLISH_TICKS: u64 = 20;
+/// For how many ticks `global_tick` is left out after it has panicked, and after it has restarted its region.
+const REST_AFTER_PANIC: u32 = 20;
+const REST_AFTER_RESTART: u32 = 1200;
 
 impl Actor {
     /// Call before each turn, with the latest that the directory has.
@@ -33,7 +36,7 @@ impl Actor {
             state.edit_globals(|globals| *globals = stored);
         }
         if self.triage.charge(Culprit::GlobalTick).is_some() {
-            self.triage.rest_global_tick();
+            self.triage.rest_global_tick(REST_AFTER_RESTART);
         }
         if !state.edit_globals(|globals| std::mem::replace(&mut globals.started, true)) {
             self.run_and_log(Subject::Global, None, Hook::Start, now);
@@ -45,8 +48,10 @@ impl Actor {
         if time.0.is_multiple_of(PUBLISH_TICKS) {
             self.scene.state.edit_globals(|globals| globals.time = time);
         }
-        if !self.triage.skips_global_tick() {
-            self.run_and_log(Subject::Global, None, Hook::Tick, now);
+        if !self.triage.skips_global_tick()
+            && self.run_and_log(Subject::Global, None, Hook::Tick, now).is_some()
+        {
+            self.triage.rest_global_tick(REST_AFTER_PANIC);
         }
     }
 

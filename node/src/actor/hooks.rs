@@ -2,9 +2,12 @@
 
 use marchland_shared::model::{Content, EntityId, Recipient};
 
-use super::{Actor, Now, parts::brief};
+use super::{
+    Actor, Now,
+    parts::{Failure, brief},
+};
 use crate::{
-    game::{AfterHook, Error, Hook, Invocation, Result, Subject},
+    game::{AfterHook, Hook, Invocation, Result, Subject},
     poison::Culprit,
     state::{Attrs, EntityKey, Save},
 };
@@ -23,7 +26,7 @@ impl Actor {
         sender: Option<Recipient>,
         hook: Hook,
         now: Now,
-    ) -> Result<Option<String>> {
+    ) -> Result<Option<String>, Failure> {
         let mut invocation = Invocation::new(subject, sender, hook.is_mid_transition());
         let result = self.hooks.run(&mut self.scene, &mut invocation, hook);
         match (subject, invocation.after) {
@@ -37,22 +40,42 @@ impl Actor {
         result.map(|()| invocation.reply)
     }
 
-    /// Runs a hook whose error no caller waits for.
-    pub(super) fn run_and_log(&mut self, subject: Subject, sender: Option<Recipient>, hook: Hook, now: Now) {
+    /// Runs a hook whose error no caller waits for. If the hook panics, this returns the reason to set aside for.
+    pub(super) fn run_and_log(
+        &mut self,
+        subject: Subject,
+        sender: Option<Recipient>,
+        hook: Hook,
+        now: Now,
+    ) -> Option<String> {
         let whom = self.scene.recipient(subject);
-        if let Err(error) = self.run(subject, sender, hook, now) {
-            self.hooks.log_error(whom, &error, now.instant);
+        match self.run(subject, sender, hook, now).err()? {
+            Failure::Returned(error) => self.hooks.log_error(whom, &error, now.instant),
+            Failure::Panicked(charge) => return Some(charge),
         }
+        None
     }
 
-    /// Sets aside an entity whose `tick` or `joined` has failed. A player could do nothing then, and so is kicked.
-    pub(super) fn fail(&mut self, key: EntityKey, id: EntityId, error: &Error, now: Now) {
-        match self.scene.state.get(key).map(|entity| entity.avatar().is_some()) {
-            Some(true) => self.log_out(key, Some(format!("the game's logic failed: {error}")), now),
-            Some(false) => self.scene.state.set_aside(key, brief(error.to_string())),
-            None => {}
+    /// Sets aside an entity whose own hook has failed. A player could do nothing then, and so is kicked.
+    pub(super) fn fail(&mut self, key: EntityKey, id: EntityId, failure: Failure, now: Now) {
+        let is_player = self.scene.state.get(key).map(|entity| entity.avatar().is_some());
+        match (&failure, is_player) {
+            (_, None) => {}
+            // A panic's text is not for players to read.
+            (Failure::Panicked(_), Some(true)) => {
+                self.log_out(key, Some("the game's logic panicked".into()), now)
+            }
+            (Failure::Panicked(charge), Some(false)) => self.scene.state.suspend(key, charge.clone()),
+            (Failure::Returned(error), Some(true)) => {
+                self.log_out(key, Some(format!("the game's logic failed: {error}")), now)
+            }
+            (Failure::Returned(error), Some(false)) => {
+                self.scene.state.set_aside(key, brief(error.to_string()))
+            }
         }
-        self.hooks.log_error(id.into(), error, now.instant);
+        if let Failure::Returned(error) = failure {
+            self.hooks.log_error(id.into(), &error, now.instant);
+        }
     }
 
     pub(super) fn despawn(&mut self, key: EntityKey) {
@@ -74,7 +97,13 @@ impl Actor {
                 && let Some(from) = self.scene.state.take_arrival(key)
             {
                 self.soften_arrival(key, from);
-                self.run_and_log(Subject::Entity(key), None, Hook::Arrived(from), now);
+                if let Some(charge) = self.run_and_log(Subject::Entity(key), None, Hook::Arrived(from), now) {
+                    if self.scene.state[key].avatar().is_none() {
+                        // The hook runs again when an operator retries the entity.
+                        self.scene.state.put_back_arrival(key, from);
+                    }
+                    self.fail(key, self.scene.state[key].id, Failure::Panicked(charge), now);
+                }
             }
         }
     }

@@ -16,7 +16,7 @@ use super::{
     parts::{Pending, UNKNOWN_SUBJECT, Verdict, brief},
 };
 use crate::{
-    game::{Error, Hook, Subject},
+    game::{Hook, Subject, error_of},
     poison::Culprit,
     state::Job,
 };
@@ -190,22 +190,39 @@ impl Actor {
         self.commits.hurry();
     }
 
+    /// Sets aside a letter whose hook has panicked. Before cluster version 2 the store cannot do that, so the letter
+    /// is blamed, and waits in its mailbox.
+    pub(super) fn set_aside_after_panic(&mut self, letter: Letter, charge: String, now: Now) {
+        if self.triage.allows(ClusterVersion::SECOND) {
+            return self.set_aside(letter, charge);
+        }
+        let letter = Letter { id: RequestId::from_bytes(self.scene.uuid()), ..letter };
+        self.triage.blame(Culprit::Message(letter.id), charge, now.instant);
+        self.post(letter);
+    }
+
     /// Runs a letter's hook, or stores the task or the job that it holds.
-    fn open(&mut self, subject: Subject, Letter { id, to, from, content }: Letter, now: Now) {
+    fn open(&mut self, subject: Subject, letter: Letter, now: Now) {
+        let hook = match &letter.content {
+            Content::Message(json) => Hook::Message(letter.id, json),
+            Content::Retired(entity, json) => Hook::Retired(letter.id, *entity, json),
+            Content::JobFailed(json, error) => Hook::JobFailed(letter.id, json, error),
+            Content::Schedule(_) | Content::Cancel(_) | Content::Job(_) => {
+                return self.store(subject, letter, now);
+            }
+        };
+        if let Some(charge) = self.run_and_log(subject, Some(letter.from), hook, now) {
+            self.set_aside_after_panic(letter, charge, now);
+        }
+    }
+
+    fn store(&mut self, subject: Subject, Letter { to, from, content, .. }: Letter, now: Now) {
         let (home, state) = (self.scene.home(subject), &mut self.scene.state);
         // The global region's tasks are those of one location in its section.
         let place =
             if let Subject::Place(at) = subject { at } else { state.world().name.at(glam::DVec3::ZERO) };
         let stored = match (content, subject) {
-            (Content::Message(json), _) => {
-                return self.run_and_log(subject, Some(from), Hook::Message(id, &json), now);
-            }
-            (Content::Retired(entity, json), _) => {
-                return self.run_and_log(subject, Some(from), Hook::Retired(id, entity, &json), now);
-            }
-            (Content::JobFailed(json, error), _) => {
-                return self.run_and_log(subject, Some(from), Hook::JobFailed(id, &json, &error), now);
-            }
+            (Content::Message(_) | Content::Retired(..) | Content::JobFailed(..), _) => return,
             (Content::Cancel(name), Subject::Entity(key)) => return state.cancel(key, &name),
             (Content::Cancel(name), _) => return state.cancel_at(place, &name),
             (Content::Job(message), _) => state.add_job(home, Job { not_before: 0, message, to }),
@@ -220,7 +237,7 @@ impl Actor {
             (Content::Schedule(task), _) => state.schedule_at(place, *task),
         };
         if let Err(refusal) = stored {
-            self.hooks.log_error(to, &Error::from_refusal(refusal), now.instant);
+            self.hooks.log_error(to, &error_of(refusal), now.instant);
         }
     }
 }

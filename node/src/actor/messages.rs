@@ -9,7 +9,7 @@ use marchland_shared::{
         directory::Command,
         node::{Answer, Deliver, Measure, Observe, Place, Write},
         play::PlayerCall,
-        store::{Commit, Receipt},
+        store::{Commit, Receipt, Rejection},
     },
     trace::{self, Trace},
     wire::Shared,
@@ -37,8 +37,8 @@ pub enum Event {
     Shape(Shared<Region>),
     /// Sections that the region starts with, has grown by, or has taken in by a merge.
     Adopt(Vec<SectionTransfer>),
-    /// The store's answer to the commit in flight. `None` if it was refused.
-    Committed(Option<Receipt>),
+    /// The store's answer to the commit in flight.
+    Committed(Result<Receipt, Rejection>),
     /// Stop, commit everything, and hand the sections back. Each inner list will be one region.
     Park(Vec<Vec<SectionPos>>),
     /// A chunk's terrain, with the number of the order that asked for it.
@@ -116,9 +116,26 @@ pub enum Report {
     /// The actor has ended, with everything committed.
     Parked(Vec<SectionTransfer>, TickPosition),
     /// The actor has ended, and what it held is not to be trusted.
-    Lost { crashed: bool },
-    /// The actor has crashed, and one letter or entity has been blamed, which the next actor leaves out.
-    Poisoned,
+    Lost(Loss),
+}
+
+/// Why a region must restart from its last commit.
+#[derive(Debug, derive_more::Display)]
+pub enum Loss {
+    #[display("its commit was refused, because {_0}")]
+    Rejected(Rejection),
+    /// One letter or entity has been blamed, and the next actor leaves it out.
+    #[display("one of the game's hooks hung, or panicked and could not be undone")]
+    Blamed,
+    #[display("it crashed, and no one message or entity is to blame")]
+    Crashed,
+}
+
+impl Loss {
+    /// Whether the next actor is likely to end the same way. A few such losses in a row quarantine a region.
+    pub fn may_repeat(&self) -> bool {
+        matches!(self, Self::Crashed | Self::Rejected(Rejection::Invalid(_)))
+    }
 }
 
 /// How far a region has ticked, for the actors that take over after a split or a cancelled move.

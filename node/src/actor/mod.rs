@@ -48,7 +48,7 @@ use marchland_shared::{
 
 use self::parts::{Claims, Commits, HookRunner, Meter, Subscribers, TickClock, Triage};
 pub use self::{
-    messages::{Caller, Departure, Effect, Event, Now, Report, Rpc, TickPosition, Work},
+    messages::{Caller, Departure, Effect, Event, Loss, Now, Report, Rpc, TickPosition, Work},
     parts::{NodeContext, Pacing, TICK, TICK_GRID, VersionRules},
     teleport::{place_span, remove_span},
 };
@@ -149,6 +149,11 @@ impl Actor {
         self.meter.record(began, busy, tick);
     }
 
+    /// How many hooks have panicked and been undone since this was last called.
+    pub fn take_panics(&mut self) -> u64 {
+        self.hooks.take_panics()
+    }
+
     /// How long all of the actor's turns have taken.
     pub fn busy(&self) -> Duration {
         self.meter.total()
@@ -162,8 +167,8 @@ impl Actor {
             Event::Rpc(rpc) => self.take_rpc(*rpc, false, now),
             Event::Shape(region) => self.claims.update(region),
             Event::Adopt(sections) => self.adopt(sections, now),
-            Event::Committed(Some(receipt)) => self.take_receipt(receipt, now),
-            Event::Committed(None) => self.end(Report::Lost { crashed: false }),
+            Event::Committed(Ok(receipt)) => self.take_receipt(receipt, now),
+            Event::Committed(Err(rejection)) => self.end(Report::Lost(Loss::Rejected(rejection))),
             Event::Park(parts) => self.begin_parking(parts, now),
             // Whichever actor has the sections next does these again.
             Event::Generated(..) | Event::Finished(..) if self.phase != Phase::Running => {}

@@ -10,7 +10,10 @@ use marchland_shared::{
     },
 };
 
-use super::{Actor, Caller, Now, parts::brief};
+use super::{
+    Actor, Caller, Now,
+    parts::{Failure, brief},
+};
 use crate::{
     game::{Hook, Subject},
     line::{Line, Signal},
@@ -65,8 +68,8 @@ impl Actor {
         if was_offline {
             // The letters that were kept while it was offline come before any new ones.
             self.keep_order_on(Route { from: None, to: Mailbox::Entity(id) }, None);
-            if let Err(error) = self.run(Subject::Entity(key), None, Hook::Joined, now) {
-                self.fail(key, id, &error, now);
+            if let Err(failure) = self.run(Subject::Entity(key), None, Hook::Joined, now) {
+                self.fail(key, id, failure, now);
             }
         }
     }
@@ -161,10 +164,13 @@ impl Actor {
             // The count commits with the input's effects, so that no crash has them applied twice.
             self.scene.state.save(key, Save::Durably);
         }
-        if let Err(error) = result {
-            self.scene.state.with_stay(key, |stay, _| {
-                stay.tell(PlayerMessage::Refusal(sequence, brief(error.to_string())))
-            });
+        match result {
+            Ok(_) => {}
+            Err(Failure::Returned(error)) => {
+                let refusal = PlayerMessage::Refusal(sequence, brief(error.to_string()));
+                self.scene.state.with_stay(key, |stay, _| stay.tell(refusal));
+            }
+            Err(panicked) => self.fail(key, id, panicked, now),
         }
     }
 

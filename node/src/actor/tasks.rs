@@ -38,8 +38,12 @@ impl Actor {
                     self.set_aside(as_letter(id, to, task), reason);
                 }
                 Verdict::Handle => {
-                    let (task, _) = self.scene.state.take_due_task(key);
-                    self.run_and_log(subject, Some(task.from), Hook::Message(id, &task.message), now);
+                    let (task, next_run) = self.scene.state.take_due_task(key);
+                    let hook = Hook::Message(id, &task.message);
+                    if let Some(charge) = self.run_and_log(subject, Some(task.from), hook, now) {
+                        next_run.map(|place| self.scene.state.remove_task(key, place));
+                        self.set_aside_after_panic(as_letter(id, to, task), charge, now);
+                    }
                 }
             }
             if !self.is_in_the_world(key) {
@@ -68,8 +72,12 @@ impl Actor {
                     self.set_aside(as_letter(id, to, task), reason);
                 }
                 Verdict::Handle => {
-                    let Some((task, _)) = self.scene.state.take_timer(pos, key) else { continue };
-                    self.run_and_log(subject, Some(task.from), Hook::Message(id, &task.message), now);
+                    let Some((task, next_run)) = self.scene.state.take_timer(pos, key) else { continue };
+                    let hook = Hook::Message(id, &task.message);
+                    if let Some(charge) = self.run_and_log(subject, Some(task.from), hook, now) {
+                        next_run.map(|key| self.scene.state.put_note(pos, key, None));
+                        self.set_aside_after_panic(as_letter(id, to, task), charge, now);
+                    }
                 }
             }
         }

@@ -15,7 +15,10 @@ use marchland_shared::{
 };
 use tracing::{Span, info_span};
 
-use super::{Actor, Caller, Departure, Now, parts::Waiter};
+use super::{
+    Actor, Caller, Departure, Now,
+    parts::{Failure, Waiter},
+};
 use crate::{
     game::{Hook, Subject},
     poison::Culprit,
@@ -174,12 +177,16 @@ impl Actor {
         let mut exit = (handoff.portal && direction == Direction::Onward).then_some(handoff.destination);
         if let Some(exit) = &mut exit {
             // Calls are taken one at a time, so the next traveller finds the exit that this one builds.
-            if let Some(charge) = self.triage.charge(Culprit::Exit(handoff.id)) {
-                return caller.refuse(Reason::Refused.because(charge));
-            } else if let Err(error) =
-                self.run(Subject::Place(*exit), None, Hook::Exit(handoff.id, exit), now)
-            {
-                return caller.refuse(Reason::Refused.because(error.to_string()));
+            let found = match self.triage.charge(Culprit::Exit(handoff.id)) {
+                Some(charge) => Err(Failure::Panicked(charge)),
+                None => self.run(Subject::Place(*exit), None, Hook::Exit(handoff.id, exit), now),
+            };
+            match found {
+                Ok(_) => {}
+                Err(Failure::Returned(error)) => {
+                    return caller.refuse(Reason::Refused.because(error.to_string()));
+                }
+                Err(Failure::Panicked(charge)) => return caller.refuse(Reason::Refused.because(charge)),
             }
             section = self.scene.state.size().of_location(exit).pos;
         }

@@ -76,7 +76,7 @@ impl Actor {
         }
         let position = self.scene.state[key].position();
         match self.run(Subject::Entity(key), None, Hook::Tick, now) {
-            Err(error) => self.fail(key, id, &error, now),
+            Err(failure) => self.fail(key, id, failure, now),
             // An entity that its hook has teleported does not also step.
             Ok(_) if self.is_in_the_world(key) && self.scene.state[key].position() == position => {
                 self.scene.state.step(key, TICK.as_secs_f64())

@@ -8,9 +8,9 @@ use marchland_shared::{
     },
 };
 
-use super::{Actor, Caller, Now};
+use super::{Actor, Caller, Now, parts::Failure};
 use crate::{
-    game::{Error, Hook, Subject},
+    game::{Hook, Subject},
     poison::Culprit,
     state::{Attrs, EntityKey, Save},
 };
@@ -108,7 +108,7 @@ impl Actor {
         let reply = match (subject, self.triage.charge(culprit)) {
             (_, Some(charge)) => {
                 self.commits.acquit_once_committed(culprit);
-                Err(Error::refuse(format!("{charge}, and the message had no effect")))
+                Err(Failure::Panicked(charge))
             }
             _ if self.has_too_much_unsent(subject) => return,
             (Subject::Entity(key), _) if self.scene.state[key].is_offline() => {
@@ -118,7 +118,12 @@ impl Actor {
             }
             _ => self.run(subject, None, Hook::Message(request.id, json), now).map(Option::unwrap_or_default),
         };
-        let reply = reply.map_err(|error| Reason::Refused.because(error.to_string()).message);
+        let reply = reply.map_err(|failure| match failure {
+            Failure::Returned(error) => Reason::Refused.because(error.to_string()).message,
+            Failure::Panicked(charge) => {
+                Reason::Refused.because(format!("{charge}; the message had no effect")).message
+            }
+        });
         let outcome = Outcome { reply: Some(reply.clone()), ..Outcome::of(request, None) };
         self.acknowledge(home, outcome, caller, Answer::Replied(reply));
     }

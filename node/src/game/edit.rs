@@ -3,8 +3,9 @@
 use marchland_shared::model::Value;
 
 use super::{
-    Error, Field, Number, Result,
+    ErrorKind, Field, Number, Result,
     attr::sealed::{AttrType as _, Number as _},
+    error_of,
 };
 use crate::state::{AttrsDraft, EntityKey, Path, RegionState};
 
@@ -12,9 +13,9 @@ use crate::state::{AttrsDraft, EntityKey, Path, RegionState};
 pub struct Edit(AttrsDraft);
 
 pub(super) fn sum<F: Field<Type: Number>>(field: F, value: F::Type, amount: F::Type) -> Result<F::Type> {
-    value
-        .plus(amount)
-        .ok_or_else(|| Error::refuse(format!("attribute {:?} would overflow", field.path().name.text)))
+    value.plus(amount).ok_or_else(|| {
+        ErrorKind::OverLimit.because(format!("attribute {:?} would overflow", field.path().name.text))
+    })
 }
 
 impl Edit {
@@ -48,6 +49,6 @@ impl Edit {
     }
 
     fn replace(&mut self, path: Path, value: Option<Value>) -> Result {
-        self.0.set(path, value).map_err(Error::from_refusal)
+        self.0.set(path, value).map_err(error_of)
     }
 }

@@ -1,11 +1,50 @@
-//! The one error of game logic.
+//! The error of game logic, and its kinds.
 
-use marchland_shared::model::Refusal;
+use marchland_shared::model::{Reason, Refusal};
 
 /// Why game logic did not do something: the game's own refusal, or the runtime's.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
-#[error("{0}")]
-pub struct Error(Box<str>);
+///
+/// Two errors are equal if their text is. To tell one cause from another, match on [`kind`](Self::kind).
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{text}")]
+pub struct Error {
+    kind: ErrorKind,
+    text: Box<str>,
+}
+
+/// The cause of an [`Error`]. Later releases may add kinds, and may give one to what is `Other` today.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The game's own [`Error::refuse`].
+    Refused,
+    /// The entity, location or block is further away than the game's reach.
+    OutOfReach,
+    /// The hook's region has no such entity. It is deleted, offline, in transit, or far away in another region.
+    NoSuchEntity,
+    /// The chunk's terrain is not there yet.
+    NotLoaded,
+    /// The location is outside its world's border.
+    OutsideBorder,
+    /// The game does not declare this world, class, attribute or local.
+    Undeclared,
+    /// The value is not of the type that its attribute is declared with.
+    WrongType,
+    /// A size or a count would pass its limit, or a number would overflow.
+    OverLimit,
+    /// An argument can never be right, such as a velocity that is not finite.
+    InvalidArgument,
+    /// The entity is departing, arriving or logging out.
+    InTransition,
+    /// The entity is not a player who is online.
+    NotPlaying,
+    /// A value cannot be written as JSON, or JSON is not what the game expects.
+    Json,
+    /// The error that [`Game::job_failed`](super::Game::job_failed) is given. Its text says how the job failed.
+    JobFailed,
+    /// Any other failure of the runtime.
+    Other,
+}
 
 /// What hooks, and the calls that they make, return.
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
@@ -13,10 +52,39 @@ pub type Result<T = (), E = Error> = std::result::Result<T, E>;
 impl Error {
     /// An error with the game's own reason.
     pub fn refuse(reason: impl Into<String>) -> Self {
-        Self(reason.into().into())
+        ErrorKind::Refused.because(reason)
     }
 
-    pub(crate) fn from_refusal(refusal: Refusal) -> Self {
-        Self::refuse(refusal.message)
+    /// Its cause.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
     }
+}
+
+impl PartialEq for Error {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+impl ErrorKind {
+    pub(crate) fn because(self, text: impl Into<String>) -> Error {
+        Error { kind: self, text: text.into().into() }
+    }
+}
+
+/// The error that a game is given for one of the runtime's refusals.
+pub fn error_of(Refusal { reason, message }: Refusal) -> Error {
+    let kind = match reason {
+        Reason::Refused => ErrorKind::Refused,
+        Reason::EntityNotFound => ErrorKind::NoSuchEntity,
+        Reason::OutsideBorder => ErrorKind::OutsideBorder,
+        Reason::UnknownWorld | Reason::UnknownClass | Reason::UnknownAttribute => ErrorKind::Undeclared,
+        Reason::WrongType => ErrorKind::WrongType,
+        Reason::OverLimit => ErrorKind::OverLimit,
+        Reason::Malformed | Reason::NotFinite => ErrorKind::InvalidArgument,
+        Reason::InTransit => ErrorKind::InTransition,
+        _ => ErrorKind::Other,
+    };
+    kind.because(message)
 }

@@ -6,7 +6,7 @@ use marchland_shared::model::{ChunkPos, Location, WorldName, digest};
 use rand::RngCore;
 use rand_pcg::Pcg64;
 
-use super::{BlockPos, Error, Game, Result, Spawn};
+use super::{BlockPos, ErrorKind, Game, Result, Spawn};
 use crate::state::{Edits, Terrain};
 
 /// A chunk after some stage, with all that its stages have spawned.
@@ -45,7 +45,7 @@ pub(super) fn run<G: Game>(game: &G, stage: &Stage) -> Result<GeneratedChunk> {
     let mut chunk = game.generate(&mut cx);
     if !stage.edits.whole.is_empty() || !stage.edits.tiles.is_empty() {
         chunk = edited(chunk, &stage.edits).map_err(|error| {
-            Error::refuse(format!("the stored edits of chunk {} do not fit: {error}", stage.chunk))
+            ErrorKind::Json.because(format!("the stored edits of chunk {} do not fit: {error}", stage.chunk))
         })?;
     }
     Ok(GeneratedChunk { terrain: Box::new(chunk), spawns: cx.spawns })

@@ -3,21 +3,22 @@
 use marchland_shared::model::limits;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{Error, Result};
+use super::{ErrorKind, Result, error_of};
 
 pub(super) fn json(value: &impl Serialize) -> Result<String> {
-    serde_json::to_string(value).map_err(|error| Error::refuse(format!("it has no JSON form: {error}")))
+    serde_json::to_string(value)
+        .map_err(|error| ErrorKind::Json.because(format!("it has no JSON form: {error}")))
 }
 
 /// For what is stored. A float that is not finite, for one, is written as `null` and never reads back.
 pub(super) fn lasting_json<T: Serialize + DeserializeOwned>(value: &T) -> Result<String> {
     let text = json(value)?;
-    let lost = |error| Error::refuse(format!("it would not read back from JSON: {error}"));
+    let lost = |error| ErrorKind::Json.because(format!("it would not read back from JSON: {error}"));
     serde_json::from_str::<T>(&text).map_err(lost).and(Ok(text))
 }
 
 pub(super) fn within_limit(json: String) -> Result<String> {
-    limits::check_message_size(json.len()).map_err(Error::from_refusal).and(Ok(json))
+    limits::check_message_size(json.len()).map_err(error_of).and(Ok(json))
 }
 
 pub(super) fn encode<T: Serialize + DeserializeOwned>(message: &T) -> Result<String> {
@@ -26,7 +27,7 @@ pub(super) fn encode<T: Serialize + DeserializeOwned>(message: &T) -> Result<Str
 
 pub(super) fn decode<T: DeserializeOwned>(json: &str) -> Result<T> {
     serde_json::from_str(json)
-        .map_err(|error| Error::refuse(format!("this is not one of the game's messages: {error}")))
+        .map_err(|error| ErrorKind::Json.because(format!("this is not one of the game's messages: {error}")))
 }
 
 #[cfg(test)]

@@ -26,7 +26,7 @@ pub use self::{
     attr::{Attr, AttrType, Field, MapAttr, MapKey, Number},
     context::{Cx, EntityCx, GlobalCx, Ownable, PlaceCx, Timing, scope},
     edit::Edit,
-    error::{Error, Result},
+    error::{Error, ErrorKind, Result, error_of},
     generate::Generate,
     local::Local,
     login::Login,
@@ -49,9 +49,9 @@ pub(crate) use self::{
 /// Hooks take `&self` because many regions run them at once, on many machines. Keep all state in
 /// attributes, and take time and randomness from the context.
 ///
-/// What a hook did before it returned an error stands. A panic or a hang restarts its region from the last
-/// commit, without the message or the entity that it was for. That is set aside for an operator. A player
-/// is kicked instead, and if it was a panic and no message's, nothing restarts.
+/// What a hook did before it returned an error stands, unless it used [`Cx::atomically`]. A hook that panics
+/// is undone, and its region goes on. The message, task or entity that it ran for is set aside for an operator,
+/// and a player is kicked. A hook that hangs costs more: its region restarts from its last commit.
 #[expect(unused_variables, reason = "the names of the arguments are documentation")]
 pub trait Game: Send + Sync + Sized + 'static {
     /// The terrain of one chunk, such as [`Tiles`]. Use `()` for none.

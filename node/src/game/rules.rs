@@ -8,8 +8,8 @@ use marchland_shared::model::{
 };
 
 use super::{
-    AfterHook, Cx, Declared, EntityCx, Error, Game, GeneratedChunk, GlobalCx, Invocation, Login, Migration,
-    PlaceCx, Result, Scene, Schema, SchemaError, Spawn, Stage, Subject, generate,
+    AfterHook, Cx, Declared, EntityCx, ErrorKind, Game, GeneratedChunk, GlobalCx, Invocation, Login,
+    Migration, PlaceCx, Result, Scene, Schema, SchemaError, Spawn, Stage, Subject, generate,
     json::{decode, encode, json},
 };
 use crate::state::Terrain;
@@ -89,7 +89,7 @@ impl<G: Game> Logic for G {
                 self.global_message(&mut Cx::new(scene, call), decode(json)?)
             }
             (Hook::JobFailed(_, json, error), _) => {
-                self.job_failed(&mut Cx::new(scene, call), decode(json)?, Error::refuse(error))
+                self.job_failed(&mut Cx::new(scene, call), decode(json)?, ErrorKind::JobFailed.because(error))
             }
             (Hook::Retired(_, entity, json), _) => {
                 self.retired(&mut Cx::new(scene, call), entity, decode(json)?)
@@ -107,7 +107,8 @@ impl<G: Game> Logic for G {
             (Hook::Joined, _) => self.joined(&mut Cx::new(scene, call)),
             (Hook::Left, _) => self.left(&mut Cx::new(scene, call)),
             (Hook::Input(json), _) => {
-                let unknown = |error| Error::refuse(format!("this is not one of the game's inputs: {error}"));
+                let unknown =
+                    |error| ErrorKind::Json.because(format!("this is not one of the game's inputs: {error}"));
                 self.input(&mut Cx::new(scene, call), serde_json::from_str(json).map_err(unknown)?)
             }
             (Hook::Visit(visit), _) => {

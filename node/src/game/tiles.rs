@@ -97,7 +97,7 @@ impl<T> TryFrom<Vec<T>> for Tiles<T> {
         if tiles.len() == COLUMNS {
             Ok(Self(tiles))
         } else {
-            Err(super::Error::refuse("a chunk has 256 tiles"))
+            Err(super::ErrorKind::InvalidArgument.because("a chunk has 256 tiles"))
         }
     }
 }

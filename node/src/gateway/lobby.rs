@@ -22,7 +22,7 @@ use super::{
     client::{Client, closed},
     names::is_legible,
 };
-use crate::game::{Error, Login};
+use crate::game::{ErrorKind, Login};
 
 const OLDEST_VERSION: u32 = 1;
 const ACCOUNT_BYTES: usize = 128;
@@ -109,7 +109,7 @@ impl Gateway {
         }
         let login = Login { account, secret, address, guests: rules.guests };
         let verdict = AssertUnwindSafe(rules.logic.authenticate(&login)).catch_unwind().await;
-        let verdict = verdict.unwrap_or_else(|_| Err(Error::refuse("the game's logic panicked")));
+        let verdict = verdict.unwrap_or_else(|_| Err(ErrorKind::Other.because("the game's logic panicked")));
         self.throttle.lock().end(&login.account, address, verdict.is_ok(), env.now());
         verdict.map_err(|error| closed(CloseReason::LoginRefused, error.to_string()))
     }

@@ -5,7 +5,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use marchland_shared::{model::RequestId, protocol::node::Held};
+use marchland_shared::{
+    model::RequestId,
+    protocol::node::{Held, HeldKind},
+};
 use parking_lot::Mutex;
 
 const LISTED: usize = 1000;
@@ -31,13 +34,13 @@ impl HeldBack {
             if entries.len() >= LISTED {
                 return None;
             }
-            tracing::warn!(
-                message_kind = held.kind,
-                "holding back a {:?} for {}: {}",
-                held.what,
-                held.whom,
-                held.reason
-            );
+            let what = match held.what {
+                HeldKind::Letter => "a message for",
+                HeldKind::Task => "a task of",
+                HeldKind::Job => "a job of",
+                HeldKind::Entity => "the ticks of",
+            };
+            tracing::warn!(message_kind = held.kind, "holding back {what} {}: {}", held.whom, held.reason);
         }
         let since = known.map_or(now, |entry| entry.since);
         entries.insert(held.id, Entry { held, since, noted: now });

@@ -1,4 +1,4 @@
-//! Finding what made a region panic or hang, so that after its restart it can go on without that one thing.
+//! Finding what made a region hang, or panic beyond undoing, so that it can restart without that one thing.
 //!
 //! An actor shows each hook in its [`CurrentHook`]. When a turn panics or hangs, the runner has the node's
 //! [`Suspects`] blame what is shown, and the region's next actor looks there before it runs anything.

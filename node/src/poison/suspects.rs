@@ -15,7 +15,7 @@ const REMEMBERED: Duration = Duration::from_secs(600);
 const EXCUSES: u32 = 64;
 const SPELL: Duration = Duration::from_secs(60);
 
-/// Bounded by the rate of excuses.
+/// A charge is forgotten after [`REMEMBERED`], which bounds this.
 #[derive(Default)]
 pub struct Suspects(Mutex<Inner>);
 
@@ -38,13 +38,19 @@ impl Suspects {
     pub fn blame(&self, region: RegionId, run: HookRun, did: &str, now: Instant) -> bool {
         let HookRun { culprit, hook, whom, kind } = run;
         tracing::error!(%region, hook, message_kind = kind, "the game's `{hook}` {did} for {whom}");
-        let Inner { charges, regions } = &mut *self.0.lock();
-        charges.retain(|_, (_, at)| now - *at < REMEMBERED);
+        self.add(culprit, format!("the game's `{hook}` {did}"), now);
+        let regions = &mut self.0.lock().regions;
         regions.retain(|_, spell| now - spell.began < SPELL);
         let spell = regions.entry(region).or_insert(Spell { began: now, excuses: 0, fresh: true });
         (spell.excuses, spell.fresh) = (spell.excuses + 1, true);
-        charges.insert(culprit, (format!("the game's `{hook}` {did}"), now));
         spell.excuses <= EXCUSES
+    }
+
+    /// `charge` says what it did.
+    pub fn add(&self, culprit: Culprit, charge: String, now: Instant) {
+        let charges = &mut self.0.lock().charges;
+        charges.retain(|_, (_, at)| now - *at < REMEMBERED);
+        charges.insert(culprit, (charge, now));
     }
 
     /// What it did, if it is a suspect.

@@ -6,7 +6,7 @@ use marchland_shared::{
     atlas::{Cluster, Region},
     env::Env,
     model::{DirectoryIndex, NodeId, SectionPos, World},
-    protocol::store::Commit,
+    protocol::store::{Commit, Rejection},
     router::Proposer,
     wire::Shared,
 };
@@ -19,7 +19,7 @@ use super::{
     store_client::StoreClient,
 };
 use crate::{
-    actor::{Actor, Effect, Event, Report, TICK_GRID, TickPosition, VersionRules},
+    actor::{Actor, Effect, Event, Loss, Report, TICK_GRID, TickPosition, VersionRules},
     runner::{ActorId, Runners},
     supervisor::{Action, Supervisor},
     workers::Generator,
@@ -109,9 +109,13 @@ impl Incarnation {
                     if !matches!(report, Report::Released(_)) {
                         self.generator.cancel_all(actor);
                     }
-                    if matches!(report, Report::Lost { crashed: true } | Report::Poisoned) {
+                    if let Report::Lost(loss) = &report
+                        && !matches!(loss, Loss::Rejected(Rejection::Fenced))
+                    {
                         self.process.metrics.crashes.inc();
-                        self.process.rules.report(|| "a region panicked or hung".into());
+                        self.process
+                            .rules
+                            .report(|| format!("a region panicked or hung, and restarts: {loss}"));
                     }
                     self.tell_supervisor(|supervisor| supervisor.report(actor, report));
                 }

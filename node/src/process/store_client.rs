@@ -14,7 +14,7 @@ use marchland_shared::{
     net::Coordinators,
     protocol::{
         Call,
-        store::{Change, Command, Commit, Item, Load, Offer, Part, Receipt, Reply},
+        store::{Change, Command, Commit, Item, Load, Offer, Part, Receipt, Rejection, Reply},
     },
     wire,
 };
@@ -112,7 +112,7 @@ impl StoreClient {
         self: Arc<Self>,
         env: Env,
         mut commits: mpsc::UnboundedReceiver<(ActorId, Commit)>,
-        done: impl Fn(ActorId, Option<Receipt>) + Clone + Send + Sync + 'static,
+        done: impl Fn(ActorId, Result<Receipt, Rejection>) + Clone + Send + Sync + 'static,
     ) {
         let (slots, mut sequence) = (Arc::new(Semaphore::new(BATCHES_IN_FLIGHT)), Sequence(0));
         while let (Ok(slot), Some(first)) = (slots.clone().acquire_owned().await, commits.recv().await) {
@@ -138,31 +138,32 @@ impl StoreClient {
             let (link, done, timed) = (self.clone(), done.clone(), self.metrics.committing(&env));
             env.spawn(async move {
                 let (actors, commits): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
-                let mut receipts = link.commit(commits).await.into_iter();
+                let answers = link.commit(commits).await;
                 drop((slot, timed));
-                actors.into_iter().for_each(|actor| done(actor, receipts.next().flatten()));
+                actors.into_iter().zip(answers).for_each(|(actor, answer)| done(actor, answer));
             });
         }
     }
 
-    async fn commit(&self, commits: Vec<Commit>) -> Vec<Option<Receipt>> {
-        if commits.is_empty() {
-            return Vec::new();
-        }
-        match self.call_until_answered(&Command::Commit(commits)).await {
-            Reply::Committed(receipts) => receipts,
-            _ => Vec::new(),
+    /// Gives one answer for each commit.
+    async fn commit(&self, commits: Vec<Commit>) -> Vec<Result<Receipt, Rejection>> {
+        match commits.len() {
+            0 => Vec::new(),
+            count => self.call_until_answered(&Command::Commit(commits)).await.into_answers(count),
         }
     }
 
-    async fn commit_in_parts(&self, mut commit: Commit) -> Option<Receipt> {
+    async fn commit_in_parts(&self, mut commit: Commit) -> Result<Receipt, Rejection> {
         let mut changes = std::mem::take(&mut commit.changes).into_iter().peekable();
         while changes.peek().is_some() {
             let mut room = ByteBudget::default();
             let part = std::iter::from_fn(|| changes.next_if(|change| room.take(change.size())));
             let part = Part {
                 sequence: commit.sequence,
-                section: *commit.sections.first()?,
+                section: *commit
+                    .sections
+                    .first()
+                    .ok_or_else(|| Rejection::Invalid("it names no section".into()))?,
                 number: commit.parts,
                 changes: part.collect(),
             };
@@ -170,7 +171,7 @@ impl StoreClient {
             self.call_until_answered(&Command::Stage(part)).await;
             commit.parts += 1;
         }
-        self.commit(vec![commit]).await.pop()?
+        self.commit(vec![commit]).await.remove(0)
     }
 }
 

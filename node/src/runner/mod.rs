@@ -22,7 +22,7 @@ use tokio::sync::{Notify, mpsc};
 pub use self::schedule::ActorId;
 use self::schedule::Schedule;
 use crate::{
-    actor::{Actor, Effect, Event, NodeContext, Now, Report, TICK, VersionRules},
+    actor::{Actor, Effect, Event, Loss, NodeContext, Now, Report, TICK, VersionRules},
     metrics::Metrics,
     poison::{CurrentHook, HookRun},
 };
@@ -236,6 +236,7 @@ impl Runners {
         let (busy, tick) = (self.env.now() - began, ticked.then(|| after - before.instant));
         turn.actor.record_turn(began, busy, tick);
         self.metrics.busy.inc_by(busy.as_secs_f64());
+        self.metrics.hook_panics.inc_by(turn.actor.take_panics());
         if let Some(tick) = tick {
             self.metrics.ticks.observe(tick.as_secs_f64());
             self.metrics.overruns.inc_by((tick > TICK).into());
@@ -272,7 +273,7 @@ impl Runners {
 
     fn crash(&self, region: RegionId, run: Option<HookRun>, did: &str) -> Effect {
         let explained = run.is_some_and(|run| self.context.suspects.blame(region, run, did, self.env.now()));
-        Effect::Report(if explained { Report::Poisoned } else { Report::Lost { crashed: true } })
+        Effect::Report(Report::Lost(if explained { Loss::Blamed } else { Loss::Crashed }))
     }
 
     /// Returns when a turn has hung. Its actor is given up, and its thread replaced.

@@ -28,6 +28,6 @@ pub use self::{
     entity::{Entity, Saved},
     notes::{Job, Note, NoteKey},
     operations::LocalHooks,
-    region::{AttrsDraft, Edits, RegionState, Save, SectionTransfer, TerrainEdit, TerrainOrder},
+    region::{AttrsDraft, Edits, RegionState, Save, Savepoint, SectionTransfer, TerrainEdit, TerrainOrder},
     sections::LoadedTicket,
 };

@@ -141,17 +141,13 @@ impl Supervisor {
                         .insert(section, (transfer.token, Unassigned::Parked(transfer, Some(pace))));
                 }
             }
-            Report::Lost { .. } | Report::Poisoned => {
+            Report::Lost(loss) => {
                 let Some(actor) = self.forget(id) else { return };
-                let (crashed, why) = match report {
-                    Report::Lost { crashed: false } => (false, "had a commit refused"),
-                    Report::Poisoned => (false, "was stopped by a hook"),
-                    _ => (true, "panicked or hung"),
-                };
+                let crashed = loss.may_repeat();
                 if crashed && actor.region.quarantined {
                     self.unloadable.insert(actor.region.id);
                 }
-                tracing::error!(region = %actor.region.id, "a region {why}, and restarts from its last commit");
+                tracing::error!(region = %actor.region.id, "a region restarts from its last commit: {loss}");
                 let sections = self.spend(actor.region.world, actor.sections);
                 self.actions.push(Action::Propose(Command::Regrant { sections, crashed }));
             }

@@ -125,7 +125,7 @@ fn an_actor_that_panics_as_it_is_split_needs_new_tokens_for_every_section_dead_o
     bench.put(1, 2, &[(0, 1), (1, 1)], None);
     bench.put(2, 2, &[(9, 1)], None);
     assert_eq!(bench.converge(), ["park 1"]);
-    assert_eq!(bench.report(1, Report::Lost { crashed: true }), ["regrant 0@1 1@1 9@1"]);
+    assert_eq!(bench.report(1, Report::Lost(crate::actor::Loss::Crashed)), ["regrant 0@1 1@1 9@1"]);
     bench.put(1, 3, &[(0, 5), (1, 5)], None);
     bench.put(2, 3, &[(9, 5)], None);
     assert_eq!(bench.converge(), ["load 0@5 1@5", "load 9@5"]);

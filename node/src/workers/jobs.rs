@@ -8,7 +8,7 @@ use std::{
 use marchland_shared::env::Env;
 use tokio::sync::{Semaphore, oneshot};
 
-use crate::game::{Error, Result, Rules};
+use crate::game::{ErrorKind, Result, Rules};
 
 const SLOTS: usize = 64;
 /// A job that is past its limit gives up its slot, but its thread cannot be ended.
@@ -30,11 +30,15 @@ impl JobThreads {
         let (_slot, limit, (done, mut result)) =
             (self.slots.acquire().await, rules.job_limit, oneshot::channel());
         let thread = self.threads.clone().try_acquire_owned();
-        let thread = thread
-            .map_err(|_| Error::refuse("its job cannot start, since too many on this node have hung"))?;
+        let thread = thread.map_err(|_| {
+            ErrorKind::JobFailed.because("its job cannot start, since too many on this node have hung")
+        })?;
         env.spawn_dedicated("job", async move {
             let result = catch_unwind(AssertUnwindSafe(|| rules.logic.job(&message)));
-            drop((thread, done.send(result.unwrap_or_else(|_| Err(Error::refuse("its job panicked"))))));
+            drop((
+                thread,
+                done.send(result.unwrap_or_else(|_| Err(ErrorKind::JobFailed.because("its job panicked")))),
+            ));
         });
         for _ in 0..LOOKS {
             if let Some(Ok(result)) = env.timeout(limit / LOOKS, &mut result).await {
@@ -44,6 +48,6 @@ impl JobThreads {
                 break;
             }
         }
-        Err(Error::refuse(format!("its job did not end within {limit:?}")))
+        Err(ErrorKind::JobFailed.because(format!("its job did not end within {limit:?}")))
     }
 }

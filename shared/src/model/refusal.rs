@@ -27,7 +27,14 @@ macro_rules! reasons {
                 }
             }
 
-            pub fn code(self) -> tonic::Code {
+            pub fn named(name: &str) -> Option<Self> {
+                match name {
+                    $($name => Some(Self::$variant),)*
+                    _ => None,
+                }
+            }
+
+pub fn code(self) -> tonic::Code {
                 match self {
                     $(Self::$variant => tonic::Code::$code,)*
                 }

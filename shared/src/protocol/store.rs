@@ -70,9 +70,10 @@ pub enum Reply {
     /// Each section's clock.
     #[n(2)]
     Opened(#[n(0)] Vec<Tick>),
-    /// For each commit, `None` if it was refused.
+    /// For each commit, `None` if it was refused. Then why, by their places, for those that were invalid and not
+    /// fenced. Release 0.1.0 neither sends nor reads that.
     #[n(3)]
-    Committed(#[n(0)] Vec<Option<Receipt>>),
+    Committed(#[n(0)] Vec<Option<Receipt>>, #[n(1)] Option<BTreeMap<usize, String>>),
     /// Nothing can be opened while a backup is being restored.
     #[n(4)]
     Closed,
@@ -81,6 +82,41 @@ pub enum Reply {
     /// The mailboxes that they went to.
     #[n(6)]
     Bounced(#[n(0)] Vec<Mailbox>),
+}
+
+/// Why the store has refused a commit. Nothing of it has applied.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub enum Rejection {
+    #[error("a later owner has opened one of its sections")]
+    Fenced,
+    /// No correct node sends such a commit.
+    #[error("it is invalid, which is a bug in Marchland: {0}")]
+    Invalid(String),
+}
+
+impl Reply {
+    /// The reply to [`Command::Commit`].
+    pub fn of_answers(answers: Vec<Result<Receipt, Rejection>>) -> Self {
+        let why = |(place, answer): (usize, &Result<_, _>)| match answer {
+            Err(Rejection::Invalid(why)) => Some((place, why.clone())),
+            _ => None,
+        };
+        let invalid: BTreeMap<_, _> = answers.iter().enumerate().filter_map(why).collect();
+        Self::Committed(
+            answers.into_iter().map(Result::ok).collect(),
+            (!invalid.is_empty()).then_some(invalid),
+        )
+    }
+
+    /// One answer for each of the `count` commits that this is the reply to.
+    pub fn into_answers(self, count: usize) -> Vec<Result<Receipt, Rejection>> {
+        let (mut receipts, mut invalid) = match self {
+            Self::Committed(receipts, invalid) => (receipts.into_iter(), invalid.unwrap_or_default()),
+            _ => Default::default(),
+        };
+        let mut rejection = |place| invalid.remove(&place).map_or(Rejection::Fenced, Rejection::Invalid);
+        (0..count).map(|place| receipts.next().flatten().ok_or_else(|| rejection(place))).collect()
+    }
 }
 
 impl Call for Command {

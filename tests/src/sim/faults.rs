@@ -9,6 +9,8 @@ use super::{
     network::{CLIENT, Fate, Packet},
 };
 
+use crate::ground::Panic;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     /// SIGTERM, and a start.
@@ -59,7 +61,10 @@ impl Fault {
                 return all.iter().for_each(|name| cluster.kill(name, long * api.number(0..3) as u32 / 2));
             }
             Self::PowerCut => return cluster.cut_power(coordinator, long),
-            Self::Panic => return cluster.probe.lock().panics = (1, None),
+            Self::Panic => {
+                let how = *api.pick(&[Panic::Undoable, Panic::BeyondUndo]).expect("a way");
+                return cluster.probe.lock().panic = Some((how, None));
+            }
             Self::Pause => return cluster.machine(victim).iter().for_each(|it| it.pause(long)),
             Self::DiskStall => return cluster.machine(coordinator).iter().for_each(|it| it.stall_disk(long)),
             Self::Clock => {

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use marchland::EntityId;
 use parking_lot::Mutex;
 
-use crate::ground::Witness;
+use crate::ground::{Panic, Witness};
 
 /// 1 s of durable changes, and the ticks at its two ends.
 const DURABLE_TICKS: i64 = 22;
@@ -24,8 +24,8 @@ pub struct Probe {
     pub wrong_clocks: BTreeMap<&'static str, u32>,
     /// Ticks that were checked.
     pub checked: u64,
-    /// How many more ticks are to panic, and of which entity if not of any.
-    pub panics: (u32, Option<EntityId>),
+    /// How the next tick is to panic, and of which entity if not of any.
+    pub panic: Option<(Panic, Option<EntityId>)>,
     /// The file that says what generating the minefield does.
     pub fuse: Option<String>,
 }
@@ -78,10 +78,11 @@ impl Witness for Eye {
         self.probe.lock().fuse.clone()
     }
 
-    fn should_panic(&self, entity: EntityId) -> bool {
-        let (left, only) = &mut self.probe.lock().panics;
-        let now = *left > 0 && only.is_none_or(|only| only == entity);
-        *left -= u32::from(now);
-        now
+    fn should_panic(&self, entity: EntityId) -> Option<Panic> {
+        self.probe
+            .lock()
+            .panic
+            .take_if(|(_, only)| only.is_none_or(|only| only == entity))
+            .map(|(how, _)| how)
     }
 }

@@ -47,7 +47,7 @@ async fn ticks_on(api: &Api, clock: &v1::Entity) -> Result<()> {
 }
 
 #[tokio::test]
-async fn a_region_that_panics_or_hangs_restarts_alone_from_its_commit() -> Result<()> {
+async fn a_tick_that_panics_is_undone_and_one_that_hangs_restarts_its_region_alone() -> Result<()> {
     let (cluster, clock, bomb) = clock_and_bomb().await?;
     let api = cluster.api.strict();
     let epochs =
@@ -67,7 +67,7 @@ async fn a_region_that_panics_or_hangs_restarts_alone_from_its_commit() -> Resul
             int(&api.set(&bomb.id, "inventory", std::collections::BTreeMap::new()).await?, "gold"),
             gold
         );
-        assert_eq!(epochs().await?, [before[0], before[1] + 1], "after a {failure}");
+        assert_eq!(epochs().await?, [before[0], before[1] + u64::from(did == "hung")], "after a {failure}");
         logs(&cluster, &[&format!("`tick` {did}"), &bomb.id]).await?;
     }
     cluster.stop(&["a"]).await
@@ -101,8 +101,9 @@ async fn an_operator_finds_shows_retries_and_drops_the_letters_that_panicked_or_
     }
 
     let table = cli("letters").await?.text()?;
-    let id = |did| table.lines().find(|line| line.ends_with(did))?.split(' ').next();
-    let (panicked, hung) = id("panicked").zip(id("hung")).ok_or_else(|| anyhow::anyhow!("{table}"))?;
+    let id = |did| table.lines().find(|line| line.contains(did))?.split(' ').next();
+    let (panicked, hung) =
+        id("panicked: the bomb went off").zip(id("hung")).ok_or_else(|| anyhow::anyhow!("{table}"))?;
     let shown = cli(&format!("letters show {hung}")).await?.text()?;
     assert!(["set aside", &pal.id, "/hang\"}"].iter().all(|part| shown.contains(part)), "{shown}");
     cli(&format!("letters drop {hung}")).await?.text()?;
@@ -164,7 +165,9 @@ async fn a_region_that_cannot_run_is_quarantined_until_it_is_retried_and_its_ent
     api.delete(&doomed.id).await?;
 
     fs::write(&fuse, "")?;
-    cluster.cli(&["retry", &miner.region_id.to_string()]).await?.text()?;
+    for said in ["Restarted region", "Nothing to do"] {
+        assert!(cluster.cli(&["retry", &miner.region_id.to_string()]).await?.text()?.starts_with(said));
+    }
     assert_eq!(api.teleport(&clock.id, mine()).await?.region_id, miner.region_id);
     assert_eq!(api.entities("marker").await?.values().map(|it| int(it, "gold")).collect::<Vec<_>>(), [3]);
     ticks_on(&api, &clock).await

@@ -1,7 +1,8 @@
-//! Calling a game's hooks, and reporting those that fail.
+//! Calling a game's hooks, undoing those that panic, and reporting those that fail.
 
 use std::{
-    panic::{AssertUnwindSafe, catch_unwind},
+    any::Any,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -9,9 +10,9 @@ use std::{
 use marchland_shared::model::{Recipient, message_kind};
 
 use crate::{
-    game::{AfterHook, Error, Hook, Invocation, Result, Rules, Scene, Subject},
+    game::{AfterHook, Error, ErrorKind, Hook, Invocation, Result, Rules, Scene, Subject},
     poison::{Culprit, CurrentHook, HookRun},
-    state::RegionState,
+    state::{RegionState, Savepoint},
 };
 
 /// An error in a game's logic tends to repeat, so a region logs at most one in this time.
@@ -26,7 +27,7 @@ pub fn brief(mut text: String) -> String {
     text
 }
 
-/// What to blame if a hook hangs. `None` for a hook that its region cannot do without.
+/// What to blame if a hook panics or hangs. `None` for a hook that its region cannot do without.
 fn describe(whom: Recipient, hook: &Hook) -> Option<HookRun> {
     let (culprit, json) = match (hook, whom) {
         (Hook::Message(id, json) | Hook::Retired(id, _, json) | Hook::JobFailed(id, json, _), _) => {
@@ -36,9 +37,18 @@ fn describe(whom: Recipient, hook: &Hook) -> Option<HookRun> {
         (Hook::Input(json), Recipient::Entity(id)) => (Culprit::Entity(id), *json),
         (_, Recipient::Entity(id)) => (Culprit::Entity(id), ""),
         (Hook::Tick, _) => (Culprit::GlobalTick, ""),
+
         _ => return None,
     };
     Some(HookRun { culprit, hook: hook.name(whom), whom, kind: message_kind(json).into() })
+}
+
+/// How a hook has failed.
+pub enum Failure {
+    /// What it did before the error stands.
+    Returned(Error),
+    /// It has been undone and logged. The text names the hook, and quotes the panic.
+    Panicked(String),
 }
 
 pub struct HookRunner {
@@ -47,11 +57,12 @@ pub struct HookRunner {
     /// Whether this version of the game declares the region's world.
     knows_world: bool,
     last_logged: Option<Instant>,
+    panics: u64,
 }
 
 impl HookRunner {
     pub fn new(rules: Arc<Rules>, knows_world: bool) -> Self {
-        Self { rules, current: Arc::default(), knows_world, last_logged: None }
+        Self { rules, current: Arc::default(), knows_world, last_logged: None, panics: 0 }
     }
 
     pub fn rules(&self) -> &Rules {
@@ -70,32 +81,67 @@ impl HookRunner {
 
     /// Runs a hook. `invocation` then holds its reply, and what is to become of its entity.
     #[inline]
-    pub fn run(&self, scene: &mut Scene, invocation: &mut Invocation, hook: Hook) -> Result {
+    pub fn run(&mut self, scene: &mut Scene, invocation: &mut Invocation, hook: Hook) -> Result<(), Failure> {
         let subject = invocation.subject;
         if !self.knows(&scene.state, subject) {
-            return Err(Error::refuse(UNKNOWN_SUBJECT));
+            return Err(Failure::Returned(ErrorKind::Undeclared.because(UNKNOWN_SUBJECT)));
         }
         let is_tick = matches!((&hook, subject), (Hook::Tick, Subject::Entity(_)));
         match subject {
             Subject::Entity(key) if is_tick => self.current.set_ticking(Some(scene.state[key].id)),
             _ => self.current.set(describe(scene.recipient(subject), &hook)),
         }
-        // A message must not be spent on a hook that did half of its work.
-        let is_mail = matches!(hook, Hook::Message(..) | Hook::Retired(..) | Hook::JobFailed(..));
-        let is_player = matches!(subject, Subject::Entity(key) if scene.state[key].avatar().is_some());
-        let run = || self.rules.logic.call(scene, invocation, hook);
-        // If a player's panic restarted the region, its gateway would send the same input to the next.
-        let result = if is_player && !is_mail { catch_unwind(AssertUnwindSafe(run)) } else { Ok(run()) };
+        let savepoint = scene.state.savepoint();
+        let result = match catch_unwind(AssertUnwindSafe(|| self.rules.logic.call(scene, invocation, hook))) {
+            Ok(returned) => {
+                scene.state.release(savepoint);
+                returned.map_err(Failure::Returned)
+            }
+            Err(panic) => Err(self.undo(scene, invocation, savepoint, panic)),
+        };
         if is_tick {
             self.current.set_ticking(None)
         } else {
             self.current.set(None)
         }
-        result.unwrap_or_else(|_| {
-            invocation.after = AfterHook::Kick("the game's logic panicked".into());
-            self.rules.report(|| "a player's logic panicked".into());
-            Err(Error::refuse("it panicked"))
-        })
+        result
+    }
+
+    /// If the hook cannot be undone, or its region cannot do without it, the panic goes on and restarts the region.
+    #[cold]
+    fn undo(
+        &mut self,
+        scene: &mut Scene,
+        invocation: &mut Invocation,
+        savepoint: Savepoint,
+        panic: Box<dyn Any + Send>,
+    ) -> Failure {
+        let (Some(HookRun { hook, whom, kind, .. }), Ok(())) =
+            (self.current.get(), scene.state.roll_back(savepoint))
+        else {
+            resume_unwind(panic)
+        };
+        (invocation.after, invocation.reply) = (AfterHook::Nothing, None);
+        self.panics += 1;
+        let text =
+            panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        tracing::error!(
+            hook,
+            message_kind = kind,
+            panic = text,
+            "the game's `{hook}` panicked for {whom}, and is undone"
+        );
+        let charge = brief(match text {
+            Some(text) => format!("the game's `{hook}` panicked: {text}"),
+            None => format!("the game's `{hook}` panicked"),
+        });
+        self.rules.report(|| format!("{whom}: {charge}"));
+        Failure::Panicked(charge)
+    }
+
+    /// How many hooks have been undone since this was last called.
+    pub fn take_panics(&mut self) -> u64 {
+        std::mem::take(&mut self.panics)
     }
 
     /// Reports an error that no caller is waiting to hear.

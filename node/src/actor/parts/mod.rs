@@ -14,7 +14,7 @@ pub use self::{
     claims::Claims,
     clock::{TICK, TICK_GRID, TickClock},
     commits::{Batch, CommitSpan, Commits, Offered, Started, Waiter},
-    hook_runner::{HookRunner, UNKNOWN_SUBJECT, brief},
+    hook_runner::{Failure, HookRunner, UNKNOWN_SUBJECT, brief},
     meter::Meter,
     subscribers::{Pacing, Subscribers},
     triage::{NodeContext, Pending, Triage, Verdict, VersionRules},

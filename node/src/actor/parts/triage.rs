@@ -19,8 +19,6 @@ const UNREADABLE_GRACE: Duration = Duration::from_secs(3);
 /// How long a region is wary after a crash that was blamed on something. This is longer than the time that the
 /// crash undid, since the region is likely to do the same again.
 const WARY_TICKS: u32 = 60;
-/// How long `global_tick` is left out after it has panicked or hung.
-const GLOBAL_REST_TICKS: u32 = 1200;
 
 /// What the actors of a node have in common.
 pub struct NodeContext {
@@ -127,6 +125,10 @@ impl Triage {
         self.node.suspects.charge(culprit)
     }
 
+    pub fn blame(&self, culprit: Culprit, charge: String, now: Instant) {
+        self.node.suspects.add(culprit, charge, now);
+    }
+
     pub fn acquit(&self, culprit: Culprit) {
         self.node.suspects.acquit(culprit);
     }
@@ -150,8 +152,8 @@ impl Triage {
         self.forget(RequestId::from_bytes(*entity.as_bytes()));
     }
 
-    pub fn rest_global_tick(&mut self) {
-        self.global_rest_ticks = GLOBAL_REST_TICKS;
+    pub fn rest_global_tick(&mut self, ticks: u32) {
+        self.global_rest_ticks = ticks;
     }
 
     /// Whether `global_tick` is left out of this tick. Call once a tick, since this counts its rest down.

@@ -8,8 +8,8 @@ use marchland_shared::model::{EntityId, Location, Value, limits};
 use super::EntityCx;
 use crate::{
     game::{
-        AfterHook, Edit, Error, Field, Game, Number, Result, Subject, View, attr::sealed::AttrType as _,
-        edit::sum,
+        AfterHook, Edit, ErrorKind, Field, Game, Number, Result, Subject, View, attr::sealed::AttrType as _,
+        edit::sum, error_of,
     },
     state::{Entity, EntityKey, Path, Save},
 };
@@ -54,7 +54,7 @@ impl<G: Game> EntityCx<'_, G> {
     /// and waits at the edge of land that its region does not own. A rider stays on its vehicle.
     pub fn set_velocity(&mut self, velocity: DVec3) -> Result {
         if !velocity.is_finite() {
-            return Err(Error::refuse(format!("the velocity {velocity} is not finite")));
+            return Err(ErrorKind::InvalidArgument.because(format!("the velocity {velocity} is not finite")));
         }
         self.scene.state.set_velocity(self.key(), velocity);
         Ok(())
@@ -82,13 +82,13 @@ impl<G: Game> EntityCx<'_, G> {
     }
 
     fn replace(&mut self, path: Path, value: Option<Value>) -> Result {
-        self.scene.state.set_attribute(self.key(), path, value).map_err(Error::from_refusal)
+        self.scene.state.set_attribute(self.key(), path, value).map_err(error_of)
     }
 
     fn other(&self, id: EntityId) -> Result<EntityKey> {
         let key = self.reachable(id)?;
         if key == self.key() {
-            Err(Error::refuse(format!("entity {id} is the entity itself")))
+            Err(ErrorKind::InvalidArgument.because(format!("entity {id} is the entity itself")))
         } else {
             Ok(key)
         }
@@ -120,15 +120,13 @@ impl<G: Game> EntityCx<'_, G> {
         let (me, vehicle, state) = (self.key(), self.other(vehicle)?, &mut self.scene.state);
         let (mine, theirs) = (state.tree(me), state.tree(state.root(vehicle)));
         if mine.contains(&vehicle) {
-            return Err(Error::refuse("it cannot mount one of its own riders"));
+            return Err(ErrorKind::InvalidArgument.because("it cannot mount one of its own riders"));
         }
         // A pinned tree is about to get a rider that is not in it yet.
         let coming = usize::from(state[vehicle].is_pinned());
         if !theirs.contains(&me) && mine.len() + theirs.len() + coming > limits::TREE_ENTITIES {
-            return Err(Error::refuse(format!(
-                "a passenger tree holds at most {} entities",
-                limits::TREE_ENTITIES
-            )));
+            return Err(ErrorKind::OverLimit
+                .because(format!("a passenger tree holds at most {} entities", limits::TREE_ENTITIES)));
         }
         state.mount(me, vehicle);
         Ok(())
@@ -143,9 +141,8 @@ impl<G: Game> EntityCx<'_, G> {
 
     fn check_not_in_transition(&self) -> Result {
         match self.call.mid_transition {
-            true => {
-                Err(Error::refuse("it is departing or arriving; send it a message to do this afterwards"))
-            }
+            true => Err(ErrorKind::InTransition
+                .because("it is departing or arriving; send it a message to do this afterwards")),
             false => Ok(()),
         }
     }
@@ -175,7 +172,7 @@ impl<G: Game> EntityCx<'_, G> {
     /// wherever either of them goes.
     pub fn track(&mut self, other: EntityId) -> Result {
         let (me, other) = (self.key(), self.other(other)?);
-        self.scene.state.track(me, other).map_err(Error::from_refusal)
+        self.scene.state.track(me, other).map_err(error_of)
     }
 
     /// Drops such a reference.

@@ -4,7 +4,7 @@ use marchland_shared::model::{Section, Value, limits};
 
 use super::{Cx, GlobalCx};
 use crate::{
-    game::{Error, Field, Game, Result, Subject, attr::sealed::AttrType as _},
+    game::{ErrorKind, Field, Game, Result, Subject, attr::sealed::AttrType as _, error_of},
     state::{Attrs, Path},
 };
 
@@ -33,7 +33,7 @@ impl<G: Game, S> Cx<'_, G, S> {
             .scene
             .state
             .globals()
-            .narrow(self.scene.declared.manifest.world(world).map_err(Error::from_refusal)?)
+            .narrow(self.scene.declared.manifest.world(world).map_err(error_of)?)
             .border)
     }
 
@@ -60,12 +60,10 @@ impl<G: Game> GlobalCx<'_, G> {
     fn replace_global(&mut self, path: Path, value: Option<Value>) -> Result {
         let class = &self.scene.declared.globals;
         let mut attrs = Attrs::new(class, self.scene.state.globals().values.clone());
-        let old = attrs.replace(class, path, value).map_err(Error::from_refusal)?;
+        let old = attrs.replace(class, path, value).map_err(error_of)?;
         if attrs.size() > limits::GLOBALS_BYTES {
-            return Err(Error::refuse(format!(
-                "the globals would take {} bytes, and the limit is 64 KiB",
-                attrs.size()
-            )));
+            return Err(ErrorKind::OverLimit
+                .because(format!("the globals would take {} bytes, and the limit is 64 KiB", attrs.size())));
         }
         if old.as_ref() != attrs.get(class, path) {
             self.scene.state.edit_globals(|globals| globals.values = attrs.by_name(class));
@@ -82,12 +80,10 @@ impl<G: Game> GlobalCx<'_, G> {
     /// Moves a world's border, within the one that the game declares. What is left outside stays, and
     /// can go no further out.
     pub fn set_border(&mut self, world: &str, blocks: f64) -> Result {
-        let world = self.scene.declared.manifest.world(world).map_err(Error::from_refusal)?;
+        let world = self.scene.declared.manifest.world(world).map_err(error_of)?;
         if !(1.0..=world.border).contains(&blocks) {
-            return Err(Error::refuse(format!(
-                "the border of {:?} must be from 1 to {}",
-                world.name, world.border
-            )));
+            return Err(ErrorKind::InvalidArgument
+                .because(format!("the border of {:?} must be from 1 to {}", world.name, world.border)));
         }
         self.scene.state.edit_globals(|globals| globals.borders.insert(world.name, blocks));
         Ok(())

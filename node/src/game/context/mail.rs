@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::Cx;
 use crate::{
     game::{
-        Error, Game, Result,
+        ErrorKind, Game, Result, error_of,
         json::{encode, json, within_limit},
     },
     state::Job,
@@ -50,15 +50,12 @@ impl<G: Game, S> Cx<'_, G, S> {
 
     pub(super) fn check_location(&self, at: &Location) -> Result {
         let manifest = &self.scene.declared.manifest;
-        let world = manifest
-            .check_location(at)
-            .and_then(|()| manifest.world(at.world()))
-            .map_err(Error::from_refusal)?;
+        let world =
+            manifest.check_location(at).and_then(|()| manifest.world(at.world())).map_err(error_of)?;
         match self.scene.state.globals().narrow(world) {
             world if world.contains(at) => Ok(()),
-            world => {
-                Err(Error::refuse(format!("{at} is outside the border, which is at {} blocks", world.border)))
-            }
+            world => Err(ErrorKind::OutsideBorder
+                .because(format!("{at} is outside the border, which is at {} blocks", world.border))),
         }
     }
 
@@ -69,7 +66,11 @@ impl<G: Game, S> Cx<'_, G, S> {
         let letter =
             Letter { id: RequestId::from_bytes(self.scene.uuid()), to, from: self.recipient(), content };
         let sent = self.scene.state.send_within_limit(letter);
-        if sent { Ok(()) } else { Err(Error::refuse("this region has sent 64 MiB in one tick")) }
+        if sent {
+            Ok(())
+        } else {
+            Err(ErrorKind::OverLimit.because("this region has sent 64 MiB in one tick"))
+        }
     }
 
     /// Sends a message of at most 1 MiB. It follows an entity that has moved, waits for one in transit,
@@ -90,7 +91,9 @@ impl<G: Game, S> Cx<'_, G, S> {
         let (due, message) = (Tick(when.delay.max(1).into()), encode(&message)?);
         let task = Task { name: name.into(), due, period: when.period, message, from: self.recipient() };
         if name.len() > limits::ID_BYTES || task.message.len() > TASK_BYTES {
-            return Err(Error::refuse("a task's name may take 128 bytes, and its message 64 KiB"));
+            return Err(
+                ErrorKind::OverLimit.because("a task's name may take 128 bytes, and its message 64 KiB")
+            );
         }
         self.post(to.into(), Content::Schedule(task.into()))
     }
@@ -98,7 +101,8 @@ impl<G: Game, S> Cx<'_, G, S> {
     /// Cancels a recipient's task of this name, if it has one.
     pub fn cancel(&mut self, to: impl Into<Recipient>, name: &str) -> Result {
         if !(1..=limits::ID_BYTES).contains(&name.len()) {
-            return Err(Error::refuse("only a task with a name of 1 to 128 bytes can be cancelled"));
+            return Err(ErrorKind::InvalidArgument
+                .because("only a task with a name of 1 to 128 bytes can be cancelled"));
         }
         self.post(to.into(), Content::Cancel(name.into()))
     }
@@ -109,7 +113,7 @@ impl<G: Game, S> Cx<'_, G, S> {
         let not_before =
             self.scene.wall_clock.saturating_add(after.as_millis().try_into().unwrap_or(u64::MAX));
         let job = Job { not_before, message: encode(&message)?, to: self.recipient() };
-        self.scene.state.add_job(self.scene.home(self.call.subject), job).map_err(Error::from_refusal)
+        self.scene.state.add_job(self.scene.home(self.call.subject), job).map_err(error_of)
     }
 
     /// Who sent or scheduled the message that is being handled. `None` if it came through the API.

@@ -7,12 +7,16 @@ mod place;
 mod player;
 mod terrain;
 
-use std::{marker::PhantomData, ops::Range};
+use std::{
+    marker::PhantomData,
+    ops::Range,
+    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
+};
 
 use rand::Rng;
 
 pub use self::{mail::Timing, place::Ownable};
-use super::{Game, Invocation, Scene, Subject};
+use super::{Game, Invocation, Result, Scene, Subject};
 
 /// What a [`Cx`] is for, which decides the methods that it has.
 pub mod scope {
@@ -79,5 +83,34 @@ impl<'a, G: Game, S> Cx<'a, G, S> {
     /// A number from the range, each as likely as any other.
     pub fn random(&mut self, range: Range<f64>) -> f64 {
         range.start + self.scene.random.random::<f64>() * (range.end - range.start)
+    }
+}
+
+/// All or nothing.
+impl<G: Game, S> Cx<'_, G, S> {
+    /// Runs `steps`, and undoes all that they did through the context if they return an error: writes, spawns,
+    /// mounts, messages, tasks, jobs, tickets, notices and replies, and a teleport, despawn or kick that they asked
+    /// for. Calls can be nested. Random numbers that were drawn are not drawn again.
+    ///
+    /// # Panics
+    ///
+    /// If there is an error to undo, and the hook has overwritten more than 64 MiB. The region then restarts from
+    /// its last commit.
+    pub fn atomically<T, E>(&mut self, steps: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        let (savepoint, asked) =
+            (self.scene.state.savepoint(), (self.call.after.clone(), self.call.reply.clone()));
+        // A panic is caught here too, since the game may catch it further out and go on.
+        let result = catch_unwind(AssertUnwindSafe(|| steps(self)));
+        if let Ok(Ok(_)) = result {
+            self.scene.state.release(savepoint);
+        } else {
+            (self.call.after, self.call.reply) = asked;
+            let undone = self.scene.state.roll_back(savepoint);
+            assert!(
+                undone.is_ok() || result.is_err(),
+                "`atomically` cannot undo a hook that has overwritten 64 MiB"
+            );
+        }
+        result.unwrap_or_else(|panic| resume_unwind(panic))
     }
 }

@@ -13,7 +13,7 @@ use marchland_shared::{
 
 use super::{Cx, scope::Spatial};
 use crate::{
-    game::{AttrType, Edit, Error, Game, Local, Result, Spawn, Subject, View},
+    game::{AttrType, Edit, ErrorKind, Game, Local, Result, Spawn, Subject, View, error_of},
     state::{Entity, EntityKey, Saved, Slot},
 };
 
@@ -75,10 +75,13 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     }
 
     pub(in crate::game) fn check_reach(&self, at: &Location) -> Result {
-        if self.is_within_reach(at.position()) && self.scene.state.contains(at) {
+        let (is_near, world) = (self.is_within_reach(at.position()), self.scene.state.world());
+        if is_near && self.scene.state.contains(at) {
             Ok(())
+        } else if is_near && at.world() == world.name.as_str() && !world.contains(at) {
+            Err(ErrorKind::OutsideBorder.because(format!("{at} is out of reach: it is outside the border")))
         } else {
-            Err(Error::refuse(format!("{at} is out of reach")))
+            Err(ErrorKind::OutOfReach.because(format!("{at} is out of reach")))
         }
     }
 
@@ -86,9 +89,12 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         let state = &self.scene.state;
         let found =
             self.scene.last_found.get().filter(|key| state.get(*key).is_some_and(|entity| entity.id == id));
-        let near = |entity: &Entity| !entity.is_offline() && self.is_within_reach(entity.position());
-        let key = found.or_else(|| state.key(id)).filter(|key| near(&state[*key]));
-        key.ok_or_else(|| Error::refuse(format!("entity {id} is not within reach")))
+        match found.or_else(|| state.key(id)).filter(|key| !state[*key].is_offline()) {
+            Some(key) if self.is_within_reach(state[key].position()) => Ok(key),
+            Some(_) => Err(ErrorKind::OutOfReach.because(format!("entity {id} is not within reach"))),
+            None => Err(ErrorKind::NoSuchEntity
+                .because(format!("entity {id} is not within reach: this region has no such entity"))),
+        }
     }
 
     /// Whether this region holds it now, within reach or not.
@@ -151,7 +157,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     /// Creates an entity within reach.
     pub fn spawn(&mut self, spawn: Spawn) -> Result<EntityId> {
         let id = EntityId::from_bytes(self.scene.uuid());
-        let record = self.scene.declared.create(id, spawn).map_err(Error::from_refusal)?;
+        let record = self.scene.declared.create(id, spawn).map_err(error_of)?;
         self.check_reach(&record.location)?;
         self.scene.state.spawn(Entity::new(
             &self.scene.declared.classes,
@@ -165,9 +171,8 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     /// Makes a ticket that keeps the chunks within `radius` of here, at most 32, loaded for this many ticks.
     pub fn load_chunks(&mut self, radius: u32, level: Level, ticks: u32) -> Result {
         if radius > limits::LOAD_RADIUS || ticks == 0 {
-            return Err(Error::refuse(
-                "a ticket has a radius of at most 32 chunks, and lasts at least a tick",
-            ));
+            let kind = if ticks == 0 { ErrorKind::InvalidArgument } else { ErrorKind::OverLimit };
+            return Err(kind.because("a ticket has a radius of at most 32 chunks, and lasts at least a tick"));
         }
         let (id, home) = (
             TicketId(EntityId::from_bytes(self.scene.uuid()).to_string()),
@@ -189,13 +194,10 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     /// Fails unless the game [declares](crate::game::Schema::local) it, or if it is over 1 MiB.
     pub fn set_local<T: AttrType>(&mut self, key: Local<T>, value: T) -> Result {
         let value = value.into();
-        if !self.scene.declared.locals.contains_key(key.name)
-            || size_of_entry(key.name, &value) > limits::ENTITY_BYTES
-        {
-            return Err(Error::refuse(format!(
-                "the local {:?} is not declared, or would be over 1 MiB",
-                key.name
-            )));
+        if !self.scene.declared.locals.contains_key(key.name) {
+            return Err(ErrorKind::Undeclared.because(format!("the local {:?} is not declared", key.name)));
+        } else if size_of_entry(key.name, &value) > limits::ENTITY_BYTES {
+            return Err(ErrorKind::OverLimit.because(format!("the local {:?} would be over 1 MiB", key.name)));
         }
         self.scene.state.set_local(key.name, value, self.scene.home(self.call.subject));
         Ok(())

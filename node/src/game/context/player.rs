@@ -4,10 +4,10 @@ use marchland_shared::model::{PlayerMessage, ViewRamp, limits};
 use serde::Serialize;
 
 use super::EntityCx;
-use crate::game::{AfterHook, Error, Game, Result, json::json};
+use crate::game::{AfterHook, Error, ErrorKind, Game, Result, json::json};
 
 fn not_playing() -> Error {
-    Error::refuse("it is not a player who is online")
+    ErrorKind::NotPlaying.because("it is not a player who is online")
 }
 
 /// Players.
@@ -32,10 +32,8 @@ impl<G: Game> EntityCx<'_, G> {
     pub fn tell(&mut self, notice: impl Serialize) -> Result {
         let notice = json(&notice)?;
         if notice.len() > limits::REQUEST_BYTES {
-            return Err(Error::refuse(format!(
-                "the notice takes {} bytes, and the limit is 16 KiB",
-                notice.len()
-            )));
+            return Err(ErrorKind::OverLimit
+                .because(format!("the notice takes {} bytes, and the limit is 16 KiB", notice.len())));
         }
         self.scene
             .state
@@ -50,7 +48,7 @@ impl<G: Game> EntityCx<'_, G> {
 
     /// Changes its setting, from 2 to 32 chunks.
     pub fn set_view_distance(&mut self, chunks: u32) -> Result {
-        let chunks = ViewRamp::check(chunks).map_err(Error::refuse)?;
+        let chunks = ViewRamp::check(chunks).map_err(|why| ErrorKind::InvalidArgument.because(why))?;
         self.scene.state.with_avatar(self.key(), |avatar| avatar.set_view(chunks)).ok_or_else(not_playing)
     }
 

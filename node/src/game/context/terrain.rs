@@ -5,7 +5,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 use super::{Cx, scope::Spatial};
 use crate::game::{
-    BlockPos, Error, Game, Result, Tiles,
+    BlockPos, ErrorKind, Game, Result, Tiles,
     json::{encode, lasting_json},
 };
 use crate::state::{Terrain, TerrainEdit};
@@ -17,7 +17,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         let there = at.center(here.world()).position().with_y(here.y);
         match self.is_within_reach(there) {
             true => Ok(ChunkPos::of(there)),
-            false => Err(Error::refuse(format!("block {at} is out of reach"))),
+            false => Err(ErrorKind::OutOfReach.because(format!("block {at} is out of reach"))),
         }
     }
 
@@ -25,7 +25,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     pub fn chunk(&self, at: BlockPos) -> Result<&G::Chunk> {
         let terrain =
             self.scene.state.chunks().terrain(self.chunk_of(at)?).and_then(|terrain| terrain.downcast_ref());
-        terrain.ok_or_else(|| Error::refuse(format!("the chunk of block {at} is not loaded")))
+        terrain.ok_or_else(|| ErrorKind::NotLoaded.because(format!("the chunk of block {at} is not loaded")))
     }
 
     fn erased(chunk: G::Chunk) -> Terrain {
@@ -36,10 +36,8 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     pub fn set_chunk(&mut self, at: BlockPos, chunk: G::Chunk) -> Result {
         let (pos, bytes) = (self.chunk(at).and(self.chunk_of(at))?, lasting_json(&chunk)?.into_bytes());
         if bytes.len() > limits::CHUNK_BYTES {
-            return Err(Error::refuse(format!(
-                "the chunk takes {} bytes, and the limit is 4,000,000",
-                bytes.len()
-            )));
+            return Err(ErrorKind::OverLimit
+                .because(format!("the chunk takes {} bytes, and the limit is 4,000,000", bytes.len())));
         }
         self.scene.state.edit_terrain(pos, TerrainEdit::Whole(Self::erased(chunk)), &bytes);
         Ok(())
@@ -81,10 +79,8 @@ impl<G: Game<Chunk = Tiles<T>>, S: Spatial, T: PartialEq + Serialize + Deseriali
         }
         let (pos, bytes) = (self.chunk_of(at)?, lasting_json(&tile)?.into_bytes());
         if bytes.len() > limits::TILE_BYTES {
-            return Err(Error::refuse(format!(
-                "the tile takes {} bytes, and the limit is 16 KiB",
-                bytes.len()
-            )));
+            return Err(ErrorKind::OverLimit
+                .because(format!("the tile takes {} bytes, and the limit is 16 KiB", bytes.len())));
         }
         let edit = TerrainEdit::Tile(at.column(), Self::erased(Tiles::one(tile)), Tiles::<T>::swap_column);
         self.scene.state.edit_terrain(pos, edit, &bytes);

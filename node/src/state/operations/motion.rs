@@ -49,4 +49,11 @@ impl RegionState {
         });
         Some(from)
     }
+
+    /// Undoes [`Self::take_arrival`].
+    pub fn put_back_arrival(&mut self, key: EntityKey, from: Location) {
+        self.edit_extras(key, Save::AtCheckpoint, |extras| {
+            extras.get_or_insert_default().arrived_from = Some(from)
+        });
+    }
 }

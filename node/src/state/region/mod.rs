@@ -9,6 +9,8 @@
 //! - [`loading`] decides which terrain is in memory, which is never stored.
 
 mod commit;
+#[cfg(test)]
+mod describe;
 mod loading;
 mod transfer;
 mod undo;
@@ -31,7 +33,7 @@ use self::undo::UndoLog;
 pub use self::{
     loading::{Edits, TerrainOrder},
     transfer::SectionTransfer,
-    undo::TerrainEdit,
+    undo::{Savepoint, TerrainEdit},
     write_entities::{AttrsDraft, Save},
 };
 use super::{

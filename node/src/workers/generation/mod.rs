@@ -17,7 +17,7 @@ use tokio::sync::Notify;
 use self::graph::{Graph, JobId};
 use crate::{
     actor::Event,
-    game::{Error, GeneratedChunk, Result, Rules, Stage},
+    game::{ErrorKind, GeneratedChunk, Result, Rules, Stage},
     runner::{ActorId, Runners},
     state::{Edits, TerrainOrder},
 };
@@ -71,7 +71,7 @@ impl Generator {
             let hung = work.running.extract_if(.., |_, (_, looks)| *looks >= HUNG_AFTER).next();
             drop(work);
             if let Some((_, (id, _))) = hung {
-                self.finish(id, Err(Error::refuse(format!("generating chunk {} hung", id.chunk))));
+                self.finish(id, Err(ErrorKind::Other.because(format!("generating chunk {} hung", id.chunk))));
                 return self.spawn();
             }
         }
@@ -132,7 +132,9 @@ impl Generator {
                 edits: edits.unwrap_or_default(),
             };
             let generated = catch_unwind(AssertUnwindSafe(|| self.rules.logic.generate(&stage)));
-            generated.unwrap_or_else(|_| Err(Error::refuse(format!("generating chunk {chunk} panicked"))))
+            generated.unwrap_or_else(|_| {
+                Err(ErrorKind::Other.because(format!("generating chunk {chunk} panicked")))
+            })
         });
 
         let in_time = self.work.lock().running.remove(&start).is_some();

@@ -1,6 +1,8 @@
 //! The library, as a game meets it, in a `TestWorld`.
 
 mod entities;
+mod errors;
+mod panics;
 mod players;
 mod tasks;
 mod world;

@@ -146,7 +146,8 @@ fn a_traveller_returns_if_its_destination_is_quarantined_on_the_way() -> Result<
             cluster.env.sleep(SECOND / 2).await;
             // The region restarts, and can then no longer make its terrain.
             cluster.probe.lock().fuse = Some(fuse);
-            cluster.probe.lock().panics = (1, beacon.id.parse().ok());
+            cluster.probe.lock().panic =
+                Some((marchland_tests::ground::Panic::BeyondUndo, beacon.id.parse().ok()));
             cluster.env.sleep(SECOND).await;
             drop(cut);
         };

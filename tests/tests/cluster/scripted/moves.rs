@@ -113,10 +113,10 @@ fn a_region_that_is_split_and_panics_with_a_commit_in_flight_restarts_from_one_c
             }
         });
         cluster.env.sleep(MILLISECOND * (300 + 20 * case as u32)).await;
-        cluster.probe.lock().panics = (1, None);
+        cluster.probe.lock().panic = Some((marchland_tests::ground::Panic::BeyondUndo, None));
         drop((deaf, late));
         cluster.env.sleep(SECOND * 3).await;
-        assert_eq!(cluster.probe.lock().panics.0, 0);
+        assert_eq!(cluster.probe.lock().panic, None);
         for clock in &clocks {
             let before = int(&api.entity(&clock.id).await?, "age");
             assert!(

@@ -6,10 +6,21 @@ use super::*;
 
 const HERE: Location = Location::new("overworld", 16.0, 64.0, 16.0);
 
+/// On how many nodes a region has restarted, and on how many a hook has been undone.
+fn crashes_and_panics(cluster: &Cluster) -> [usize; 2] {
+    ["region_crashes", "hook_panics"].map(|metric| {
+        let has = |node: &&&str| !has_metric(cluster, node, &format!("marchland_{metric}_total 0"));
+        cluster.nodes().iter().filter(has).count()
+    })
+}
+
 #[test]
 fn a_letter_or_a_task_that_panics_is_set_aside_alone_wherever_it_is_from_and_for() -> Result<()> {
-    each(0..12, async |cluster, case| {
-        let (api, (file, fuse)) = (&cluster.api, fuse("unwind")?);
+    each(0..16, async |cluster, case| {
+        // The last four are the cases of an entity again, with a hook that cannot be undone.
+        let (does, case) =
+            if case < 12 { ("unwind", case) } else { ("overflow", [0, 1, 6, 7][case as usize - 12]) };
+        let (api, (file, fuse)) = (&cluster.api, fuse(does)?);
         let (pal, bystander) =
             (live(cluster, "penpal", 16, "a").await?, live(cluster, "clock", 20, "a").await?);
         let sender = if case < 6 { live(cluster, "marker", 2000, "b").await? } else { bystander.clone() };
@@ -27,6 +38,7 @@ fn a_letter_or_a_task_that_panics_is_set_aside_alone_wherever_it_is_from_and_for
         assert_eq!(letters(cluster).await?, ["SetAside Message Fuse"]);
         assert_eq!(api.send(counter, Msg::Heard("after".into())).await?, "1");
         assert_eq!(heard(cluster, &pal, "fuse").await?, 0, "half of the hook's work was kept");
+        assert_eq!(crashes_and_panics(cluster), if does == "unwind" { [0, 1] } else { [1, 0] });
         assert!(ticks_in(cluster, &bystander, SECOND).await >= 19);
         assert!(has_metric(cluster, "1", "marchland_letters{state=\"set_aside\"} 1"));
 
@@ -34,7 +46,7 @@ fn a_letter_or_a_task_that_panics_is_set_aside_alone_wherever_it_is_from_and_for
         for left in [1, 0] {
             let letter = api.letters().await?.remove(0);
             assert!(letter.reason.contains("panicked"), "{letter:?}");
-            std::fs::write(&file, ["", "unwind"][left])?;
+            std::fs::write(&file, ["", does][left])?;
             api.retry_letter(v1::RetryLetterRequest { id: letter.id, request_id: api.id() }).await?;
             cluster.env.sleep(SECOND * 10).await;
             assert_eq!(letters(cluster).await?.len(), left);
@@ -45,20 +57,23 @@ fn a_letter_or_a_task_that_panics_is_set_aside_alone_wherever_it_is_from_and_for
 }
 
 #[test]
-fn a_caller_whose_message_panics_gets_an_error_and_the_region_restarts_once() -> Result<()> {
-    each(0..3, async |cluster, case| {
-        let (api, (_file, fuse)) = (&cluster.api, fuse("unwind")?);
+fn a_caller_whose_message_panics_gets_an_error_and_a_repeat_does_not_run_it_again() -> Result<()> {
+    each(0..4, async |cluster, case| {
+        let (api, (_file, fuse)) = (&cluster.api, fuse(if case < 3 { "unwind" } else { "overflow" })?);
         let pal = live(cluster, "penpal", 16, "a").await?;
-        let to =
-            [To::EntityId(pal.id.clone()), To::Location(at(16, 16)), To::Global(true)][case as usize].clone();
+        let to = [To::EntityId(pal.id.clone()), To::Location(at(16, 16)), To::Global(true)]
+            [case as usize % 3]
+            .clone();
         let json = serde_json::to_string(&Msg::Fuse(fuse))?;
         let request = v1::SendMessageRequest { to: Some(to), json, request_id: api.id() };
         for _ in 0..3 {
             let refusal = api.send_message(request.clone()).await.err().context("it was handled")?;
             assert!(refusal.message().contains("panicked"), "{refusal}");
         }
-        let restarted = |node: &&&str| has_metric(cluster, node, "marchland_region_crashes_total 1");
-        assert_eq!(cluster.nodes().iter().filter(restarted).count(), 1);
+        let once =
+            if case < 3 { "marchland_hook_panics_total 1" } else { "marchland_region_crashes_total 1" };
+        assert!(cluster.nodes().iter().any(|node| has_metric(cluster, node, once)));
+        assert_eq!(crashes_and_panics(cluster).iter().sum::<usize>(), 1);
         assert_eq!((heard(cluster, &pal, "fuse").await?, letters(cluster).await?.len()), (0, 0));
         Ok(())
     })

@@ -1,6 +1,8 @@
 //! What an actor commits, and what it holds back until then.
 #![expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
 
+mod undo;
+
 use glam::DVec3;
 use marchland_shared::{
     atlas::Grant,
@@ -9,7 +11,7 @@ use marchland_shared::{
     protocol::{
         Fault,
         node::{Answer, Operation, Place, Write},
-        store::{Change, Commit, Home, Receipt, Verdict},
+        store::{Change, Commit, Home, Receipt, Rejection, Verdict},
     },
     simulation::Executor,
 };
@@ -103,6 +105,16 @@ impl Bench {
         bench
     }
 
+    /// Replaces the actor with one for the global region, which has no section yet.
+    fn become_global(&mut self, game: impl Game) {
+        let (rules, world) =
+            (Arc::new(Rules::new(game).unwrap()), World { name: Section::GLOBAL.world, border: 1.0 });
+        let region = Shared::new(Region { world: world.name, ..Region::clone(self.actor.claims.region()) });
+        let (start, node) =
+            (TickPosition { tick: 0, due: self.now.instant }, NodeContext::new(Pacing::DEFAULT));
+        self.actor = Actor::new(rules, world, SectionSize::default(), region, start, 1, node);
+    }
+
     fn record(&self, id: EntityId, x: f64) -> EntityRecord {
         self.actor
             .scene
@@ -142,7 +154,7 @@ impl Bench {
     fn receipt(&mut self, verdicts: Vec<Verdict>) {
         self.index += 1;
         self.actor.handle(
-            Event::Committed(Some(Receipt { index: StoreIndex(self.index), verdicts, outstanding: None })),
+            Event::Committed(Ok(Receipt { index: StoreIndex(self.index), verdicts, outstanding: None })),
             self.now,
         );
     }
@@ -300,12 +312,16 @@ fn a_region_stops_ticking_when_it_has_a_second_to_lose() {
 
 #[test]
 fn a_refused_commit_ends_the_actor_and_tells_its_callers_nothing() {
-    let mut bench = Bench::new();
-    let mut answer = bench.write(1, 10, update());
-    bench.commit();
-    bench.actor.handle(Event::Committed(None), bench.now);
-    assert!(matches!(bench.effects()[..], [Effect::Report(Report::Lost { crashed: false })]));
-    assert!(answer.try_recv().is_err());
+    for (rejection, is_a_crash) in [(Rejection::Fenced, false), (Rejection::Invalid("why".into()), true)] {
+        let mut bench = Bench::new();
+        let mut answer = bench.write(1, 10, update());
+        bench.commit();
+        bench.actor.handle(Event::Committed(Err(rejection)), bench.now);
+        assert!(
+            matches!(&bench.effects()[..], [Effect::Report(Report::Lost(loss))] if loss.may_repeat() == is_a_crash)
+        );
+        assert!(answer.try_recv().is_err());
+    }
 }
 
 #[test]
@@ -320,19 +336,9 @@ fn an_entity_that_leaves_a_pinned_tree_is_free() {
 
 #[test]
 fn an_actor_does_not_tick_before_its_sections_have_come() {
-    let Bench { actor, mut now, .. } = Bench::new();
-    let (world, pace) =
-        (World { name: Section::GLOBAL.world, border: 1.0 }, TickPosition { tick: 0, due: now.instant });
-    let region = Shared::new(Region { world: world.name, ..Region::clone(actor.claims.region()) });
-    let mut global = Actor::new(
-        Arc::new(Rules::new(Still).unwrap()),
-        world,
-        SectionSize::default(),
-        region,
-        pace,
-        1,
-        NodeContext::new(Pacing::DEFAULT),
-    );
+    let mut bench = Bench::new();
+    bench.become_global(Still);
+    let Bench { actor: mut global, mut now, .. } = bench;
     now.instant += TICK * 100;
     assert!(!global.tick(now, true));
     global.poll(now);
