@@ -9,6 +9,10 @@ use super::{
 };
 use crate::cli::MembersChange;
 
+/// One coordinator cannot tell whether the others are down, or it alone is cut off from them.
+pub const NO_QUORUM: &str = "There is no quorum within reach of this coordinator, so this may be out of date. \
+    Ask the others: the world is paused only if none of them has one.";
+
 impl Session {
     pub async fn status(&self) -> Result<()> {
         self.print(&self.client.status().await?, |status| {
@@ -38,8 +42,7 @@ impl Session {
                 )
             }));
             parts.extend(status.upgrade.as_ref().and_then(upgrade::unfinished));
-            let stale = "There is no quorum: the world is paused, and this may be out of date.";
-            parts.extend(status.stale.then(|| stale.into()));
+            parts.extend(status.stale.then(|| NO_QUORUM.into()));
             parts.join("\n\n")
         })
     }
@@ -54,11 +57,11 @@ impl Session {
         let removed = self.write(async |client, request_id| {
             client.remove_coordinator(v1::RemoveCoordinatorRequest { id: id.0, request_id }).await
         });
-        self.print(&removed.await?, |_| format!("Coordinator {id} is no longer a member."))
+        self.print(&removed.await?, |_| format!("Removed coordinator {id} from the cluster."))
     }
 
     pub async fn drain(&self, name: String) -> Result<()> {
-        let done = format!("Node {name} holds no region, and is exiting.");
+        let done = format!("Drained node {name}. It is exiting.");
         let drained = self.write(async |client, request_id| {
             client.drain_node(v1::DrainNodeRequest { name, request_id }).await
         });
@@ -66,7 +69,7 @@ impl Session {
     }
 
     pub async fn cordon(&self, name: String) -> Result<()> {
-        let done = format!("Node {name} takes no new regions.");
+        let done = format!("Cordoned node {name}. It keeps its regions, and is given no new ones.");
         let cordoned = self.write(async |client, request_id| {
             client.cordon_node(v1::CordonNodeRequest { name, request_id }).await
         });
@@ -74,7 +77,7 @@ impl Session {
     }
 
     pub async fn uncordon(&self, name: String) -> Result<()> {
-        let done = format!("Node {name} is not cordoned.");
+        let done = format!("Uncordoned node {name}. It can be given regions again.");
         let lifted = self.write(async |client, request_id| {
             client.uncordon_node(v1::UncordonNodeRequest { name, request_id }).await
         });

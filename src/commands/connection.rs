@@ -25,9 +25,13 @@ use tonic::{Code, Request, Response, Status, Streaming, metadata::AsciiMetadataV
 /// A coordinator that says nothing may be frozen, so after this long the next is asked as well.
 const ASK_NEXT_AFTER: Duration = Duration::from_secs(2);
 
+const START_ONE: &str = "start one, or check --endpoint";
+const CHECK_TLS: &str = "check that it has TLS, that --tls-ca is the CA of its certificate, and that the certificate names this host";
+
 /// Why one coordinator gave no answer, where another might.
 enum Miss {
-    Unreachable(String),
+    /// With the cause, and what to do about it.
+    Unreachable(String, &'static str),
     /// The call may have taken effect.
     Unknown(String),
 }
@@ -112,12 +116,15 @@ impl Client {
         call: impl AsyncFn(Channel, Request<In>) -> Result<Response<Out>, Status>,
     ) -> Result<Out> {
         let (first, count) = (self.current.load(Ordering::Relaxed), self.coordinators.len());
-        let (deadline, mut answered, mut cause) = (self.env.now() + self.timeout, None, String::new());
+        let (deadline, mut answered, mut cause) = (self.env.now() + self.timeout, None, (String::new(), ""));
         let attempt = async |at: usize| {
             let (address, channel) = &self.coordinators[at];
             let channel = match channel.get_or_try_init(|| self.connector.connect(address)).await {
                 Ok(channel) => channel.clone(),
-                Err(error) => return Err(Miss::Unreachable(http2::root_cause(&error))),
+                Err(error) => {
+                    let cure = if Connector::failed_in_handshake(&error) { CHECK_TLS } else { START_ONE };
+                    return Err(Miss::Unreachable(http2::root_cause(&error), cure));
+                }
             };
             let mut request = Request::new(message.clone());
             self.key.clone().map(|key| request.metadata_mut().insert("authorization", key));
@@ -142,7 +149,9 @@ impl Client {
             let until = if untried.len() == 0 { deadline } else { deadline.min(self.env.now() + patience) };
             match self.env.timeout_at(until, asked.next()).await {
                 Some(Some(Ok(answer))) => return answer,
-                Some(Some(Err(Miss::Unreachable(why)))) => cause = why,
+                // A coordinator that is running says more about the cause than one that is not.
+                Some(Some(Err(Miss::Unreachable(_, START_ONE)))) if !cause.0.is_empty() => {}
+                Some(Some(Err(Miss::Unreachable(why, cure)))) => cause = (why, cure),
                 Some(Some(Err(Miss::Unknown(why)))) => answered = Some(why),
                 Some(None) => break,
                 None if until == deadline => {
@@ -153,10 +162,7 @@ impl Client {
         }
         let tried: Vec<_> = self.coordinators.iter().map(|(address, _)| address.as_str()).collect();
         Err(answered.map(|why| Unknown(why).into()).unwrap_or_else(|| {
-            anyhow!(
-                "cannot reach a coordinator at {}: {cause}; start one, or check --endpoint",
-                tried.join(",")
-            )
+            anyhow!("cannot reach a coordinator at {}: {}; {}", tried.join(","), cause.0, cause.1)
         }))
     }
 }
@@ -179,6 +185,7 @@ impl Client {
             }
             (None, Code::Unimplemented) => Err(Miss::Unreachable(
                 "what listens there is not a coordinator, or is too old for this command".into(),
+                "check --endpoint, or upgrade it",
             )),
             (None, _) => Ok(anyhow!("{}", status.message())),
         }

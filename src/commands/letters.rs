@@ -24,7 +24,7 @@ impl Session {
                 })
             }
             Some(LettersAction::Retry(LetterName { id })) => {
-                let done = format!("Retried {id}.");
+                let done = format!("Retried {id}. If it fails again, it is set aside again.");
                 let retried = self.write(async |client, request_id| {
                     client.retry_letter(v1::RetryLetterRequest { id, request_id }).await
                 });

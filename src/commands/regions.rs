@@ -108,16 +108,22 @@ impl Session {
             client.move_region(v1::MoveRegionRequest { region_id, node, request_id }).await
         });
         self.print(&moved.await?, |moved| match &moved.region {
-            Some(region) => format!("Moved: {}.", placed(region)),
-            None => format!("Region {region_id} has gone cold."),
+            Some(region) => format!("Moved region {} to node {}.", region.id, region.node),
+            None => format!(
+                "Region {region_id} no longer exists: it has merged into another, or nothing keeps it loaded."
+            ),
         })
     }
 
     pub async fn retry(&self, region_id: u64) -> Result<()> {
+        let done = match self.client.status().await?.quarantined_regions.contains(&region_id) {
+            true => format!("Restarted region {region_id}, which was in quarantine."),
+            false => format!("Nothing to do: region {region_id} was already out of quarantine."),
+        };
         let retried = self.write(async |client, request_id| {
             client.retry_region(v1::RetryRegionRequest { region_id, request_id }).await
         });
-        self.print(&retried.await?, |_| format!("Region {region_id} is not quarantined."))
+        self.print(&retried.await?, |_| done)
     }
 }
 
@@ -151,7 +157,7 @@ fn listing(regions: &[v1::Region], section_size: u32) -> String {
         ]
     };
     match regions {
-        [] => "There is no region: all land is cold.".into(),
+        [] => "There are no regions, because nothing keeps any chunk loaded.".into(),
         _ => table(
             ["REGION", "WORLD", "NODE", "STATE", "ACTIVE", "SECTIONS", "AROUND"],
             regions.iter().map(row),

@@ -86,7 +86,7 @@ fn show(Figures { status, loads, teleports }: &Figures) -> String {
     let teleport = |it: &v1::Teleport| [place(&it.origin), place(&it.destination), it.trace_id.clone()];
     let parts = [
         Some(coordinators(status)),
-        status.stale.then(|| "There is no quorum, and the world is paused.".into()),
+        status.stale.then(|| super::cluster::NO_QUORUM.into()),
         Some(table(
             ["NODE", "STATE", "REGIONS", "BUSY %", "ENTITIES", "PLAYERS"],
             status.nodes.iter().map(node),

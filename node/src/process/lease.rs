@@ -72,7 +72,7 @@ pub async fn register(process: &Process, registration: Registration) -> Result<G
                 taken_since = None;
                 if env.now() - began > COMPLAIN_AFTER && !std::mem::replace(&mut complained, true) {
                     tracing::warn!(
-                        "cannot reach a coordinator at {coordinators}: {fault}; still trying (check --coordinators)"
+                        "cannot reach a coordinator at {coordinators} (--coordinators): {fault}; still trying"
                     );
                 }
                 backoff.pause().await;

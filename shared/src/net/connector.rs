@@ -19,7 +19,12 @@ use super::{
 
 type Connection = TokioIo<Either<TcpStream, TlsStream<TcpStream>>>;
 
-/// By default it does not encrypt.
+/// Something listens at the address, but TLS could not be set up with it.
+#[derive(Debug, thiserror::Error)]
+#[error("the TLS handshake failed: {0}")]
+struct HandshakeFailed(io::Error);
+
+/// Opens connections. The default one does not encrypt.
 #[derive(Clone, Default)]
 pub struct Connector {
     tls: Option<watch::Receiver<Arc<ClientConfig>>>,
@@ -37,6 +42,14 @@ impl Connector {
     /// For a member, whose settings change with its files.
     pub fn member(config: watch::Receiver<Arc<ClientConfig>>) -> Self {
         Self { tls: Some(config), to_members: true, control: false }
+    }
+
+    /// Whether an error of [`Self::connect`] came from TLS, after the server had been reached.
+    pub fn failed_in_handshake(error: &Error) -> bool {
+        let causes = std::iter::successors(Some(error as &dyn std::error::Error), |&error| error.source());
+        causes
+            .filter_map(|cause| cause.downcast_ref::<io::Error>()?.get_ref())
+            .any(|it| it.is::<HandshakeFailed>())
     }
 
     pub fn encrypts(&self) -> bool {
@@ -84,6 +97,7 @@ impl Connector {
         } else {
             ServerName::try_from(host).map_err(io::Error::other)?
         };
-        Ok(TokioIo::new(Either::Right(TlsConnector::from(config).connect(name, connection).await?)))
+        let secured = TlsConnector::from(config).connect(name, connection).await;
+        Ok(TokioIo::new(Either::Right(secured.map_err(|cause| io::Error::other(HandshakeFailed(cause)))?)))
     }
 }

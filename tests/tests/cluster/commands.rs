@@ -52,7 +52,7 @@ async fn each_command_does_what_it_says_with_negative_coordinates_too() -> Resul
     assert!(cli("status").await?.text()?.contains("cordoned"));
     cli(&format!("move 2 {other}")).await?.complains_of(&["cordoned"])?;
     cli(&format!("uncordon {other}")).await?.text()?;
-    assert_eq!(cli(&format!("move 2 {other}")).await?.text()?, format!("Moved: region 2 on node {other}.\n"));
+    assert_eq!(cli(&format!("move 2 {other}")).await?.text()?, format!("Moved region 2 to node {other}.\n"));
     watch.says(&format!("region 2 on node {other}")).await?;
 
     cluster.kill("1");

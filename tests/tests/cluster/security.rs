@@ -182,6 +182,9 @@ async fn every_route_refuses_no_key_a_wrong_role_a_foreign_authority_and_a_playe
     Join::new(&play, "ada").secret("hunter2hunter2").tls(&authority).enter().await?.log_out().await?;
     assert!(Join::new(&play, "ada").enter().await.is_err());
 
+    let wrong_ca = cli(&cluster, theirs, "admin.key", "status").await.unwrap_err().to_string();
+    assert!(wrong_ca.contains("--tls-ca is the CA") && !wrong_ca.contains("start one"), "{wrong_ca}");
+
     let logs: String = cluster.processes().into_iter().map(|name| cluster.log(name)).collect();
     assert!(keys.iter().flatten().all(|key| !logs.contains(key)) && !logs.contains("hunter2"));
     let lines = logs.lines().map(serde_json::from_str).collect::<Result<Vec<serde_json::Value>, _>>()?;
