@@ -146,6 +146,9 @@ impl Keeper {
     async fn teleport(&mut self, id: &str) -> Result<()> {
         let (to, rides) = (self.somewhere(), !self.flock[id].vehicle_id.is_empty());
         let dismount = rides && self.api.number(0..3) == 0;
+        if rides && !dismount && self.api.number(0..2) == 0 {
+            return Ok(());
+        }
         let request = v1::TeleportEntityRequest {
             request_id: self.api.id(),
             dismount,
@@ -154,7 +157,8 @@ impl Keeper {
         if rides && !dismount {
             let refusal = self.send(Write::Teleport(request)).await.err().map(|status| status.code());
             ensure!(refusal == Some(Code::FailedPrecondition), "a rider's teleport got {refusal:?}");
-            return Ok(());
+            // A refusal is not recorded, so a late copy of the call would take effect once the rider had got off.
+            return self.delete(id).await;
         }
         self.flock.entry(id.into()).and_modify(|entity| entity.vehicle_id.clear());
         let mut tree = vec![id.to_owned()];
