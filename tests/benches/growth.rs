@@ -64,8 +64,7 @@ async fn figures(regions: i32) -> Result<[f64; 7]> {
         [usage::resident_megabytes(cluster.pid("a"))?, usage::resident_megabytes(cluster.pid("1"))?];
     let cpu = usage::cpu(cluster.pid("a"))?;
     let (gains, _) = Readings::over(&cluster, RUN).await?;
-    // The global region ticks too.
-    let ticks = gains.get("tick_duration_seconds_count") / f64::from(regions + 1);
+    let ticks = gains.ticks_per_region(regions);
     let tick = (usage::cpu(cluster.pid("a"))? - cpu).as_secs_f64() * 1000.0 / ticks;
     let [claim, merge, split] = reshape(api).await?.map(|time| time.as_secs_f64() * 1000.0);
     race::count(api, regions as u64 * 100).await?;

@@ -20,8 +20,7 @@ async fn rate(runners: u32) -> Result<f64> {
     .await?;
     race::count(&cluster.api, REGIONS as u64 * u64::from(EACH)).await?;
     let (gains, seconds) = Readings::over(&cluster, Duration::from_secs(5)).await?;
-    // The global region ticks too.
-    let ticks = gains.get("tick_duration_seconds_count") / f64::from(REGIONS + 1) / seconds;
+    let ticks = gains.ticks_per_region(REGIONS) / seconds;
     ensure!(ticks < 19.0, "{runners} runners keep up, so this machine needs more regions");
     Ok(ticks * f64::from(REGIONS) * f64::from(EACH))
 }

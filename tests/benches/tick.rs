@@ -40,8 +40,7 @@ async fn main() -> Result<()> {
         before.iter().zip(sample().await?).all(|(old, new)| old.location != new.location),
         "some stood still"
     );
-    // The global region ticks too.
-    let ticks = gains.get("tick_duration_seconds_count") / f64::from(REGIONS + 1);
+    let ticks = gains.ticks_per_region(REGIONS);
     drop(cluster);
 
     let (ours, theirs) = (cpu.as_secs_f64() / ticks / ENTITIES, plain(RUN.div_duration_f64(TICK) as u32)?);

@@ -5,7 +5,7 @@
 
 use std::{borrow::Cow, ops::Bound};
 
-use super::{Key, Kv, Overlay, Read, Result, Row, Rows, Writes, overlaid};
+use super::{Key, Kv, Overlay, Read, Result, Row, Rows, Writes, overlaid, overlaid_value};
 
 /// What a row takes in memory beyond its bytes.
 const ROW_BYTES: usize = 192;
@@ -31,9 +31,7 @@ impl<K> Buffered<K> {
 
 impl<K: Kv> Read for Buffered<K> {
     fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
-        self.recent
-            .get(key)
-            .map_or_else(|| self.under.bytes(key), |value| Ok(value.as_deref().map(Cow::from)))
+        overlaid_value(&self.recent, key, &self.under)
     }
 }
 

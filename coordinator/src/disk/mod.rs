@@ -22,7 +22,7 @@ use raft::eraftpb::{Entry, HardState};
 pub use self::{
     data_dir::{DataDir, OpenError},
     memory::{MemoryDisk, MemoryKv},
-    txn::{Key, Overlay, Read, ReadExt, Txn, Writes, overlaid},
+    txn::{Key, Overlay, Read, ReadExt, Txn, Writes, overlaid, overlaid_value},
 };
 
 /// The disk has failed or holds something wrong. The coordinator stops.

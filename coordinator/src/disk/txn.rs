@@ -17,6 +17,15 @@ pub type Writes = Vec<(Key, Option<Vec<u8>>)>;
 /// The same, to be scanned.
 pub type Overlay = BTreeMap<Key, Option<Vec<u8>>>;
 
+/// The value of a key in `under`, as it would be after `writes`.
+pub fn overlaid_value<'a>(
+    writes: &'a Overlay,
+    key: &[u8],
+    under: &'a (impl Read + ?Sized),
+) -> Result<Option<Cow<'a, [u8]>>> {
+    writes.get(key).map_or_else(|| under.bytes(key), |written| Ok(written.as_deref().map(Cow::from)))
+}
+
 /// A scan of `under` that began at `from`, as it would be after `writes`.
 pub fn overlaid<'a>(
     writes: &'a Overlay,

@@ -12,7 +12,7 @@ use marchland_shared::model::limits::ByteBudget;
 use parking_lot::Mutex;
 
 use super::Members;
-use crate::disk::{Key, Overlay, Read, Result, Row, Rows, Writes, overlaid};
+use crate::disk::{Key, Overlay, Read, Result, Row, Rows, Writes, overlaid, overlaid_value};
 
 /// A reader so slow that this much changes ahead of it is given up on.
 const BEFORE_BYTES: usize = 256 << 20;
@@ -105,7 +105,7 @@ pub(super) struct Frozen<'a> {
 
 impl Read for Frozen<'_> {
     fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
-        self.before.get(key).map_or_else(|| self.now.bytes(key), |old| Ok(old.as_deref().map(Cow::from)))
+        overlaid_value(self.before, key, self.now)
     }
 }
 

@@ -142,10 +142,13 @@ fn put(key: String, value: &[u8]) -> Operation {
 }
 
 async fn decide(to: &Client, transaction: Transaction) -> Result<()> {
+    let mut retries = 0..crate::api::PATIENCE.div_duration_f64(PAUSE) as u32;
     loop {
         match to.call("/etcdserverpb.KV/Txn", &transaction).await {
             // It is behind with applying, and has not proposed this.
-            Err(error) if error.to_string().contains("too many requests") => system::env().sleep(PAUSE).await,
+            Err(error) if error.to_string().contains("too many requests") && retries.next().is_some() => {
+                system::env().sleep(PAUSE).await
+            }
             answer => {
                 let Decided { succeeded } = answer?;
                 ensure!(succeeded, "a transaction's condition failed");

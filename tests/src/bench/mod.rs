@@ -114,6 +114,11 @@ impl Readings {
         self.0[name]
     }
 
+    /// How often each region has ticked, if there are this many besides the global region.
+    pub fn ticks_per_region(&self, regions: i32) -> f64 {
+        self.get("tick_duration_seconds_count") / f64::from(regions + 1)
+    }
+
     /// The least bucket bound that this share of the ticks were within, in seconds.
     pub fn tick_percentile(&self, share: f64) -> f64 {
         let bound = |(name, count): (&String, &f64)| {
