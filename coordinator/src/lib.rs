@@ -45,7 +45,7 @@ use self::{
 
 /// Nodes that were signalled at the same moment as we were get this long to say that they drain.
 const NOTICE: Duration = Duration::from_millis(200);
-/// And this long to finish, as they cannot commit without us.
+/// How long a stopping coordinator waits for nodes to finish draining, since they cannot commit without it.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Options {
@@ -53,11 +53,11 @@ pub struct Options {
     /// Where others reach this coordinator.
     pub address: Address,
     pub start: Start,
-    /// For a new cluster. An existing one must agree.
+    /// The section size of a new cluster. An existing cluster must have this size already.
     pub section_size: Option<SectionSize>,
     /// A log is compacted once it holds this many bytes, and more than its snapshot.
     pub compact_after: u64,
-    /// Whether it evens out the load when it leads.
+    /// Whether this coordinator moves regions to even out the load while it leads.
     pub rebalance: bool,
     pub directory_disk: Arc<dyn Disk>,
     pub store_disk: Arc<dyn Disk>,

@@ -132,7 +132,7 @@ pub struct Region {
     pub moving: Option<Move>,
     #[n(5)]
     pub sections: BTreeMap<SectionPos, Grant>,
-    /// It kept crashing, so no node loads it until an operator says so.
+    /// The region kept crashing, so it does not tick until an operator retries it.
     #[n(6)]
     pub quarantined: bool,
 }

@@ -28,7 +28,7 @@ enum Item {
     Last(Vec<u8>, mpsc::Sender<()>),
 }
 
-/// From here on [`Writer`] and panics go through the queue.
+/// Starts the thread that writes the log. [`Writer`] and panics then go through its queue.
 pub fn start() {
     QUEUE.get_or_init(|| {
         let (queue, items) = mpsc::sync_channel(QUEUED_LINES);
@@ -63,7 +63,7 @@ pub fn finish(last_line: String) {
     let _ = written.recv_timeout(EXIT_LIMIT);
 }
 
-/// Each write is one line.
+/// Queues each write as one line of the log.
 pub struct Writer;
 
 impl Write for Writer {

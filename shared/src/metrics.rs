@@ -13,7 +13,7 @@ pub type Level = Gauge<f64, std::sync::atomic::AtomicU64>;
 pub type Labelled<M> = Family<[(&'static str, &'static str); 1], M>;
 pub type Durations = Histogram;
 
-/// In seconds. One of them is a tick.
+/// The bounds of a histogram of durations, in seconds. One of them is the length of a tick.
 const BUCKETS: [f64; 13] =
     [0.0001, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1.0, 2.5, 10.0];
 

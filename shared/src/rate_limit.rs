@@ -26,7 +26,7 @@ impl RateLimit {
         self.take_down_to(0.0, amount, now)
     }
 
-    /// Likewise, but it may run up a debt of one burst.
+    /// Takes `amount` if that runs up a debt of no more than one burst.
     pub fn borrow(&mut self, amount: u32, now: Instant) -> bool {
         self.take_down_to(-self.burst, amount, now)
     }

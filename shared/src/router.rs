@@ -20,7 +20,7 @@ use crate::{
     trace::Trace,
 };
 
-/// One attempt at a node. Losing its lease ends the attempt sooner.
+/// How long one attempt at a node may take. The attempt ends sooner if the node loses its lease.
 const ATTEMPT: Duration = Duration::from_secs(10);
 /// How long to wait for an activation to show before asking for it again.
 const ACTIVATION: Duration = Duration::from_millis(500);
@@ -28,7 +28,7 @@ const ACTIVATION: Duration = Duration::from_millis(500);
 /// A way to the directory's log: a raft group on a coordinator, the network on a node.
 #[async_trait]
 pub trait Proposer: Send + Sync + 'static {
-    /// One attempt. The atlas shows whether it worked.
+    /// Proposes a command once. The atlas shows whether it has applied.
     async fn propose(&self, command: Command);
 }
 
@@ -58,7 +58,7 @@ impl Router {
         Self { env, peers, mirror, directory, activating: Mutex::default() }
     }
 
-    /// One attempt, which activates the section first if it is cold.
+    /// Sends work to a section's owner once, after activating the section if it is cold.
     pub async fn send<T>(&self, section: Section, trace: Option<Trace>, work: T) -> Answer
     where
         Routed<T>: Call<Reply = Answer>,
@@ -75,7 +75,7 @@ impl Router {
         self.send_if_owned(section, trace, work).await
     }
 
-    /// One attempt, which leaves cold land cold.
+    /// Sends work to a section's owner once. A cold section stays cold.
     pub async fn send_if_owned<T>(&self, section: Section, trace: Option<Trace>, work: T) -> Answer
     where
         Routed<T>: Call<Reply = Answer>,

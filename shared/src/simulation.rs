@@ -50,7 +50,7 @@ struct State {
     ready: BTreeSet<u64>,
     timers: BTreeMap<(Duration, u64), Waker>,
     machines: Vec<MachineState>,
-    /// Of which task ran when. Two runs with the same one did the same.
+    /// A digest of which task ran when. Two runs with the same digest did the same.
     fingerprint: u64,
 }
 
@@ -69,7 +69,7 @@ struct MachineState {
     stalled_until: Duration,
     /// Its clock read `.1` at the true time `.0`, and runs at `.2` hundredths of the true rate.
     clock: (Duration, Duration, u32),
-    /// How far its clock was ahead of the true time when it started.
+    /// How far the machine's clock was ahead of the true time when it started.
     lead: Duration,
 }
 
@@ -104,7 +104,7 @@ impl Executor {
         self.state.lock().fingerprint
     }
 
-    /// One life of one process.
+    /// A new machine, which stands for one life of one process.
     pub fn machine(self: &Arc<Self>, name: &'static str) -> Machine {
         let mut state = self.state.lock();
         let lead = Duration::from_secs(state.random.random_range(0..100_000));
@@ -207,7 +207,7 @@ impl Machine {
         drop((state, tasks));
     }
 
-    /// As SIGSTOP does: its clock runs on.
+    /// Freezes the machine as SIGSTOP does: its clock runs on.
     pub fn pause(&self, long: Duration) {
         let state = &mut *self.executor.state.lock();
         state.machines[self.id].paused_until = state.now + long;
@@ -277,7 +277,7 @@ impl Host for Machine {
 
 struct Sleep {
     machine: Machine,
-    /// By the machine's clock.
+    /// When the sleep ends, by the machine's clock.
     until: Duration,
     timer: Option<(Duration, u64)>,
 }

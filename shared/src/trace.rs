@@ -57,7 +57,7 @@ impl Trace {
         trace.is_some_and(|trace| !trace.sampled)
     }
 
-    /// In hex, or empty.
+    /// A trace's id in hex, or nothing if there is no trace.
     pub fn id(trace: Option<Self>) -> String {
         trace.map(|trace| TraceId::from_bytes(trace.trace).to_string()).unwrap_or_default()
     }

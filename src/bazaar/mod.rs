@@ -15,7 +15,7 @@ const NAME: Attr<String> = Attr::new("name");
 const GOLD: Attr<i64> = Attr::new("gold");
 const INVENTORY: MapAttr<Value> = MapAttr::new("inventory");
 
-/// Each is a region of its own.
+/// The markets are far enough apart that each is a region of its own.
 const MARKETS: [Location; 6] = [
     Location::new("overworld", 0.0, 64.0, 0.0),
     Location::new("overworld", 5000.0, 64.0, -3000.0),
@@ -25,7 +25,7 @@ const MARKETS: [Location; 6] = [
     Location::new("nether", 400.0, 64.0, 400.0),
 ];
 const MARKET_RADIUS: f64 = 24.0;
-/// In blocks a second.
+/// How fast a trader walks, in blocks a second.
 const WALK: f64 = 4.0;
 const TRADE_RADIUS: f64 = 8.0;
 /// Twice a minute.

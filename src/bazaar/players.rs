@@ -6,7 +6,7 @@ use marchland::prelude::*;
 
 use super::{Bazaar, GOLD, MARKETS, Message, NAME, TRADE_RADIUS, heading, terrain::PLANK};
 
-/// In blocks a second.
+/// How fast a player walks, in blocks a second.
 const SPEED: f64 = 6.0;
 /// How far from a market a bot lands, in blocks.
 const SCATTER: u64 = 400;

@@ -30,7 +30,7 @@ const CHECK_TLS: &str = "check that it has TLS, that --tls-ca is the CA of its c
 
 /// Why one coordinator gave no answer, where another might.
 enum Miss {
-    /// With the cause, and what to do about it.
+    /// The cause, and what to do about it.
     Unreachable(String, &'static str),
     /// The call may have taken effect.
     Unknown(String),

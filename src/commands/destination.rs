@@ -22,7 +22,7 @@ pub struct Destination {
 }
 
 enum End {
-    /// With its directory.
+    /// A regular file. This is the directory that holds it.
     File(File),
     Stream(File),
     Stdout(File),

@@ -85,7 +85,7 @@ fn party(recipient: &Option<v1::Recipient>) -> String {
     }
 }
 
-/// So that what a player wrote cannot steer the terminal.
+/// Escapes control characters, so that what a player wrote cannot steer the terminal.
 fn printable(text: &str) -> String {
     let escape = |it: char| if "\"'\\".contains(it) { it.into() } else { it.escape_debug().to_string() };
     text.chars().map(escape).collect()

@@ -33,7 +33,7 @@ use crate::{
 const RESTART_AFTER: Duration = Duration::from_secs(1);
 /// A coordinator takes a while to rebuild a large world.
 const START_LIMIT: Duration = Duration::from_secs(300);
-/// Past a drain's own limit.
+/// How long a child gets to stop. This is longer than a drain's own limit.
 const STOP_LIMIT: Duration = Duration::from_secs(30);
 
 /// A closed terminal must not keep `dev` from stopping its children.

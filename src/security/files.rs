@@ -12,7 +12,7 @@ use tokio::sync::watch;
 
 const CHECK_EVERY: Duration = Duration::from_secs(1);
 
-/// Not `Debug`, so that it cannot reach a log.
+/// A file of credentials. It is not `Debug`, so that it cannot reach a log.
 #[derive(PartialEq)]
 pub struct File {
     path: PathBuf,

@@ -85,7 +85,7 @@ fn describe(env: &Env, name: &str, hosts: Vec<String>, days: u32) -> Result<Cert
         rcgen::date_time_ymd(1970, 1, 1) + Duration::from_millis(env.wall_clock()),
     );
     params.distinguished_name.push(DnType::CommonName, name);
-    // From yesterday, for machines whose clocks are behind.
+    // A certificate is valid from yesterday, for machines whose clocks are behind.
     (params.not_before, params.not_after) = (now - DAY, now + DAY * days);
     Ok(params)
 }

@@ -6,7 +6,7 @@ use sha2::{Digest, Sha256};
 
 const SHORTEST: usize = 16;
 
-/// Each may do all that those before it may.
+/// Each role may do all that the roles before it may.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Read,
@@ -22,7 +22,7 @@ impl Role {
     }
 }
 
-/// By digest, so that the time of a lookup says nothing about a key.
+/// The API keys, by their digests, so that the time of a lookup says nothing about a key.
 #[derive(Default)]
 pub struct Keys(BTreeMap<[u8; 32], Role>);
 

@@ -73,7 +73,7 @@ impl Acceptor {
     }
 }
 
-/// Of a process and its `--listen` port. By default there is none.
+/// The TLS settings and keys of a process and its `--listen` port. By default there are none.
 #[derive(Clone, Default)]
 pub struct Security {
     pub acceptor: Acceptor,

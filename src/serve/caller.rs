@@ -21,7 +21,7 @@ const BULK_BYTES: usize = 4096;
 pub struct Caller {
     connection: Connection,
     pub member: Member,
-    /// Since the last flush.
+    /// The bytes that have been written since the last flush.
     written: usize,
     gives_way: bool,
 }

@@ -43,7 +43,7 @@ fn json<T: serde::Serialize>(reply: Result<tonic::Response<T>, Status>) -> Respo
     reply.map_or_else(|status| failure(&status), |reply| Json(reply.into_inner()).into_response())
 }
 
-/// One message a line, until it fails.
+/// Streams region events as one JSON message a line, until the watch fails.
 async fn watch(State(api): State<Api>) -> Response {
     match api.watch_regions(Request::new(v1::WatchRegionsRequest::default())).await {
         Ok(events) => {

@@ -35,7 +35,7 @@ impl Listener {
         Ok(Self { socket, bound, address: address.with_port(bound.port()) })
     }
 
-    /// One that listens everywhere is reached by its host's name.
+    /// The address that others are told. A process that listens everywhere is reached by its host's name.
     pub fn advertised(&self, given: Option<Address>) -> Result<Address> {
         match given {
             Some(given) => Ok(given),

@@ -10,7 +10,7 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// From here on, SIGTERM and SIGINT no longer end the process.
+    /// Starts to catch SIGTERM and SIGINT, which then no longer end the process.
     pub fn new(supervised: bool) -> Result<Self> {
         let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         Ok(Self { terminate, interrupt, supervised })

@@ -22,7 +22,7 @@ pub const NODES: [&str; 2] = ["a", "b"];
 
 type Listener = (Env, Arc<dyn Endpoint>);
 
-/// With the gateway that players use.
+/// The network between a test world's processes, and the gateway that its players use.
 #[derive(Default)]
 pub struct Wires(Mutex<BTreeMap<Address, Listener>>, Mutex<Option<Arc<Gateway>>>);
 
@@ -81,7 +81,7 @@ impl Cluster {
         Self { executor, env, api: coordinator.api(), nodes: Vec::new(), wires }
     }
 
-    /// Each tells `refused` if it cannot run.
+    /// Starts the nodes. Each calls `refused` if it cannot run.
     pub fn start_nodes(&mut self, rules: &Arc<Rules>, refused: impl Fn(String) + Clone + Send + 'static) {
         let start = |name| {
             let (machine, refused) = (self.executor.machine(name), refused.clone());

@@ -25,7 +25,7 @@ use tonic_types::StatusExt;
 use self::cluster::Cluster;
 
 const TICK: Duration = Duration::from_millis(50);
-/// In ticks: longer than a failover.
+/// How many ticks to wait for a region. This is longer than a failover.
 const PATIENCE: u32 = 400;
 
 /// A world that runs inside a test: in one thread, on a simulated clock, and the same for the same seed.

@@ -99,7 +99,7 @@ impl<G: Game> TestWorld<G> {
     pub fn move_regions(&mut self) {
         for region in self.regions() {
             let node = NODES[usize::from(region.node == NODES[0])].into();
-            // It may have merged or gone cold meanwhile.
+            // The move may fail, since the region may have merged or gone cold meanwhile.
             let _ = self.call(self.cluster.api.move_region(Request::new(v1::MoveRegionRequest {
                 region_id: region.id,
                 node,

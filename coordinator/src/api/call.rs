@@ -15,7 +15,7 @@ use tracing::{Span, info_span};
 use super::Api;
 use crate::cluster::PATIENCE;
 
-/// For a caller that sets no deadline.
+/// How long a call may take if its caller sets no deadline.
 const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
 const LONGEST_LIMIT: Duration = Duration::from_secs(600);
 /// A call that takes longer is waiting for something, such as a failover, and lets the next one run.
@@ -141,7 +141,7 @@ impl Api {
         })
     }
 
-    /// With the borders where they are now.
+    /// The game's declaration, with each world's border where it is now.
     pub(super) async fn manifest(&self) -> Result<Shared<Manifest>, Refusal> {
         let mut manifest = self.declared().await?;
         let globals = self.services.mirror.read().published.globals.clone();

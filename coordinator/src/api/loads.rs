@@ -48,8 +48,8 @@ impl Api {
         let (size, after) =
             (parse::page_size(call.page_size)?, parse::page_token::<String>("teleports", &call.page_token)?);
         let mut all = Vec::new();
-        for (node, surveyed) in self.services.processes.node_reports(true).await {
-            all.extend(surveyed.teleports.into_iter().map(|trip| v1::Teleport {
+        for (node, report) in self.services.processes.node_reports(true).await {
+            all.extend(report.teleports.into_iter().map(|trip| v1::Teleport {
                 entity_id: trip.entity.to_string(),
                 origin: Some(public::location(&trip.origin)),
                 destination: Some(public::location(&trip.destination)),

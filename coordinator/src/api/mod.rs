@@ -67,7 +67,7 @@ impl Api {
     /// Calls that are worked on at a time. The rest wait, so that a burst delays no heartbeat or renewal.
     const RUNNING: usize = 1024;
     const WATCHERS: usize = 1024;
-    /// Each holds the old values of what changes while it runs.
+    /// How many audits and backups may run at once. Each holds the old values of the rows that change while it runs.
     const FULL_SCANS: usize = 4;
 
     pub(crate) fn new(services: Arc<Services>) -> Self {

@@ -31,7 +31,7 @@ const TRANSIT_PATIENCE: Duration = Duration::from_secs(1);
 pub enum Step {
     Send(Section, Operation),
     Await(Box<Handoff>),
-    /// For as long as it takes.
+    /// Wait for the entity to arrive, however long that takes.
     AwaitPatiently,
 }
 
@@ -73,7 +73,7 @@ impl Api {
                 info_span!(parent: span, "store.read")
             };
             let mut found = self.look_up(&query).instrument(reading).await?;
-            // Only before the first attempt, since a refusal says that nothing was done.
+            // The budget is charged only before the first attempt, since a refusal promises that nothing was done.
             if charge.is_none() && found.outcome.is_none() {
                 charge = Some(self.budget.charge(found.size())?);
             }

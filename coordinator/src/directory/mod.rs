@@ -67,7 +67,7 @@ struct Bookkeeping {
     /// Regions that may have come apart since they were last recalculated.
     #[n(2)]
     may_split: BTreeSet<RegionId>,
-    /// By name, so that a cordon outlasts a restart.
+    /// The nodes that are given no new regions. They are kept by name, so that a cordon outlasts a restart.
     #[n(3)]
     cordoned: BTreeSet<String>,
     #[n(4)]

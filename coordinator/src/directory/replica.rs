@@ -40,7 +40,7 @@ impl Replica {
         Self { directory: Directory::default(), mirror, peers: Some(peers) }
     }
 
-    /// One that is part of no running coordinator.
+    /// A replica that belongs to no running coordinator.
     pub fn detached() -> Self {
         Self { directory: Directory::default(), mirror: Arc::default(), peers: None }
     }
@@ -49,7 +49,7 @@ impl Replica {
         Ok(rows.get(ROSTER)?.unwrap_or_default())
     }
 
-    /// From here on, what this process sends carries the cluster's id.
+    /// Has everything that this process sends from now on carry the cluster's id.
     fn join_cluster(&self) {
         if let (Some(cluster), Some(peers)) = (self.directory.atlas.roster.cluster, &self.peers) {
             peers.join(cluster.id);

@@ -10,7 +10,7 @@ pub struct Sled {
 }
 
 impl Sled {
-    /// Its files are deleted when it is dropped.
+    /// Creates an empty database, whose files are deleted when it is dropped.
     pub fn create(path: PathBuf, cache_bytes: u64) -> Result<Self> {
         let config = sled::Config::new().path(&path).temporary(true).cache_capacity(cache_bytes);
         let db = config.flush_every_ms(Some(1000)).open().map_err(at(&path))?;

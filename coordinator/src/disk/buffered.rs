@@ -42,7 +42,7 @@ impl<K: Kv> Rows for Buffered<K> {
 }
 
 impl<K: Kv> Kv for Buffered<K> {
-    /// It passes on only as much as it has taken in, so no write stalls for long.
+    /// Each write passes on to `under` only as many bytes as it brings, so that no write stalls for long.
     fn write(&mut self, writes: Writes) -> Result<()> {
         for (key, value) in writes {
             let length = key.len();

@@ -35,7 +35,7 @@ impl MessageExt for Entries {
 pub struct Files {
     root: PathBuf,
     engine: Engine,
-    /// How many writes the log has had. Each holds its own number.
+    /// How many writes the log has had. Each write stores this count, so that a missing one is noticed.
     writes: AtomicU64,
     /// The same, written after each sync and never synced itself, so it may lag but never leads.
     written: File,

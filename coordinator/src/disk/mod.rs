@@ -43,7 +43,7 @@ fn at<E: Display>(path: &Path) -> impl Fn(E) -> DiskError {
     move |error| DiskError(format!("{}: {error}", path.display()))
 }
 
-/// In bytes, and 0 if unknown.
+/// The room on a file system, in bytes. A figure is 0 if it is unknown.
 #[derive(Default)]
 pub struct Space {
     pub available: u64,
@@ -86,7 +86,7 @@ pub trait Disk: Send + Sync {
     fn saved(&self) -> Result<Saved>;
     /// Replaces whatever was at or after the first of `entries`.
     fn append(&self, entries: &[Entry], hard_state: &HardState) -> Result<()>;
-    /// At least one entry, and then no more than about `max_bytes`.
+    /// Returns at least one entry, and stops at about `max_bytes`.
     fn entries(&self, range: Range<u64>, max_bytes: usize) -> Result<Vec<Entry>>;
     /// Saves what describes the snapshot, and drops the entries before `keep_from`, or all.
     fn rebase(&self, base: Vec<u8>, hard_state: &HardState, keep_from: Option<u64>) -> Result<()>;

@@ -14,7 +14,7 @@ pub type Key = smallvec::SmallVec<[u8; 40]>;
 
 /// `None` removes the key. Each key is there once, so their order changes nothing.
 pub type Writes = Vec<(Key, Option<Vec<u8>>)>;
-/// The same, to be scanned.
+/// Writes in the order of their keys, so that they can be scanned. `None` removes the key.
 pub type Overlay = BTreeMap<Key, Option<Vec<u8>>>;
 
 /// The value of a key in `under`, as it would be after `writes`.

@@ -15,7 +15,7 @@ pub type Founders = BTreeMap<CoordinatorId, DiskId>;
 /// What a coordinator tells a blank one that asks.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum PollAnswer {
-    /// It is blank too, and has this disk.
+    /// The coordinator that answers is blank too, and has this disk.
     #[n(0)]
     Blank(#[n(0)] DiskId),
     /// The asker is a member of its group. With every disk that it knows of.
@@ -23,7 +23,7 @@ pub enum PollAnswer {
     Founded(#[n(0)] Founders),
     #[n(2)]
     Removed,
-    /// Its group has no member with the asker's id.
+    /// The answering coordinator's group has no member with the asker's id.
     #[n(3)]
     Stranger,
 }

@@ -16,7 +16,7 @@ pub struct Status {
     pub leader: Option<CoordinatorId>,
     pub leads: bool,
     pub term: u64,
-    /// With the addresses at which this coordinator reaches them.
+    /// The group's members, with the addresses at which this coordinator reaches them.
     pub members: Members,
     /// A clock that runs only while the group has a leader and this member's disk keeps up.
     /// Time in which nobody could have renewed a lease does not count against it.
@@ -140,7 +140,7 @@ impl<M: Machine> Group<M> {
         self.run(true, |state| Ok(state.members.clone())).await
     }
 
-    /// One attempt. [`Self::members`] shows whether it worked.
+    /// Proposes a change once. [`Self::members`] shows whether it has been made.
     pub fn change_members(&self, change: MemberChange) {
         let _ = self.inputs.try_send(Input::Change(change));
     }

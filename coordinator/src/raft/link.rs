@@ -22,12 +22,12 @@ enum Frame {
     /// With the sender, which is not the message's `from` if raft is forwarding it.
     #[n(0)]
     Raft(#[n(0)] CoordinatorId, #[n(1)] DiskId, #[n(2)] Address, #[n(3)] ByteVec),
-    /// For the coordinator with this disk.
+    /// Turns away the coordinator that has this disk.
     #[n(1)]
     Rejected(#[n(0)] DiskId, #[n(1)] Rejection),
     #[n(2)]
     FoundingPoll(#[n(0)] Asker),
-    /// For the asker with this disk, from this coordinator.
+    /// The asker's disk, the id of the coordinator that answers, and its answer.
     #[n(3)]
     PollAnswer(#[n(0)] DiskId, #[n(1)] CoordinatorId, #[n(2)] PollAnswer),
 }

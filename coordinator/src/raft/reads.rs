@@ -8,7 +8,7 @@ const ASK_AGAIN_TICKS: u32 = 3;
 pub struct Reads<T> {
     /// In order of arrival, each with the first question that was asked after it arrived.
     waiting: VecDeque<(u64, T)>,
-    /// Each with the index that must be applied first.
+    /// Reads that the leader has confirmed, each with the index that must be applied before it runs.
     confirmed: VecDeque<(u64, T)>,
     asked: u64,
     /// How long the last question has been open.

@@ -44,7 +44,7 @@ impl FetchPiece {
 pub enum Finished {
     Written(Manifest),
     Fetched(Box<Message>, Box<dyn Kv>),
-    /// It has left nothing to act on.
+    /// The job has left nothing for the driver to act on.
     Nothing,
 }
 

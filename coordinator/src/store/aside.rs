@@ -49,7 +49,7 @@ fn take(txn: &mut Txn, id: RequestId, how: Disposal) -> Result<bool> {
     txn.remove(&key);
     Counters::note(txn, &key, |counters| counters.letters_aside -= 1)?;
     if how == Disposal::Retry {
-        // Its region remembers the old id as one that it has dealt with.
+        // The letter needs a new id, because its region remembers the old one as already handled.
         let letter = Letter { id: RequestId::from_bytes(digest(id.as_bytes())), ..letter };
         letters::post(txn, Mailbox::of(letter.to, counters.section_size), letter)?;
     }

@@ -45,7 +45,8 @@ impl<Q: Clone + Send + 'static, A: Send + 'static> ReadBatcher<Q, A> {
                             continue;
                         }
                     }
-                    // Those behind would each wait as long to hear the same.
+                    // The reads behind this batch fail too. Each would otherwise wait as long to hear of the same
+                    // fault.
                     Err(fault) => {
                         let behind = std::iter::from_fn(|| Some(waiting.try_recv().ok()?.1)).take(WAITING);
                         crowd

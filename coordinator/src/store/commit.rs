@@ -111,7 +111,7 @@ pub fn entity_row(rows: &(impl Read + ?Sized), id: EntityId) -> Result<EntityRow
 }
 
 pub enum Stop {
-    /// With what is wrong with the commit.
+    /// The text says what is wrong with the commit.
     Invalid(String),
     Disk(DiskError),
 }
@@ -126,7 +126,7 @@ impl From<DiskError> for Stop {
 pub struct Writer<'a> {
     pub txn: Txn<'a>,
     pub index: StoreIndex,
-    /// With their clocks.
+    /// The sections that the commit names, each with its clock.
     pub sections: BTreeMap<Section, Tick>,
     requests: Vec<RequestId>,
     /// The node's own count is taken, so that the audit shows a write that it did not mean as a creation.

@@ -33,7 +33,7 @@ use crate::{
 /// Outcomes forgotten by one entry, so that it holds up no commit for long.
 const FORGET_AT_ONCE: usize = 2048;
 
-/// Its state is all in its rows.
+/// The store as a raft state machine. It has no fields, because all of its state is in its rows.
 pub struct Embedded;
 
 impl Embedded {
@@ -89,7 +89,7 @@ fn commit_and_answer(
     for verdict in &receipt.verdicts {
         let Verdict::Taken(arrivals) = verdict else { continue };
         for arrival in arrivals {
-            // What it sent was committed with its departure, in an earlier entry.
+            // The letters that a traveller has sent were committed with its departure, in an earlier entry.
             answer.routes.extend(mailboxes::routes_of(rows, arrival)?);
         }
     }

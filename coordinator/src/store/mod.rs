@@ -48,7 +48,7 @@ pub trait Store: Send + Sync + 'static {
     async fn load(&self, load: Load) -> Result<Option<Page>, Fault>;
     /// In the order of the queries. If the answers are large, only the first are given.
     async fn look_up(&self, queries: Vec<Query>) -> Result<Vec<Found>, Fault>;
-    /// With `within`, only those in these sections or in transit.
+    /// Lists entities. With `within`, it lists only those that are in these sections or in transit.
     async fn entities(
         &self,
         within: Option<Vec<Section>>,
@@ -65,7 +65,7 @@ pub trait Store: Send + Sync + 'static {
 
     async fn set_aside(&self, after: Option<RequestId>, limit: usize) -> Result<Listed<Aside>, Fault>;
 
-    /// Those with letters to deliver.
+    /// Lists the mailboxes that have letters to deliver.
     async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault>;
     /// Cold sections that hold a ticket or a job, as only a restore leaves them.
     async fn sections_to_wake(&self, limit: usize) -> Result<Listed<Section>, Fault>;
@@ -132,7 +132,7 @@ pub struct Listed<T> {
     pub more: bool,
 }
 
-/// One page of a survey.
+/// One page of a scan of the whole store, for an audit or a backup.
 #[derive(Debug, Default)]
 pub struct ScanPage {
     pub records: Vec<Record>,
@@ -140,6 +140,7 @@ pub struct ScanPage {
     pub problems: Vec<String>,
     /// An estimate, which is 1 on the last page alone.
     pub progress: f64,
-    /// On the last page, if the store keeps count.
+    /// How many entities have been created and deleted. Only the last page has this, and only if the store keeps
+    /// count.
     pub turnover: Option<Turnover>,
 }

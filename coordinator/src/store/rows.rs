@@ -200,7 +200,7 @@ impl MotionRow {
 pub struct Fence {
     #[n(0)]
     pub token: Token,
-    /// Of the last commit under this token.
+    /// The sequence number of the last commit under this token.
     #[n(1)]
     pub sequence: Sequence,
     /// What that commit was told, if this was its first section.

@@ -24,8 +24,8 @@ impl<'a> View<'a> {
         Self { id: entity.id, location, source: Source::Present(entity) }
     }
 
-    pub(super) fn remembered(id: EntityId, glimpse: &'a LastKnown, class: Option<&'a Class>) -> Self {
-        Self { id, location: glimpse.location, source: Source::Remembered(glimpse, class) }
+    pub(super) fn remembered(id: EntityId, last_seen: &'a LastKnown, class: Option<&'a Class>) -> Self {
+        Self { id, location: last_seen.location, source: Source::Remembered(last_seen, class) }
     }
 
     /// Its id.
@@ -51,7 +51,7 @@ impl<'a> View<'a> {
         let path = field.path();
         F::Type::read(match self.source {
             Source::Present(entity) => entity.attrs.get(&entity.class, path),
-            Source::Remembered(glimpse, _) => path.within(glimpse.attributes.get(path.name.text)),
+            Source::Remembered(last_seen, _) => path.within(last_seen.attributes.get(path.name.text)),
         })
     }
 }

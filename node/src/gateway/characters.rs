@@ -22,7 +22,7 @@ use crate::{line::Line, process::Process};
 
 /// Longer than a failover, and short enough that the client can try another gateway before its stay lapses.
 const PATIENCE: Duration = Duration::from_secs(10);
-/// One call to a region, which may be lost without a word.
+/// How long to wait for one call to a region, which may be lost without a word.
 const ATTEMPT: Duration = Duration::from_secs(2);
 
 /// A connection, and the character that it holds.
@@ -106,7 +106,7 @@ impl CharacterLocator {
         .await
     }
 
-    /// One attempt. The store takes only the first with each id.
+    /// Tries once to create a character. The store takes only the first record with each id.
     pub async fn create(&self, record: EntityRecord) {
         let Process { env, mirror, .. } = &*self.process;
         let request = Request::random(env.random());

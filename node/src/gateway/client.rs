@@ -53,7 +53,7 @@ impl Requests {
                     format!("more than {REQUESTS_A_SECOND} requests a second"),
                 ));
             }
-            // One of a later version has no kind here.
+            // A request of a later protocol version has no kind here, and is ignored.
             if let Some(kind) = request.kind {
                 return Ok(kind);
             }
@@ -64,7 +64,7 @@ impl Requests {
 pub struct Client {
     pub requests: Requests,
     pub out: mpsc::Sender<Outgoing>,
-    /// Of the protocol.
+    /// The version of the protocol that the client speaks.
     pub version: u32,
 }
 

@@ -27,7 +27,7 @@ use crate::game::{ErrorKind, Login};
 const OLDEST_VERSION: u32 = 1;
 const ACCOUNT_BYTES: usize = 128;
 const NAME_CHARACTERS: usize = 32;
-/// Of each character's attributes in the list of all eight.
+/// How much of each character's attributes goes into the list of an account's characters.
 const LISTED_BYTES: usize = 256 << 10;
 
 fn out_of_turn(expected: &str) -> Closed {

@@ -13,7 +13,7 @@ use crate::line::EncodedChunk;
 const FRAME: u32 = 1;
 const FRAME_IN_JSON: &str = r#"{"frame":{"chunks":["#;
 
-/// It encodes as a `PlayResponse`.
+/// A message to a client. It encodes as a `PlayResponse`.
 #[derive(Debug, Default)]
 pub struct Outgoing {
     response: PlayResponse,

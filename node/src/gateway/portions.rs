@@ -13,7 +13,7 @@ pub fn portions(pieces: Vec<EncodedChunk>) -> Vec<Vec<EncodedChunk>> {
     let (mut frames, mut frame, mut bytes) = (Vec::new(), Vec::new(), 0);
     for piece in pieces {
         if piece.protobuf().len() > FRAME_BYTES {
-            // Each in a frame of its own, since a frame has one update for a chunk.
+            // Each part goes in a frame of its own, since a frame has one update for a chunk.
             frames.extend(cut(&piece).into_iter().map(|part| vec![part.into()]));
             continue;
         }
@@ -43,7 +43,7 @@ fn cut(piece: &EncodedChunk) -> Vec<ChunkUpdate> {
     parts.0
 }
 
-/// With the bytes of the last.
+/// The updates that one has been cut into so far, and the bytes of the last of them.
 struct Parts(Vec<ChunkUpdate>, usize);
 
 impl Parts {

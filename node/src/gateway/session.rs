@@ -21,7 +21,7 @@ pub struct Session {
     pending: VecDeque<(u64, String)>,
     /// The last one taken on this connection.
     latest: Option<u64>,
-    /// Likewise not shown yet.
+    /// A view distance that the client has asked for, and no frame has shown yet.
     view: Option<u32>,
     whereabouts: play::Whereabouts,
     gateways: Option<Vec<String>>,

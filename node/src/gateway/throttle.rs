@@ -12,7 +12,7 @@ const FOR_AN_ACCOUNT: usize = 5;
 const FOR_AN_ADDRESS: usize = 20;
 /// Connections of one address that have yet to join. It also bounds the guesses that it makes at once.
 const IN_THE_LOBBY: usize = 128;
-/// Of each kind. With this many failing, whoever is not among them waits too.
+/// How many failing accounts, and how many addresses, are remembered. Past that, every other login waits too.
 const REMEMBERED: usize = 1 << 16;
 
 /// When each one's logins failed.
@@ -32,11 +32,11 @@ impl<K: Ord> Failures<K> {
 pub struct Throttle {
     accounts: Failures<String>,
     addresses: Failures<IpAddr>,
-    /// With the size at which to sweep out those that nobody holds.
+    /// Each address's connections that have yet to join, and the size at which to sweep out unused entries.
     lobby: (BTreeMap<IpAddr, Weak<()>>, usize),
 }
 
-/// One customer commonly has a whole /64.
+/// The network that an address counts under. One IPv6 customer commonly has a whole /64.
 fn network(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
         IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),

@@ -18,7 +18,7 @@ pub use self::{
 /// Frames that a region sends without hearing that they were taken.
 pub const WINDOW: u64 = 20;
 
-/// One end. Dropping it cuts the line.
+/// One end of a line. Dropping it cuts the line.
 pub struct Line {
     pub id: LineId,
     inbox: mpsc::Receiver<Envelope>,

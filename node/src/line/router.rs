@@ -25,7 +25,7 @@ const UNUSED_AFTER: Duration = Duration::from_secs(30);
 
 #[derive(Debug, Default, Encode, Decode)]
 pub struct Relay {
-    /// Each once, however many frames have it.
+    /// The encoded chunks of all the frames. Each is here once, however many frames have it.
     #[n(0)]
     pieces: Vec<ByteVec>,
     #[n(1)]
@@ -41,7 +41,7 @@ pub struct LineRouter {
     env: Env,
     peers: Peers,
     pub address: Address,
-    /// With the count at which to sweep out those that have ended.
+    /// The open lines, and the count at which to sweep out those that have ended.
     lines: Mutex<(BTreeMap<LineId, mpsc::Sender<Envelope>>, usize)>,
     trunks: Mutex<BTreeMap<Address, mpsc::Sender<Envelope>>>,
 }

@@ -13,7 +13,7 @@ pub struct Envelope {
     pub to: LineId,
     #[n(1)]
     pub from: LineId,
-    /// From 1, with no gaps.
+    /// The signal's place on its line, counting from 1 with no gaps.
     #[n(2)]
     pub number: u64,
     #[n(3)]
@@ -64,7 +64,7 @@ pub struct FrameBody {
     pub private: Attributes,
     #[n(1)]
     pub withdrawn: Vec<ChunkPos>,
-    /// Of each chunk whose terrain the pieces bring or change.
+    /// The stamp of each chunk whose terrain the pieces bring or change.
     #[n(2)]
     pub stamps: Vec<(ChunkPos, u64)>,
     #[n(3)]

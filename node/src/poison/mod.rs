@@ -29,6 +29,6 @@ pub struct HookRun {
     pub culprit: Culprit,
     pub hook: &'static str,
     pub whom: Recipient,
-    /// Of its message, if it has one.
+    /// The kind of the hook's message, if it has one.
     pub kind: String,
 }

@@ -21,7 +21,7 @@ pub struct Suspects(Mutex<Inner>);
 
 #[derive(Default)]
 struct Inner {
-    /// With what each did, and when.
+    /// What each culprit did, and when.
     charges: BTreeMap<Culprit, (String, Instant)>,
     regions: BTreeMap<RegionId, Spell>,
 }
@@ -53,7 +53,7 @@ impl Suspects {
         charges.insert(culprit, (charge, now));
     }
 
-    /// What it did, if it is a suspect.
+    /// What something did, if it is a suspect.
     pub fn charge(&self, culprit: Culprit) -> Option<String> {
         self.0.lock().charges.get(&culprit).map(|(charge, _)| charge.clone())
     }

@@ -141,7 +141,7 @@ impl Incarnation {
                 self.runners.publish(atlas.published.globals.clone(), versions);
             }
             {
-                // Held while acting, so that no job is routed to an actor before its sections are.
+                // Held while acting, so that no call is routed to an actor before its sections are.
                 let mut supervisor = self.supervisor.lock();
                 let actions = self
                     .process

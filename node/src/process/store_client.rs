@@ -80,7 +80,7 @@ impl StoreClient {
             for (section, since, item) in page.items {
                 at += sections[at..].iter().position(|(asked, _)| *asked == section)?;
                 match item {
-                    // One that a later version wrote stays in the store as it is.
+                    // A note that only a later version can read stays in the store as it is.
                     Item::Note(name, note) => {
                         transfers[at].notes.extend(wire::decode(&name).ok().zip(wire::decode(&note).ok()))
                     }
@@ -123,7 +123,7 @@ impl StoreClient {
                 let (link, done, size) = (self.clone(), done.clone(), size_of(&commit));
                 self.metrics.commit_bytes.inc_by(size as u64);
                 if size > 2 * PART_BYTES {
-                    // By itself, so that it holds up no other region.
+                    // A large commit goes by itself, so that it holds up no other region.
                     let timed = self.metrics.committing(&env);
                     env.spawn(async move {
                         done(actor, link.commit_in_parts(commit).await);

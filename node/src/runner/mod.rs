@@ -27,11 +27,11 @@ use crate::{
     poison::{CurrentHook, HookRun},
 };
 
-/// Jobs that may wait for one actor. Other mail is bounded by the protocol, and is never dropped.
+/// How many calls may wait for one actor. Other mail is bounded by the protocol, and is never dropped.
 const MAILBOX: usize = 8192;
 /// Mail stops this long before a tick is due.
 const MAIL_MARGIN: Duration = Duration::from_millis(1);
-/// But it always gets this long, or an overloaded region would never answer.
+/// The least time that a turn gives to mail. Without it an overloaded region would never answer.
 const MAIL_AT_LEAST: Duration = Duration::from_millis(2);
 const WATCH_EVERY: Duration = Duration::from_millis(500);
 /// A turn that the watchdog sees this many times is hung. Counting looks, and not time, means that
@@ -76,7 +76,7 @@ struct Runner {
 enum Activity {
     #[default]
     Awake,
-    /// Until then, or until it is woken.
+    /// The runner sleeps until this time, or until it is woken.
     Asleep(Option<Instant>),
     Running(Watched),
 }
@@ -151,7 +151,7 @@ impl Runners {
         self.inner.lock().busy.values().copied().collect()
     }
 
-    /// For a runner, whose wait is counted.
+    /// Takes the lock for a runner, and counts the time that it waits.
     fn lock(&self) -> MutexGuard<'_, Inner> {
         self.inner.try_lock().unwrap_or_else(|| {
             let (began, inner) = (self.env.now(), self.inner.lock());

@@ -166,7 +166,7 @@ impl Supervisor {
     }
 }
 
-/// For a region that is gone, if another has taken it in.
+/// A `region.merge` span for a region that is gone, if another region has taken it in.
 fn merge_span(old: &Region, atlas: &Atlas) -> Span {
     let Some(into) = old.sections.keys().find_map(|pos| atlas.owner(old.section(*pos))) else {
         return Span::none();

@@ -33,7 +33,7 @@ pub enum Action {
     Load(Vec<(Section, Token)>),
     Start(ActorId, Shared<Region>, Option<TickPosition>),
     Post(ActorId, Event),
-    /// To be repeated until the directory has it.
+    /// A command to repeat until the directory has it.
     Propose(Command),
 }
 
@@ -46,7 +46,7 @@ enum Unassigned {
 }
 
 struct Supervised {
-    /// As the actor was last told.
+    /// The region as its actor was last told of it.
     region: Shared<Region>,
     sections: BTreeSet<SectionPos>,
     /// Set once it has been told to park. The span of the merge or split that it parks for.

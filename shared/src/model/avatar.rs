@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 
 use super::{ConnectionId, EntityId, Fingerprint, ViewRamp, digest};
 
-/// Of one account.
+/// How many characters one account may have.
 pub const CHARACTERS: u8 = 8;
 /// What may wait to be told to one player. Past this, the oldest is dropped.
 const UNSENT_BYTES: usize = 64 << 10;
@@ -36,7 +36,7 @@ pub struct Avatar {
     pub kicked: Option<String>,
 }
 
-/// From a login to a logout, over any number of connections.
+/// A character's time in the world, from a login to a logout, over any number of connections.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Stay {
     #[n(0)]
@@ -58,7 +58,7 @@ pub struct Stay {
     pub unattended: u32,
     #[n(7)]
     pub unsent: VecDeque<PlayerMessage>,
-    /// From cluster version 2. `None` while a region runs it.
+    /// How the stay's last region ended. `None` while a region runs the stay, and before cluster version 2.
     #[n(8)]
     pub continuity: Option<Continuity>,
 }
@@ -67,10 +67,10 @@ pub struct Stay {
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Continuity {
-    /// Its last region committed everything before it stopped.
+    /// The stay's last region committed everything before it stopped.
     #[n(0)]
     Sealed,
-    /// Its last region crashed, and no frame has been sent since.
+    /// The stay's last region crashed, and no frame has been sent since.
     #[n(1)]
     Broken,
 }
@@ -105,7 +105,7 @@ impl Generations {
 pub enum PlayerMessage {
     #[n(0)]
     Notice(#[n(0)] String),
-    /// Of the input with this number.
+    /// The game has refused the input with this number, for this reason.
     #[n(1)]
     Refusal(#[n(0)] u64, #[n(1)] String),
 }

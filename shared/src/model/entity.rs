@@ -31,7 +31,7 @@ pub struct EntityRecord {
     pub vehicle: Option<EntityId>,
     #[n(7)]
     pub load_radius: u32,
-    /// Of the game that last wrote it.
+    /// The version of the game that last wrote the entity.
     #[cbor(n(8), default)]
     pub game_version: u32,
     #[n(9)]
@@ -41,12 +41,12 @@ pub struct EntityRecord {
 /// What travels with an entity, but most have none of.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Extras {
-    /// In the order that they run.
+    /// The entity's tasks, in the order that they run.
     #[n(0)]
     pub tasks: Vec<Task>,
     #[n(1)]
     pub tracked: BTreeMap<EntityId, LastKnown>,
-    /// It has been teleported from there, and the game has yet to be told.
+    /// Where the entity has been teleported from, if the game has yet to be told.
     #[n(2)]
     pub arrived_from: Option<Location>,
     #[n(3)]
@@ -54,7 +54,7 @@ pub struct Extras {
 }
 
 impl Extras {
-    /// Of its tasks and what it tracks, which have one limit.
+    /// The bytes of the tasks and the tracked entities, which share one limit.
     pub fn size(&self) -> usize {
         let tracked =
             self.tracked.values().map(|it| limits::ENTITY_OVERHEAD + value::size_of_map(&it.attributes));
@@ -86,7 +86,7 @@ impl EntityRecord {
         self.avatar().is_some_and(|avatar| avatar.stay.is_none())
     }
 
-    /// Whether it keeps its own chunk loaded.
+    /// Whether the entity keeps its own chunk loaded.
     pub fn has_ticket(&self) -> bool {
         self.avatar().map_or(self.load_radius > 0, |avatar| avatar.stay.is_some())
     }
@@ -123,7 +123,7 @@ impl EntityRecord {
         }
     }
 
-    /// Whether it may be teleported.
+    /// Refuses the teleport of a rider, unless it is to dismount.
     pub fn check_free(&self, dismount: bool) -> Result<(), Refusal> {
         match self.vehicle {
             Some(vehicle) if !dismount => Err(Reason::IsRider
@@ -154,7 +154,7 @@ pub struct Ticket {
     pub level: Level,
 }
 
-/// How far a ticket wakes its chunks.
+/// What a ticket does for its chunks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Encode, Decode)]
 #[cbor(index_only)]
 #[non_exhaustive]
@@ -163,7 +163,7 @@ pub enum Level {
     #[default]
     #[n(0)]
     Ticking,
-    /// Their terrain can be read and changed, and their entities stay dormant.
+    /// The chunks' terrain can be read and changed, and their entities stay dormant.
     #[n(1)]
     Loaded,
 }

@@ -16,10 +16,10 @@ pub struct Globals {
     /// Added to the time to give the time of day.
     #[n(2)]
     pub day_offset: u32,
-    /// Those that have been drawn in from where the game declares them.
+    /// The borders that have been drawn in from where the game declares them.
     #[n(3)]
     pub borders: BTreeMap<WorldName, f64>,
-    /// Those that have been set.
+    /// The globals that have been set. Any other has its default.
     #[n(4)]
     pub values: Attributes,
 }

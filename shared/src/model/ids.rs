@@ -139,7 +139,7 @@ pub struct Request {
 }
 
 impl Request {
-    /// For a write that a process of ours begins.
+    /// A request for a write that one of the cluster's own processes begins.
     pub fn random(dice: u128) -> Self {
         let bytes = dice.to_be_bytes();
         Self { id: RequestId::from_bytes(bytes), fingerprint: Fingerprint::from_bytes(bytes) }

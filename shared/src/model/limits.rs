@@ -11,7 +11,7 @@ pub const MESSAGE_BYTES: usize = 1 << 20;
 /// A chunk, as JSON. It leaves room for the rest of a frame within gRPC's usual 4 MiB.
 pub const CHUNK_BYTES: usize = 4_000_000;
 pub const TILE_BYTES: usize = 16 << 10;
-/// One entity's waiting tasks, and what it knows of those that it tracks.
+/// The most that one entity's tasks, and what it knows of the entities that it tracks, may take.
 pub const EXTRAS_BYTES: usize = 256 << 10;
 /// All of the global region's values, which every node is sent each second.
 pub const GLOBALS_BYTES: usize = 64 << 10;
@@ -20,9 +20,9 @@ pub const MAILBOX_LETTERS: u64 = 10_000;
 pub const MAILBOX_BYTES: u64 = 64 << 20;
 /// A vehicle and everything that rides it.
 pub const TREE_ENTITIES: usize = 256;
-/// In chunks.
+/// The largest load radius, in chunks.
 pub const LOAD_RADIUS: u32 = 32;
-/// In chunks.
+/// The longest side of a ticket, in chunks.
 pub const TICKET_SIDE: i64 = 256;
 /// Lists and maps within each other.
 pub const VALUE_DEPTH: usize = 16;
@@ -39,7 +39,7 @@ pub const PART_BYTES: usize = 2 << 20;
 /// What an entity counts for before its attributes.
 pub const ENTITY_OVERHEAD: usize = 256;
 
-/// One message from a player's client, and one notice to it.
+/// The largest message from a player's client, and the largest notice to one.
 pub const REQUEST_BYTES: usize = 16 << 10;
 /// A player's inputs that have yet to be applied.
 pub const PENDING_INPUTS: usize = 256;

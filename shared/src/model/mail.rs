@@ -89,10 +89,10 @@ pub struct Letter {
 pub enum Content {
     #[n(0)]
     Message(#[n(0)] String),
-    /// Its `due` counts from when it arrives.
+    /// Schedules a task, whose `due` counts from when the letter arrives.
     #[n(1)]
     Schedule(#[n(0)] Box<Task>),
-    /// By name.
+    /// Cancels the task with this name.
     #[n(2)]
     Cancel(#[n(0)] String),
     /// A message for this entity, which is gone.
@@ -173,7 +173,7 @@ pub struct Task {
     /// Unique for its recipient, unless it is empty.
     #[n(0)]
     pub name: String,
-    /// By its section's clock. In a letter or a handoff, by a clock that reads 0.
+    /// When the task next runs, by its section's clock. In a letter or a handoff, that clock reads 0.
     #[n(1)]
     pub due: Tick,
     /// 0 if it runs once.

@@ -41,7 +41,7 @@ pub struct World {
 pub struct Class {
     #[n(0)]
     pub name: String,
-    /// Its parent first.
+    /// The classes that this one extends, its parent first.
     #[n(1)]
     pub ancestors: Vec<String>,
     /// Inherited ones too.
@@ -51,7 +51,7 @@ pub struct Class {
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Attribute {
-    /// Also gives the type.
+    /// The value that a new entity has. Its type is the attribute's type.
     #[n(0)]
     pub default: Value,
     /// The type of a map's values, unless any will do.
@@ -59,7 +59,7 @@ pub struct Attribute {
     pub entries: Option<Kind>,
     #[n(2)]
     pub private: bool,
-    /// Only game logic sees it.
+    /// Only the game's logic sees the attribute.
     #[cbor(n(3), default)]
     pub hidden: bool,
     /// Saved with motion, not with durable changes.

@@ -18,10 +18,10 @@ pub struct SoftArrival {
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct ViewRamp {
-    /// How far it may see.
+    /// How many chunks the player may see in each direction.
     #[n(0)]
     tracked: u32,
-    /// How far it does, as its limit on loading has allowed.
+    /// How many of those are loaded for the player, which the limit on loading may hold back.
     #[n(1)]
     loaded: u32,
     #[n(2)]
@@ -34,7 +34,7 @@ struct Ramp {
     floor: u32,
     #[n(1)]
     ticks: u32,
-    /// Since the last step.
+    /// Ticks since the view last grew.
     #[n(2)]
     waited: u32,
 }

@@ -127,7 +127,7 @@ pub struct ChunkPos {
 }
 
 impl ChunkPos {
-    /// In chunks, along the longer axis.
+    /// The distance between two chunks, in chunks along the longer axis.
     pub fn distance(self, other: Self) -> u32 {
         self.x.abs_diff(other.x).max(self.z.abs_diff(other.z))
     }

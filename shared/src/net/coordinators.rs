@@ -44,7 +44,7 @@ impl Coordinators {
         Self { env, peers, seeds, choice: Mutex::default(), shunning: Notify::new() }
     }
 
-    /// One attempt.
+    /// Makes a call once, and does not retry it.
     pub async fn call<C: Call>(&self, call: &C, limit: Duration) -> Result<C::Reply, Fault> {
         let group = group_of(C::METHOD);
         let to = self.choose(group);

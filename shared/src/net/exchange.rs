@@ -19,7 +19,7 @@ use tonic::{Status, Streaming, transport::Channel};
 use super::{CallRequest, CallResponse, Endpoint};
 use crate::protocol::Fault;
 
-/// In progress on one stream. More wait for their turn.
+/// How many calls may be in progress on one stream. More wait for their turn.
 const CALLS: usize = 32_768;
 
 /// The calling end. Once it has failed, it is of no more use.
@@ -109,7 +109,7 @@ pub fn answer(
             handles.insert(number, handle);
             running.push(answer.map(move |response| ExchangeResponse { number, response: response.ok() }));
         }
-        // With none running, it is the requests that wake this.
+        // With no call running, only a new request wakes this task.
         let Poll::Ready(Some(response)) = running.poll_next_unpin(context) else { return Poll::Pending };
         handles.remove(&response.number);
         Poll::Ready(Some(Ok(response)))

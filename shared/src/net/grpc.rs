@@ -45,7 +45,7 @@ pub struct GrpcNetwork {
     env: Env,
     /// Connections live here, although a dedicated thread may be the first to use one.
     runtime: Handle,
-    /// And those that belong to a raft group live here.
+    /// The runtime of the connections that carry raft, leases, loads and commits.
     control: Handle,
     connector: Connector,
     clients: Mutex<BTreeMap<Lane, PeerServiceClient<Channel>>>,

@@ -36,6 +36,6 @@ pub trait Endpoint: Send + Sync + 'static {
     fn receive(&self, _message: SendRequest) {}
     /// Whether the process can do its work now.
     fn is_ready(&self) -> bool;
-    /// As OpenMetrics text.
+    /// The process's metrics, as OpenMetrics text.
     fn metrics(&self) -> String;
 }

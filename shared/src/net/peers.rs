@@ -40,7 +40,7 @@ impl Peers {
         Self { env, network, cluster: Arc::default(), version: Arc::default() }
     }
 
-    /// From here on, what is sent may need this version.
+    /// Allows whatever is sent from now on to need this cluster version.
     pub fn upgrade(&self, version: ClusterVersion) {
         self.version.fetch_max(version.0, Ordering::Relaxed);
     }
@@ -77,7 +77,7 @@ impl Peers {
             cluster_id: self.stamp(),
             method: C::METHOD.into(),
             body: wire::encode(call).into(),
-            // This one is for processes whose version is in doubt.
+            // `Describe` is never split, because it goes to processes whose version is not known yet.
             may_split: self.may_split() && C::METHOD != Method::Describe,
         };
         let response =

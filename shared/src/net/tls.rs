@@ -13,7 +13,7 @@ use rustls::{
 /// and the authority's other certificates are not members.
 pub const MEMBER: &str = "member.marchland.internal";
 
-/// It never quotes the text, which may be a key.
+/// What is wrong with a certificate or a key. The error never quotes the file, which may be secret.
 #[derive(Debug, thiserror::Error)]
 pub enum TlsError {
     #[error("it has no {0} in PEM form")]
@@ -80,7 +80,7 @@ pub fn member_name() -> ServerName<'static> {
     ServerName::try_from(MEMBER).expect("it is a host name")
 }
 
-/// For a chain that the handshake has verified.
+/// Whether a certificate chain is a cluster member's. The handshake must have verified it already.
 pub fn is_member(chain: &[CertificateDer]) -> bool {
     let own = chain.first().and_then(|certificate| ParsedCertificate::try_from(certificate).ok());
     own.is_some_and(|own| rustls::client::verify_server_name(&own, &member_name()).is_ok())

@@ -70,12 +70,12 @@ impl Join {
         Self { secret: secret.into(), ..self }
     }
 
-    /// It is created if need be. By default it has the account's name.
+    /// Chooses the character, which is created if need be. By default it has the account's name.
     pub fn character(self, name: &str) -> Self {
         Self { character: name.into(), ..self }
     }
 
-    /// From 2 to 32 chunks. By default the character keeps its setting.
+    /// Asks for a view distance of 2 to 32 chunks. By default the character keeps its setting.
     pub fn view_distance(self, chunks: u32) -> Self {
         Self { view_distance: chunks, ..self }
     }

@@ -61,13 +61,13 @@ pub enum PlayError {
     /// The login, or the choice of character.
     #[error("refused: {0}")]
     Refused(String),
-    /// By the game.
+    /// The game has kicked the character, for this reason.
     #[error("kicked: {0}")]
     Kicked(String),
-    /// By another login.
+    /// Another login has taken the character.
     #[error("another connection has taken the character")]
     Replaced,
-    /// For any other reason.
+    /// The connection has ended for any other reason.
     #[error("the connection was closed: {0}")]
     Closed(String),
     /// The player is still in the game.
@@ -83,7 +83,7 @@ pub struct Player {
     /// The one to try next is first.
     gateways: VecDeque<Address>,
     link: Option<Link>,
-    /// Since when it has had no gateway, and how many it has tried.
+    /// Since when the client has had no gateway, and how many it has tried.
     lost: Option<(Instant, usize)>,
     /// When to dial, or to give up on the link.
     due: Instant,
@@ -95,7 +95,7 @@ pub struct Player {
     wanted_view: Option<u32>,
     leaving: bool,
     arrivals: u32,
-    /// Of the last frame.
+    /// The beat of the last frame.
     beat: u64,
     resumes: u64,
     rewinds: u64,
@@ -151,7 +151,7 @@ impl Player {
         self.stay.as_ref().expect("a player has joined").0
     }
 
-    /// What it sees.
+    /// What the player sees.
     pub fn surroundings(&self) -> &Surroundings {
         &self.surroundings
     }
@@ -161,17 +161,17 @@ impl Player {
         &self.node
     }
 
-    /// How often it has gone on through a new connection.
+    /// How often the client has resumed through a new connection.
     pub fn resumes(&self) -> u64 {
         self.resumes
     }
 
-    /// How often a crash has undone something that it had been shown.
+    /// How often a crash has undone something that the client had been shown.
     pub fn rewinds(&self) -> u64 {
         self.rewinds
     }
 
-    /// How many of its inputs have yet to be applied.
+    /// How many of the player's inputs have yet to be applied.
     pub fn pending(&self) -> usize {
         self.pending.len()
     }
@@ -192,7 +192,7 @@ impl Player {
         Ok(self.last_sent)
     }
 
-    /// From 2 to 32 chunks.
+    /// Asks for a view distance of 2 to 32 chunks.
     pub fn set_view_distance(&mut self, chunks: u32) -> Result<(), PlayError> {
         self.wanted_view = Some(crate::model::ViewRamp::check(chunks).map_err(PlayError::NotSent)?);
         self.say_if_joined(Say::SetView(play::SetView { view_distance: chunks }));
@@ -351,7 +351,7 @@ impl Player {
         Ok(())
     }
 
-    /// Those that it was given stay on the list, since they outlast any one node.
+    /// Adds gateways to try. Those that the client started with stay on the list, since they outlast any one node.
     fn learn(&mut self, addresses: Vec<String>) {
         let mut others: Vec<Address> = addresses.iter().flat_map(|address| address.parse()).collect();
         // So that the players of a gateway that goes do not all fall on the same one.

@@ -26,7 +26,7 @@ pub struct Surroundings {
 #[derive(Debug, Default)]
 struct Chunk {
     terrain: String,
-    /// Those that have changed since.
+    /// The tiles that have changed since the terrain was sent.
     tiles: BTreeMap<u32, String>,
     entities: BTreeMap<EntityId, Sighted>,
 }
@@ -35,15 +35,15 @@ struct Chunk {
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub struct Sighted {
-    /// Its id.
+    /// The entity's id.
     pub id: EntityId,
-    /// Its class.
+    /// The name of the entity's class.
     pub class: String,
     /// The character's name, if it is a player.
     pub player_name: Option<String>,
-    /// In blocks.
+    /// Where the entity is, in blocks.
     pub position: DVec3,
-    /// In blocks a second.
+    /// How fast the entity moves, in blocks a second.
     pub velocity: DVec3,
     /// The entity that it rides.
     pub vehicle: Option<EntityId>,

@@ -90,7 +90,7 @@ pub struct Finalize {
     pub version: ClusterVersion,
     #[n(1)]
     pub game: Option<u32>,
-    /// Those that were found to run both. It is void if another has joined since.
+    /// The nodes that were found to run both versions. The command is void if another node has joined since.
     #[n(2)]
     pub nodes: Vec<NodeId>,
 }

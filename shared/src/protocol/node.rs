@@ -87,7 +87,7 @@ pub struct Observe(#[n(0)] pub Vec<EntityId>);
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub enum Answer {
-    /// It is committed.
+    /// The call's effect is committed.
     #[n(0)]
     Done(#[n(0)] Option<Box<Placed>>),
     #[n(1)]
@@ -161,7 +161,7 @@ impl Call for Routed<PlayerCall> {
 /// The oldest letters of a mailbox, with their numbers.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Deliver {
-    /// They were all still waiting at this index.
+    /// A store index at which all of these letters were still waiting.
     #[n(0)]
     pub checked_at: StoreIndex,
     #[n(1)]

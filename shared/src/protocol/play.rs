@@ -30,7 +30,7 @@ pub struct Located {
 
 impl Call for Find {
     const METHOD: Method = Method::Find;
-    /// Those that exist.
+    /// The characters that exist, of those that were asked for.
     type Reply = Vec<Located>;
 }
 
@@ -68,7 +68,7 @@ pub enum Step {
 pub struct Entry {
     #[n(0)]
     pub secret: Fingerprint,
-    /// It carries on the stay that has this secret, instead of beginning one.
+    /// Whether this carries on the stay that has this secret, instead of beginning a new one.
     #[n(1)]
     pub resumes: bool,
     #[n(2)]
@@ -91,7 +91,7 @@ pub struct Attach {
 pub struct Seen {
     #[n(0)]
     pub world: Option<WorldName>,
-    /// Each with the stamp of its edits.
+    /// The chunks that the client has, each with the stamp of its edits.
     #[n(1)]
     pub chunks: std::collections::BTreeMap<ChunkPos, u64>,
     #[n(2)]

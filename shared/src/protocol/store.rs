@@ -36,7 +36,7 @@ pub enum Command {
     /// Begins to keep what a finalized version keeps, or takes the next step in counting what is there already.
     #[n(6)]
     Upgrade(#[n(0)] ClusterVersion, #[n(1)] SectionSize),
-    /// From cluster version 2.
+    /// Retries or drops a letter for an operator. Needs cluster version 2.
     #[n(7)]
     Dispose(#[n(0)] Request, #[n(1)] LetterId, #[n(2)] Disposal),
 }
@@ -67,7 +67,7 @@ pub enum Reply {
     /// A token is not the section's latest.
     #[n(1)]
     Fenced,
-    /// Each section's clock.
+    /// The clock of each section that was opened.
     #[n(2)]
     Opened(#[n(0)] Vec<Tick>),
     /// For each commit, `None` if it was refused. Then why, by their places, for those that were invalid and not
@@ -140,10 +140,10 @@ pub struct Commit {
     /// Applied after the changes.
     #[n(4)]
     pub offers: Vec<Offer>,
-    /// From cluster version 2.
+    /// How many entities the commit creates and deletes. The store counts this from cluster version 2.
     #[n(5)]
     pub turnover: Option<Turnover>,
-    /// From cluster version 2.
+    /// The routes and handoffs that the receipt is to report on. Needs cluster version 2.
     #[n(6)]
     pub inquiry: Option<Outstanding>,
 }
@@ -225,7 +225,7 @@ pub enum Change {
     /// A ticket that the game made, under a random id.
     #[n(9)]
     PutTicket(#[n(0)] HeldTicket),
-    /// From cluster version 2.
+    /// Keeps a letter for an operator. Needs cluster version 2.
     #[n(10)]
     SetAside(#[n(0)] Aside),
 }
@@ -260,7 +260,7 @@ pub enum Offer {
     /// Creates an entity, if its id is free and the request is new.
     #[n(1)]
     Entity(#[n(0)] Section, #[n(1)] Request, #[n(2)] EntityRecord),
-    /// The same for a ticket.
+    /// Creates a ticket, if its id is free and the request is new.
     #[n(2)]
     Ticket(#[n(0)] Request, #[n(1)] HeldTicket),
 }
@@ -269,7 +269,7 @@ pub enum Offer {
 pub struct Receipt {
     #[n(0)]
     pub index: StoreIndex,
-    /// One for each offer.
+    /// One verdict for each of the commit's offers.
     #[n(1)]
     pub verdicts: Vec<Verdict>,
     #[n(2)]
@@ -278,7 +278,7 @@ pub struct Receipt {
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Verdict {
-    /// With the entities that are now the region's, the root first.
+    /// The offer is taken. These entities are now the region's, the root first.
     #[n(0)]
     Taken(#[n(0)] Vec<EntityRecord>),
     /// The handoff was accepted before, the request was done before, or the id is in use.
@@ -325,7 +325,7 @@ pub struct HeldTicket {
     pub ticket: Ticket,
     #[n(1)]
     pub home: Section,
-    /// By its home's clock.
+    /// When the ticket ends, by the clock of its home section.
     #[n(2)]
     pub expires: Option<Tick>,
 }
@@ -352,7 +352,7 @@ pub struct Page {
     /// When it was read.
     #[n(3)]
     pub index: StoreIndex,
-    /// Those of these sections and entities that have letters to deliver.
+    /// The routes from these sections and their entities that have letters to deliver.
     #[cbor(n(4), default)]
     pub routes: Vec<Route>,
 }
@@ -398,7 +398,7 @@ pub enum Record {
     Letter(#[n(0)] Mailbox, #[n(1)] Letter),
     #[n(7)]
     Aside(#[n(0)] Aside),
-    /// With the digest of the account's name.
+    /// One account's generations, under the digest of the account's name.
     #[n(8)]
     Generations(#[n(0)] Fingerprint, #[n(1)] Generations),
 }

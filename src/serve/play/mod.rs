@@ -33,7 +33,7 @@ use crate::security::Acceptor;
 const SPARE_CONNECTIONS: usize = 256;
 /// A connection that has no player for this long, or up to twice that, is closed.
 const IDLE: Duration = Duration::from_secs(10);
-/// Of what a connection has sent, and of what it has not taken.
+/// How much is buffered for a connection in each direction.
 const BUFFER_BYTES: usize = 64 << 10;
 /// A client that has vanished is dropped once what it was sent has gone unacknowledged for this long.
 const UNHEARD: Duration = Duration::from_secs(30);
@@ -46,11 +46,11 @@ pub struct PlayPort {
     pub origins: Origins,
 }
 
-/// One connection.
+/// One connection to the play port.
 struct Visitor {
     port: Arc<PlayPort>,
     address: IpAddr,
-    /// Each of its sessions holds this too.
+    /// Each of the connection's sessions holds a clone, so the count shows whether it has a player.
     playing: Arc<()>,
     _slot: OwnedSemaphorePermit,
 }

@@ -14,7 +14,7 @@ use super::{Visitor, transports::RESUME_ONLY};
 
 pub struct Origins {
     pub listed: Vec<String>,
-    /// Then `Host` says nothing, since any site can point a name of its own here.
+    /// On loopback the `Host` header proves nothing, since any site can point a name of its own there.
     pub on_loopback: bool,
 }
 

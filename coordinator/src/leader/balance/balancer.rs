@@ -12,7 +12,7 @@ const IDLE: f64 = 0.01;
 /// A gap between nodes is worth a move once it is over both of these: in cores, and as a share of the mean.
 const LEAST_GAP: f64 = 1.5 * IDLE;
 const LEAST_SHARE: f64 = 0.25;
-/// And has been for this many readings.
+/// For how many readings in a row a gap must have been worth a move.
 const LASTING: u32 = 3;
 /// After one reading. They are made one after another.
 const MOVES: usize = 8;
@@ -20,7 +20,7 @@ const MOVES: usize = 8;
 /// A node that takes regions.
 pub struct Reading {
     pub runners: u32,
-    /// Each region's total so far.
+    /// All the time that each region has taken so far.
     pub busy: BTreeMap<RegionId, Duration>,
 }
 

@@ -53,10 +53,10 @@ async fn read(
     if !groups.directory.status().leads || groups.mirror.read().roster.any(NodeState::Draining) {
         return None;
     }
-    let surveyed =
+    let reports =
         processes.node_reports(false).await.into_iter().filter(|(node, _)| node.state == NodeState::Active);
     let readings =
-        surveyed.map(|(node, it)| (node.who.id, Reading { runners: it.runners.max(1), busy: it.busy }));
+        reports.map(|(node, it)| (node.who.id, Reading { runners: it.runners.max(1), busy: it.busy }));
     let settled = groups.directory.peek(|view| Ok(view.machine.directory.moved_by_order())).await.ok()?;
     Some((readings.collect(), settled))
 }

@@ -91,7 +91,7 @@ impl<M: Machine> Driver<M> {
         self.announce();
     }
 
-    /// The same check for a proposal that a follower has forwarded.
+    /// Whether a proposal that a follower has forwarded leaves a quorum, if it changes the members.
     pub(super) fn allows_proposal(&mut self, proposal: &Message) -> bool {
         let mut changes =
             proposal.entries.iter().filter_map(|it| wire::decode::<Label>(&it.context).ok()?.change);

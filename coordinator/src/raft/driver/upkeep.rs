@@ -136,7 +136,7 @@ impl<M: Machine> Driver<M> {
             progress.get(id.0).is_some_and(|peer| peer.matched > 0 && peer.matched + NEARLY >= committed)
         };
         let members = &self.state.members;
-        // Until its disk is known, another could take its place and its vote.
+        // A learner votes only once its disk is known, or another disk could take its place and its vote.
         let promoted =
             members.with_vote(false).filter(|id| members.current[id].disk.is_some()).find(caught_up);
         let offered =

@@ -2,7 +2,7 @@
 //!
 //! A write arrives with a store index at which its request had no outcome. An outcome commits
 //! with its effect, so only requests committed after that index, or not yet committed, can be
-//! repeats. The ledger knows those of this actor. For the time before an entity came here, the
+//! repeats. The window knows those of this actor. For the time before an entity came here, the
 //! entity's `since` stands in: a write checked before that is sent to look again.
 
 use std::collections::{BTreeSet, VecDeque};
@@ -25,7 +25,7 @@ impl DedupWindow {
         self.is_current(checked_at, since) && !self.applied.contains(&request)
     }
 
-    /// Whether the ledger knows all that has been applied to it after `checked_at`.
+    /// Whether the window knows all that has been applied to a subject after `checked_at`.
     pub fn is_current(&self, checked_at: StoreIndex, since: StoreIndex) -> bool {
         checked_at >= since.max(self.forgotten)
     }
@@ -49,14 +49,14 @@ mod tests {
 
     #[test]
     fn a_request_that_was_forgotten_is_never_taken_for_new() {
-        let (mut ledger, id) =
+        let (mut window, id) =
             (DedupWindow::default(), |n: u64| RequestId::from_bytes(u128::from(n).to_be_bytes()));
         for n in 1..=2 * REMEMBERED as u64 {
-            assert!(ledger.is_new(id(n), StoreIndex(n - 1), StoreIndex(0)));
-            ledger.apply(id(n));
-            ledger.commit(StoreIndex(n), vec![id(n)]);
+            assert!(window.is_new(id(n), StoreIndex(n - 1), StoreIndex(0)));
+            window.apply(id(n));
+            window.commit(StoreIndex(n), vec![id(n)]);
         }
-        assert_eq!(ledger.applied.len(), REMEMBERED);
-        assert!((1..=2 * REMEMBERED as u64).all(|n| !ledger.is_new(id(n), StoreIndex(n - 1), StoreIndex(0))));
+        assert_eq!(window.applied.len(), REMEMBERED);
+        assert!((1..=2 * REMEMBERED as u64).all(|n| !window.is_new(id(n), StoreIndex(n - 1), StoreIndex(0))));
     }
 }

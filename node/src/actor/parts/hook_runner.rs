@@ -45,7 +45,7 @@ fn describe(whom: Recipient, hook: &Hook) -> Option<HookRun> {
 
 /// How a hook has failed.
 pub enum Failure {
-    /// What it did before the error stands.
+    /// The hook has returned an error. What it did before that stands.
     Returned(Error),
     /// It has been undone and logged. The text names the hook, and quotes the panic.
     Panicked(String),

@@ -51,7 +51,7 @@ impl VersionRules {
 #[derive(Clone, Copy)]
 pub struct Pending<'a> {
     pub kind: HeldKind,
-    /// The same each time that its turn comes.
+    /// An id that is the same each time that the turn comes.
     pub id: RequestId,
     pub to: Recipient,
     pub json: &'a str,
@@ -61,7 +61,7 @@ pub enum Verdict {
     Handle,
     /// Whatever is behind it waits too.
     Wait,
-    /// With the reason.
+    /// The text is the reason.
     SetAside(String),
 }
 

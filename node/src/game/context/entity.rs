@@ -189,7 +189,7 @@ impl<G: Game> EntityCx<'_, G> {
             // If it has grown too large to remember, the older sight stands.
             let _ = self.scene.state.remember(me, near);
         }
-        let glimpse = self.scene.state[me].extras.as_ref()?.tracked.get(&other)?;
-        Some(View::remembered(other, glimpse, self.scene.declared.manifest.classes.get(&glimpse.class)))
+        let last_seen = self.scene.state[me].extras.as_ref()?.tracked.get(&other)?;
+        Some(View::remembered(other, last_seen, self.scene.declared.manifest.classes.get(&last_seen.class)))
     }
 }

@@ -38,7 +38,7 @@ impl<O: Copy> JobId<O> {
 pub type Rank = (Reverse<u32>, u32);
 
 enum State<O, T> {
-    /// With the jobs that wait for it.
+    /// The job has not finished. These jobs wait for it.
     Waiting(Vec<JobId<O>>),
     Done(T),
 }
@@ -117,7 +117,7 @@ impl<O: Copy + Ord, T: Clone> Graph<O, T> {
         Some((id, id.inputs().filter_map(|input| self.output(input).cloned()).collect()))
     }
 
-    /// It may have been cancelled meanwhile, and even ordered again.
+    /// Takes a job's output. The job may have been cancelled meanwhile, and even ordered again.
     pub fn finish(&mut self, id: JobId<O>, output: T) {
         let Some(job) = self.jobs.get_mut(&id) else { return };
         job.started = true;

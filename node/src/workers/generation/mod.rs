@@ -28,7 +28,7 @@ const WATCH_EVERY: Duration = Duration::from_millis(500);
 /// A stage that the watchdog sees this many times is hung.
 const HUNG_AFTER: u32 = 20;
 
-/// It holds no more orders than there are chunks under tickets.
+/// The threads that generate terrain. It holds no more orders than there are chunks under tickets.
 pub struct Generator {
     env: Env,
     rules: Arc<Rules>,

@@ -36,23 +36,23 @@ pub struct Subscriber {
     pub known: BTreeMap<ChunkPos, u64>,
     /// Those that it has missed an update of. However many it missed, it is owed one snapshot.
     stale: BTreeSet<ChunkPos>,
-    /// Those that it lacks, the nearest last.
+    /// The chunks that the client lacks, the nearest last.
     wanted: Vec<ChunkPos>,
     /// The middle and the radius that `wanted` is for.
     view: Option<(ChunkPos, u32)>,
     /// A ramp's, kept until its last ring is sent.
     pace: Option<(u32, u32)>,
-    /// Its own attributes that have changed.
+    /// The bits of the player's own attributes that have changed.
     private: u64,
     loads: RateLimit,
     sends: RateLimit,
-    /// This tick's, unless the window is full.
+    /// The body of this tick's frame, unless the window is full.
     body: Option<FrameBody>,
     last: Option<(FrameHead, Instant)>,
 }
 
 impl Subscriber {
-    /// Its allowances start empty, so that attaching again gains nothing.
+    /// The rate limits start empty, so that attaching again gains nothing.
     pub fn new(
         entity: EntityId,
         line: Line,
