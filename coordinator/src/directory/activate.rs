@@ -25,7 +25,8 @@ pub(super) struct Plan {
     world: WorldName,
     #[n(1)]
     sections: BTreeSet<SectionPos>,
-    /// Fixed for as long as it takes regions, so that two claims never pull a region back and forth.
+    /// The node that the regions gather on. It changes only if that node stops taking regions, so that two claims
+    /// never pull a region back and forth.
     #[n(2)]
     target: Option<NodeId>,
 }

@@ -20,7 +20,7 @@ mod replica;
 mod split;
 #[cfg(test)]
 mod tests;
-mod timers;
+mod timeouts;
 mod versions;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -33,7 +33,7 @@ use marchland_shared::{
 };
 use minicbor::{Decode, Encode};
 
-pub use self::{replica::Replica, timers::Timers};
+pub use self::{replica::Replica, timeouts::Timers};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Directory {

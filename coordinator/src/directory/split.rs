@@ -23,7 +23,7 @@ impl Directory {
         }
     }
 
-    /// A moving region stays loose, and is tried again once it has arrived.
+    /// A region that is moving is left as it is, and is tried again once it has arrived.
     pub(super) fn recalculate(&mut self, id: RegionId) {
         let Some(region) = self.region(id).filter(|region| region.moving.is_none()) else { return };
         if !self.bookkeeping.may_split.remove(&id) {

@@ -10,7 +10,7 @@ use tokio::sync::{mpsc, oneshot};
 
 const WAITING: usize = 16_384;
 const AT_ONCE: usize = 1024;
-/// After this many at once more are let gather, unless so many wait that the next read is full.
+/// After a batch of this many, the next waits for [`GATHER`] to fill, unless it is full already.
 const CROWD: usize = 16;
 const GATHER: Duration = Duration::from_millis(4);
 

@@ -21,5 +21,5 @@ pub fn retire(txn: &mut Txn, record: &EntityRecord) -> Result<()> {
     let mut generations = generations(txn, &avatar.account)?;
     generations.retire(&avatar.account, record.id);
     txn.put(rows::generations(&digest(avatar.account.as_bytes())), &generations);
-    mailboxes::follow(txn, record.id, None)
+    mailboxes::update_due(txn, record.id, None)
 }

@@ -129,7 +129,8 @@ pub struct Writer<'a> {
     /// The sections that the commit names, each with its clock.
     pub sections: BTreeMap<Section, Tick>,
     requests: Vec<RequestId>,
-    /// The node's own count is taken, so that the audit shows a write that it did not mean as a creation.
+    /// Whether the commit brings its own count of creations and deletions. With that, the audit shows a creation that
+    /// the node did not mean.
     reports_turnover: bool,
 }
 
@@ -274,7 +275,7 @@ impl Writer<'_> {
             }
         }
         if record.avatar().is_some() {
-            mailboxes::follow(&mut self.txn, record.id, Some(&record))?;
+            mailboxes::update_due(&mut self.txn, record.id, Some(&record))?;
         }
         self.txn.put(key, &EntityRow { home, written: self.index, record });
         Ok(())

@@ -40,7 +40,7 @@ impl Counters {
         Ok(Self::read(rows)?.filter(|counters| counters.census.is_none()))
     }
 
-    /// The books, if a change to this row is for them to note. Otherwise the census will find it.
+    /// The counters, if the census has passed this row. Otherwise the census will count the row when it gets there.
     pub fn covering(rows: &(impl Read + ?Sized), key: &[u8]) -> Result<Option<Self>> {
         Ok(Self::read(rows)?.filter(|counters| counters.census.as_ref().is_none_or(|last| *key <= last[..])))
     }
@@ -49,7 +49,7 @@ impl Counters {
         txn.put([rows::COUNTERS], self);
     }
 
-    /// Changes the books, if they cover a row.
+    /// Changes the counters, if the census has passed the row with this key.
     pub fn note(txn: &mut Txn, key: &[u8], change: impl FnOnce(&mut Self)) -> Result<()> {
         if let Some(mut counters) = Self::covering(txn, key)? {
             change(&mut counters);

@@ -98,7 +98,7 @@ impl FullScan<'_> {
                 return Ok(());
             }
             // Fences and staged parts belong to this cluster's owners, motion is folded into the entities,
-            // and a restore builds the books anew.
+            // and a restore builds the counters anew.
             _ => return Ok(()),
         };
         self.page.records.push(record);

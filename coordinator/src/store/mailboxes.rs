@@ -82,7 +82,7 @@ fn set_due(txn: &mut Txn, mailbox: Mailbox, due: bool) {
 }
 
 /// Call when a character is written or deleted, since its letters are due unless it is offline.
-pub fn follow(txn: &mut Txn, id: EntityId, character: Option<&EntityRecord>) -> Result<()> {
+pub fn update_due(txn: &mut Txn, id: EntityId, character: Option<&EntityRecord>) -> Result<()> {
     if has_letters(txn, Mailbox::Entity(id))? {
         set_due(txn, Mailbox::Entity(id), character.is_none_or(|it| !it.is_offline()));
     }
@@ -91,7 +91,7 @@ pub fn follow(txn: &mut Txn, id: EntityId, character: Option<&EntityRecord>) -> 
 
 /// The routes from a sender that have letters to deliver.
 pub fn routes_from(rows: &dyn Rows, sender: Mailbox) -> Result<Vec<Route>> {
-    let (prefix, mut due) = (rows::mailbox(rows::SENT, sender), Vec::new());
+    let (prefix, mut due) = (rows::mailbox(rows::ROUTE_COUNT, sender), Vec::new());
     for row in scan(rows, &prefix, None) {
         let route = Route { from: Some(sender), to: wire::decode::<(Mailbox, u64)>(&row?.1)?.0 };
         due.extend(is_due(rows, route)?.then_some(route));
@@ -99,7 +99,8 @@ pub fn routes_from(rows: &dyn Rows, sender: Mailbox) -> Result<Vec<Route>> {
     Ok(due)
 }
 
-/// The same for an entity. Those who wrote to a character while it was offline have since stopped minding.
+/// The routes from an entity that have letters, and for a character the route to it, which senders forget while it is
+/// offline.
 pub fn routes_of(rows: &dyn Rows, entity: &EntityRecord) -> Result<Vec<Route>> {
     let own = Route { from: None, to: Mailbox::Entity(entity.id) };
     let mut due = routes_from(rows, own.to)?;

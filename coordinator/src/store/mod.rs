@@ -98,7 +98,7 @@ pub struct Found {
     pub ticket: Option<HeldTicket>,
     /// The oldest, with their numbers.
     pub letters: Vec<(u64, Letter)>,
-    /// The mailbox of `room_in` is.
+    /// Whether the mailbox that the query's `room_in` names is full.
     pub is_full: bool,
     pub generations: Option<Generations>,
 }

@@ -51,7 +51,7 @@ pub const LAST_LETTER: u8 = b'n';
 pub const NOTE: u8 = b'n';
 pub const MOTION: u8 = b'm';
 pub const OUTCOME: u8 = b'o';
-pub const SENT: u8 = b'p';
+pub const ROUTE_COUNT: u8 = b'p';
 pub const RESTORE: u8 = b'r';
 pub const CONTENT: u8 = b's';
 pub const TICKET: u8 = b't';
@@ -125,7 +125,7 @@ pub fn mailbox(kind: u8, of: Mailbox) -> Key {
 }
 
 pub fn sent(from: Mailbox, to: Mailbox) -> Key {
-    joined([&mailbox(SENT, from), &mailbox(LETTER, to)])
+    joined([&mailbox(ROUTE_COUNT, from), &mailbox(LETTER, to)])
 }
 
 pub fn aside(letter: RequestId) -> Key {

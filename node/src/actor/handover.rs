@@ -20,7 +20,7 @@ impl Actor {
         if !self.quarantined {
             self.resume_stays(&ids);
             self.load_globals(now);
-            self.welcome(&ids, now);
+            self.run_arrival_hooks(&ids, now);
             self.claims.request_review();
         }
     }

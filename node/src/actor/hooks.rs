@@ -87,7 +87,7 @@ impl Actor {
     }
 
     /// Runs `migrate` and `arrived`, as needed, for entities that have just come into the region.
-    pub(super) fn welcome(&mut self, ids: &[EntityId], now: Now) {
+    pub(super) fn run_arrival_hooks(&mut self, ids: &[EntityId], now: Now) {
         let keys = ids.iter().filter_map(|id| self.scene.state.key(*id));
         let keys: Vec<_> = keys.filter(|key| self.knows(Subject::Entity(*key))).collect();
         keys.iter().for_each(|key| self.migrate(*key));

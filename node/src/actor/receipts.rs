@@ -24,7 +24,7 @@ impl Actor {
         let dead = if parking { &[] } else { self.claims.dead() };
         match self.commits.start_if_due(&mut self.scene.state, dead, parking, inquires, now) {
             Some(Started::Commit(commit)) => self.effects.push(Effect::Commit(commit)),
-            Some(Started::Nothing(batch)) => self.let_go(*batch),
+            Some(Started::Nothing(batch)) => self.release_waiters(*batch),
             None => {}
         }
     }
@@ -39,16 +39,16 @@ impl Actor {
             }
         }
         for (offered, verdict) in batch.offers.drain(..).zip(verdicts) {
-            self.take_verdict(offered, verdict, now);
+            self.admit_if_taken(offered, verdict, now);
         }
         if let Some(globals) = batch.globals.take() {
             self.effects.push(Effect::Propose(Command::Publish(Published { committed: index, globals })));
         }
-        self.let_go(batch);
+        self.release_waiters(batch);
     }
 
     /// Only now does a spawned or arriving entity, or a new ticket, enter the region.
-    fn take_verdict(&mut self, offered: Offered, verdict: Verdict, now: Now) {
+    fn admit_if_taken(&mut self, offered: Offered, verdict: Verdict, now: Now) {
         let (state, since, mut arrived) = (&mut self.scene.state, self.commits.committed(), Vec::new());
         if let Some(member) = offered.pinned.and_then(|id| state.key(id)) {
             state.pin(member, false);
@@ -73,10 +73,10 @@ impl Actor {
             }
         };
         let _ = offered.reply.send(answer);
-        self.welcome(&arrived, now);
+        self.run_arrival_hooks(&arrived, now);
     }
 
-    fn let_go(&mut self, batch: Batch) {
+    fn release_waiters(&mut self, batch: Batch) {
         batch.acquitted.into_iter().for_each(|culprit| self.triage.acquit(culprit));
         for (waiter, _) in batch.waiters {
             match waiter {

@@ -116,7 +116,7 @@ impl Actor {
         owner.record_as(End::Destination, &span);
         state.jump(key, to.position());
         let ids: Vec<_> = state.tree(key).into_iter().map(|member| state[member].id).collect();
-        self.welcome(&ids, now);
+        self.run_arrival_hooks(&ids, now);
         span
     }
 

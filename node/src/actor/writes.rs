@@ -140,7 +140,7 @@ impl Actor {
         );
         self.triage.pardon(id);
         if self.scene.state.reinstate(key) && !self.quarantined {
-            self.welcome(&[id], now);
+            self.run_arrival_hooks(&[id], now);
         }
     }
 

@@ -51,7 +51,8 @@ pub(crate) use self::{
 ///
 /// What a hook did before it returned an error stands, unless it used [`Cx::atomically`]. A hook that panics
 /// is undone, and its region goes on. The message, task or entity that it ran for is set aside for an operator,
-/// and a player is kicked. A hook that hangs costs more: its region restarts from its last commit.
+/// or a player whose input or tick it was is kicked. A hook that hangs costs more: its region restarts from its
+/// last commit.
 #[expect(unused_variables, reason = "the names of the arguments are documentation")]
 pub trait Game: Send + Sync + Sized + 'static {
     /// The terrain of one chunk, such as [`Tiles`]. Use `()` for none.

@@ -1,6 +1,7 @@
 //! Finding characters and speaking to their regions.
 //!
-//! Each step looks in the store, and asks the owner for what is not so yet. Whatever goes wrong, it looks again.
+//! Each operation reads the character from the store, and asks its region for any change that is still needed.
+//! Whatever goes wrong, it starts again from the read.
 
 use std::{sync::Arc, time::Duration};
 
@@ -27,7 +28,7 @@ const ATTEMPT: Duration = Duration::from_secs(2);
 
 /// A connection, and the character that it holds.
 #[derive(Clone, Copy)]
-pub struct Seat {
+pub struct HeldCharacter {
     pub entity: EntityId,
     pub holder: ConnectionId,
 }
@@ -49,7 +50,7 @@ pub fn expired() -> Closed {
 }
 
 /// Why a connection does not hold a character that it did.
-fn ending(avatar: &Avatar) -> Closed {
+fn close_reason(avatar: &Avatar) -> Closed {
     match (&avatar.stay, &avatar.kicked) {
         (Some(_), _) => closed(CloseReason::Replaced, "another connection has taken the character"),
         (None, Some(why)) => closed(CloseReason::Kicked, why),
@@ -80,7 +81,7 @@ impl CharacterLocator {
     async fn ask(
         &self,
         section: Option<Section>,
-        Seat { entity, holder }: Seat,
+        HeldCharacter { entity, holder }: HeldCharacter,
         step: Step,
     ) -> Option<Answer> {
         self.process
@@ -117,16 +118,16 @@ impl CharacterLocator {
     }
 
     /// Returns the last input that has been applied.
-    pub async fn enter(&self, seat: Seat, entry: Entry) -> Result<u64, Closed> {
+    pub async fn enter(&self, held: HeldCharacter, entry: Entry) -> Result<u64, Closed> {
         let (mut backoff, mut first) = (self.process.env.backoff(), None);
         self.in_time(async {
             loop {
-                let found = self.locate(seat.entity).await;
+                let found = self.locate(held.entity).await;
                 let (avatar, section) = if entry.resumes { found.map_err(|_| expired())? } else { found? };
                 let ours = avatar.secret == Some(entry.secret);
                 match &avatar.stay {
-                    Some(stay) if stay.holder == seat.holder => return Ok(stay.last_input),
-                    None if ours => return Err(ending(&avatar)),
+                    Some(stay) if stay.holder == held.holder => return Ok(stay.last_input),
+                    None if ours => return Err(close_reason(&avatar)),
                     _ if entry.resumes && !ours => return Err(expired()),
                     // The client may have given up on us and resumed elsewhere. If it has not, it tries again.
                     _ if entry.resumes && *first.get_or_insert(avatar.logins) != avatar.logins => {
@@ -138,7 +139,7 @@ impl CharacterLocator {
                     _ => {}
                 }
                 if !matches!(
-                    self.ask(section, seat, Step::Enter(avatar.logins, entry)).await,
+                    self.ask(section, held, Step::Enter(avatar.logins, entry)).await,
                     Some(Answer::Done(_))
                 ) {
                     backoff.pause().await;
@@ -148,18 +149,18 @@ impl CharacterLocator {
         .await
     }
 
-    pub async fn attach(&self, seat: Seat, seen: Seen) -> Result<(Line, Attached), Closed> {
+    pub async fn attach(&self, held: HeldCharacter, seen: Seen) -> Result<(Line, Attached), Closed> {
         let (Process { lines, mirror, .. }, mut backoff) = (&*self.process, self.process.env.backoff());
         self.in_time(async {
             loop {
-                let (avatar, section) = self.locate(seat.entity).await?;
-                if !avatar.is_held_by(seat.holder) {
-                    return Err(ending(&avatar));
+                let (avatar, section) = self.locate(held.entity).await?;
+                if !avatar.is_held_by(held.holder) {
+                    return Err(close_reason(&avatar));
                 }
                 let mut line = lines.open();
                 let attach = Attach { gateway: lines.address.clone(), line: line.id, seen: seen.clone() };
                 if let Some(Answer::Attached(attached)) =
-                    self.ask(section, seat, Step::Attach(attach.into())).await
+                    self.ask(section, held, Step::Attach(attach.into())).await
                     && let Some(node) = mirror.read().roster.named(&attached.owner.node)
                 {
                     lines.connect(&mut line, &node.who.address, attached.line);
@@ -171,12 +172,12 @@ impl CharacterLocator {
         .await
     }
 
-    pub async fn leave(&self, seat: Seat) -> Result<(), Closed> {
+    pub async fn leave(&self, held: HeldCharacter) -> Result<(), Closed> {
         let mut backoff = self.process.env.backoff();
         self.in_time(async {
-            while let (avatar, section) = self.locate(seat.entity).await?
-                && avatar.is_held_by(seat.holder)
-                && !matches!(self.ask(section, seat, Step::Leave).await, Some(Answer::Done(_)))
+            while let (avatar, section) = self.locate(held.entity).await?
+                && avatar.is_held_by(held.holder)
+                && !matches!(self.ask(section, held, Step::Leave).await, Some(Answer::Done(_)))
             {
                 backoff.pause().await;
             }

@@ -18,7 +18,7 @@ use marchland_shared::{
 
 use super::{
     Gateway,
-    characters::{Characters, Seat, expired},
+    characters::{Characters, HeldCharacter, expired},
     client::{Client, closed},
     names::is_legible,
 };
@@ -40,7 +40,11 @@ fn is_plain(text: &str) -> bool {
 
 impl Gateway {
     /// Returns what the client has seen, too.
-    pub(super) async fn admit(&self, client: &mut Client, from: IpAddr) -> Result<(Seat, Seen), Closed> {
+    pub(super) async fn admit(
+        &self,
+        client: &mut Client,
+        from: IpAddr,
+    ) -> Result<(HeldCharacter, Seen), Closed> {
         let (env, manifest) = (&self.process.env, &self.process.rules.declared.manifest);
         let Asked::Hello(hello) = client.requests.next().await? else { return Err(out_of_turn("Hello")) };
         if hello.version < OLDEST_VERSION {
@@ -73,13 +77,13 @@ impl Gateway {
             }
             _ => return Err(out_of_turn("Login or Resume")),
         };
-        let seat = Seat { entity, holder: ConnectionId::from_bytes(env.random().to_be_bytes()) };
+        let held = HeldCharacter { entity, holder: ConnectionId::from_bytes(env.random().to_be_bytes()) };
         let entry = Entry {
             secret: Fingerprint::from_bytes(digest(secret.as_bytes())),
             resumes: beat.is_some(),
             view,
         };
-        let last_input = self.characters.enter(seat, entry).await?;
+        let last_input = self.characters.enter(held, entry).await?;
         let joined = play::Joined {
             entity_id: entity.to_string(),
             resume_token: format!("{entity}.{secret}"),
@@ -88,7 +92,7 @@ impl Gateway {
         client
             .send(Say::Joined(joined))
             .await
-            .map(|()| (seat, Seen { last_input, beat: beat.unwrap_or_default(), ..Seen::default() }))
+            .map(|()| (held, Seen { last_input, beat: beat.unwrap_or_default(), ..Seen::default() }))
     }
 
     async fn authenticate(

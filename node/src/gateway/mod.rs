@@ -34,7 +34,7 @@ use self::{
 pub use self::{client::Incoming, outgoing::Outgoing};
 use crate::process::Process;
 
-/// Messages that wait for a client's connection, and the last word.
+/// How many messages may wait for a client's connection: eight, and one place that is kept for `Closed`.
 const QUEUE: usize = 8 + 1;
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
 const KEEP_ALIVE: Duration = Duration::from_secs(1);
@@ -44,7 +44,7 @@ pub struct Gateway {
     name: String,
     characters: CharacterLocator,
     throttle: Mutex<Throttle>,
-    seats: Arc<Semaphore>,
+    connection_permits: Arc<Semaphore>,
     stop: CancellationToken,
     connections: TaskTracker,
 }
@@ -56,14 +56,14 @@ impl Gateway {
         max_players: u32,
         stop: CancellationToken,
     ) -> Self {
-        let (characters, seats) =
+        let (characters, connection_permits) =
             (CharacterLocator::new(process.clone()), Arc::new(Semaphore::new(max_players as usize)));
         Self {
             process,
             name,
             characters,
             throttle: Mutex::new(Throttle::new()),
-            seats,
+            connection_permits,
             stop,
             connections: TaskTracker::new(),
         }
@@ -72,10 +72,10 @@ impl Gateway {
     /// Serves one client. What it returns ends after `Closed`, and `incoming` is dropped by then.
     pub fn connect(self: &Arc<Self>, from: IpAddr, incoming: Incoming) -> BoxStream<'static, Outgoing> {
         let (env, (out, queue)) = (self.process.env.clone(), mpsc::channel(QUEUE));
-        let last_word = out.clone().try_reserve_owned().expect("the queue is new");
+        let close_permit = out.clone().try_reserve_owned().expect("the queue is new");
         let (gateway, client) = (self.clone(), Client::new(env.clone(), incoming, out));
-        let seat = self.seats.clone().try_acquire_owned().ok();
-        let full = seat.is_none().then(|| closed(CloseReason::Unavailable, "this node is full"));
+        let permit = self.connection_permits.clone().try_acquire_owned().ok();
+        let full = permit.is_none().then(|| closed(CloseReason::Unavailable, "this node is full"));
         env.spawn(async move {
             let served = async {
                 if let Some(full) = full {
@@ -87,10 +87,10 @@ impl Gateway {
             let why = gateway.stop.run_until_cancelled(Box::pin(served)).await;
             let why = why.unwrap_or_else(|| closed(CloseReason::Redirect, "this node is stopping"));
             if why.reason() != CloseReason::Unspecified {
-                last_word.send(Say::Closed(why).into());
+                close_permit.send(Say::Closed(why).into());
             }
         });
-        // The seat lasts as long as the queue, so the memory of slow clients is under the cap too.
+        // The permit lasts as long as the queue, so the memory of slow clients is under the cap too.
         let next = async |(env, mut queue, held): (Env, mpsc::Receiver<_>, _)| {
             let outgoing = env
                 .timeout(KEEP_ALIVE, queue.recv())
@@ -98,7 +98,7 @@ impl Gateway {
                 .unwrap_or_else(|| Some(Say::KeepAlive(play::KeepAlive {}).into()))?;
             Some((outgoing, (env, queue, held)))
         };
-        futures::stream::unfold((env, queue, (seat, self.connections.token())), next).boxed()
+        futures::stream::unfold((env, queue, (permit, self.connections.token())), next).boxed()
     }
 
     /// Serves a client in this process, as from loopback.
@@ -120,10 +120,10 @@ impl Gateway {
             admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(&mut client, from))) => admitted,
         };
         drop(place);
-        let (seat, seen) = admitted
+        let (held, seen) = admitted
             .ok_or_else(|| closed(CloseReason::LoginTimedOut, "no character was chosen within 30 s"))??;
         let _counted = Counted::new(&self.process.metrics.players);
-        self.relay(&mut client, seat, seen).await
+        self.relay(&mut client, held, seen).await
     }
 
     /// Once the node is stopping, returns when every client has been handed its redirection.

@@ -11,13 +11,13 @@ use marchland_shared::{atlas::NodeState, model::limits, net::Address, protocol::
 
 use super::{
     Gateway,
-    characters::Seat,
+    characters::HeldCharacter,
     client::{Client, READ_LIMIT, closed, hung_up, too_slow},
     session::Session,
 };
 use crate::line::{Line, Signal, WINDOW};
 
-const PULSE: Duration = Duration::from_millis(500);
+const CHECK_EVERY: Duration = Duration::from_millis(500);
 /// Pulses without a frame, after which the region is looked for again. Counting them, and not time,
 /// means that a gateway that was suspended blames nobody.
 const SILENT_PULSES: u32 = 4;
@@ -25,7 +25,12 @@ const SILENT_PULSES: u32 = 4;
 const LEAVING_PULSES: u32 = 10;
 
 impl Gateway {
-    pub(super) async fn relay(&self, client: &mut Client, seat: Seat, seen: Seen) -> Result<Closed, Closed> {
+    pub(super) async fn relay(
+        &self,
+        client: &mut Client,
+        held: HeldCharacter,
+        seen: Seen,
+    ) -> Result<Closed, Closed> {
         let (env, mut session) = (&self.process.env, Session::new(client.version, seen));
         let (mut line, mut attaching, mut pulse) =
             (None::<Line>, Fuse::terminated(), env.sleep(Duration::ZERO));
@@ -34,19 +39,19 @@ impl Gateway {
         client.requests.rate_limit.grant(limits::PENDING_INPUTS as u32);
         while !leaving.is_some_and(|pulses| pulses > LEAVING_PULSES || session.is_settled()) {
             if line.is_none() && attaching.is_terminated() && session.backlog.is_empty() {
-                attaching = self.characters.attach(seat, session.seen.clone()).boxed().fuse();
+                attaching = self.characters.attach(held, session.seen.clone()).boxed().fuse();
             }
             let (takes_frames, idle) =
                 (line.is_some() && session.backlog.is_empty(), session.backlog.is_empty());
             let signal = tokio::select! {
                 biased;
                 () = &mut pulse => {
-                    (pulse, leaving) = (env.sleep(PULSE), leaving.map(|pulses| pulses + u32::from(line.is_some())));
+                    (pulse, leaving) = (env.sleep(CHECK_EVERY), leaving.map(|pulses| pulses + u32::from(line.is_some())));
                     (silent, unread) = (silent + u32::from(idle), unread + u32::from(!idle));
-                    if PULSE * unread > READ_LIMIT {
+                    if CHECK_EVERY * unread > READ_LIMIT {
                         return Err(too_slow());
                     }
-                    session.offer(self.addresses().iter().map(Address::to_string).collect());
+                    session.announce_gateways(self.addresses().iter().map(Address::to_string).collect());
                     line.take_if(|_| silent >= SILENT_PULSES);
                     line.as_ref().map(|line| Signal::Ack(line.received))
                 }
@@ -82,7 +87,7 @@ impl Gateway {
             };
             line.iter_mut().zip(signal).for_each(|(line, signal)| line.send(signal));
         }
-        self.characters.leave(seat).await.map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
+        self.characters.leave(held).await.map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
     }
 
     /// The gateways that a client can resume at.

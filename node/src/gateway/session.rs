@@ -19,7 +19,7 @@ pub struct Session {
     head: Option<FrameHead>,
     /// Inputs that no frame has shown to be applied.
     pending: VecDeque<(u64, String)>,
-    /// The last one taken on this connection.
+    /// The sequence number of the last input that this connection has taken.
     latest: Option<u64>,
     /// A view distance that the client has asked for, and no frame has shown yet.
     view: Option<u32>,
@@ -84,7 +84,7 @@ impl Session {
         inputs.chain(self.view.map(Signal::View)).collect()
     }
 
-    pub fn offer(&mut self, addresses: Vec<String>) {
+    pub fn announce_gateways(&mut self, addresses: Vec<String>) {
         if self.gateways.as_ref() != Some(&addresses) {
             self.gateways = Some(addresses.clone());
             self.say(Say::Gateways(play::Gateways { addresses }));
@@ -116,7 +116,8 @@ impl Session {
         if self.head.replace(head) != Some(head) || body.changes_the_view() || has_words {
             let mut frames = portions(body.pieces).into_iter().peekable();
             while let Some(pieces) = frames.next() {
-                // A client that predicts takes an input as shown once a frame counts it.
+                // Only the last frame counts the input, or a client that predicts would stop before it has the whole
+                // update.
                 let is_last = frames.peek().is_none();
                 let frame = play::Frame {
                     chunks: Vec::new(),

@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 use super::{Culprit, HookRun};
 
 const REMEMBERED: Duration = Duration::from_secs(600);
-/// A region with more blamed crashes in one [`SPELL`] is broken as a whole, and heads for quarantine.
-const EXCUSES: u32 = 64;
-const SPELL: Duration = Duration::from_secs(60);
+/// A region with more blamed crashes in one [`CRASH_WINDOW`] is broken as a whole, and heads for quarantine.
+const BLAMED_CRASHES: u32 = 64;
+const CRASH_WINDOW: Duration = Duration::from_secs(60);
 
 /// A charge is forgotten after [`REMEMBERED`], which bounds this.
 #[derive(Default)]
@@ -23,13 +23,13 @@ pub struct Suspects(Mutex<Inner>);
 struct Inner {
     /// What each culprit did, and when.
     charges: BTreeMap<Culprit, (String, Instant)>,
-    regions: BTreeMap<RegionId, Spell>,
+    regions: BTreeMap<RegionId, RecentCrashes>,
 }
 
-struct Spell {
+struct RecentCrashes {
     began: Instant,
-    excuses: u32,
-    /// No actor has started since the last.
+    count: u32,
+    /// No actor has started since the region's last blamed crash.
     fresh: bool,
 }
 
@@ -40,10 +40,10 @@ impl Suspects {
         tracing::error!(%region, hook, message_kind = kind, "the game's `{hook}` {did} for {whom}");
         self.add(culprit, format!("the game's `{hook}` {did}"), now);
         let regions = &mut self.0.lock().regions;
-        regions.retain(|_, spell| now - spell.began < SPELL);
-        let spell = regions.entry(region).or_insert(Spell { began: now, excuses: 0, fresh: true });
-        (spell.excuses, spell.fresh) = (spell.excuses + 1, true);
-        spell.excuses <= EXCUSES
+        regions.retain(|_, recent| now - recent.began < CRASH_WINDOW);
+        let recent = regions.entry(region).or_insert(RecentCrashes { began: now, count: 0, fresh: true });
+        (recent.count, recent.fresh) = (recent.count + 1, true);
+        recent.count <= BLAMED_CRASHES
     }
 
     /// `charge` says what it did.
@@ -65,6 +65,6 @@ impl Suspects {
 
     /// Whether a region is starting again after a blamed crash. True once for each.
     pub fn take_restart(&self, region: RegionId) -> bool {
-        self.0.lock().regions.get_mut(&region).is_some_and(|spell| std::mem::take(&mut spell.fresh))
+        self.0.lock().regions.get_mut(&region).is_some_and(|recent| std::mem::take(&mut recent.fresh))
     }
 }

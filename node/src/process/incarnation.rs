@@ -162,7 +162,9 @@ impl Incarnation {
         let this = self.clone();
         match action {
             Action::Post(actor, mail) => self.runners.post(actor, mail),
-            Action::Start(actor, region, pace) => self.runners.add(actor, Box::new(self.actor(region, pace))),
+            Action::Start(actor, region, position) => {
+                self.runners.add(actor, Box::new(self.actor(region, position)))
+            }
             Action::Propose(command) => self.env.spawn(async move {
                 this.process.coordinators.call_until_answered(&command, || ()).await;
             }),
@@ -173,20 +175,21 @@ impl Incarnation {
         }
     }
 
-    fn actor(&self, region: Shared<Region>, pace: Option<TickPosition>) -> Actor {
+    fn actor(&self, region: Shared<Region>, position: Option<TickPosition>) -> Actor {
         // During an upgrade, the cluster may know a world that this node's game does not.
         let manifest = self.process.mirror.read().roster.manifest.clone();
         let world = manifest.and_then(|manifest| manifest.world(region.world.as_str()).ok());
         let world =
             world.unwrap_or(World { name: region.world, border: marchland_shared::model::limits::BORDER });
         let beats = (self.env.now() - self.began).div_duration_f64(TICK_GRID).floor();
-        let pace = pace.unwrap_or(TickPosition { tick: 0, due: self.began + TICK_GRID.mul_f64(beats) });
+        let position =
+            position.unwrap_or(TickPosition { tick: 0, due: self.began + TICK_GRID.mul_f64(beats) });
         Actor::new(
             self.process.rules.clone(),
             world,
             self.cluster.section_size,
             region,
-            pace,
+            position,
             self.env.random(),
             self.process.context.clone(),
         )

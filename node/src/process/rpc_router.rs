@@ -44,7 +44,7 @@ impl RpcRouter {
         *self.current.write() = incarnation;
     }
 
-    async fn attend(
+    async fn take_player_call(
         &self,
         Routed { section, seen, trace, work }: Routed<PlayerCall>,
     ) -> Result<Answer, Fault> {
@@ -131,7 +131,7 @@ impl Endpoint for RpcRouter {
             Method::Deliver => serve(&request, |call: Routed<Deliver>| self.take(call)).await,
             Method::Measure => serve(&request, |call: Routed<Measure>| self.take(call)).await,
             Method::Observe => serve(&request, |call: Routed<Observe>| self.take(call)).await,
-            Method::Attend => serve(&request, |call| self.attend(call)).await,
+            Method::Attend => serve(&request, |call| self.take_player_call(call)).await,
             Method::Relay => {
                 serve(&request, async |call: Relay| {
                     self.process.lines.deliver(call);

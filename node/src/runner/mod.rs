@@ -67,7 +67,7 @@ struct Inner {
 
 #[derive(Clone, Default)]
 struct Runner {
-    /// Grows when a hung thread is replaced, so that it knows if it ever returns.
+    /// Grows when a hung thread is replaced, so that the old thread exits if it ever returns.
     generation: u32,
     activity: Activity,
 }
@@ -88,8 +88,8 @@ struct Watched {
     region: RegionId,
     current_hook: Arc<CurrentHook>,
     looks: u32,
-    /// The hook that it was in half way to being hung. A turn that is slow throughout has left it since.
-    halfway: Option<Box<HookRun>>,
+    /// The hook that was running at half of the time limit. It is blamed only if it still runs at the limit.
+    hook_halfway: Option<Box<HookRun>>,
 }
 
 impl Runners {
@@ -189,7 +189,7 @@ impl Runners {
         while !self.env.has_ended() {
             match self.begin_turn(runner) {
                 Ok((mut turn, leased)) => {
-                    let effects = catch_unwind(AssertUnwindSafe(|| self.play(&mut turn, leased)));
+                    let effects = catch_unwind(AssertUnwindSafe(|| self.run_turn(&mut turn, leased)));
                     if !self.end_turn(runner, generation, turn, effects.ok()) {
                         return;
                     }
@@ -214,14 +214,14 @@ impl Runners {
         };
         let (region, current_hook) = (turn.actor.region(), turn.actor.current_hook().clone());
         inner.runners[runner].activity =
-            Activity::Running(Watched { actor: turn.id, region, current_hook, looks: 0, halfway: None });
+            Activity::Running(Watched { actor: turn.id, region, current_hook, looks: 0, hook_halfway: None });
         turn.actor.observe(inner.globals.clone(), inner.versions);
         let leased = now < inner.leased_until && !inner.halted;
         self.wake(inner);
         Ok((turn, leased))
     }
 
-    fn play(&self, turn: &mut Turn, leased: bool) -> Vec<Effect> {
+    fn run_turn(&self, turn: &mut Turn, leased: bool) -> Vec<Effect> {
         let (began, wall_clock) = (self.env.now(), self.env.wall_clock());
         let now = || Now { instant: self.env.now(), wall_clock };
         let stop = turn.until.max(self.env.now() + MAIL_AT_LEAST + MAIL_MARGIN) - MAIL_MARGIN;
@@ -286,11 +286,12 @@ impl Runners {
                 let Activity::Running(turn) = &mut runner.activity else { continue };
                 turn.looks += 1;
                 if turn.looks == HUNG_AFTER / 2 {
-                    turn.halfway = turn.current_hook.get().map(Box::new);
+                    turn.hook_halfway = turn.current_hook.get().map(Box::new);
                 } else if turn.looks >= HUNG_AFTER {
                     schedule.remove(turn.actor);
                     busy.remove(&turn.actor);
-                    let stuck = turn.current_hook.get().filter(|run| turn.halfway.as_deref() == Some(run));
+                    let stuck =
+                        turn.current_hook.get().filter(|run| turn.hook_halfway.as_deref() == Some(run));
                     let _ = self.effects.send((turn.actor, self.crash(turn.region, stuck, "hung")));
                     *runner = Runner { generation: runner.generation + 1, activity: Activity::Awake };
                     return self.spawn(at, runner.generation);

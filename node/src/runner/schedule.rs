@@ -14,7 +14,7 @@ const STEAL_AFTER: Duration = Duration::from_millis(3);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ActorId(pub u64);
 
-struct Seat<A, M> {
+struct Scheduled<A, M> {
     /// `None` while a runner has it.
     actor: Option<A>,
     due: Instant,
@@ -32,7 +32,7 @@ pub struct Turn<A, M> {
 }
 
 pub struct Schedule<A, M> {
-    seats: BTreeMap<ActorId, Seat<A, M>>,
+    actors: BTreeMap<ActorId, Scheduled<A, M>>,
     /// For each runner, its actors that are waiting.
     waiting: Vec<BTreeSet<(Instant, ActorId)>>,
     /// Waiting actors that have mail, in the order that it came.
@@ -41,27 +41,27 @@ pub struct Schedule<A, M> {
 
 impl<A, M> Schedule<A, M> {
     pub fn new(runners: usize) -> Self {
-        Self { seats: BTreeMap::new(), waiting: vec![BTreeSet::new(); runners], mailed: VecDeque::new() }
+        Self { actors: BTreeMap::new(), waiting: vec![BTreeSet::new(); runners], mailed: VecDeque::new() }
     }
 
     pub fn add(&mut self, id: ActorId, actor: A, due: Instant) {
         let runner = (0..self.waiting.len()).min_by_key(|runner| self.waiting[*runner].len()).unwrap_or(0);
-        self.seats.insert(id, Seat { actor: Some(actor), due, runner, mail: VecDeque::new() });
+        self.actors.insert(id, Scheduled { actor: Some(actor), due, runner, mail: VecDeque::new() });
         self.waiting[runner].insert((due, id));
     }
 
     /// Forgets an actor that a runner has, with its mail.
     pub fn remove(&mut self, id: ActorId) {
-        self.seats.remove(&id);
+        self.actors.remove(&id);
     }
 
-    /// Drops the mail if there is no such actor, or `limit` letters are waiting for it.
+    /// Drops the event if there is no such actor, or `limit` events are waiting for it.
     pub fn post(&mut self, id: ActorId, mail: M, limit: usize) {
-        let Some(seat) = self.seats.get_mut(&id).filter(|seat| seat.mail.len() < limit) else { return };
-        if seat.mail.is_empty() && seat.actor.is_some() {
+        let Some(entry) = self.actors.get_mut(&id).filter(|entry| entry.mail.len() < limit) else { return };
+        if entry.mail.is_empty() && entry.actor.is_some() {
             self.mailed.push_back(id);
         }
-        seat.mail.push_back(mail);
+        entry.mail.push_back(mail);
     }
 
     pub fn has_mail(&self) -> bool {
@@ -86,26 +86,26 @@ impl<A, M> Schedule<A, M> {
         let tick = self.ticks(runner).filter(|(from, _)| *from <= now).map(|(_, tick)| tick).min();
         let id = tick.map(|(_, id)| id).or_else(|| self.mailed.front().copied())?;
         let until = self.next_tick(runner)?;
-        let seat = self.seats.get_mut(&id)?;
-        self.waiting[seat.runner].remove(&(seat.due, id));
-        if !seat.mail.is_empty() {
+        let entry = self.actors.get_mut(&id)?;
+        self.waiting[entry.runner].remove(&(entry.due, id));
+        if !entry.mail.is_empty() {
             self.mailed.retain(|other| *other != id);
         }
         if tick.is_some() {
-            seat.runner = runner;
+            entry.runner = runner;
         }
-        Some(Turn { id, actor: seat.actor.take()?, mail: std::mem::take(&mut seat.mail), until })
+        Some(Turn { id, actor: entry.actor.take()?, mail: std::mem::take(&mut entry.mail), until })
     }
 
     /// Ends a turn. The mail that it did not get to keeps its place in line.
     pub fn give_back(&mut self, Turn { id, actor, mut mail, .. }: Turn<A, M>, due: Instant) {
-        let Some(seat) = self.seats.get_mut(&id) else { return };
-        mail.append(&mut seat.mail);
+        let Some(entry) = self.actors.get_mut(&id) else { return };
+        mail.append(&mut entry.mail);
         if !mail.is_empty() {
             self.mailed.push_back(id);
         }
-        (seat.actor, seat.mail, seat.due) = (Some(actor), mail, due);
-        self.waiting[seat.runner].insert((due, id));
+        (entry.actor, entry.mail, entry.due) = (Some(actor), mail, due);
+        self.waiting[entry.runner].insert((due, id));
     }
 }
 

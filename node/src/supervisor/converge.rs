@@ -30,7 +30,8 @@ impl Supervisor {
                 .and_then(|region| region.sections.get(&section.pos))
                 .is_some_and(|grant| grant.token == token)
         };
-        // A node that takes over a whole world converges after each load, with the rest of it loose.
+        // Only a change of grants makes this look at every unassigned section. After each load that would slow a
+        // large failover.
         if regranted {
             self.unassigned.retain(|section, (token, _)| granted(section, *token));
         }
@@ -42,7 +43,7 @@ impl Supervisor {
         self.unloadable.retain(|id| atlas.regions().get(id).is_some_and(|region| region.quarantined));
         self.leaving.retain(|id, leaving| {
             let now = atlas.regions().get(id);
-            // One that merges as it arrives never has an actor there, whose parking would be traced.
+            // A region that merges as it arrives never has an actor on its new node, so the merge is traced here.
             let _merge = now.is_none().then(|| merge_span(&leaving.region, atlas));
             now.and_then(|it| it.moving).is_some_and(|it| it.id == leaving.id)
         });
@@ -56,7 +57,7 @@ impl Supervisor {
             match region.moving {
                 Some(moving) => self.leave(region, moving, atlas),
                 None if self.closing || self.unloadable.contains(&region.id) => {}
-                None => self.provide_for(region),
+                None => self.load_and_assign(region),
             }
         }
         std::mem::take(&mut self.actions)
@@ -113,8 +114,8 @@ impl Supervisor {
         }
     }
 
-    /// Loads what a region lacks, and gives its parcels to its actor.
-    fn provide_for(&mut self, region: &Shared<Region>) {
+    /// Loads the sections that a region lacks, and gives those that are ready to its actor.
+    fn load_and_assign(&mut self, region: &Shared<Region>) {
         let running = self.running.get(&region.id).copied();
         if running.is_some_and(|id| self.actors[&id].sections.len() == region.sections.len()) {
             return;
@@ -135,7 +136,7 @@ impl Supervisor {
                 .extend(missing.iter().map(|(section, token)| (*section, (*token, Unassigned::Loading))));
             self.actions.push(Action::Load(missing));
         }
-        // A region that runs takes what comes. A new one starts whole.
+        // A running actor takes sections as they load. A new one starts only when all of them are ready.
         if !parked.is_empty() && (running.is_some() || !awaited) {
             self.hand_over(region, running, parked);
         }
@@ -145,22 +146,22 @@ impl Supervisor {
         let id = running.unwrap_or(ActorId(self.last_actor.0 + 1));
         let supervised =
             || Supervised { region: region.clone(), sections: Default::default(), parking: None };
-        let (actor, mut transfers, mut pace) =
+        let (actor, mut transfers, mut position) =
             (self.actors.entry(id).or_insert_with(supervised), Vec::new(), None);
         for section in sections {
-            let Some((token, Unassigned::Parked(transfer, its_pace))) = self.unassigned.remove(&section)
+            let Some((token, Unassigned::Parked(transfer, its_position))) = self.unassigned.remove(&section)
             else {
                 continue;
             };
             self.held.insert(section, (token, id));
             actor.sections.insert(section.pos);
             transfers.push(transfer);
-            pace = pace.max(its_pace);
+            position = position.max(its_position);
         }
         if running.is_none() {
             self.last_actor = id;
             self.running.insert(region.id, id);
-            self.actions.push(Action::Start(id, region.clone(), pace));
+            self.actions.push(Action::Start(id, region.clone(), position));
         }
         self.actions.push(Action::Post(id, Event::Adopt(transfers)));
     }

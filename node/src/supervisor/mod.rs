@@ -2,7 +2,7 @@
 //!
 //! The unit is a section under a token, and actors are only containers. Whenever an actor's
 //! sections no longer make up one region that stays here, it is *parked*: it commits everything
-//! and hands them back. The parcels then go to the actor of whichever region has them now (a
+//! and hands them back. The sections then go to the actor of whichever region has them now (a
 //! merge), to new actors (a split, a cancelled move), or nowhere (a move, once yielded).
 //!
 //! A section is loaded at most once per token. What is lost from memory needs a new token, whose
@@ -128,17 +128,17 @@ impl Supervisor {
                 let Some(actor) = self.actors.get_mut(&id) else { return };
                 released.iter().for_each(|pos| _ = actor.sections.remove(pos));
                 let world = actor.region.world;
-                let spent = self.spend(world, released);
+                let spent = self.retire_tokens(world, released);
                 self.actions.push(Action::Propose(Command::Release(spent)));
             }
-            Report::Parked(transfers, pace) => {
+            Report::Parked(transfers, position) => {
                 let Some(actor) = self.forget(id) else { return };
                 for transfer in transfers {
                     let section = actor.region.section(transfer.pos);
                     self.changed_sections.push(section);
                     self.held.remove(&section);
                     self.unassigned
-                        .insert(section, (transfer.token, Unassigned::Parked(transfer, Some(pace))));
+                        .insert(section, (transfer.token, Unassigned::Parked(transfer, Some(position))));
                 }
             }
             Report::Lost(loss) => {
@@ -148,7 +148,7 @@ impl Supervisor {
                     self.unloadable.insert(actor.region.id);
                 }
                 tracing::error!(region = %actor.region.id, "a region restarts from its last commit: {loss}");
-                let sections = self.spend(actor.region.world, actor.sections);
+                let sections = self.retire_tokens(actor.region.world, actor.sections);
                 self.actions.push(Action::Propose(Command::Regrant { sections, crashed }));
             }
         }
@@ -181,18 +181,18 @@ impl Supervisor {
         Some(actor)
     }
 
-    fn spend(
+    fn retire_tokens(
         &mut self,
         world: WorldName,
         sections: impl IntoIterator<Item = SectionPos>,
     ) -> Vec<(Section, Token)> {
-        let spend = |pos| {
+        let retire_tokens = |pos| {
             let section = Section { world, pos };
             let (token, _) = self.held.remove(&section)?;
             self.unassigned.insert(section, (token, Unassigned::Spent));
             self.changed_sections.push(section);
             Some((section, token))
         };
-        sections.into_iter().filter_map(spend).collect()
+        sections.into_iter().filter_map(retire_tokens).collect()
     }
 }

@@ -3,6 +3,7 @@
 //! A tick costs what has changed and who watches that, not what is in view. Nothing here waits: a
 //! player whose gateway has not taken its frames gets none, and is owed a snapshot instead.
 
+mod frames;
 mod subscriber;
 mod updates;
 
@@ -13,17 +14,13 @@ use rustc_hash::FxHashMap;
 use slab::Slab;
 
 use self::{subscriber::Subscriber, updates::ShownEntities};
-use crate::{
-    game::Rules,
-    line::{EncodedChunk, Line, Signal},
-    state::RegionState,
-};
+use crate::line::{Line, Signal};
 
 /// How fast the players in a node's regions are given the world.
 #[derive(Clone, Copy, Debug)]
 pub struct Pacing {
     pub arrival: SoftArrival,
-    /// A second, for each player. 0 is no limit.
+    /// Chunks a second for each player, as is the next. 0 is no limit.
     pub chunk_load_rate: u32,
     pub chunk_send_rate: u32,
 }
@@ -44,7 +41,7 @@ pub struct Subscribers {
     shown: ShownEntities,
 }
 
-/// The seats of those who have each chunk. Never iterated.
+/// For each chunk, the indexes of the subscribers that have it. It is never iterated, so its order affects nothing.
 #[derive(Default)]
 struct Watched(FxHashMap<ChunkPos, Vec<usize>>);
 
@@ -103,31 +100,5 @@ impl Subscribers {
 
     pub fn next_request(&mut self, entity: EntityId) -> Option<Signal> {
         self.subscribers[*self.indexes.get(&entity)?].requests.pop_front()
-    }
-
-    /// Makes each subscriber's frame for this tick, and sends it. Call at the end of a tick.
-    pub fn send_frames(&mut self, state: &mut RegionState, rules: &Rules, now: Instant) {
-        if self.subscribers.is_empty() {
-            self.shown = ShownEntities::default();
-            return drop(state.take_unshown_terrain());
-        }
-        let present =
-            |(index, subscriber): (usize, &Subscriber)| Some((index, state.key(subscriber.entity)?));
-        let present: Vec<_> = self.subscribers.iter().filter_map(present).collect();
-        for &(index, key) in &present {
-            self.chunks.remove(index, self.subscribers[index].begin(state, key, now));
-        }
-        for (chunk, update) in self.shown.diff(state, rules, |chunk| self.chunks.0.contains_key(&chunk)) {
-            let edited = !update.tiles.is_empty() || !update.terrain_json.is_empty();
-            let (stamp, piece) = (edited.then(|| state.stamp(chunk)), EncodedChunk::from(update));
-            self.chunks.0[&chunk]
-                .iter()
-                .for_each(|index| self.subscribers[*index].pass_on(chunk, &piece, stamp));
-        }
-        let mut fresh = BTreeMap::new();
-        for (index, key) in present {
-            self.chunks.add(index, self.subscribers[index].catch_up(state, rules, &mut fresh, now));
-            self.subscribers[index].send(state, key, now);
-        }
     }
 }

@@ -20,7 +20,7 @@ use crate::{
 /// An empty frame shows the gateway that the region runs.
 const HEARTBEAT: Duration = Duration::from_millis(500);
 const SILENCE: Duration = Duration::from_secs(3);
-/// Of whole chunks in one frame, which stop while half of the window is in use.
+/// The most bytes of whole chunks in one frame. None are sent while half of the window is unacknowledged.
 const CHUNK_BYTES: usize = 256 << 10;
 /// The largest ring of a view.
 const RING: u32 = 256;
@@ -40,7 +40,7 @@ pub struct Subscriber {
     wanted: Vec<ChunkPos>,
     /// The middle and the radius that `wanted` is for.
     view: Option<(ChunkPos, u32)>,
-    /// A ramp's, kept until its last ring is sent.
+    /// While the view grows: the radius that is sent at once, and how many chunks beyond it are sent each tick.
     pace: Option<(u32, u32)>,
     /// The bits of the player's own attributes that have changed.
     private: u64,
