@@ -20,6 +20,8 @@ impl Actor {
     }
 
     /// Returns the hook's reply. Afterwards the hook's entity may be gone.
+    // Inlined so that an entity's tick, which is most of a region's work, pays for no other kind of hook.
+    #[inline(always)]
     pub(super) fn run(
         &mut self,
         subject: Subject,
@@ -29,15 +31,23 @@ impl Actor {
     ) -> Result<Option<String>, Failure> {
         let mut invocation = Invocation::new(subject, sender, hook.is_mid_transition());
         let result = self.hooks.run(&mut self.scene, &mut invocation, hook);
-        match (subject, invocation.after) {
-            (Subject::Entity(key), AfterHook::Teleport(to)) => self.teleport(key, to, false, now),
-            (Subject::Entity(key), AfterHook::Portal(to)) => self.teleport(key, to, true, now),
-            (Subject::Entity(key), AfterHook::Despawn) => self.despawn(key),
-            (Subject::Entity(key), AfterHook::Kick(why)) => self.log_out(key, Some(why), now),
-            (Subject::Entity(key), AfterHook::Save) => self.scene.state.save(key, Save::Durably),
-            _ => {}
+        if let Subject::Entity(key) = subject
+            && !matches!(invocation.after, AfterHook::Nothing)
+        {
+            self.finish_hook(key, invocation.after, now);
         }
         result.map(|()| invocation.reply)
+    }
+
+    fn finish_hook(&mut self, key: EntityKey, after: AfterHook, now: Now) {
+        match after {
+            AfterHook::Nothing => {}
+            AfterHook::Save => self.scene.state.save(key, Save::Durably),
+            AfterHook::Teleport(to) => self.teleport(key, to, false, now),
+            AfterHook::Portal(to) => self.teleport(key, to, true, now),
+            AfterHook::Despawn => self.despawn(key),
+            AfterHook::Kick(why) => self.log_out(key, Some(why), now),
+        }
     }
 
     /// Runs a hook whose error no caller waits for. If the hook panics, this returns the reason to set aside for.

@@ -192,7 +192,7 @@ impl Actor {
 
     /// Sets aside a letter whose hook has panicked. Before cluster version 2 the store cannot do that, so the letter
     /// is blamed, and waits in its mailbox.
-    pub(super) fn set_aside_after_panic(&mut self, letter: Letter, charge: String, now: Now) {
+    fn set_aside_after_panic(&mut self, letter: Letter, charge: String, now: Now) {
         if self.triage.allows(ClusterVersion::SECOND) {
             return self.set_aside(letter, charge);
         }

@@ -1,7 +1,7 @@
 //! Running the tasks that are due.
 
 use marchland_shared::{
-    model::{Letter, Recipient, RequestId, Task, digest},
+    model::{ClusterVersion, Letter, Recipient, RequestId, Task, digest},
     protocol::node::HeldKind,
     wire,
 };
@@ -12,7 +12,8 @@ use super::{
 };
 use crate::{
     game::{Hook, Subject},
-    state::EntityKey,
+    poison::Culprit,
+    state::{EntityKey, Note},
 };
 
 /// The id is a digest, so that it is the same after a restart, when the task may be due at another tick.
@@ -42,7 +43,9 @@ impl Actor {
                     let hook = Hook::Message(id, &task.message);
                     if let Some(charge) = self.run_and_log(subject, Some(task.from), hook, now) {
                         next_run.map(|place| self.scene.state.remove_task(key, place));
-                        self.set_aside_after_panic(as_letter(id, to, task), charge, now);
+                        if let Some(task) = self.set_aside_task(id, to, task, charge, now) {
+                            self.scene.state.put_back_task(key, task);
+                        }
                     }
                 }
             }
@@ -72,14 +75,37 @@ impl Actor {
                     self.set_aside(as_letter(id, to, task), reason);
                 }
                 Verdict::Handle => {
-                    let Some((task, next_run)) = self.scene.state.take_timer(pos, key) else { continue };
+                    let Some((task, next_run)) = self.scene.state.take_timer(pos, key.clone()) else {
+                        continue;
+                    };
                     let hook = Hook::Message(id, &task.message);
                     if let Some(charge) = self.run_and_log(subject, Some(task.from), hook, now) {
                         next_run.map(|key| self.scene.state.put_note(pos, key, None));
-                        self.set_aside_after_panic(as_letter(id, to, task), charge, now);
+                        if let Some(task) = self.set_aside_task(id, to, task, charge, now) {
+                            self.scene.state.put_note(pos, key, Some(Note::Timer(at, task.into())));
+                            blocked.push(at);
+                        }
                     }
                 }
             }
         }
+    }
+
+    /// Sets aside a task whose hook has panicked. Before cluster version 2 the store cannot do that, so the task is
+    /// blamed and returned, to wait in its schedule.
+    fn set_aside_task(
+        &mut self,
+        id: RequestId,
+        to: Recipient,
+        task: Task,
+        charge: String,
+        now: Now,
+    ) -> Option<Task> {
+        if self.triage.allows(ClusterVersion::SECOND) {
+            self.set_aside(as_letter(id, to, task), charge);
+            return None;
+        }
+        self.triage.blame(Culprit::Message(id), charge, now.instant);
+        Some(task)
     }
 }

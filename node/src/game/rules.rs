@@ -1,6 +1,6 @@
 //! A game with its types erased, so that the runtime is compiled once and not for each game.
 
-use std::{sync::Arc, time::Duration};
+use std::{panic::catch_unwind, sync::Arc, time::Duration};
 
 use futures::future::BoxFuture;
 use marchland_shared::model::{
@@ -119,7 +119,9 @@ impl<G: Game> Logic for G {
     }
 
     fn check(&self, message: &str) -> Result {
-        decode::<G::Message>(message).map(drop)
+        // A game's own `Deserialize` may panic, and this runs outside any hook.
+        catch_unwind(|| decode::<G::Message>(message).map(drop))
+            .unwrap_or_else(|_| Err(ErrorKind::Json.because("the game panicked as it read this message")))
     }
 
     fn job(&self, message: &str) -> Result<String> {

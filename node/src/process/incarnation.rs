@@ -113,9 +113,10 @@ impl Incarnation {
                         && !matches!(loss, Loss::Rejected(Rejection::Fenced))
                     {
                         self.process.metrics.crashes.inc();
-                        self.process
-                            .rules
-                            .report(|| format!("a region panicked or hung, and restarts: {loss}"));
+                        self.process.rules.report(|| match loss {
+                            Loss::Rejected(_) => format!("a region restarts: {loss}"),
+                            Loss::Blamed | Loss::Crashed => "a region panicked or hung".into(),
+                        });
                     }
                     self.tell_supervisor(|supervisor| supervisor.report(actor, report));
                 }

@@ -80,7 +80,7 @@ impl HookRunner {
     }
 
     /// Runs a hook. `invocation` then holds its reply, and what is to become of its entity.
-    #[inline]
+    #[inline(always)]
     pub fn run(&mut self, scene: &mut Scene, invocation: &mut Invocation, hook: Hook) -> Result<(), Failure> {
         let subject = invocation.subject;
         if !self.knows(&scene.state, subject) {
@@ -95,6 +95,7 @@ impl HookRunner {
         let result = match catch_unwind(AssertUnwindSafe(|| self.rules.logic.call(scene, invocation, hook))) {
             Ok(returned) => {
                 scene.state.release(savepoint);
+                assert!(scene.state.is_settled(), "the game caught a panic that could not be undone");
                 returned.map_err(Failure::Returned)
             }
             Err(panic) => Err(self.undo(scene, invocation, savepoint, panic)),

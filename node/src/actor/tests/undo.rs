@@ -9,8 +9,8 @@ use super::*;
 use crate::{
     actor::parts::Failure,
     game::{
-        BlockPos, Cx, Error, GeneratedChunk, GlobalCx, Hook, Invocation, Local, MapAttr, Spawn, Subject,
-        Tiles, Timing,
+        BlockPos, Cx, Error, GeneratedChunk, GlobalCx, Hook, Invocation, Local, MapAttr, PlaceCx, Spawn,
+        Subject, Tiles, Timing,
     },
 };
 
@@ -21,6 +21,8 @@ const BAG: MapAttr<i64> = MapAttr::new("bag");
 const TALLY: Local<i64> = Local::new("tally");
 /// Four entities stand around here, on both sides of a section's edge. The first is a player.
 const EDGE: f64 = 256.0;
+/// An entity with this id panics in its tick.
+const NIL: EntityId = EntityId::from_bytes([0; 16]);
 const KINDS_OF_CALL: u8 = 27;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,6 +35,14 @@ enum Step {
     /// Overwrites so many megabytes.
     Churn(u8),
     Panic,
+    /// Catches a panic of these steps, and goes on.
+    Catch(Vec<Step>),
+    /// Panics as it is read.
+    Unreadable(#[serde(deserialize_with = "unwind")] ()),
+}
+
+fn unwind<'a, D: serde::Deserializer<'a>>(_: D) -> Result<(), D::Error> {
+    resume_unwind(Box::new(()))
 }
 
 struct Random;
@@ -46,6 +56,14 @@ impl Game for Random {
         schema.game("random", 1).world("overworld").local(TALLY, |a, b| a + b, |all, _| (all, 0));
         schema.class("marker").attr(GOLD, 0).attr(NAME, String::new()).map(BAG).attr(HEAT, 0).volatile();
         schema.globals().attr(GOLD, 0).map(BAG);
+    }
+
+    fn tick(&self, me: &mut EntityCx<Self>) -> Result {
+        if me.id() == NIL { resume_unwind(Box::new(())) } else { Ok(()) }
+    }
+
+    fn message_at(&self, here: &mut PlaceCx<Self>, steps: Vec<Step>) -> Result {
+        take(here, &steps, |_, _| Ok(()))
     }
 
     fn message(&self, me: &mut EntityCx<Self>, steps: Vec<Step>) -> Result {
@@ -68,6 +86,7 @@ fn take<'a, S>(
             Step::Atomically(steps, fails) => cx.atomically(|cx| {
                 take(cx, steps, call).and(if *fails { Err(Error::refuse("no")) } else { Ok(()) })
             }),
+            Step::Catch(steps) => catch_unwind(AssertUnwindSafe(|| take(cx, steps, call))).unwrap_or(Ok(())),
             Step::Panic => resume_unwind(Box::new(())),
             _ => call(cx, step),
         };
@@ -264,7 +283,8 @@ fn every_kind_of_call_shows_in_what_the_properties_compare() {
 fn a_hook_that_has_overwritten_too_much_stands_if_it_returns_and_ends_its_actor_if_it_must_be_undone() {
     assert!(Stage::new().run(1, &[Step::Churn(60), Step::Panic]).1);
     assert!(!Stage::new().run(1, &[Step::Churn(80)]).1);
-    for steps in [vec![Step::Churn(80), Step::Panic], vec![Step::Atomically(vec![Step::Churn(80)], true)]] {
+    let failing = vec![Step::Atomically(vec![Step::Churn(80)], true)];
+    for steps in [vec![Step::Churn(80), Step::Panic], failing.clone(), vec![Step::Catch(failing)]] {
         let mut stage = Stage::new();
         assert!(catch_unwind(AssertUnwindSafe(|| stage.run(1, &steps))).is_err());
         assert!(stage.bench.actor.current_hook().get().is_some(), "the runner would find nothing to blame");
@@ -279,4 +299,39 @@ fn before_cluster_version_2_a_letter_that_panics_is_posted_and_blamed() {
     let [Change::Post(_, letter)] = &bench.commit().changes[..] else { panic!("it was not posted") };
     assert_eq!((letter.to, &letter.content), (ONE.into(), &content));
     assert!(bench.actor.triage.charge(crate::poison::Culprit::Message(letter.id)).is_some());
+}
+
+#[test]
+fn before_cluster_version_2_a_task_that_panics_runs_once_and_waits_in_its_schedule() {
+    let (player, here) = (EntityId::from_bytes([10; 16]), WORLD.at(DVec3::new(EDGE, 0.0, 127.0)));
+    for to in [player.into(), here.into()] {
+        let (Stage { mut bench, .. }, message) =
+            (Stage::new(), serde_json::to_string(&[Step::Panic]).unwrap());
+        let task = Task { name: "again".into(), due: Tick(1), period: 2, message, from: to };
+        bench.actor.send(to, to, Content::Schedule(task.into()));
+        bench.tick(10);
+        let state = &bench.actor.scene.state;
+        assert_eq!(state[state.key(player).unwrap()].tasks().len() + state.due_timers(0.0).len(), 1);
+        assert_eq!(bench.actor.take_panics(), 1);
+    }
+}
+
+#[test]
+fn a_panic_in_reading_a_message_or_in_the_tick_of_the_nil_id_does_not_end_the_actor() {
+    let Stage { mut bench, .. } = Stage::new();
+    let json = serde_json::to_string(&[Step::Unreadable(())]).unwrap();
+    let mut answer = bench.write(1, 10, Operation::Send(ONE.into(), json));
+    assert!(
+        matches!(answer.try_recv(), Ok(Answer::Refused(refusal)) if refusal.message.contains("panicked"))
+    );
+
+    let mut record = bench.record(NIL, EDGE);
+    record.location.z = 127.0;
+    let entity = Entity::new(&bench.actor.scene.declared.classes, record, StoreIndex(10), Saved::Whole);
+    bench.actor.scene.state.admit(vec![entity]);
+    bench.tick(3);
+    let state = &mut bench.actor.scene.state;
+    let key = state.key(NIL).unwrap();
+    state.set_aside(key, "an error that comes later".into());
+    assert!(state[key].is_suspended());
 }

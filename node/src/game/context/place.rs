@@ -77,24 +77,23 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     pub(in crate::game) fn check_reach(&self, at: &Location) -> Result {
         let (is_near, world) = (self.is_within_reach(at.position()), self.scene.state.world());
         if is_near && self.scene.state.contains(at) {
-            Ok(())
-        } else if is_near && at.world() == world.name.as_str() && !world.contains(at) {
-            Err(ErrorKind::OutsideBorder.because(format!("{at} is out of reach: it is outside the border")))
-        } else {
-            Err(ErrorKind::OutOfReach.because(format!("{at} is out of reach")))
+            return Ok(());
         }
+        let is_outside = is_near && at.world() == world.name.as_str() && !world.contains(at);
+        let kind = if is_outside { ErrorKind::OutsideBorder } else { ErrorKind::OutOfReach };
+        Err(kind.because(format!("{at} is out of reach")))
     }
 
     pub(super) fn reachable(&self, id: EntityId) -> Result<EntityKey> {
         let state = &self.scene.state;
         let found =
             self.scene.last_found.get().filter(|key| state.get(*key).is_some_and(|entity| entity.id == id));
-        match found.or_else(|| state.key(id)).filter(|key| !state[*key].is_offline()) {
-            Some(key) if self.is_within_reach(state[key].position()) => Ok(key),
-            Some(_) => Err(ErrorKind::OutOfReach.because(format!("entity {id} is not within reach"))),
-            None => Err(ErrorKind::NoSuchEntity
-                .because(format!("entity {id} is not within reach: this region has no such entity"))),
-        }
+        let kind = match found.or_else(|| state.key(id)).filter(|key| !state[*key].is_offline()) {
+            Some(key) if self.is_within_reach(state[key].position()) => return Ok(key),
+            Some(_) => ErrorKind::OutOfReach,
+            None => ErrorKind::NoSuchEntity,
+        };
+        Err(kind.because(format!("entity {id} is not within reach")))
     }
 
     /// Whether this region holds it now, within reach or not.

@@ -6,9 +6,11 @@ use crate::state::{EntityKey, RegionState, entity::SetAside};
 const TICKS_AFTER_ERROR: u32 = 200;
 
 impl RegionState {
-    /// Stops an entity for 10 s.
+    /// Stops an entity for 10 s, unless it is suspended already.
     pub fn set_aside(&mut self, key: EntityKey, reason: String) {
-        self.put_set_aside(key, Some(SetAside { reason, ticks_left: Some(TICKS_AFTER_ERROR) }.into()));
+        if !self[key].is_suspended() {
+            self.put_set_aside(key, Some(SetAside { reason, ticks_left: Some(TICKS_AFTER_ERROR) }.into()));
+        }
     }
 
     /// Stops an entity until [`Self::reinstate`].

@@ -43,6 +43,11 @@ impl RegionState {
         self.edit_extras(key, Save::Durably, |extras| extras.get_or_insert_default().tasks.remove(place))
     }
 
+    /// Makes a task that has just been taken the entity's first again.
+    pub fn put_back_task(&mut self, key: EntityKey, task: Task) {
+        self.edit_extras(key, Save::Durably, |extras| extras.get_or_insert_default().tasks.insert(0, task));
+    }
+
     pub fn cancel(&mut self, key: EntityKey, name: &str) {
         let place = self[key].tasks().iter().position(|task| !name.is_empty() && task.name == name);
         place.map(|place| self.remove_task(key, place));

@@ -57,7 +57,7 @@ impl AttrsDraft {
 
 impl RegionState {
     /// Has an entity saved, as if it had changed.
-    #[inline]
+    #[inline(always)]
     pub fn save(&mut self, key: EntityKey, how: Save) {
         let level = match how {
             Save::Incidentally => return,
@@ -89,8 +89,11 @@ impl RegionState {
 
     #[inline]
     pub fn set_velocity(&mut self, key: EntityKey, velocity: DVec3) {
-        let how = if self[key].velocity == velocity { Save::Incidentally } else { Save::WithMotion };
-        self.edit(key, how, |entity| Undo::Velocity(key, std::mem::replace(&mut entity.velocity, velocity)));
+        let old = std::mem::replace(&mut self.entities[key].velocity, velocity);
+        self.undo.keep(|| Undo::Velocity(key, old));
+        if old != velocity {
+            self.save(key, Save::WithMotion);
+        }
     }
 
     pub(in crate::state) fn set_vehicle(&mut self, key: EntityKey, vehicle: Option<EntityId>, how: Save) {
