@@ -49,7 +49,7 @@ impl Actor {
             self.scene.state.edit_globals(|globals| globals.time = time);
         }
         if !self.triage.skips_global_tick()
-            && self.run_and_log(Subject::Global, None, Hook::Tick, now).is_some()
+            && self.run_and_log(Subject::Global, None, Hook::GlobalTick, now).is_some()
         {
             self.triage.rest_global_tick(REST_AFTER_PANIC);
         }

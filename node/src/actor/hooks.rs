@@ -20,8 +20,7 @@ impl Actor {
     }
 
     /// Returns the hook's reply. Afterwards the hook's entity may be gone.
-    // Inlined so that an entity's tick, which is most of a region's work, pays for no other kind of hook.
-    #[inline(always)]
+
     pub(super) fn run(
         &mut self,
         subject: Subject,
@@ -31,12 +30,21 @@ impl Actor {
     ) -> Result<Option<String>, Failure> {
         let mut invocation = Invocation::new(subject, sender, hook.is_mid_transition());
         let result = self.hooks.run(&mut self.scene, &mut invocation, hook);
-        if let Subject::Entity(key) = subject
-            && !matches!(invocation.after, AfterHook::Nothing)
-        {
+        if let Subject::Entity(key) = subject {
             self.finish_hook(key, invocation.after, now);
         }
         result.map(|()| invocation.reply)
+    }
+
+    /// [`Self::run`] for an entity's tick.
+    #[inline]
+    pub(super) fn run_tick(&mut self, key: EntityKey, id: EntityId, now: Now) -> Result<(), Failure> {
+        let mut invocation = Invocation::new(Subject::Entity(key), None, false);
+        let result = self.hooks.tick(&mut self.scene, &mut invocation, id);
+        if !matches!(invocation.after, AfterHook::Nothing) {
+            self.finish_hook(key, invocation.after, now);
+        }
+        result
     }
 
     fn finish_hook(&mut self, key: EntityKey, after: AfterHook, now: Now) {

@@ -3,10 +3,7 @@
 use marchland_shared::model::StoreIndex;
 
 use super::{Actor, Now, Phase, TICK};
-use crate::{
-    game::{Hook, Subject},
-    state::EntityKey,
-};
+use crate::{game::Subject, state::EntityKey};
 
 /// How often a suspended entity is listed again as held back.
 const LIST_EVERY_TICKS: u64 = 20;
@@ -75,13 +72,13 @@ impl Actor {
             return;
         }
         let position = self.scene.state[key].position();
-        match self.run(Subject::Entity(key), None, Hook::Tick, now) {
+        match self.run_tick(key, id, now) {
             Err(failure) => self.fail(key, id, failure, now),
             // An entity that its hook has teleported does not also step.
-            Ok(_) if self.is_in_the_world(key) && self.scene.state[key].position() == position => {
+            Ok(()) if self.is_in_the_world(key) && self.scene.state[key].position() == position => {
                 self.scene.state.step(key, TICK.as_secs_f64())
             }
-            Ok(_) => {}
+            Ok(()) => {}
         }
     }
 

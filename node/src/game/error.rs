@@ -6,10 +6,14 @@ use marchland_shared::model::{Reason, Refusal};
 ///
 /// Two errors are equal if their text is. To tell one cause from another, match on [`kind`](Self::kind).
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{text}")]
-pub struct Error {
+#[error("{}", .0.text)]
+pub struct Error(Box<Details>);
+
+/// This is boxed so that a `Result`, which every call in a hook returns, fits in a register.
+#[derive(Clone, Debug)]
+struct Details {
     kind: ErrorKind,
-    text: Box<str>,
+    text: String,
 }
 
 /// The cause of an [`Error`]. Later releases may add kinds, and may give one to what is `Other` today.
@@ -57,19 +61,19 @@ impl Error {
 
     /// Its cause.
     pub fn kind(&self) -> ErrorKind {
-        self.kind
+        self.0.kind
     }
 }
 
 impl PartialEq for Error {
     fn eq(&self, other: &Self) -> bool {
-        self.text == other.text
+        self.0.text == other.0.text
     }
 }
 
 impl ErrorKind {
     pub(crate) fn because(self, text: impl Into<String>) -> Error {
-        Error { kind: self, text: text.into().into() }
+        Error(Box::new(Details { kind: self, text: text.into() }))
     }
 }
 

@@ -14,10 +14,10 @@ use super::{
 };
 use crate::state::Terrain;
 
-/// One of a game's hooks, with its arguments. Messages and inputs are JSON.
+/// Any of a game's hooks but an entity's tick, with its arguments. Messages and inputs are JSON.
 pub(crate) enum Hook<'a> {
     Start,
-    Tick,
+    GlobalTick,
     /// The id, here and in the next two, is what is blamed if the hook hangs.
     Message(RequestId, &'a str),
     Retired(RequestId, EntityId, &'a str),
@@ -44,8 +44,7 @@ impl Hook<'_> {
     pub fn name(&self, whom: Recipient) -> &'static str {
         match (self, whom) {
             (Self::Start, _) => "start",
-            (Self::Tick, Recipient::Global) => "global_tick",
-            (Self::Tick, _) => "tick",
+            (Self::GlobalTick, _) => "global_tick",
             (Self::Message(..), Recipient::Global) => "global_message",
             (Self::Message(..), Recipient::Location(_)) => "message_at",
             (Self::Message(..) | Self::Visit(_), _) => "message",
@@ -62,6 +61,8 @@ impl Hook<'_> {
 }
 
 pub(crate) trait Logic: Send + Sync {
+    /// An entity's tick is most of a region's work, so it has a short way of its own.
+    fn tick(&self, scene: &mut Scene, call: &mut Invocation) -> Result;
     fn call(&self, scene: &mut Scene, call: &mut Invocation, hook: Hook) -> Result;
     fn check(&self, message: &str) -> Result;
     fn job(&self, message: &str) -> Result<String>;
@@ -74,10 +75,13 @@ pub(crate) trait Logic: Send + Sync {
 }
 
 impl<G: Game> Logic for G {
+    fn tick(&self, scene: &mut Scene, call: &mut Invocation) -> Result {
+        Game::tick(self, &mut Cx::new(scene, call))
+    }
+
     fn call(&self, scene: &mut Scene, call: &mut Invocation, hook: Hook) -> Result {
         match (hook, call.subject) {
-            (Hook::Tick, Subject::Entity(_)) => self.tick(&mut Cx::new(scene, call)),
-            (Hook::Tick, _) => self.global_tick(&mut Cx::new(scene, call)),
+            (Hook::GlobalTick, _) => self.global_tick(&mut Cx::new(scene, call)),
             (Hook::Start, _) => self.start(&mut Cx::new(scene, call)),
             (Hook::Message(_, json), Subject::Entity(_)) => {
                 self.message(&mut Cx::new(scene, call), decode(json)?)

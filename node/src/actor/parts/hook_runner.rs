@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use marchland_shared::model::{Recipient, message_kind};
+use marchland_shared::model::{EntityId, Recipient, message_kind};
 
 use crate::{
     game::{AfterHook, Error, ErrorKind, Hook, Invocation, Result, Rules, Scene, Subject},
@@ -36,7 +36,7 @@ fn describe(whom: Recipient, hook: &Hook) -> Option<HookRun> {
         (Hook::Exit(handoff, _), _) => (Culprit::Exit(*handoff), ""),
         (Hook::Input(json), Recipient::Entity(id)) => (Culprit::Entity(id), *json),
         (_, Recipient::Entity(id)) => (Culprit::Entity(id), ""),
-        (Hook::Tick, _) => (Culprit::GlobalTick, ""),
+        (Hook::GlobalTick, _) => (Culprit::GlobalTick, ""),
 
         _ => return None,
     };
@@ -80,32 +80,48 @@ impl HookRunner {
     }
 
     /// Runs a hook. `invocation` then holds its reply, and what is to become of its entity.
-    #[inline(always)]
     pub fn run(&mut self, scene: &mut Scene, invocation: &mut Invocation, hook: Hook) -> Result<(), Failure> {
         let subject = invocation.subject;
         if !self.knows(&scene.state, subject) {
             return Err(Failure::Returned(ErrorKind::Undeclared.because(UNKNOWN_SUBJECT)));
         }
-        let is_tick = matches!((&hook, subject), (Hook::Tick, Subject::Entity(_)));
-        match subject {
-            Subject::Entity(key) if is_tick => self.current.set_ticking(Some(scene.state[key].id)),
-            _ => self.current.set(describe(scene.recipient(subject), &hook)),
-        }
+        self.current.set(describe(scene.recipient(subject), &hook));
+        let result =
+            self.in_savepoint(scene, invocation, |rules, scene, call| rules.logic.call(scene, call, hook));
+        self.current.set(None);
+        result
+    }
+
+    /// [`Self::run`] for the tick of the entity with this id, whose class the game [knows](Self::knows).
+    #[inline]
+    pub fn tick(
+        &mut self,
+        scene: &mut Scene,
+        invocation: &mut Invocation,
+        id: EntityId,
+    ) -> Result<(), Failure> {
+        self.current.set_ticking(Some(id));
+        let result = self.in_savepoint(scene, invocation, |rules, scene, call| rules.logic.tick(scene, call));
+        self.current.set_ticking(None);
+        result
+    }
+
+    #[inline(always)]
+    fn in_savepoint(
+        &mut self,
+        scene: &mut Scene,
+        invocation: &mut Invocation,
+        hook: impl FnOnce(&Rules, &mut Scene, &mut Invocation) -> Result,
+    ) -> Result<(), Failure> {
         let savepoint = scene.state.savepoint();
-        let result = match catch_unwind(AssertUnwindSafe(|| self.rules.logic.call(scene, invocation, hook))) {
+        match catch_unwind(AssertUnwindSafe(|| hook(&self.rules, scene, invocation))) {
             Ok(returned) => {
                 scene.state.release(savepoint);
                 assert!(scene.state.is_settled(), "the game caught a panic that could not be undone");
                 returned.map_err(Failure::Returned)
             }
             Err(panic) => Err(self.undo(scene, invocation, savepoint, panic)),
-        };
-        if is_tick {
-            self.current.set_ticking(None)
-        } else {
-            self.current.set(None)
         }
-        result
     }
 
     /// If the hook cannot be undone, or its region cannot do without it, the panic goes on and restarts the region.

@@ -87,7 +87,7 @@ impl RegionState {
         self.save(key, how);
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set_velocity(&mut self, key: EntityKey, velocity: DVec3) {
         let old = std::mem::replace(&mut self.entities[key].velocity, velocity);
         self.undo.keep(|| Undo::Velocity(key, old));
