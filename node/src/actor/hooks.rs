@@ -20,7 +20,6 @@ impl Actor {
     }
 
     /// Returns the hook's reply. Afterwards the hook's entity may be gone.
-
     pub(super) fn run(
         &mut self,
         subject: Subject,
