@@ -37,7 +37,8 @@ impl<G: Game, S> Cx<'_, G, S> {
             .border)
     }
 
-    /// [`WEATHER`], a key of [`RULES`], or one of the game's own [globals](crate::game::Schema::globals).
+    /// [`WEATHER`](crate::game::WEATHER), a key of [`RULES`](crate::game::RULES), or one of the game's own
+    /// [globals](crate::game::Schema::globals).
     pub fn global<F: Field>(&self, field: F) -> F::Type {
         let (path, declared) = (field.path(), &self.scene.declared.manifest.globals.attributes);
         let default = || declared.get(path.name.text).map(|attribute| &attribute.default);
