@@ -150,7 +150,9 @@ async fn a_coordinator_is_alive_without_a_quorum_and_ready_only_with_one() -> Re
     cluster.kill("2");
     cluster.kill("3");
     becomes(ServingStatus::NotServing, "503").await?;
-    assert!(cluster.cli(&["status"]).await?.text()?.contains("There is no quorum"));
+    let status = cluster.cli(&["status"]).await?.text()?;
+    assert!(status.contains("There is no quorum within reach of this coordinator"), "{status}");
+    assert!(status.contains("paused only if"), "{status}");
     Ok(())
 }
 

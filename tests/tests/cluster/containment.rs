@@ -165,6 +165,8 @@ async fn a_region_that_cannot_run_is_quarantined_until_it_is_retried_and_its_ent
     api.delete(&doomed.id).await?;
 
     fs::write(&fuse, "")?;
+    assert!(cluster.cli(&["cordon", "a"]).await?.text()?.starts_with("Cordoned node a."));
+    assert!(cluster.cli(&["uncordon", "a"]).await?.text()?.starts_with("Uncordoned node a."));
     for said in ["Restarted region", "Nothing to do"] {
         assert!(cluster.cli(&["retry", &miner.region_id.to_string()]).await?.text()?.starts_with(said));
     }

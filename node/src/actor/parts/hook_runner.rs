@@ -37,7 +37,6 @@ fn describe(whom: Recipient, hook: &Hook) -> Option<HookRun> {
         (Hook::Input(json), Recipient::Entity(id)) => (Culprit::Entity(id), *json),
         (_, Recipient::Entity(id)) => (Culprit::Entity(id), ""),
         (Hook::GlobalTick, _) => (Culprit::GlobalTick, ""),
-
         _ => return None,
     };
     Some(HookRun { culprit, hook: hook.name(whom), whom, kind: message_kind(json).into() })

@@ -411,3 +411,16 @@ fn snapshots_and_deltas_are_encoded_once_for_all_who_watch() {
         assert!(first.iter().zip(&second).all(|(a, b)| std::ptr::eq(a.protobuf(), b.protobuf())));
     }
 }
+
+#[test]
+fn the_key_of_a_deleted_entity_does_not_name_the_next_in_its_slot() {
+    let (mut bench, id) = (Bench::new(), EntityId::from_bytes([3; 16]));
+    let next =
+        Entity::new(&bench.actor.scene.declared.classes, bench.record(id, 9.0), StoreIndex(0), Saved::Whole);
+    let state = &mut bench.actor.scene.state;
+    let old = state.key(ONE).unwrap();
+    state.remove(old);
+    state.spawn(next);
+    assert_eq!(state.key(id).unwrap().slot(), old.slot());
+    assert!(state.get(old).is_none());
+}
