@@ -43,7 +43,7 @@ use self::{
     store::{Embedded, Found, Query, ReadBatcher, Store},
 };
 
-/// Nodes that were signalled at the same moment as we were get this long to say that they drain.
+/// How long a stopping coordinator waits to hear of a drain, from nodes that were signalled at the same moment.
 const NOTICE: Duration = Duration::from_millis(200);
 /// How long a stopping coordinator waits for nodes to finish draining, since they cannot commit without it.
 const DRAIN_LIMIT: Duration = Duration::from_secs(20);
@@ -69,9 +69,9 @@ impl Options {
 
 /// What a coordinator with no data does. One that has data goes on from there.
 pub enum Start {
-    /// Founds a cluster with these, which include itself.
+    /// Founds a cluster with these coordinators, this one among them.
     Found(BTreeMap<CoordinatorId, Address>),
-    /// Asks these to let it into theirs.
+    /// Asks the coordinators at these addresses to add this one to their cluster.
     Join(Vec<Address>),
 }
 

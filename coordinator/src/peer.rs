@@ -147,7 +147,7 @@ impl PeerService {
         let mut located = Vec::new();
         for found in answers {
             let Some(Stored { mut record, place }) = found.entity else { continue };
-            // Letters that were kept while it was offline.
+            // A character that is online again may have letters that were kept while it was offline.
             if !found.letters.is_empty() && !record.is_offline() {
                 self.mail.notify(Mailbox::Entity(record.id));
             }
@@ -161,7 +161,7 @@ impl PeerService {
     async fn follow(&self, Follow(after): Follow) -> Result<Update, Fault> {
         let news = self.groups.mirror.wait(|atlas| (atlas.index > after).then_some(()));
         if self.groups.env.timeout(FOLLOW_WAIT, self.stopping.run_until_cancelled(news)).await.is_none() {
-            // Silence may mean that we are cut off. Failing sends the node to another coordinator.
+            // No news may mean that this coordinator is cut off. An error then sends the node to another.
             self.groups.directory.catch_up().await?;
         }
         Ok(self.groups.mirror.since_index(after))

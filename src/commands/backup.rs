@@ -24,7 +24,7 @@ use crate::cli::BackupArgs;
 
 const STEPS: f64 = 1000.0;
 
-/// Drawn on stderr, and only if that is a terminal.
+/// A progress bar. It is drawn on stderr, and only if that is a terminal.
 fn bar(doing: &'static str, length: u64) -> Result<ProgressBar> {
     let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")?;
     Ok(ProgressBar::new(length).with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear))
@@ -95,7 +95,7 @@ let totals =
         }
     }
 
-    /// Returns what may be missing, in words.
+    /// Writes a backup from one coordinator's data directory. Returns what may be missing, in words.
     fn salvage(&self, data: &Path, file: &mut Destination) -> Result<String> {
         let cannot = |error| anyhow!("cannot read {}: {error}", data.display());
         ensure!(data.join("store/log").is_dir(), "{} is not a coordinator's data directory", data.display());

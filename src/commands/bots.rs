@@ -21,7 +21,7 @@ const ACT_EVERY: Duration = Duration::from_millis(500);
 #[derive(Default, serde::Serialize)]
 struct Report {
     joined: u32,
-    /// Left the game against their will.
+    /// Bots that left the game against their will.
     dropped: u32,
     teleports: u64,
     inputs: u64,

@@ -39,7 +39,7 @@ enum Miss {
 pub struct Client {
     pub env: Env,
     coordinators: Vec<(Address, OnceCell<Channel>)>,
-    /// The last one that answered.
+    /// Which endpoint answered last.
     current: AtomicUsize,
     pub timeout: Duration,
     pub connector: Connector,
@@ -192,7 +192,7 @@ impl Client {
     }
 }
 
-/// The call may have taken effect.
+/// The error of a call that may have taken effect.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unknown(String);

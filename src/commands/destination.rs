@@ -59,7 +59,7 @@ impl Destination {
         archive::write(&mut self.draft, part).map_err(cannot(&self.path))
     }
 
-    /// Returns its bytes.
+    /// Delivers the backup, and returns its size in bytes.
     pub fn finish(self) -> Result<u64> {
         let Self { path, mut draft, end } = self;
         let finished = match end {

@@ -6,7 +6,8 @@ use marchland_proto::v1::{self, recipient::Kind};
 use super::session::{Session, columns, table, words};
 use crate::cli::{LetterName, LettersAction};
 
-/// Offline characters may have millions waiting. Those that need an operator come first.
+/// The most letters that are listed, since offline characters may have millions waiting. Those that need an operator
+/// come first.
 const LISTED: usize = 1000;
 
 impl Session {

@@ -10,7 +10,7 @@ impl Session {
         self.print(&self.loads().await?, |all| load_table(&all.loads))
     }
 
-    /// The busiest first.
+    /// Every region's load, the busiest first.
     pub(super) async fn loads(&self) -> Result<v1::ListRegionLoadsResponse> {
         let mut request = v1::ListRegionLoadsRequest { world: self.world.clone(), ..Default::default() };
         let mut all = self.client.list_region_loads(request.clone()).await?;

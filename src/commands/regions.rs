@@ -47,7 +47,7 @@ impl Session {
         self.print(&all, |all| listing(&all.regions, size))
     }
 
-    /// Goes on where it was when a coordinator is lost.
+    /// Prints each change of regions. If its coordinator is lost, it goes on at another from the same revision.
     pub async fn watch(&self) -> Result<()> {
         // The stream has no filter, so a list checks the world's name.
         let probe = v1::ListRegionsRequest { world: self.world.clone(), page_size: 1, ..Default::default() };

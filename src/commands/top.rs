@@ -23,7 +23,7 @@ struct Figures {
 }
 
 impl Session {
-    /// Anywhere but on a terminal it prints once.
+    /// Shows the regions' load, again and again on a terminal, and once anywhere else.
     pub async fn top(&self) -> Result<()> {
         let (terminal, mut figures) = (Term::buffered_stdout(), Ok(self.figures().await?));
         if self.json || !terminal.is_term() {

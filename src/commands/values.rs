@@ -6,7 +6,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use marchland_proto::v1::{self, ValueType, value::Kind};
 use serde_json::{Value as Json, value::RawValue};
 
-/// Quoted and escaped, so that a name cannot steer the terminal.
+/// A value as text. Strings are quoted and escaped, so that a name cannot steer the terminal.
 pub fn show(value: &v1::Value) -> String {
     let list = |items: Vec<String>| items.join(", ");
     match &value.kind {
@@ -58,7 +58,8 @@ fn typed(wanted: ValueType, text: &str) -> Result<v1::Value> {
     Ok(v1::Value { kind: Some(kind) })
 }
 
-/// It goes by the text, since a parsed number no longer shows whether it was written as a whole one.
+/// Reads a value from JSON. It looks at the text, since a parsed number no longer shows whether it was written as a
+/// whole one.
 fn from_json(text: &str) -> Result<v1::Value> {
     let kind = match serde_json::from_str(text)? {
         Json::Null => bail!("an attribute cannot be null"),

@@ -74,7 +74,7 @@ impl Child {
         status
     }
 
-    /// False if it has ended already.
+    /// Sends the child SIGTERM. Returns false if it has ended already.
     pub fn terminate(&self) -> bool {
         // There is no id once it has been reaped, so no other process can be hit.
         self.process.id().is_some_and(|pid| kill(Pid::from_raw(pid.cast_signed()), Signal::SIGTERM).is_ok())

@@ -142,7 +142,7 @@ impl Cluster<'_> {
         say!("\nCtrl-C drains and stops it.");
     }
 
-    /// Nodes first, since they commit through the coordinators.
+    /// Stops every child, the nodes first, since they commit through the coordinators.
     async fn stop(&mut self, coordinators: usize) -> Result<()> {
         let (coordinators, nodes) = self.running.split_at_mut(coordinators);
         let mut failed = Vec::new();
@@ -180,7 +180,8 @@ async fn fill(client: &Client, rules: &Rules, count: u32) -> Result<usize> {
     spawned.try_fold(0, async |count, _| Ok(count + 1)).await
 }
 
-/// One that the signal itself ended had not got as far as handling it, and so held nothing.
+/// Whether a child ended well. One that the signal itself ended had yet to start handling signals, and so held
+/// nothing.
 fn clean(exit: &Option<io::Result<ExitStatus>>) -> bool {
     matches!(exit, Some(Ok(status)) if status.success() || status.signal() == Some(nix::libc::SIGTERM))
 }

@@ -23,7 +23,7 @@ enum Need {
     Member,
 }
 
-/// A call that this does not know needs an admin, so a new one is never open by mistake.
+/// What a request needs to pass. A call that is not listed needs an admin, so a new one is never open by mistake.
 fn need(request: &Request) -> Need {
     let path = request.uri().path();
     let (service, call) = path.trim_start_matches('/').split_once('/').unwrap_or_default();

@@ -90,7 +90,7 @@ fn describe(env: &Env, name: &str, hosts: Vec<String>, days: u32) -> Result<Cert
     Ok(params)
 }
 
-/// Whole or not at all, since running processes read these.
+/// Writes a file whole or not at all, since running processes read these files.
 fn write(path: &Path, text: &str, mode: u32) -> Result<()> {
     let written = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it has no directory")?)?;

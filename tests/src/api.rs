@@ -196,7 +196,7 @@ impl Api {
         .await
     }
 
-    /// All but the global one.
+    /// Every region but the global one.
     pub async fn regions(&self) -> Result<Vec<v1::Region>> {
         let all = self
             .list_regions(v1::ListRegionsRequest { include_sections: true, ..Default::default() })
@@ -204,7 +204,7 @@ impl Api {
         Ok(all.regions.into_iter().filter(|region| region.kind() == v1::RegionKind::Spatial).collect())
     }
 
-    /// Returns the reply.
+    /// Sends a message, and returns the reply.
     pub async fn send(
         &self,
         to: v1::send_message_request::To,
@@ -261,7 +261,7 @@ impl Api {
         Ok(())
     }
 
-    /// With the total of gold. A stream that breaks is begun again.
+    /// Runs an audit that totals the gold. If its stream breaks, it begins again.
     pub async fn audit(&self) -> Result<v1::AuditReport> {
         self.eventually(|| async {
             let mut stream =

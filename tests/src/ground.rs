@@ -32,7 +32,7 @@ const FIELD: f64 = 300.0;
 /// A version of the game.
 pub trait Edition: Send + Sync + 'static {
     const VERSION: u32;
-    /// Differs, so that neither version reads the other's [`Message::Novel`].
+    /// A type that differs between the versions, so that neither reads the other's [`Message::Novel`].
     type Novelty: Serialize + DeserializeOwned + Send + 'static;
     /// What pen pals put in one, if they send any.
     fn novelty() -> Option<Self::Novelty>;
@@ -68,7 +68,7 @@ pub enum Message<N> {
     Begin(EntityId),
     Write(EntityId),
     Stop,
-    /// The way that it has come, and its number.
+    /// A pen pal's letter: the way that it has come, and its number.
     Letter(String, i64),
     /// For a location or a job to pass on.
     Forward(EntityId, String, i64),
@@ -110,9 +110,9 @@ pub enum Input {
     Portal(Location),
     /// Replaces the chunk that the player is in.
     Paint(u32),
-    /// Has its tick fail.
+    /// Has the player's tick fail.
     Break,
-    /// In the midst of paying this entity.
+    /// Panics in the midst of paying this entity.
     Panic(EntityId),
     Quit,
 }
@@ -140,7 +140,7 @@ pub trait Witness: Send + Sync + 'static {
     }
 }
 
-/// A real process.
+/// The witness of a real process, which watches nothing.
 impl Witness for () {
     fn fuse(&self) -> Option<String> {
         std::env::var("GROUND_FUSE").ok()

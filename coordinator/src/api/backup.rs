@@ -144,7 +144,7 @@ impl Api {
         {
             return Err(refusal);
         }
-        if let Some(command) = manifest.map(directory::Command::Inherit)
+        if let Some(command) = manifest.map(directory::Command::RestoreManifest)
             && let directory::Reply::Refused(refusal) =
                 self.services.groups.retry(|| self.services.groups.directory.propose(&command)).await?
         {

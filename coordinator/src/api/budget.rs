@@ -10,9 +10,9 @@ use marchland_shared::{
 };
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit};
 
-/// Of large entities and pages, from when they are read until they have been sent.
+/// The most bytes of large entities and pages that may be held, from when they are read until they have been sent.
 const BYTES: usize = 128 << 20;
-/// Anything smaller is bounded well enough by the number of calls.
+/// A reply under this size is not counted, since the limit on calls bounds such replies well enough.
 const SMALL_BYTES: usize = 16 << 10;
 const LISTS: usize = 16;
 const LIST_PATIENCE: Duration = Duration::from_secs(5);
@@ -25,7 +25,7 @@ pub struct Budget {
     scans: Semaphore,
 }
 
-/// Bytes of the budget, until every clone is dropped.
+/// A share of the budget, which is given back when the last clone is dropped.
 #[derive(Clone)]
 pub struct Charge {
     _permit: Option<Arc<OwnedSemaphorePermit>>,

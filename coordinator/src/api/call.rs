@@ -18,7 +18,8 @@ use crate::cluster::PATIENCE;
 /// How long a call may take if its caller sets no deadline.
 const DEFAULT_LIMIT: Duration = Duration::from_secs(30);
 const LONGEST_LIMIT: Duration = Duration::from_secs(600);
-/// A call that takes longer is waiting for something, such as a failover, and lets the next one run.
+/// A call gives up its place among those that run after this long, since it must be waiting for something such as a
+/// failover.
 const TURN: Duration = Duration::from_millis(500);
 
 pub type Reply<T> = Result<Response<T>, Status>;
@@ -27,7 +28,8 @@ pub fn caller_trace(metadata: &MetadataMap) -> Option<Trace> {
     Trace::from_traceparent(metadata.get("traceparent")?.to_str().ok()?)
 }
 
-/// A little less than the caller's `grpc-timeout`, so that it hears our reason and not its own timer.
+/// The time that a call may take. It is a little less than the caller's `grpc-timeout`, so that the caller hears the
+/// cause instead of timing out.
 fn time_limit(metadata: &MetadataMap) -> Option<Duration> {
     let header = metadata.get("grpc-timeout")?.to_str().ok()?;
     let (count, unit) = header.split_at_checked(header.len().checked_sub(1)?)?;

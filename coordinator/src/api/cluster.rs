@@ -84,7 +84,7 @@ impl ClusterService for Api {
         &self,
         request: Request<v1::RemoveCoordinatorRequest>,
     ) -> Reply<v1::RemoveCoordinatorResponse> {
-        // An id never returns, so a repeat is harmless with or without a request id.
+        // A removed id is never used again, so a repeat is harmless with or without a request id.
         self.serve(request, |it| async move {
             self.services.membership.remove(CoordinatorId(it.id)).await.map(|()| Default::default())
         })

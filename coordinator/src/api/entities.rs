@@ -22,7 +22,7 @@ use super::{
 };
 use crate::store::{Found, Query, Stored, Whereabouts};
 
-/// What an owner adds to a read is a nicety, and not worth waiting out a failover for.
+/// How long a read waits for an entity's owner to add its live motion. That is not worth waiting out a failover for.
 const OBSERVE_LIMIT: Duration = Duration::from_millis(500);
 
 fn about(id: EntityId) -> Query {
@@ -154,7 +154,7 @@ impl Api {
         Ok(v1::TeleportEntityResponse { entity: self.result(written).await, trace_id: Trace::id(trace) })
     }
 
-    /// Where an entity is or is bound. The inner error is that it does not exist.
+    /// Where an entity is, or where it is travelling to. The inner error says that it does not exist.
     async fn locate(&self, id: EntityId) -> Result<Result<Location, Refusal>, Refusal> {
         Ok(match self.look_up(&about(id)).await?.entity {
             None => Err(Refusal::no_entity(id)),
@@ -177,7 +177,7 @@ impl Api {
         }
     }
 
-    /// Without its hidden attributes.
+    /// Removes the attributes that only the game may see.
     fn without_hidden(&self, mut entity: v1::Entity) -> v1::Entity {
         let manifest = self.services.mirror.read().roster.manifest.clone();
         if let Some(class) = manifest.as_ref().and_then(|manifest| manifest.classes.get(&entity.class_name)) {

@@ -77,7 +77,8 @@ impl Api {
         Ok(v1::ListLettersResponse { letters, next_page_token })
     }
 
-    /// Like the next two: a page, whether its part has more, and the token of the part after.
+    /// A page of what nodes hold back. Returns the page, whether this part of the list has more, and the token of the
+    /// next part.
     async fn held_after(&self, after: Option<RequestId>, size: usize) -> Page {
         let all =
             self.held().await.into_values().filter(|it| it.what != HeldKind::Letter && Some(it.id) > after);
@@ -141,7 +142,7 @@ impl Api {
         }
     }
 
-    /// Any update has an entity that was set aside tick again.
+    /// Has an entity that was set aside tick again, by sending it an empty update.
     async fn release(&self, id: RequestId, request_id: String, how: Disposal) -> Result<(), Refusal> {
         let why = match (self.held().await.remove(&id).ok_or_else(Refusal::no_letter)?.what, how) {
             (HeldKind::Entity, Disposal::Retry) => {

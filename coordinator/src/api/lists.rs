@@ -17,7 +17,8 @@ use crate::store::{Listed, Stored};
 
 /// Rows in one read of the store.
 const SCAN: usize = 500;
-/// Reads behind one page. A filter that matches little gives short pages instead of slow ones.
+/// The most reads of the store for one page. A filter that matches little then gives short pages instead of slow
+/// ones.
 const SCANS: usize = 200;
 /// A sphere over more sections is found by reading every entity.
 const NEAR_SECTIONS: usize = 1024;

@@ -12,7 +12,7 @@ use tonic::{Request, Status};
 
 use super::{Api, call::Reply, parse, present};
 
-/// Sections in one message, which keeps it well under gRPC's usual limit of 4 MiB.
+/// The most sections in one message, which keeps it well under gRPC's usual limit of 4 MiB.
 pub const PAGE_SECTIONS: usize = 100_000;
 
 #[tonic::async_trait]

@@ -65,7 +65,7 @@ impl Api {
         Ok(v1::CreateTicketResponse { ticket: Some(present::ticket(&ticket)) })
     }
 
-    /// Returns once the ticket's sections are active, or it has gone. Its owner claims them too.
+    /// Activates a ticket's sections, as its owner also does. Returns once they are active, or the ticket has gone.
     async fn claim(&self, ticket: &Ticket, size: SectionSize) -> Result<(), Refusal> {
         let (world, sections) = (ticket.world, size.covering(ticket.rect).collect::<Vec<_>>());
         let granted =

@@ -18,7 +18,7 @@ use tracing::Span;
 
 use super::{Api, call, ownership::PAGE_SECTIONS, present};
 
-/// After this much silence we check that it is the world that is quiet, and not we who are cut off.
+/// After this long with no change, the coordinator checks that it is not cut off from the others.
 const QUIET: Duration = Duration::from_secs(2);
 
 type Events = BoxStream<'static, WatchRegionsResponse>;

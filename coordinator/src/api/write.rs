@@ -51,7 +51,7 @@ impl Step {
 pub enum Written {
     Now(Option<Box<Placed>>),
     Replied(Result<String, String>),
-    /// By an earlier call, or an earlier attempt of this one. With the entity as it is now.
+    /// The write was done by an earlier call, or by an earlier attempt of this one. This has the entity as it is now.
     Before(Box<Outcome>, Option<Box<Stored>>),
 }
 
@@ -92,7 +92,8 @@ impl Api {
                     Step::AwaitPatiently => {}
                     Step::Await(handoff) => self.await_handoff(&handoff, &mut awaited).await?,
                     Step::Send(section, operation) => {
-                        // These run no hook, and may be what mends the region.
+                        // Updates and deletions pass even in quarantine, since they run no hook and may be what mends
+                        // the region.
                         if !matches!(operation, Operation::Update { .. } | Operation::Delete(_))
                             || self.services.mirror.read().owner(section).is_none()
                         {
@@ -135,7 +136,7 @@ impl Api {
         self.services.groups.retry(|| self.services.look_ups.ask(query.clone())).await
     }
 
-    /// Most handoffs are over by the second look. One that is not is helped along.
+    /// Waits for a handoff to end. Most have by the second look, and this calls `Place` for one that has not.
     async fn await_handoff(
         &self,
         handoff: &Handoff,

@@ -111,7 +111,7 @@ impl Membership {
         self.change_both(change, |members| Ok(members.removed.contains(&id))).await
     }
 
-    /// Asks to leave the store. [`Self::halted`] then sees to the directory.
+    /// Asks to leave the store's group. [`Self::halted`] then leaves the directory's.
     async fn leave(&self) -> Result<(), Refusal> {
         loop {
             self.groups.store.change_members(MemberChange::Remove(self.groups.id));
@@ -157,7 +157,7 @@ impl Membership {
         self.change(&self.groups.directory, &change, &done).await
     }
 
-    /// The caller sets the deadline.
+    /// Proposes a change of members until it shows. The caller sets the deadline.
     async fn change<M: Machine>(
         &self,
         group: &Group<M>,

@@ -24,7 +24,7 @@ impl Upgrader {
         Self { groups, processes }
     }
 
-    /// The caller sets the deadline.
+    /// Raises the cluster's version, once every process can speak it. The caller sets the deadline.
     pub async fn finalize(&self) -> Result<(), Refusal> {
         let Self { groups, processes } = self;
         loop {

@@ -42,7 +42,7 @@ pub struct Directory {
     bookkeeping: Bookkeeping,
     /// The sections that each node holds or is about to. Follows from the regions.
     load: BTreeMap<NodeId, usize>,
-    entry: Entry,
+    applying: Applying,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -79,7 +79,7 @@ struct Bookkeeping {
 
 /// What the entry being applied has done so far.
 #[derive(Clone, Debug, Default, PartialEq)]
-struct Entry {
+struct Applying {
     index: DirectoryIndex,
     regions: BTreeSet<RegionId>,
     cause: Option<Cause>,
@@ -89,7 +89,7 @@ struct Entry {
 
 impl Directory {
     pub fn apply(&mut self, index: DirectoryIndex, command: Command) -> (Reply, Option<Change>) {
-        self.entry.index = index;
+        self.applying.index = index;
         let routine = is_routine(&command);
         let reply = self.dispatch(command);
         if !routine {
@@ -103,7 +103,7 @@ impl Directory {
             Command::Register(registration) => return self.register(*registration),
             Command::Renew(node) => return self.renew(node),
             Command::Order(request, order) => return self.order(request, order),
-            Command::Inherit(manifest) => return self.inherit(manifest),
+            Command::RestoreManifest(manifest) => return self.restore_manifest(manifest),
             Command::Publish(published) => self.publish(published),
             Command::Finalize(finalize) => return self.finalize(&finalize),
             Command::Found(cluster, version) => self.found(cluster, version),
@@ -121,12 +121,12 @@ impl Directory {
 
     fn publish(&mut self, published: Published) {
         if published.committed > self.atlas.published.committed {
-            (self.atlas.published, self.entry.published) = (published, true);
+            (self.atlas.published, self.applying.published) = (published, true);
         }
     }
 
     fn settle(&mut self) {
-        if self.entry.roster {
+        if self.applying.roster {
             self.follow_roster();
         }
         self.advance_plans();
@@ -134,7 +134,7 @@ impl Directory {
     }
 
     fn finish(&mut self) -> Option<Change> {
-        let entry = std::mem::take(&mut self.entry);
+        let entry = std::mem::take(&mut self.applying);
         if entry.cause.is_none() && !entry.roster && !entry.published {
             return None;
         }
@@ -153,7 +153,7 @@ impl Directory {
     }
 
     fn token(&self) -> Token {
-        Token(self.entry.index.0)
+        Token(self.applying.index.0)
     }
 
     fn region(&self, id: RegionId) -> Option<Shared<Region>> {
@@ -192,8 +192,8 @@ impl Directory {
     }
 
     fn unlist(&mut self, id: RegionId, cause: Cause) {
-        self.entry.regions.insert(id);
-        self.entry.cause = self.entry.cause.max(Some(cause));
+        self.applying.regions.insert(id);
+        self.applying.cause = self.applying.cause.max(Some(cause));
         let Some(old) = self.atlas.remove(id) else { return };
         if let Some(node) = bound_for(&old).filter(|_| !old.is_global())
             && let Some(load) = self.load.get_mut(&node)

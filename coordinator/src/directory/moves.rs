@@ -9,7 +9,7 @@ use super::Directory;
 
 impl Directory {
     pub(super) fn begin_move(&mut self, region: RegionId, target: NodeId) -> MoveId {
-        let id = MoveId(self.entry.index.0);
+        let id = MoveId(self.applying.index.0);
         self.set_moving(region, Some(Move { id, target }));
         id
     }

@@ -11,7 +11,7 @@ use super::{Directory, Lease};
 
 impl Directory {
     pub(super) fn roster(&mut self) -> &mut Roster {
-        self.entry.roster = true;
+        self.applying.roster = true;
         &mut self.atlas.roster
     }
 
@@ -20,13 +20,14 @@ impl Directory {
             self.roster().cluster = Some(cluster);
             self.roster().version = version;
             if version.is_some() {
-                // So that a watcher's revision from another cluster is not taken for one of ours.
+                // Each cluster starts at its own revision, so that a watcher's revision from another cluster is not
+                // taken for one of these.
                 self.atlas.revision = first_revision(cluster);
             }
         }
     }
 
-    pub(super) fn inherit(&mut self, game: Shared<Manifest>) -> Reply {
+    pub(super) fn restore_manifest(&mut self, game: Shared<Manifest>) -> Reply {
         if let Some(running) = &self.atlas.roster.manifest {
             return game.check_heir(running).map_or_else(Reply::Refused, |()| Reply::Done);
         }
@@ -55,19 +56,19 @@ impl Directory {
             return Reply::Refused(Reason::GameConflict.because(conflict));
         }
 
-        let id = NodeId(self.entry.index.0);
+        let id = NodeId(self.applying.index.0);
         let state =
             if self.bookkeeping.cordoned.contains(&name) { NodeState::Cordoned } else { NodeState::Active };
         self.adopt_game(manifest);
         self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state, play });
-        self.leases.insert(id, Lease { boot, renewal: self.entry.index, silence: 0 });
+        self.leases.insert(id, Lease { boot, renewal: self.applying.index, silence: 0 });
         self.activate(Section::GLOBAL.world, vec![Section::GLOBAL.pos]);
         Reply::Registered(id, cluster)
     }
 
     pub(super) fn renew(&mut self, node: NodeId) -> Reply {
         let Some(lease) = self.leases.get_mut(&node) else { return Reply::Expired };
-        (lease.renewal, lease.silence) = (self.entry.index, 0);
+        (lease.renewal, lease.silence) = (self.applying.index, 0);
         Reply::Done
     }
 
@@ -103,7 +104,7 @@ impl Directory {
     }
 }
 
-/// Below 2^52, so that JavaScript counts on from it exactly.
+/// The revision that a cluster starts at. It is below 2^52, so that JavaScript counts on from it exactly.
 fn first_revision(cluster: Cluster) -> Revision {
     Revision(u128::from_be_bytes(*cluster.id.as_bytes()) as u64 % (1 << 52))
 }

@@ -9,7 +9,7 @@ use minicbor::{Decode, Encode};
 
 use super::Directory;
 
-/// Orders that are remembered at once.
+/// The most orders that are remembered at once.
 const ORDERS: usize = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -28,9 +28,9 @@ enum Awaits {
     Drain(#[n(0)] NodeId),
     #[n(2)]
     Move(#[n(0)] RegionId, #[n(1)] MoveId),
-    /// Nothing either: the region was there already.
+    /// A move of a region to the node that it was on already, so there is nothing to wait for.
     #[n(3)]
-    Stay(#[n(0)] RegionId),
+    AlreadyThere(#[n(0)] RegionId),
 }
 
 impl Directory {
@@ -61,7 +61,7 @@ impl Directory {
 
     pub fn moved_by_order(&self) -> std::collections::BTreeSet<RegionId> {
         let moved = |taken: &AcceptedOrder| {
-            if let Awaits::Move(region, _) | Awaits::Stay(region) = taken.awaits {
+            if let Awaits::Move(region, _) | Awaits::AlreadyThere(region) = taken.awaits {
                 Some(region)
             } else {
                 None
@@ -70,12 +70,12 @@ impl Directory {
         self.bookkeeping.orders.values().filter_map(moved).collect()
     }
 
-    /// The move came to nothing, so a repeat of its order starts another.
+    /// Forgets the order of a move that was cancelled, so that a repeat of the order starts another move.
     pub(super) fn forget_move_order(&mut self, region: RegionId, id: MoveId) {
         self.bookkeeping.orders.retain(|_, taken| taken.awaits != Awaits::Move(region, id));
     }
 
-    /// `None` if it has to wait its turn.
+    /// Starts to carry out an order. Returns `None` if the order has to wait for another operation to end.
     fn take(&mut self, order: Order) -> Result<Option<Awaits>, Refusal> {
         match order {
             Order::Drain(name) => {
@@ -110,7 +110,7 @@ impl Directory {
             return Ok(None);
         }
         if region.node_id() == Some(target) {
-            return Ok(Some(Awaits::Stay(id)));
+            return Ok(Some(Awaits::AlreadyThere(id)));
         }
         if !self.takes_regions(target) {
             let why = format!("node {name:?} is cordoned or draining, so it takes no regions");

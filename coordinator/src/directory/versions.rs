@@ -41,7 +41,8 @@ impl Directory {
         }
     }
 
-    /// `Pending` if what was checked has changed since.
+    /// Raises the cluster's version and drops earlier versions of the game. Returns `Pending` if the nodes have
+    /// changed since they were checked.
     pub(super) fn finalize(&mut self, Finalize { version, game, nodes }: &Finalize) -> Reply {
         let roster = &self.atlas.roster;
         if roster.manifest.as_ref().map(|newest| newest.version) != *game

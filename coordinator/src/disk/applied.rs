@@ -34,7 +34,8 @@ impl Rows for Sled {
 }
 
 impl Kv for Sled {
-    /// Key by key: the one thread that writes is also the only one that reads.
+    /// Writes key by key. No reader can see half of the writes, because the one thread that writes is the only one
+    /// that reads.
     fn write(&mut self, writes: Writes) -> Result<()> {
         for (key, value) in writes {
             value

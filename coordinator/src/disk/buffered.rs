@@ -15,7 +15,7 @@ pub struct Buffered<K> {
     recent: Overlay,
     bytes: usize,
     limit: usize,
-    /// Rows are passed on in order of key, from here, which suits a tree.
+    /// The key at which passing rows on to `under` resumes. Rows go in order of key, which suits a tree.
     hand: Key,
 }
 

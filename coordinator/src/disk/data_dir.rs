@@ -58,7 +58,7 @@ impl DataDir {
             TryLockError::Error(error) => unusable(error),
         })?;
         check_format(path)?;
-        // A volume's root may belong to another user, and then only what is in it can be closed.
+        // A volume's root may belong to another user. Then this fails, and only the folders inside are made private.
         let _ = keep_private(path);
         for folder in ["directory", "store"].map(|group| path.join(group)) {
             fs::create_dir_all(&folder).and_then(|()| keep_private(&folder)).map_err(unusable)?;
@@ -70,7 +70,8 @@ impl DataDir {
         Ok(Self { directory, store, path: path.into(), _lock: lock })
     }
 
-    /// Has releases that do not speak this version refuse the directory, instead of misreading it.
+    /// Raises the directory's format, so that a release that does not speak `version` refuses it instead of
+    /// misreading it.
     pub fn require(&self, version: ClusterVersion) -> Result<(), OpenError> {
         write_format(&self.path, version).map_err(|error| OpenError::Unusable(self.path.clone(), error))
     }
@@ -88,7 +89,8 @@ fn write_format(path: &Path, version: ClusterVersion) -> io::Result<()> {
     sync_directory(path)
 }
 
-/// Before anything else is opened, since a later format may lay its files out in another way.
+/// Refuses a format that is too new. Call before opening any other file, since a later format may lay them out
+/// differently.
 fn check_format(path: &Path) -> Result<(), OpenError> {
     let (file, unusable) = (path.join("format"), |error| OpenError::Unusable(path.into(), error));
     let text = match fs::read_to_string(&file) {

@@ -14,7 +14,7 @@ use nix::sys::statvfs::{Statvfs, statvfs};
 use raft::eraftpb::{Entry, HardState};
 use raft_engine::{Command, Engine, LogBatch, MessageExt, ReadableSize};
 
-use super::{Disk, Kv, Result, Saved, applied::Sled, at};
+use super::{Disk, DiskError, Kv, Result, Saved, applied::Sled, at};
 
 /// Each engine holds one raft group.
 const GROUP: u64 = 1;
@@ -37,7 +37,8 @@ pub struct Files {
     engine: Engine,
     /// How many writes the log has had. Each write stores this count, so that a missing one is noticed.
     writes: AtomicU64,
-    /// The same, written after each sync and never synced itself, so it may lag but never leads.
+    /// A file with a copy of `writes`. It is written after each sync and never synced itself, so it may lag but never
+    /// leads.
     written: File,
     cache_bytes: u64,
     scratches: AtomicU32,
@@ -49,6 +50,22 @@ pub fn sync_directory(path: &Path) -> io::Result<()> {
 
 fn number(bytes: Vec<u8>) -> u64 {
     bytes.try_into().map_or(0, u64::from_le_bytes)
+}
+
+/// Like [`at`]. raft-engine has its own words for a full disk, which differ with the write that met it.
+fn in_log(path: &Path) -> impl Fn(raft_engine::Error) -> DiskError {
+    move |error| {
+        let kind = match &error {
+            raft_engine::Error::Io(error) => error.kind(),
+            raft_engine::Error::TryAgain(_) => ErrorKind::StorageFull,
+            _ => ErrorKind::Other,
+        };
+        match (kind, error) {
+            (ErrorKind::StorageFull, _) => at(path)("No space left on device"),
+            (_, raft_engine::Error::Io(error)) => at(path)(format!("{error} ({kind})")),
+            (_, error) => at(path)(error),
+        }
+    }
 }
 
 /// raft-engine takes any damage in its last file for a write that a power cut tore, and cuts the
@@ -69,7 +86,7 @@ fn open_log(folder: &Path, written: u64) -> Result<Engine> {
         enable_log_recycle: false,
         ..raft_engine::Config::default()
     };
-    let engine = Engine::open(config).map_err(at(folder))?;
+    let engine = Engine::open(config).map_err(in_log(folder))?;
     let found = engine.get(GROUP, WRITES).map_or(0, number);
     if found >= written && (found == 0 || engine.get(GROUP, BASE).is_some()) {
         return Ok(engine);
@@ -114,10 +131,7 @@ impl Files {
         // raft-engine panics when a sync fails. Nothing is written after either kind of failure.
         let written =
             catch_unwind(AssertUnwindSafe(write)).map_err(|_| at(&self.root)("cannot sync the log"))?;
-        written.map_err(|error| match error {
-            raft_engine::Error::TryAgain(_) => at(&self.root)("No space left on device".to_owned()),
-            error => at(&self.root)(error.to_string()),
-        })
+        written.map_err(in_log(&self.root))
     }
 
     fn piece_path(&self, snapshot: u64, number: u32) -> PathBuf {
@@ -159,7 +173,7 @@ impl Disk for Files {
             Some(max_bytes),
             &mut entries,
         );
-        fetched.map(|_| entries).map_err(at(&self.root))
+        fetched.map(|_| entries).map_err(in_log(&self.root))
     }
 
     fn rebase(&self, base: Vec<u8>, hard_state: &HardState, keep_from: Option<u64>) -> Result<()> {
@@ -203,12 +217,25 @@ impl Disk for Files {
                 fs::remove_file(file.path()).map_err(at(&file.path()))?;
             }
         }
-        self.engine.purge_expired_files().map(drop).map_err(at(&self.root))
+        self.engine.purge_expired_files().map(drop).map_err(in_log(&self.root))
     }
 
     fn scratch(&self) -> Result<Box<dyn Kv>> {
         let path = self.root.join(format!("applied/{}", self.scratches.fetch_add(1, Ordering::Relaxed)));
         let half = self.cache_bytes / 2;
         Ok(Box::new(super::buffered::Buffered::new(Sled::create(path, half)?, half as usize)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_full_disk_is_named_whichever_write_meets_it() {
+        let rotating = raft_engine::Error::Io(io::Error::new(ErrorKind::StorageFull, "nospace"));
+        for error in [rotating, raft_engine::Error::TryAgain("failed to write".into())] {
+            assert_eq!(in_log(Path::new("log"))(error).0, "log: No space left on device");
+        }
     }
 }

@@ -77,7 +77,7 @@ pub trait Kv: Rows + Send + Sync {
 pub struct Saved {
     pub hard_state: HardState,
     pub base: Option<Vec<u8>>,
-    /// `None` if it holds no entries.
+    /// The index of the log's last entry, or `None` if the log is empty.
     pub last_index: Option<u64>,
 }
 
@@ -88,7 +88,8 @@ pub trait Disk: Send + Sync {
     fn append(&self, entries: &[Entry], hard_state: &HardState) -> Result<()>;
     /// Returns at least one entry, and stops at about `max_bytes`.
     fn entries(&self, range: Range<u64>, max_bytes: usize) -> Result<Vec<Entry>>;
-    /// Saves what describes the snapshot, and drops the entries before `keep_from`, or all.
+    /// Saves the description of a snapshot, and drops the log's entries before `keep_from`. With `None` it drops them
+    /// all.
     fn rebase(&self, base: Vec<u8>, hard_state: &HardState, keep_from: Option<u64>) -> Result<()>;
 
     fn put_piece(&self, snapshot: u64, number: u32, bytes: &[u8]) -> Result<()>;
@@ -96,7 +97,7 @@ pub trait Disk: Send + Sync {
     /// Frees other snapshots and dropped entries. This can be slow.
     fn tidy(&self, keep_snapshot: u64) -> Result<()>;
 
-    /// A new, empty map.
+    /// Creates an empty map for applied state.
     fn scratch(&self) -> Result<Box<dyn Kv>>;
 
     fn space(&self) -> Space {

@@ -9,7 +9,7 @@ use rustc_hash::FxHashMap;
 
 use super::{Result, Row};
 
-/// Most fit, so that making one allocates nothing and a search follows no pointers.
+/// A row's key. Most fit inline, so that making one allocates nothing and a search follows no pointers.
 pub type Key = smallvec::SmallVec<[u8; 40]>;
 
 /// `None` removes the key. Each key is there once, so their order changes nothing.
@@ -60,7 +60,7 @@ pub trait ReadExt: Read {
 
 impl<R: Read + ?Sized> ReadExt for R {}
 
-/// Reads see its own writes.
+/// The writes of one log entry, which are kept in memory until it has applied. Reads through it see those writes.
 pub struct Txn<'a> {
     base: &'a dyn Read,
     writes: FxHashMap<Key, Option<Vec<u8>>>,

@@ -14,10 +14,10 @@ use parking_lot::Mutex;
 use super::Members;
 use crate::disk::{Key, Overlay, Read, Result, Row, Rows, Writes, overlaid, overlaid_value};
 
-/// A reader so slow that this much changes ahead of it is given up on.
+/// The most bytes of old values that are kept for one cut. A cut whose reader is so slow that it needs more fails.
 const BEFORE_BYTES: usize = 256 << 20;
 
-/// Dropping it ends the cut.
+/// A view of every row as it was at one index. Dropping it frees the old values that were kept for it.
 pub struct Cut {
     pub index: u64,
     pub(super) term: u64,
@@ -55,7 +55,7 @@ impl Cuts {
         self.0.iter().filter_map(Weak::upgrade).try_for_each(|cursor| cursor.lock().preserve(rows, writes))
     }
 
-    /// The rows are about to be replaced wholesale.
+    /// Fails every open cut. Call before the rows are replaced by a snapshot.
     pub fn break_all(&mut self) {
         for cursor in self.0.drain(..).filter_map(|cursor| cursor.upgrade()) {
             cursor.lock().broken = true;
@@ -78,7 +78,8 @@ impl Cursor {
         Ok(())
     }
 
-    /// The rows as they were, but for those that [`Self::next_page`] has passed. `None` if it was given up on.
+    /// The rows as they were at the cut, but for those that [`Self::next_page`] has passed. `None` if the cut has
+    /// failed.
     pub fn view<'a>(&'a self, rows: &'a dyn Rows) -> Option<Frozen<'a>> {
         (!self.broken).then_some(Frozen { before: &self.before, now: rows })
     }
@@ -115,7 +116,7 @@ impl Rows for Frozen<'_> {
     }
 }
 
-/// Small rows count for more, since a page takes time by the row.
+/// What a row counts for in a page. Each has a fixed cost too, since reading a page takes time for every row.
 fn weight(key: &[u8], value: Option<&Vec<u8>>) -> usize {
     256 + key.len() + value.map_or(0, Vec::len)
 }

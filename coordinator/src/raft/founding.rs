@@ -12,13 +12,14 @@ use minicbor::{Decode, Encode};
 /// The disks that a group was founded with.
 pub type Founders = BTreeMap<CoordinatorId, DiskId>;
 
-/// What a coordinator tells a blank one that asks.
+/// What a coordinator tells a founder with a blank disk, which asks whether the cluster is new.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum PollAnswer {
     /// The coordinator that answers is blank too, and has this disk.
     #[n(0)]
     Blank(#[n(0)] DiskId),
-    /// The asker is a member of its group. With every disk that it knows of.
+    /// The answering coordinator's group is founded, and the asker is a member. This holds each member's disk, if
+    /// known.
     #[n(1)]
     Founded(#[n(0)] Founders),
     #[n(2)]

@@ -8,7 +8,7 @@ use tokio::sync::{mpsc, oneshot, watch};
 use super::{Cut, Halt, Machine, MemberChange, Members, View, cuts::CutPage, state::State};
 use crate::disk::{self, Row};
 
-/// Raft can lose a forwarded proposal without a word.
+/// How long a caller waits for the driver. There must be a limit, since raft can lose a forwarded proposal silently.
 const ANSWER_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Default)]
@@ -37,7 +37,7 @@ pub(super) enum Input<M: Machine> {
         linearizable: bool,
         task: Task<M>,
     },
-    /// A member is fetching our snapshot, which must stay until it is done.
+    /// Another member is fetching this one's snapshot, which must be kept until it is done.
     Fetching,
     StepDown,
 }
@@ -76,7 +76,8 @@ impl<M: Machine> Group<M> {
         .await
     }
 
-    /// For a leader's own decisions, which a deposed leader must not have forwarded.
+    /// Like [`Self::propose`], but only if this member leads. A decision of a deposed leader must not be forwarded to
+    /// the new one.
     pub async fn decide(&self, command: &M::Command) -> Result<M::Reply, Fault> {
         self.ask(|reply| Input::Propose {
             command: wire::encode(command),
@@ -87,7 +88,7 @@ impl<M: Machine> Group<M> {
         .await
     }
 
-    /// Sees everything that was acknowledged before the call.
+    /// Reads the state once it holds everything that was acknowledged before the call.
     pub async fn read<T: Send + 'static>(
         &self,
         read: impl FnOnce(View<M>) -> disk::Result<T> + Send + 'static,
@@ -95,7 +96,7 @@ impl<M: Machine> Group<M> {
         self.run(true, |state| read(state.view())).await
     }
 
-    /// Sees what this member has applied.
+    /// Reads the state as this member has applied it, which may lag.
     pub async fn peek<T: Send + 'static>(
         &self,
         read: impl FnOnce(View<M>) -> disk::Result<T> + Send + 'static,

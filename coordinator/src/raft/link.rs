@@ -19,7 +19,8 @@ use super::{Halt, Members, Options, founding::PollAnswer};
 
 #[derive(Encode, Decode)]
 enum Frame {
-    /// With the sender, which is not the message's `from` if raft is forwarding it.
+    /// A raft message, after the id and the disk of its sender. The sender differs from the message's `from` if raft
+    /// is forwarding it.
     #[n(0)]
     Raft(#[n(0)] CoordinatorId, #[n(1)] DiskId, #[n(2)] Address, #[n(3)] ByteVec),
     /// Turns away the coordinator that has this disk.
@@ -32,7 +33,7 @@ enum Frame {
     PollAnswer(#[n(0)] DiskId, #[n(1)] CoordinatorId, #[n(2)] PollAnswer),
 }
 
-/// A coordinator with a blank disk.
+/// A coordinator with a blank disk, which asks whether the cluster is new.
 #[derive(Encode, Decode)]
 pub struct Asker {
     #[n(0)]
@@ -44,7 +45,7 @@ pub struct Asker {
 }
 
 pub enum Received {
-    /// Raft may see it.
+    /// A message that is safe to give to raft.
     Message(Box<Message>),
     Question(Asker),
     Answer(CoordinatorId, PollAnswer),
@@ -64,7 +65,8 @@ enum Rejection {
 pub struct Link {
     pub options: Options,
     pub disk: DiskId,
-    /// Where each member last said that it is, and at which tick. The log cannot say so until it is reached.
+    /// Where each member last said that it is, and at which tick. A member that has moved cannot put its new address
+    /// in the log until others reach it there.
     heard: BTreeMap<CoordinatorId, (Address, u64)>,
     /// A member has been heard from at a new address.
     moved: bool,
@@ -107,9 +109,10 @@ impl Link {
         if names.is_empty() { "nobody".into() } else { names.join(", ") }
     }
 
-    /// Tells every member where we are. Raft itself has a follower speak only when it is spoken to.
+    /// Tells every member this one's address. Raft would not, since a follower speaks only when it is spoken to.
     pub fn greet(&self, members: &Members) {
-        // Raft takes no message of this type from the network, in any release.
+        // Every release ignores a message of this type from the network, so it carries the address and does nothing
+        // else.
         let Ok(bytes) =
             Message { msg_type: MessageType::MsgUnreachable, ..Message::default() }.write_to_bytes()
         else {
@@ -150,7 +153,7 @@ impl Link {
         self.options.peers.send(to, self.options.group, wire::encode(frame));
     }
 
-    /// `led` is whether we know a leader.
+    /// Checks a message from another coordinator. `led` is whether this member knows a leader.
     pub fn receive(&mut self, request: &SendRequest, members: &Members, led: bool) -> Result<Received, Halt> {
         let id = self.options.id;
         let (from, disk, address, bytes) = match wire::decode(&request.message) {
@@ -159,7 +162,7 @@ impl Link {
                 return match why {
                     Rejection::LostData => Err(Halt::LostData(id)),
                     Rejection::Removed => Err(Halt::Removed(id)),
-                    // Each of two clusters finds the other foreign. The one that works goes on.
+                    // Two clusters that meet each reject the other as foreign. The one that has a leader goes on.
                     Rejection::Foreign if led => Ok(Received::Nothing),
                     Rejection::Foreign => Err(Halt::Foreign),
                 };
@@ -187,7 +190,7 @@ impl Link {
         } else {
             self.moved |= self.address(from, members) != Some(&address);
             self.heard.insert(from, (address, self.ticks));
-            // raft-rs panics on a proposal of nothing.
+            // raft-rs panics on a proposal that has no entries.
             let empty = message.msg_type == MessageType::MsgPropose && message.entries.is_empty();
             return Ok(if message.to == id.0 && !empty {
                 Received::Message(message.into())

@@ -17,7 +17,7 @@ use crate::disk::{Disk, DiskError, Result};
 
 const CACHE_BYTES: usize = 8 << 20;
 
-/// A snapshot, less its rows.
+/// Everything about a snapshot except its rows.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Manifest {
     #[n(0)]
@@ -32,7 +32,7 @@ pub struct Manifest {
     pub bytes: u64,
 }
 
-/// What the log stands on.
+/// What a log starts from: its snapshot, and who it belongs to.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Base {
     #[n(0)]
@@ -41,10 +41,10 @@ pub struct Base {
     pub disk: DiskId,
     #[n(2)]
     pub snapshot: Manifest,
-    /// The index and term of the last entry that was dropped. At most the snapshot's.
+    /// The index and term of the last entry that was dropped from the log. The index is at most the snapshot's.
     #[n(3)]
     pub dropped: (u64, u64),
-    /// Set once this disk has been let in as a founder's.
+    /// The founders' disks. Set once the other founders have confirmed that this disk is one of them.
     #[n(4)]
     pub founders: Option<Founders>,
 }
@@ -56,7 +56,8 @@ pub struct Log {
     last_index: u64,
     cache: VecDeque<Entry>,
     cached_bytes: usize,
-    /// raft-rs panics on a failed read, so a failure is kept here and answered with "not now".
+    /// raft-rs panics on a failed read. So the failure is kept here for the driver, and raft is told to try again
+    /// later.
     failure: RefCell<Option<DiskError>>,
 }
 
@@ -70,7 +71,8 @@ impl Log {
         let base: Base = if let Some(bytes) = &saved.base {
             wire::decode(bytes).map_err(DiskError::from)?
         } else {
-            // Founders start from an empty snapshot, so whoever joins later is sent one, with the members in it.
+            // Founders start from an empty snapshot at index 1. A member that joins later is then sent a snapshot,
+            // which names the members.
             let index = u64::from(options.founding);
             let members =
                 if options.founding { Members::founding(&options.addresses) } else { Members::default() };
@@ -99,7 +101,7 @@ impl Log {
         Ok(Self { disk, base, hard_state: saved.hard_state, last_index, cache, cached_bytes: 0, failure })
     }
 
-    /// Whether it is a founder's log that has never been let in, voted or taken an entry.
+    /// Whether this is a founder's log that the other founders have yet to confirm, and that has no vote or entry.
     pub fn is_unfounded(&self) -> bool {
         self.base.founders.is_none() && (self.last_index, self.hard_state.term) == (1, 1)
     }
@@ -139,7 +141,7 @@ impl Log {
         Ok(())
     }
 
-    /// Adopts a snapshot of our own, and drops the entries up to `through`.
+    /// Adopts a snapshot that this member has written, and drops the entries up to `through`.
     pub fn compact(&mut self, snapshot: Manifest, through: u64) -> Result<()> {
         let term =
             self.term(through).map_err(|error| DiskError(format!("cannot compact the log: {error}")))?;
@@ -224,7 +226,7 @@ impl Storage for Log {
         Ok(self.last_index)
     }
 
-    /// Only the manifest. The receiver fetches the pieces before it shows this to raft.
+    /// Gives only the snapshot's manifest. The receiver fetches the pieces before it passes the message to raft.
     fn snapshot(&self, at_least: u64, to: u64) -> raft::Result<Snapshot> {
         let manifest = &self.base.snapshot;
         if manifest.index < at_least || !manifest.members.current.contains_key(&CoordinatorId(to)) {

@@ -13,7 +13,7 @@ use raft::eraftpb::{ConfChange, ConfChangeType, ConfState};
 pub struct Members {
     #[n(0)]
     pub current: BTreeMap<CoordinatorId, Member>,
-    /// These ids can never return.
+    /// The ids of removed members, which can never be used again.
     #[n(1)]
     pub removed: BTreeSet<CoordinatorId>,
 }
@@ -22,7 +22,7 @@ pub struct Members {
 pub struct Member {
     #[n(0)]
     pub address: Address,
-    /// False while it catches up after joining.
+    /// False while the member catches up after joining.
     #[n(1)]
     pub votes: bool,
     /// Once known, no other disk may speak for this id.
@@ -38,7 +38,7 @@ pub enum MemberChange {
     Promote(#[n(0)] CoordinatorId),
     #[n(2)]
     Remove(#[n(0)] CoordinatorId),
-    /// A member's word on itself.
+    /// A member reports its own address and disk.
     #[n(3)]
     Introduce(#[n(0)] CoordinatorId, #[n(1)] Address, #[n(2)] DiskId),
 }
@@ -84,7 +84,7 @@ impl Members {
         2 * after.voters().filter(|id| is_up(*id)).count() > after.voters().count()
     }
 
-    /// False if the change no longer makes sense, and is void.
+    /// Applies a change. Returns false if the change no longer makes sense, and so has no effect.
     pub(super) fn apply(&mut self, change: &MemberChange) -> bool {
         match change {
             MemberChange::Add(id, address)

@@ -50,12 +50,12 @@ pub trait Machine: Send + 'static {
     type Command: Wire;
     type Reply: Send + 'static;
 
-    /// Whether followers can wait for a heartbeat to hear that it is committed, which saves messages.
+    /// Whether followers can wait for the next heartbeat to hear that a command is committed, which saves messages.
     fn is_quiet(_: &Self::Command) -> bool {
         false
     }
 
-    /// Starts again from these rows.
+    /// Replaces the machine's state with what these rows hold.
     fn restore(&mut self, rows: &dyn Rows) -> disk::Result<()>;
 
     /// `rows` is the state before the entry, for scans. All writes go to `txn`.
@@ -85,7 +85,8 @@ pub struct Options {
     pub disk: Arc<dyn Disk>,
     /// The identity that a blank disk is given.
     pub new_disk: DiskId,
-    /// Where members are until they say otherwise. This overrides the log, which needs them to be reached.
+    /// Where members are until they say otherwise. These override the addresses in the log, which can change only
+    /// once members reach each other.
     pub addresses: BTreeMap<CoordinatorId, Address>,
     /// Whether a blank disk starts a new group of `addresses`, instead of waiting for a snapshot.
     pub founding: bool,
@@ -114,7 +115,7 @@ pub enum Halt {
     Foreign,
 }
 
-/// Whether a disk has ever been started.
+/// Whether no coordinator has ever started on a disk.
 pub fn is_blank(disk: &dyn Disk) -> disk::Result<bool> {
     Ok(disk.saved()?.base.is_none())
 }

@@ -2,11 +2,12 @@
 
 use std::collections::VecDeque;
 
-/// raft-rs drops some questions in silence, so one that stays open this long is asked again.
+/// raft-rs drops some requests for a read index silently, so a question that stays open this long is asked again.
 const ASK_AGAIN_TICKS: u32 = 3;
 
 pub struct Reads<T> {
-    /// In order of arrival, each with the first question that was asked after it arrived.
+    /// Reads in order of arrival, each with the number of the first question to the leader that was asked after it
+    /// arrived.
     waiting: VecDeque<(u64, T)>,
     /// Reads that the leader has confirmed, each with the index that must be applied before it runs.
     confirmed: VecDeque<(u64, T)>,
@@ -42,7 +43,7 @@ impl<T> Reads<T> {
         })
     }
 
-    /// An answer also serves the reads that came before its question, and no later ones.
+    /// Takes the leader's answer to a question. It confirms the reads that arrived before that question was asked.
     pub fn handle_answer(&mut self, question: u64, index: u64) {
         while let Some((_, read)) = self.waiting.pop_front_if(|(needs, _)| *needs <= question) {
             self.confirmed.push_back((index, read));

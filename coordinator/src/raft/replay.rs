@@ -13,8 +13,8 @@ pub struct Replayed {
     pub unconfirmed: u64,
 }
 
-/// Applies the whole log. An entry past the saved commit index may well have been acknowledged, and every
-/// start of a log is a state that the machine could have been in.
+/// Applies the whole log, past the saved commit index too. An entry there may well have been acknowledged, and any
+/// prefix of a log gives a state that the machine could have been in.
 pub fn replay<M: Machine>(disk: &dyn Disk, machine: M) -> Result<Replayed> {
     let saved = disk.saved()?;
     let base: Base = wire::decode(&saved.base.ok_or_else(|| DiskError("it holds no log".into()))?)?;

@@ -30,7 +30,7 @@ pub struct FetchPiece {
 
 impl Call for FetchPiece {
     const METHOD: Method = Method::Piece;
-    /// `None` if a later snapshot has replaced it.
+    /// The piece, or `None` if a later snapshot has replaced the one that was asked for.
     type Reply = Option<ByteVec>;
 }
 
@@ -87,7 +87,7 @@ pub async fn fetch(options: Options, leader: Address, message: Message) -> Resul
     let mut rows = options.disk.scratch()?;
     for number in 0..manifest.pieces {
         let call = FetchPiece { group: options.group.into(), snapshot: manifest.index, number };
-        // The leader offers a snapshot again and again until we have one.
+        // Giving up is safe, because the leader repeats its offer until this member has a snapshot.
         let Ok((Some(piece), _)) = options.peers.call(&leader, &call, FETCH_LIMIT).await else {
             return Ok(Finished::Nothing);
         };
@@ -108,7 +108,7 @@ impl<M: Machine> Group<M> {
         match answer.await.map_err(|_| Fault::Busy)? {
             Ok(piece) => Ok(piece.map(ByteVec::from)),
             Err(error) => {
-                // A snapshot that cannot be sent could not be restarted from either.
+                // This member could not restart from a snapshot that it cannot read, so it halts.
                 let task = Box::new(move |_: &mut _| Err(error));
                 let _ = self.inputs.send(Input::Run { linearizable: false, task }).await;
                 Ok(None)

@@ -45,8 +45,8 @@ impl<Q: Clone + Send + 'static, A: Send + 'static> ReadBatcher<Q, A> {
                             continue;
                         }
                     }
-                    // The reads behind this batch fail too. Each would otherwise wait as long to hear of the same
-                    // fault.
+                    // The reads that are queued behind this batch fail too, or each would wait as long to hear of the
+                    // same fault.
                     Err(fault) => {
                         let behind = std::iter::from_fn(|| Some(waiting.try_recv().ok()?.1)).take(WAITING);
                         crowd

@@ -11,7 +11,7 @@ use marchland_shared::{
 use super::{counters::Counters, mailboxes, rows};
 use crate::disk::{Result, Rows, Txn};
 
-/// Rows that one entry counts, so that it holds up no commit for long.
+/// How many rows one log entry counts, so that the census holds up no commit for long.
 const CENSUS_ROWS: usize = 2048;
 
 /// One step of the census, which goes through the rows in order, up to the last letter.

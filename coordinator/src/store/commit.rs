@@ -40,7 +40,7 @@ pub fn open(txn: &mut Txn, sections: &[(Section, Token)]) -> Result<Reply> {
     Ok(Reply::Opened(clocks))
 }
 
-/// Parts come in order, each after the last was acknowledged.
+/// Keeps one part of a large commit. A node sends each part only after the one before was acknowledged.
 pub fn stage(txn: &mut Txn, part: &Part) -> Result<Reply> {
     let section = part.section.section;
     let mut fence = fence(txn, section)?;

@@ -18,7 +18,7 @@ pub struct Counters {
     /// While the census runs: the last key that it has counted.
     #[n(2)]
     pub census: Option<ByteVec>,
-    /// What the census or a restore found counts as created.
+    /// Creations and deletions of entities. Those that the census or a restore found count as created.
     #[n(3)]
     pub turnover: Turnover,
     #[n(4)]
@@ -30,12 +30,12 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// `None` before the upgrade.
+    /// The counters, or `None` before the cluster's upgrade is finalized.
     pub fn read(rows: &(impl Read + ?Sized)) -> Result<Option<Self>> {
         rows.get(&[rows::COUNTERS])
     }
 
-    /// `None` until the census is over.
+    /// The counters, or `None` until the census is over.
     pub fn complete(rows: &(impl Read + ?Sized)) -> Result<Option<Self>> {
         Ok(Self::read(rows)?.filter(|counters| counters.census.is_none()))
     }

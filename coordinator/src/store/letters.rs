@@ -31,7 +31,7 @@ pub fn post(txn: &mut Txn, mailbox: Mailbox, letter: Letter) -> Result<()> {
     Ok(())
 }
 
-/// False if it is not there.
+/// Takes a letter out of its mailbox. Returns false if it is not there.
 pub fn remove(txn: &mut Txn, mailbox: Mailbox, number: u64) -> Result<bool> {
     let key = rows::letter(mailbox, number);
     let Some(row) = txn.get::<LetterRow>(&key)? else { return Ok(false) };

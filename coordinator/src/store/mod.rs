@@ -46,7 +46,7 @@ pub use self::{
 pub trait Store: Send + Sync + 'static {
     async fn execute(&self, command: &Command) -> Result<Reply, Fault>;
     async fn load(&self, load: Load) -> Result<Option<Page>, Fault>;
-    /// In the order of the queries. If the answers are large, only the first are given.
+    /// Answers queries in order. If the answers are large, only the first few queries are answered.
     async fn look_up(&self, queries: Vec<Query>) -> Result<Vec<Found>, Fault>;
     /// Lists entities. With `within`, it lists only those that are in these sections or in transit.
     async fn entities(
@@ -69,7 +69,7 @@ pub trait Store: Send + Sync + 'static {
     async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault>;
     /// Cold sections that hold a ticket or a job, as only a restore leaves them.
     async fn sections_to_wake(&self, limit: usize) -> Result<Listed<Section>, Fault>;
-    /// Everything, as it is now, however long the pages take.
+    /// Reads the whole store as it is now, however long the pages take.
     async fn full_scan(
         &self,
         size: SectionSize,
@@ -96,7 +96,7 @@ pub struct Found {
     pub entity: Option<Stored>,
     pub other: Option<Stored>,
     pub ticket: Option<HeldTicket>,
-    /// The oldest, with their numbers.
+    /// The mailbox's oldest letters, with their numbers.
     pub letters: Vec<(u64, Letter)>,
     /// Whether the mailbox that the query's `room_in` names is full.
     pub is_full: bool,
@@ -104,7 +104,7 @@ pub struct Found {
 }
 
 impl Found {
-    /// Roughly its bytes.
+    /// Roughly how many bytes of memory the answer takes.
     pub fn size(&self) -> usize {
         let entities = self.entity.iter().chain(&self.other).map(|it| it.record.size());
         let reply = self.outcome.iter().flat_map(|it| &it.reply).map(|(Ok(text) | Err(text))| text.len());

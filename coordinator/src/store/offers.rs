@@ -56,14 +56,16 @@ impl Writer<'_> {
         }
     }
 
-    /// Letters to an entity that had the id before go back to their senders first.
+    /// Whether an entity may be created now. Letters to an earlier entity with its id must first go back to their
+    /// senders.
     fn may_create(&self, request: Request, record: &EntityRecord) -> Result<bool> {
         Ok(self.is_new(request, &rows::entity(record.id))?
             && !mailboxes::has_letters(&self.txn, Mailbox::Entity(record.id))?
             && characters::has_current_id(&self.txn, record)?)
     }
 
-    /// The outcome is what stops a late copy from bringing back something since deleted.
+    /// Whether neither the row nor the request's outcome exists. The outcome keeps a late copy from bringing back
+    /// what has since been deleted.
     fn is_new(&self, request: Request, key: &[u8]) -> Result<bool> {
         Ok(!self.txn.has(&rows::outcome(request.id))? && !self.txn.has(key)?)
     }

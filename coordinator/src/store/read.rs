@@ -31,7 +31,7 @@ impl<'a> Reader<'a> {
         Self { rows, checkpoints: BTreeMap::new() }
     }
 
-    /// `None` if a section is no longer the caller's, as its pages might then not agree.
+    /// Reads a page of some sections. `None` if one is no longer the caller's, since its pages might then not agree.
     pub fn load(&mut self, load: &Load) -> Result<Option<Page>> {
         let (mut page, mut bytes) = (Page::default(), 0);
         let any_due = scan(self.rows, &[rows::DUE], None).next().is_some();

@@ -47,7 +47,7 @@ pub const STAGED: u8 = b'g';
 pub const HANDOFF: u8 = b'h';
 pub const LETTER: u8 = b'l';
 pub const LAST_LETTER: u8 = b'n';
-/// Within a section's content.
+/// The kind of a note's row, within a section's content.
 pub const NOTE: u8 = b'n';
 pub const MOTION: u8 = b'm';
 pub const OUTCOME: u8 = b'o';
@@ -203,7 +203,7 @@ pub struct Fence {
     /// The sequence number of the last commit under this token.
     #[n(1)]
     pub sequence: Sequence,
-    /// What that commit was told, if this was its first section.
+    /// The receipt of that commit, if this was the first section that it named.
     #[n(2)]
     pub receipt: Option<KeptReceipt>,
     /// Which commit has parts staged here, and how many.
@@ -211,7 +211,7 @@ pub struct Fence {
     pub staged: Option<(Sequence, u32)>,
 }
 
-/// A receipt with ids for records. It is only repeated while those rows cannot have changed.
+/// A receipt that has ids in place of entities' records. It is given again only while those rows cannot have changed.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct KeptReceipt {
     #[n(0)]

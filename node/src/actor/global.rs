@@ -14,7 +14,7 @@ use crate::{
 
 /// The time is committed and published this often.
 const PUBLISH_TICKS: u64 = 20;
-/// For how many ticks `global_tick` is left out after it has panicked, and after it has restarted its region.
+/// For how many ticks `start` or `global_tick` is left out after it has panicked, and after it has restarted its region.
 const REST_AFTER_PANIC: u32 = 20;
 const REST_AFTER_RESTART: u32 = 1200;
 
@@ -35,11 +35,23 @@ impl Actor {
         if let Some(Note::Globals(stored)) = state.note(Section::GLOBAL.pos, &NoteKey::Globals).cloned() {
             state.edit_globals(|globals| *globals = stored);
         }
-        if self.triage.charge(Culprit::GlobalTick).is_some() {
+        if self.triage.blamed_for(Culprit::GlobalTick).is_some() {
             self.triage.rest_global_tick(REST_AFTER_RESTART);
         }
-        if !state.edit_globals(|globals| std::mem::replace(&mut globals.started, true)) {
-            self.run_and_log(Subject::Global, None, Hook::Start, now);
+        // This also publishes them, in case the last actor ended before it could.
+        if !self.scene.state.edit_globals(|globals| globals.started) && !self.triage.skips_global_tick() {
+            self.start(now);
+        }
+    }
+
+    /// A `start` that panics is undone, and runs again in place of a later `global_tick`.
+    fn start(&mut self, now: Now) {
+        match self.run_and_log(Subject::Global, None, Hook::Start, now) {
+            Some(_) => self.triage.rest_global_tick(REST_AFTER_PANIC),
+            None => {
+                self.scene.state.edit_globals(|globals| globals.started = true);
+                self.retry_deferred = true;
+            }
         }
     }
 
@@ -48,9 +60,12 @@ impl Actor {
         if time.0.is_multiple_of(PUBLISH_TICKS) {
             self.scene.state.edit_globals(|globals| globals.time = time);
         }
-        if !self.triage.skips_global_tick()
-            && self.run_and_log(Subject::Global, None, Hook::GlobalTick, now).is_some()
-        {
+        if self.triage.skips_global_tick() {
+            return;
+        }
+        if !self.scene.state.globals().started {
+            self.start(now);
+        } else if self.run_and_log(Subject::Global, None, Hook::GlobalTick, now).is_some() {
             self.triage.rest_global_tick(REST_AFTER_PANIC);
         }
     }

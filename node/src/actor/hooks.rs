@@ -9,7 +9,7 @@ use super::{
 use crate::{
     game::{AfterHook, Hook, Invocation, Result, Subject},
     poison::Culprit,
-    state::{Attrs, EntityKey, Save},
+    state::{Attrs, ClassLayout, EntityKey, Save},
 };
 
 impl Actor {
@@ -68,7 +68,7 @@ impl Actor {
         let whom = self.scene.recipient(subject);
         match self.run(subject, sender, hook, now).err()? {
             Failure::Returned(error) => self.hooks.log_error(whom, &error, now.instant),
-            Failure::Panicked(charge) => return Some(charge),
+            Failure::Panicked(reason) => return Some(reason),
         }
         None
     }
@@ -82,7 +82,7 @@ impl Actor {
             (Failure::Panicked(_), Some(true)) => {
                 self.log_out(key, Some("the game's logic panicked".into()), now)
             }
-            (Failure::Panicked(charge), Some(false)) => self.scene.state.suspend(key, charge.clone()),
+            (Failure::Panicked(reason), Some(false)) => self.scene.state.suspend(key, reason.clone()),
             (Failure::Returned(error), Some(true)) => {
                 self.log_out(key, Some(format!("the game's logic failed: {error}")), now)
             }
@@ -110,44 +110,53 @@ impl Actor {
         keys.iter().for_each(|key| self.migrate(*key));
         for key in keys {
             self.suspend_if_suspected(key);
-            if !self.scene.state[key].is_suspended()
+            if self.knows(Subject::Entity(key))
+                && !self.scene.state[key].is_suspended()
                 && let Some(from) = self.scene.state.take_arrival(key)
             {
                 self.soften_arrival(key, from);
-                if let Some(charge) = self.run_and_log(Subject::Entity(key), None, Hook::Arrived(from), now) {
+                if let Some(reason) = self.run_and_log(Subject::Entity(key), None, Hook::Arrived(from), now) {
                     if self.scene.state[key].avatar().is_none() {
                         // The hook runs again when an operator retries the entity.
                         self.scene.state.put_back_arrival(key, from);
                     }
-                    self.fail(key, self.scene.state[key].id, Failure::Panicked(charge), now);
+                    self.fail(key, self.scene.state[key].id, Failure::Panicked(reason), now);
                 }
             }
         }
     }
 
+    /// An entity whose migration fails loses its class, so that no hook takes its old attributes for new ones.
     fn migrate(&mut self, key: EntityKey) {
-        let (entity, version) = (&self.scene.state[key], self.scene.declared.manifest.version);
-        if entity.game_version < version {
-            let stored = entity.attrs.by_name(&entity.class);
-            let migrated = self.hooks.rules().migrate(entity.game_version, &entity.class.declared, stored);
-            self.scene.state.replace_attributes(
-                key,
-                Attrs::new(&entity.class, migrated),
-                version,
-                Save::Durably,
-            );
+        let (state, version) = (&mut self.scene.state, self.scene.declared.manifest.version);
+        if state[key].game_version >= version {
+            return;
+        }
+        let blamed = self.triage.blamed_for(Culprit::Entity(state[key].id));
+        match blamed.map_or_else(|| self.hooks.migrate(&state[key]), Err) {
+            Ok(migrated) => {
+                let attrs = Attrs::new(&state[key].class, migrated);
+                state.replace_attributes(key, attrs, version, Save::Durably);
+            }
+            Err(reason) => {
+                state.set_class(key, ClassLayout::unknown(&state[key].class.declared.name).into());
+                if state[key].stay().is_some() {
+                    state.take_offline(key, Some("the game could not upgrade this character".into()));
+                }
+                state.suspend(key, reason);
+            }
         }
     }
 
     /// Stops an entity that has been blamed for a restart of its region. A player is kicked instead.
     fn suspend_if_suspected(&mut self, key: EntityKey) {
         let culprit = Culprit::Entity(self.scene.state[key].id);
-        let Some(charge) = self.triage.charge(culprit) else { return };
+        let Some(reason) = self.triage.blamed_for(culprit) else { return };
         if self.scene.state[key].avatar().is_some() {
-            self.scene.state.take_offline(key, Some(charge));
+            self.scene.state.take_offline(key, Some(reason));
             self.commits.acquit_once_committed(culprit);
         } else {
-            self.scene.state.suspend(key, charge);
+            self.scene.state.suspend(key, reason);
         }
     }
 }

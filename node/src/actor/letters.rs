@@ -2,8 +2,8 @@
 
 use marchland_shared::{
     model::{
-        Addressee, Aside, ChunkRect, ClusterVersion, Content, Letter, Mailbox, Reason, Recipient, RequestId,
-        Route, Section, SectionPos, message_kind,
+        Addressee, Aside, ChunkRect, ClusterVersion, Content, Letter, Location, Mailbox, Reason, Recipient,
+        RequestId, Route, Section, SectionPos, Task, message_kind,
     },
     protocol::{
         node::{Answer, Deliver, HeldKind},
@@ -28,7 +28,7 @@ const CHAIN: usize = 4096;
 /// Whether a recipient can be given something now.
 pub(super) enum Presence {
     Here(Subject),
-    /// The entity's tree is pinned, or the location's surroundings are loading.
+    /// The entity's tree is pinned, the location's surroundings are loading, or the game's `start` has yet to succeed.
     Soon,
     /// A character whose letters are kept in the store until it logs in.
     Offline(Subject),
@@ -101,6 +101,7 @@ impl Actor {
                 Some(key) if state[key].is_offline() => Presence::Offline(Subject::Entity(key)),
                 key => key.map_or(Presence::Elsewhere, |key| Presence::Here(Subject::Entity(key))),
             },
+            Addressee::Global if owns(Section::GLOBAL) && !state.globals().started => Presence::Soon,
             Addressee::Global if owns(Section::GLOBAL) => Presence::Here(Subject::Global),
             Addressee::Location(at) if owns(state.size().of_location(&at)) => {
                 if surrounded && !state.is_loaded_around(&at, reach) {
@@ -192,52 +193,64 @@ impl Actor {
 
     /// Sets aside a letter whose hook has panicked. Before cluster version 2 the store cannot do that, so the letter
     /// is blamed, and waits in its mailbox.
-    fn set_aside_after_panic(&mut self, letter: Letter, charge: String, now: Now) {
+    fn set_aside_after_panic(&mut self, letter: Letter, reason: String, now: Now) {
         if self.triage.allows(ClusterVersion::SECOND) {
-            return self.set_aside(letter, charge);
+            return self.set_aside(letter, reason);
         }
         let letter = Letter { id: RequestId::from_bytes(self.scene.uuid()), ..letter };
-        self.triage.blame(Culprit::Message(letter.id), charge, now.instant);
+        self.triage.blame(Culprit::Message(letter.id), reason, now.instant);
         self.post(letter);
     }
 
     /// Runs a letter's hook, or stores the task or the job that it holds.
     fn open(&mut self, subject: Subject, letter: Letter, now: Now) {
+        let Letter { id, to, from, .. } = letter;
         let hook = match &letter.content {
-            Content::Message(json) => Hook::Message(letter.id, json),
-            Content::Retired(entity, json) => Hook::Retired(letter.id, *entity, json),
-            Content::JobFailed(json, error) => Hook::JobFailed(letter.id, json, error),
-            Content::Schedule(_) | Content::Cancel(_) | Content::Job(_) => {
-                return self.store(subject, letter, now);
+            Content::Message(json) => Hook::Message(id, json),
+            Content::Retired(entity, json) => Hook::Retired(id, *entity, json),
+            Content::JobFailed(json, error) => Hook::JobFailed(id, json, error),
+            Content::Schedule(task) => return self.store_task(subject, Task::clone(task), from, now),
+            Content::Cancel(name) => return self.cancel_task(subject, name),
+            Content::Job(message) => {
+                let job = Job { not_before: 0, message: message.clone(), to };
+                if let Err(refusal) = self.scene.state.add_job(self.scene.home(subject), job) {
+                    self.hooks.log_error(to, &error_of(refusal), now.instant);
+                }
+                return;
             }
         };
-        if let Some(charge) = self.run_and_log(subject, Some(letter.from), hook, now) {
-            self.set_aside_after_panic(letter, charge, now);
+        if let Some(reason) = self.run_and_log(subject, Some(letter.from), hook, now) {
+            self.set_aside_after_panic(letter, reason, now);
         }
     }
 
-    fn store(&mut self, subject: Subject, Letter { to, from, content, .. }: Letter, now: Now) {
-        let (home, state) = (self.scene.home(subject), &mut self.scene.state);
-        // The global region's tasks are those of one location in its section.
-        let place =
-            if let Subject::Place(at) = subject { at } else { state.world().name.at(glam::DVec3::ZERO) };
-        let stored = match (content, subject) {
-            (Content::Message(_) | Content::Retired(..) | Content::JobFailed(..), _) => return,
-            (Content::Cancel(name), Subject::Entity(key)) => return state.cancel(key, &name),
-            (Content::Cancel(name), _) => return state.cancel_at(place, &name),
-            (Content::Job(message), _) => state.add_job(home, Job { not_before: 0, message, to }),
-            (Content::Schedule(task), Subject::Entity(key)) => {
-                let entity = state[key].id;
-                state.schedule(key, *task).map_err(|message| {
-                    self.send(from, from, Content::Retired(entity, message));
-                    Reason::OverLimit
-                        .because("the entity's tasks would take more than 256 KiB, so the new one is retired")
-                })
-            }
-            (Content::Schedule(task), _) => state.schedule_at(place, *task),
+    /// The location whose tasks a subject has. The global region's are those of one location in its section.
+    fn place_of(&self, subject: Subject) -> Location {
+        if let Subject::Place(at) = subject {
+            at
+        } else {
+            self.scene.state.world().name.at(glam::DVec3::ZERO)
+        }
+    }
+
+    fn cancel_task(&mut self, subject: Subject, name: &str) {
+        match subject {
+            Subject::Entity(key) => self.scene.state.cancel(key, name),
+            _ => self.scene.state.cancel_at(self.place_of(subject), name),
+        }
+    }
+
+    fn store_task(&mut self, subject: Subject, task: Task, from: Recipient, now: Now) {
+        let stored = match subject {
+            Subject::Entity(key) => self.scene.state.schedule(key, task).map_err(|message| {
+                self.send(from, from, Content::Retired(self.scene.state[key].id, message));
+                Reason::OverLimit
+                    .because("the entity's tasks would take more than 256 KiB, so the new one is retired")
+            }),
+            _ => self.scene.state.schedule_at(self.place_of(subject), task),
         };
         if let Err(refusal) = stored {
-            self.hooks.log_error(to, &error_of(refusal), now.instant);
+            self.hooks.log_error(self.scene.recipient(subject), &error_of(refusal), now.instant);
         }
     }
 }

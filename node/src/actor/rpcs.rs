@@ -1,7 +1,7 @@
 //! Calls from other processes, which are taken between ticks: whether each can run now, and where it goes.
 
 use marchland_shared::{
-    model::{ClusterVersion, Direction, EntityId, SectionPos},
+    model::{ClusterVersion, Direction, EntityId, Recipient, SectionPos},
     protocol::{
         node::{Answer, LiveState, Observe, Operation, Place, Write},
         store::Offer,
@@ -91,6 +91,10 @@ impl Actor {
     /// Whether the entity or the place that a call is about is ready for it. `None` if the call needs neither.
     fn presence_of_subject(&mut self, work: &Work) -> Option<Presence> {
         match work {
+            // A test may look at a world whose `start` fails.
+            Work::Visit(Visit { to: Recipient::Global, .. }) if self.scene.state.is_global() => {
+                Some(Presence::Here(Subject::Global))
+            }
             Work::Write(Write { operation: Operation::Send(to, _), .. }) | Work::Visit(Visit { to, .. }) => {
                 Some(self.presence(*to, true))
             }

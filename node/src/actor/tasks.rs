@@ -41,9 +41,9 @@ impl Actor {
                 Verdict::Handle => {
                     let (task, next_run) = self.scene.state.take_due_task(key);
                     let hook = Hook::Message(id, &task.message);
-                    if let Some(charge) = self.run_and_log(subject, Some(task.from), hook, now) {
+                    if let Some(reason) = self.run_and_log(subject, Some(task.from), hook, now) {
                         next_run.map(|place| self.scene.state.remove_task(key, place));
-                        if let Some(task) = self.set_aside_task(id, to, task, charge, now) {
+                        if let Some(task) = self.set_aside_task(id, to, task, reason, now) {
                             self.scene.state.put_back_task(key, task);
                         }
                     }
@@ -79,9 +79,9 @@ impl Actor {
                         continue;
                     };
                     let hook = Hook::Message(id, &task.message);
-                    if let Some(charge) = self.run_and_log(subject, Some(task.from), hook, now) {
+                    if let Some(reason) = self.run_and_log(subject, Some(task.from), hook, now) {
                         next_run.map(|key| self.scene.state.put_note(pos, key, None));
-                        if let Some(task) = self.set_aside_task(id, to, task, charge, now) {
+                        if let Some(task) = self.set_aside_task(id, to, task, reason, now) {
                             self.scene.state.put_note(pos, key, Some(Note::Timer(at, task.into())));
                             blocked.push(at);
                         }
@@ -98,14 +98,14 @@ impl Actor {
         id: RequestId,
         to: Recipient,
         task: Task,
-        charge: String,
+        reason: String,
         now: Now,
     ) -> Option<Task> {
         if self.triage.allows(ClusterVersion::SECOND) {
-            self.set_aside(as_letter(id, to, task), charge);
+            self.set_aside(as_letter(id, to, task), reason);
             return None;
         }
-        self.triage.blame(Culprit::Message(id), charge, now.instant);
+        self.triage.blame(Culprit::Message(id), reason, now.instant);
         Some(task)
     }
 }

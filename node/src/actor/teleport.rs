@@ -177,8 +177,8 @@ impl Actor {
         let mut exit = (handoff.portal && direction == Direction::Onward).then_some(handoff.destination);
         if let Some(exit) = &mut exit {
             // Calls are taken one at a time, so the next traveller finds the exit that this one builds.
-            let found = match self.triage.charge(Culprit::Exit(handoff.id)) {
-                Some(charge) => Err(Failure::Panicked(charge)),
+            let found = match self.triage.blamed_for(Culprit::Exit(handoff.id)) {
+                Some(reason) => Err(Failure::Panicked(reason)),
                 None => self.run(Subject::Place(*exit), None, Hook::Exit(handoff.id, exit), now),
             };
             match found {
@@ -186,7 +186,7 @@ impl Actor {
                 Err(Failure::Returned(error)) => {
                     return caller.refuse(Reason::Refused.because(error.to_string()));
                 }
-                Err(Failure::Panicked(charge)) => return caller.refuse(Reason::Refused.because(charge)),
+                Err(Failure::Panicked(reason)) => return caller.refuse(Reason::Refused.because(reason)),
             }
             section = self.scene.state.size().of_location(exit).pos;
         }

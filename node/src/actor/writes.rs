@@ -50,10 +50,11 @@ impl Actor {
             }
             (Operation::Spawn(record), Some(vehicle)) => self.spawn_rider(vehicle, request, record, caller),
             (Operation::Update { remove, patch, expected_version, .. }, Some(key)) => {
-                let (class, record) = (&state[key].class.declared, state[key].record(state.world().name));
+                let record = state[key].record(state.world().name);
+                let class = self.scene.declared.classes.get(&record.class);
                 match record
                     .check_version(expected_version)
-                    .and_then(|()| class.updated(record, &remove, patch))
+                    .and_then(|()| class.declared.updated(record, &remove, patch))
                 {
                     Ok(record) => self.update(key, request, record, caller, now),
                     Err(refusal) => caller.refuse(refusal),
@@ -105,10 +106,10 @@ impl Actor {
             return caller.refuse(Reason::Malformed.because(error.to_string()));
         }
         let (home, culprit) = (self.scene.home(subject), Culprit::Message(request.id));
-        let reply = match (subject, self.triage.charge(culprit)) {
-            (_, Some(charge)) => {
+        let reply = match (subject, self.triage.blamed_for(culprit)) {
+            (_, Some(reason)) => {
                 self.commits.acquit_once_committed(culprit);
-                Err(Failure::Panicked(charge))
+                Err(Failure::Panicked(reason))
             }
             _ if self.has_too_much_unsent(subject) => return,
             (Subject::Entity(key), _) if self.scene.state[key].is_offline() => {
@@ -120,8 +121,8 @@ impl Actor {
         };
         let reply = reply.map_err(|failure| match failure {
             Failure::Returned(error) => Reason::Refused.because(error.to_string()).message,
-            Failure::Panicked(charge) => {
-                Reason::Refused.because(format!("{charge}; the message had no effect")).message
+            Failure::Panicked(reason) => {
+                Reason::Refused.because(format!("{reason}; the message had no effect")).message
             }
         });
         let outcome = Outcome { reply: Some(reply.clone()), ..Outcome::of(request, None) };
@@ -130,6 +131,10 @@ impl Actor {
 
     fn update(&mut self, key: EntityKey, request: Request, record: EntityRecord, caller: Caller, now: Now) {
         let (id, outcome, state) = (record.id, Outcome::of(request, Some(&record)), &mut self.scene.state);
+        if !state[key].class.known {
+            // If its migration has failed, this gives it another try.
+            state.set_class(key, self.scene.declared.classes.get(&record.class));
+        }
         let attrs = Attrs::new(&state[key].class, record.attributes);
         state.replace_attributes(key, attrs, state[key].game_version, Save::AsNewVersion);
         self.acknowledge(

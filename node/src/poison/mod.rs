@@ -20,6 +20,7 @@ pub enum Culprit {
     Entity(EntityId),
     /// The search for a portal's exit.
     Exit(HandoffId),
+    /// The game's `start`, or its `global_tick`.
     GlobalTick,
 }
 

@@ -15,14 +15,14 @@ const REMEMBERED: Duration = Duration::from_secs(600);
 const BLAMED_CRASHES: u32 = 64;
 const CRASH_WINDOW: Duration = Duration::from_secs(60);
 
-/// A charge is forgotten after [`REMEMBERED`], which bounds this.
+/// A reason is forgotten after [`REMEMBERED`], which bounds this.
 #[derive(Default)]
 pub struct Suspects(Mutex<Inner>);
 
 #[derive(Default)]
 struct Inner {
     /// What each culprit did, and when.
-    charges: BTreeMap<Culprit, (String, Instant)>,
+    reasons: BTreeMap<Culprit, (String, Instant)>,
     regions: BTreeMap<RegionId, RecentCrashes>,
 }
 
@@ -46,21 +46,21 @@ impl Suspects {
         recent.count <= BLAMED_CRASHES
     }
 
-    /// `charge` says what it did.
-    pub fn add(&self, culprit: Culprit, charge: String, now: Instant) {
-        let charges = &mut self.0.lock().charges;
-        charges.retain(|_, (_, at)| now - *at < REMEMBERED);
-        charges.insert(culprit, (charge, now));
+    /// `reason` says what it did.
+    pub fn add(&self, culprit: Culprit, reason: String, now: Instant) {
+        let reasons = &mut self.0.lock().reasons;
+        reasons.retain(|_, (_, at)| now - *at < REMEMBERED);
+        reasons.insert(culprit, (reason, now));
     }
 
     /// What something did, if it is a suspect.
-    pub fn charge(&self, culprit: Culprit) -> Option<String> {
-        self.0.lock().charges.get(&culprit).map(|(charge, _)| charge.clone())
+    pub fn blamed_for(&self, culprit: Culprit) -> Option<String> {
+        self.0.lock().reasons.get(&culprit).map(|(reason, _)| reason.clone())
     }
 
     /// Call only once whatever deals with it is committed, or two culprits could take turns for ever.
     pub fn acquit(&self, culprit: Culprit) {
-        self.0.lock().charges.remove(&culprit);
+        self.0.lock().reasons.remove(&culprit);
     }
 
     /// Whether a region is starting again after a blamed crash. True once for each.

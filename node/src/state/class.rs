@@ -33,7 +33,7 @@ pub struct ClassLayout {
     /// In order of name.
     pub slots: Vec<(String, Attribute)>,
     pub has_volatile: bool,
-    /// False for a class that only another version of the game has.
+    /// False for a class that only another version of the game has, and for an entity that could not be migrated.
     pub known: bool,
     /// The [bits](bit) of the slots that every player may see.
     pub public: u64,
@@ -67,6 +67,12 @@ impl ClassLayout {
         }
     }
 
+    /// A layout with no slots. An entity that has it keeps its attributes as they are, out of every hook's reach.
+    pub fn unknown(name: &str) -> Self {
+        let class = Class { name: name.into(), ancestors: Vec::new(), attributes: BTreeMap::new() };
+        Self { known: false, ..Self::new(class) }
+    }
+
     pub fn slot(&self, name: AttrName) -> Option<usize> {
         let (hash, slot) = self.table[position(name.hash, self.table.len())];
         (hash == name.hash).then_some(slot)
@@ -98,10 +104,6 @@ impl Classes {
 
     /// During an upgrade a node can meet a class that it does not know. It keeps such entities whole.
     pub fn get(&self, name: &str) -> Arc<ClassLayout> {
-        let unknown = || Class { name: name.into(), ancestors: Vec::new(), attributes: BTreeMap::new() };
-        self.0
-            .get(name)
-            .cloned()
-            .unwrap_or_else(|| Arc::new(ClassLayout { known: false, ..ClassLayout::new(unknown()) }))
+        self.0.get(name).cloned().unwrap_or_else(|| ClassLayout::unknown(name).into())
     }
 }

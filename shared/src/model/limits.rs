@@ -9,7 +9,7 @@ pub const ENTITY_BYTES: usize = 1 << 20;
 /// A message or a reply, as JSON.
 pub const MESSAGE_BYTES: usize = 1 << 20;
 /// A chunk, as JSON. It leaves room for the rest of a frame within gRPC's usual 4 MiB.
-pub const CHUNK_BYTES: usize = 4_000_000;
+pub const CHUNK_BYTES: usize = (4 << 20) - 1024;
 pub const TILE_BYTES: usize = 16 << 10;
 /// The most that one entity's tasks, and what it knows of the entities that it tracks, may take.
 pub const EXTRAS_BYTES: usize = 256 << 10;

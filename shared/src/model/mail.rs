@@ -139,7 +139,7 @@ pub fn message_kind(json: &str) -> &str {
 }
 
 impl Letter {
-    /// `None` for one that the runtime sends, which has no place in its sender's order.
+    /// The letter's route. `None` for a letter that the runtime sends, which has no place in its sender's order.
     pub fn route(&self, size: SectionSize) -> Option<Route> {
         let is_sent = matches!(self.content, Content::Message(_) | Content::Schedule(_) | Content::Cancel(_));
         is_sent.then(|| Route { from: Some(Mailbox::of(self.from, size)), to: Mailbox::of(self.to, size) })
@@ -186,7 +186,7 @@ pub struct Task {
 }
 
 impl Task {
-    /// What does the same as this task, which is due, when it is delivered.
+    /// The content of a letter that, once delivered, does what this task would have done now.
     pub fn into_content(self) -> Content {
         match self.period {
             0 => Content::Message(self.message),
@@ -198,7 +198,7 @@ impl Task {
         128 + self.name.len() + self.message.len()
     }
 
-    /// Keeps the time that is left as it goes from one clock to another.
+    /// Moves the task from one section's clock to another's, and keeps the time that it has left.
     pub fn rebase(&mut self, from: Tick, to: Tick) {
         self.due = Tick(self.due.0.saturating_sub(from.0).saturating_add(to.0));
     }

@@ -33,13 +33,13 @@ pub struct Connector {
 }
 
 impl Connector {
-    /// For a caller, who checks the server's host name.
+    /// A connector for a caller of the API, which checks the server's host name.
     pub fn trusting(authorities: &[u8]) -> Result<Self, TlsError> {
         let (_, config) = watch::channel(tls::client(tls::authorities(authorities)?, None)?);
         Ok(Self { tls: Some(config), ..Self::default() })
     }
 
-    /// For a member, whose settings change with its files.
+    /// A connector for a member of the cluster, whose TLS settings follow its files.
     pub fn member(config: watch::Receiver<Arc<ClientConfig>>) -> Self {
         Self { tls: Some(config), to_members: true, control: false }
     }
@@ -56,7 +56,7 @@ impl Connector {
         self.tls.is_some()
     }
 
-    /// Whether to begin with [`CONTROL`].
+    /// A copy whose connections begin with [`CONTROL`], or do not.
     pub fn for_control(&self, control: bool) -> Self {
         Self { control, ..self.clone() }
     }

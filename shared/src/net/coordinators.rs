@@ -14,8 +14,8 @@ use crate::{
     protocol::{Call, Fault, Group, group_of},
 };
 
-/// After a coordinator fails us, we go through another for this long even if it is the leader:
-/// only our link to it may be down.
+/// How long a coordinator is avoided after a call to it has failed. That holds for the leader too, since only the
+/// link to it may be down.
 const SHUN: Duration = Duration::from_secs(5);
 /// Short enough that a commit gets past a coordinator that has vanished before its region must pause.
 const FIRST_LIMIT: Duration = Duration::from_millis(500);
@@ -33,7 +33,7 @@ pub struct Coordinators {
 struct Choice {
     preferred: BTreeMap<Option<Group>, Address>,
     shunned_until: BTreeMap<Address, Instant>,
-    /// As last heard, so that a node outlasts all of the coordinators that it was started with.
+    /// The coordinators as last heard of, so that a node outlasts all of those that it was started with.
     members: Vec<Address>,
 }
 
@@ -95,7 +95,7 @@ impl Coordinators {
         }
     }
 
-    /// The preferred one, or else the one that failed longest ago.
+    /// The coordinator to ask: the preferred one, or else the one that failed longest ago.
     fn choose(&self, group: Option<Group>) -> Address {
         let mut choice = self.choice.lock();
         let Choice { preferred, shunned_until, members } = &mut *choice;

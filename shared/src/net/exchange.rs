@@ -22,7 +22,7 @@ use crate::protocol::Fault;
 /// How many calls may be in progress on one stream. More wait for their turn.
 const CALLS: usize = 32_768;
 
-/// The calling end. Once it has failed, it is of no more use.
+/// The calling end of a stream of calls. Once it has failed, it is of no more use.
 pub struct Exchange {
     requests: mpsc::Sender<ExchangeRequest>,
     waiting: Arc<Mutex<Waiting>>,

@@ -34,7 +34,7 @@ use crate::{
 const SHORT_BYTES: usize = 64 << 10;
 /// Raft messages waiting for one peer. Raft sends again what is dropped.
 const SEND_QUEUE: usize = 1024;
-/// Connections kept. Nodes come and go, so the oldest addresses are eventually forgotten.
+/// The most connections that are kept. Nodes come and go, so the oldest addresses are eventually forgotten.
 const CONNECTIONS: usize = 4096;
 const RECONNECT_AFTER: Duration = Duration::from_millis(50);
 

@@ -20,16 +20,16 @@ pub use self::{
 pub use crate::model::Address;
 use crate::protocol::Fault;
 
-/// The way out of a process. It may drop, repeat, delay and reorder.
+/// How a process reaches others. It may drop, repeat, delay and reorder.
 #[async_trait]
 pub trait Network: Send + Sync + 'static {
-    /// The caller sets the deadline.
+    /// Makes one call. The caller sets the deadline.
     async fn call(&self, to: &Address, request: CallRequest) -> Result<CallResponse, Fault>;
-    /// Never waits.
+    /// Sends a message that has no reply, and never waits.
     fn send(&self, to: &Address, message: SendRequest);
 }
 
-/// The way in.
+/// What answers the calls that reach a process.
 #[async_trait]
 pub trait Endpoint: Send + Sync + 'static {
     async fn answer(&self, request: CallRequest) -> CallResponse;

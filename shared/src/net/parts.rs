@@ -7,10 +7,10 @@ use tonic::{Status, Streaming};
 use super::SendRequest;
 use crate::model::limits::PART_BYTES;
 
-/// Room for the largest passenger tree.
+/// The most bytes in all parts of one message, which is room for the largest passenger tree.
 pub const WHOLE_BYTES: usize = 320 << 20;
 
-/// There is at least one part.
+/// Cuts a message into parts. There is at least one.
 pub fn cut(whole: Bytes) -> impl Iterator<Item = Bytes> {
     (0..whole.len().max(1))
         .step_by(PART_BYTES)

@@ -20,9 +20,9 @@ use crate::{
 
 /// What a coordinator adds to a reply, for the caller's next call.
 pub struct Hints {
-    /// Unless the callee is the leader.
+    /// The leader's address, unless the coordinator that replies is the leader.
     pub leader: Option<Address>,
-    /// All of them, or none.
+    /// Every coordinator's address, or none.
     pub coordinators: Vec<Address>,
 }
 

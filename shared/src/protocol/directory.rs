@@ -75,7 +75,7 @@ pub enum Command {
     Timeout(#[n(0)] Timer),
     /// The game of a world that is being restored.
     #[n(12)]
-    Inherit(#[n(0)] Shared<Manifest>),
+    RestoreManifest(#[n(0)] Shared<Manifest>),
     #[n(13)]
     Publish(#[n(0)] Published),
     /// Proposed only once every process has said that it can read this.
@@ -111,7 +111,7 @@ pub struct Registration {
     pub speaks: Option<ClusterVersion>,
 }
 
-/// An operator's word.
+/// What an operator or the rebalancer tells the directory to do.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Order {
     #[n(0)]

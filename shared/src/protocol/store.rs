@@ -70,8 +70,8 @@ pub enum Reply {
     /// The clock of each section that was opened.
     #[n(2)]
     Opened(#[n(0)] Vec<Tick>),
-    /// For each commit, `None` if it was refused. Then why, by their places, for those that were invalid and not
-    /// fenced. Release 0.1.0 neither sends nor reads that.
+    /// A receipt for each commit, or `None` if it was refused. The second field gives the place and the cause of each
+    /// that was invalid instead of fenced; release 0.1.0 neither sends nor reads it.
     #[n(3)]
     Committed(#[n(0)] Vec<Option<Receipt>>, #[n(1)] Option<BTreeMap<usize, String>>),
     /// Nothing can be opened while a backup is being restored.
@@ -79,7 +79,7 @@ pub enum Reply {
     Closed,
     #[n(5)]
     Refused(#[n(0)] Refusal),
-    /// The mailboxes that they went to.
+    /// The mailboxes that the returned letters went to.
     #[n(6)]
     Bounced(#[n(0)] Vec<Mailbox>),
 }

@@ -29,7 +29,8 @@ pub use self::origins::Origins;
 use super::listener::{Listener, accept};
 use crate::security::Acceptor;
 
-/// Beyond one for each player, for pages and for telling a client that the node is full.
+/// How many connections are allowed beyond one for each player, for pages and for telling a client that the node is
+/// full.
 const SPARE_CONNECTIONS: usize = 256;
 /// A connection that has no player for this long, or up to twice that, is closed.
 const IDLE: Duration = Duration::from_secs(10);
@@ -82,7 +83,7 @@ impl PlayPort {
     }
 }
 
-/// A WebSocket outlives this, and has its own deadlines.
+/// Serves one connection. If it becomes a WebSocket, that outlives this function, and has its own deadlines.
 async fn serve(visitor: Arc<Visitor>, connection: TcpStream, routes: Router) {
     let PlayPort { env, acceptor, .. } = &*visitor.port;
     let _ = socket2::SockRef::from(&connection).set_tcp_user_timeout(Some(UNHEARD));

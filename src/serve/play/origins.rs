@@ -14,7 +14,8 @@ use super::{Visitor, transports::RESUME_ONLY};
 
 pub struct Origins {
     pub listed: Vec<String>,
-    /// On loopback the `Host` header proves nothing, since any site can point a name of its own there.
+    /// Whether the port listens on loopback. The `Host` header then proves nothing, since any site can point a name
+    /// of its own there.
     pub on_loopback: bool,
 }
 

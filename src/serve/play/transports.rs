@@ -68,7 +68,7 @@ async fn converse(visitor: &Visitor, socket: WebSocket, may_log_in: bool) {
     let form = binary.clone();
     let read = move |message: Result<Message, axum::Error>| {
         let message = message.map_err(|error| error.to_string())?;
-        // A ping counts as a request of no kind, so that a flood of them is one.
+        // A ping counts as a request of no kind, so that the limit on requests covers pings too.
         let (is_binary, request) = match message {
             Message::Text(text) => (false, from_json(&text).map_err(|error| error.to_string())),
             Message::Binary(bytes) => (true, PlayRequest::decode(bytes).map_err(|error| error.to_string())),

@@ -19,7 +19,7 @@ const PAUSE: Duration = Duration::from_millis(50);
 struct Key {
     #[prost(bytes, tag = "1")]
     key: Vec<u8>,
-    /// Of a put.
+    /// The value that a put stores.
     #[prost(bytes, tag = "2")]
     value: Vec<u8>,
 }
@@ -80,7 +80,7 @@ struct Header {
 }
 
 pub struct Etcd {
-    /// The leader's first.
+    /// A client of each member, the leader's first.
     pub members: Vec<Client>,
     pub version: String,
     _running: (Vec<Program>, Ports, TempDir),
@@ -145,7 +145,7 @@ async fn decide(to: &Client, transaction: Transaction) -> Result<()> {
     let mut retries = 0..crate::api::PATIENCE.div_duration_f64(PAUSE) as u32;
     loop {
         match to.call("/etcdserverpb.KV/Txn", &transaction).await {
-            // It is behind with applying, and has not proposed this.
+            // etcd is behind with applying its log, and has not proposed this call, so it is safe to repeat.
             Err(error) if error.to_string().contains("too many requests") && retries.next().is_some() => {
                 system::env().sleep(PAUSE).await
             }
@@ -179,7 +179,7 @@ pub async fn shift(to: &Client, from: String, into: String, value: &[u8]) -> Res
     decide(to, Transaction { compare, success: vec![delete, put(into, value)] }).await
 }
 
-/// Linearizable.
+/// Reads a key linearizably.
 pub async fn read(to: &Client, key: String) -> Result<()> {
     let Found { count } =
         to.call("/etcdserverpb.KV/Range", &Key { key: key.into(), value: Vec::new() }).await?;

@@ -55,7 +55,7 @@ impl Setup {
         self
     }
 
-    /// With no process running yet.
+    /// Lays the cluster out, and starts no process yet.
     pub fn prepare(self) -> Result<Cluster> {
         let (ports, folder, running) = (Ports::reserve()?, tempfile::tempdir()?, Mutex::default());
         let mut cluster = Cluster { api: connect([])?, running, setup: self, ports, folder };
@@ -88,7 +88,7 @@ pub async fn fetch(address: &str, path: &str) -> Result<String> {
     )?)
 }
 
-/// Dropping it kills its processes.
+/// A cluster of real processes. Dropping it kills them.
 pub struct Cluster {
     pub api: Api,
     running: Mutex<BTreeMap<String, Program>>,
@@ -249,7 +249,7 @@ impl Cluster {
     }
 }
 
-/// The test harness shows this only for a test that fails.
+/// Prints the processes' logs, which the test harness shows only for a test that fails.
 impl Drop for Cluster {
     fn drop(&mut self) {
         for name in NAMES {

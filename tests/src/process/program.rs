@@ -34,7 +34,7 @@ impl Output {
         Ok(serde_json::from_str(&self.text()?)?)
     }
 
-    /// That it failed, and that its last line names each of these.
+    /// Checks that the command failed, and that its last line names each of these causes.
     pub fn complains_of(&self, causes: &[&str]) -> Result<()> {
         let last = self.stderr.lines().last().unwrap_or_default();
         let named = last.starts_with("error: ") && causes.iter().all(|cause| last.contains(cause));
@@ -88,7 +88,7 @@ impl Program {
         self.ending().is_none()
     }
 
-    /// `None` while it runs.
+    /// How the process ended, or `None` while it runs.
     pub fn ending(&mut self) -> Option<String> {
         self.child.try_wait().transpose().map(|ending| format!("{ending:?}"))
     }

@@ -36,7 +36,7 @@ use crate::{
 
 pub const COORDINATORS: [&str; 6] = ["1", "2", "3", "4", "5", "6"];
 pub const NODES: [&str; 4] = ["a", "b", "c", "d"];
-/// In blocks. Small, so that short walks merge and split regions.
+/// The side of a section, in blocks. It is small, so that short walks merge and split regions.
 pub const SECTION: i32 = 32;
 
 #[derive(Clone, Copy, Debug)]
@@ -140,7 +140,7 @@ impl Cluster {
             .await
     }
 
-    /// Its current life, or its last.
+    /// The machine of a process's current run, or of its last.
     pub fn machine(&self, name: &str) -> Option<Machine> {
         self.slots.lock()[name].machine.clone()
     }
@@ -156,7 +156,7 @@ impl Cluster {
         self.slot(name, downtime).machine.inspect(Machine::crash);
     }
 
-    /// At a coordinator's next write.
+    /// Cuts a coordinator's power at its next write.
     pub fn cut_power(&self, name: &str, downtime: Duration) {
         self.slot(name, downtime).doomed.store(true, Ordering::Relaxed);
     }

@@ -17,7 +17,7 @@ pub enum Fault {
     Restart,
     Crash,
     CrashAll,
-    /// In mid-write, so that what was not synced is lost.
+    /// A crash in the middle of a write, so that what was not synced is lost.
     PowerCut,
     Pause,
     DiskStall,

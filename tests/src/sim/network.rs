@@ -60,7 +60,7 @@ pub struct Net {
     busy_until: Mutex<BTreeMap<(&'static str, &'static str), Instant>>,
 }
 
-/// Dropping it ends the rule.
+/// A rule for the network, which ends when this is dropped.
 #[must_use]
 pub struct Imposed(Arc<Net>, Rule);
 
@@ -130,7 +130,7 @@ impl Net {
         self.listeners.lock().get(name)?.clone().filter(|listener| !listener.machine.is_dead())
     }
 
-    /// Empty while the process is down.
+    /// A process's metrics, or nothing while it is down.
     pub fn metrics(&self, name: &str) -> String {
         self.listener(name).map(|listener| listener.endpoint.metrics()).unwrap_or_default()
     }

@@ -51,7 +51,7 @@ pub async fn play(cluster: &Cluster, number: u32, planned: bool, calm: &Cancella
     Ok(())
 }
 
-/// Until the calm, and then until it stands still with every input applied.
+/// Sends random inputs until the faults have ended, and then until the player stands still with every input applied.
 async fn act(
     cluster: &Cluster,
     player: &mut Player,

@@ -16,7 +16,7 @@ const SOFT_TICKS: i64 = DURABLE_TICKS + 100;
 pub struct Probe {
     /// The highest count that each entity has reached anywhere.
     pub counts: BTreeMap<EntityId, i64>,
-    /// In ticks.
+    /// The longest rewind so far, in ticks.
     pub longest_rewind: i64,
     pub violation: Option<String>,
     /// A node whose clock is wrong may tick on what it no longer owns. Stored state is safe, but what is seen
@@ -30,7 +30,7 @@ pub struct Probe {
     pub fuse: Option<String>,
 }
 
-/// One life of one node.
+/// Watches the ticks of one run of one node.
 pub struct Eye {
     probe: Arc<Mutex<Probe>>,
     node: &'static str,

@@ -14,7 +14,7 @@ use crate::{
 const PURSE: i64 = 100;
 
 pub struct Census {
-    /// In order.
+    /// The traders' ids, sorted.
     traders: Vec<String>,
 }
 

@@ -20,7 +20,7 @@ use crate::{api::Api, requests};
 /// A watch is dropped and taken up again elsewhere after this much silence.
 const QUIET: Duration = Duration::from_millis(700);
 
-/// Of revisions watched, and of reads at those revisions. With none, the check could not fail.
+/// The fewest revisions that must be watched, and reads made at them. With none, the check could not fail.
 const FEWEST: usize = 3;
 
 type Section = (String, i32, i32);

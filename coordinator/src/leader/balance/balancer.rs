@@ -14,7 +14,7 @@ const LEAST_GAP: f64 = 1.5 * IDLE;
 const LEAST_SHARE: f64 = 0.25;
 /// For how many readings in a row a gap must have been worth a move.
 const LASTING: u32 = 3;
-/// After one reading. They are made one after another.
+/// The most moves that follow one reading. They are made one after another.
 const MOVES: usize = 8;
 
 /// A node that takes regions.
@@ -26,7 +26,7 @@ pub struct Reading {
 
 #[derive(Default)]
 pub struct Balancer {
-    /// Where each region was, its total then, and its smoothed share of a core.
+    /// For each region at the last reading: its node, its total busy time, and its smoothed share of a core.
     regions: BTreeMap<RegionId, (NodeId, Duration, Option<f64>)>,
     uneven_for: u32,
 }
@@ -43,7 +43,8 @@ impl Balancer {
         for (&node, reading) in readings {
             for (&region, &total) in &reading.busy {
                 let share = before.get(&region).and_then(|&(was_on, then, share)| {
-                    // A total starts again with each actor, and the region weighs what it did.
+                    // A new actor counts its busy time from zero. Until the next reading the region keeps the share
+                    // that it had.
                     let Some(busy) = total.checked_sub(then).filter(|_| was_on == node) else { return share };
                     let now = busy.div_duration_f64(since);
                     Some(share.map_or(now, |share| share.midpoint(now)))

@@ -44,8 +44,8 @@ pub async fn run(groups: Groups, processes: Processes, moved: Counter) {
     }
 }
 
-/// With the regions that are cooling down. `None` unless this is the leader and no node is draining.
-/// One that does not answer is left alone.
+/// Each node's load, and the regions that must stay where they are. A node that does not answer is left out. `None`
+/// unless this is the leader and no node is draining.
 async fn read(
     groups: &Groups,
     processes: &Processes,

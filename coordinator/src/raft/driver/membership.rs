@@ -16,7 +16,7 @@ const GREET_TICKS: u64 = 20;
 const COMPLAIN_TICKS: u64 = 40;
 
 impl<M: Machine> Driver<M> {
-    /// Call each tick.
+    /// Polls the other founders, tells members where this one is, and logs a long wait for them. Call each tick.
     pub(super) fn contact_members(&mut self) {
         self.link.tick();
         self.leaderless_ticks = if self.leader().is_some() { 0 } else { self.leaderless_ticks + 1 };
@@ -64,7 +64,7 @@ impl<M: Machine> Driver<M> {
         }
     }
 
-    /// Ends the canvass, if its answers allow that.
+    /// Ends the poll of the other founders, if their answers decide it.
     pub(super) fn conclude_founding_poll(&mut self) -> Result<(), Halt> {
         match self.founding_poll.as_ref().map(|founding_poll| founding_poll.verdict()) {
             Some(Verdict::Admitted(founders)) => {
@@ -98,14 +98,15 @@ impl<M: Machine> Driver<M> {
         changes.all(|change| self.allows_change(&change))
     }
 
-    /// The leader has the last word on a change, since only it hears from every member. Whoever wants
-    /// the change asks again.
+    /// Whether the leader lets a change of members pass. Only it can tell, since only it hears from every member.
+    /// Whoever wants a change that is dropped asks again.
     fn allows_change(&mut self, change: &MemberChange) -> bool {
         if !self.leads() || !matches!(change, MemberChange::Promote(_) | MemberChange::Remove(_)) {
             return true;
         }
         if matches!(change, MemberChange::Remove(id) if *id == self.id()) {
-            // It would stop leading before the others had heard that the change is committed.
+            // A leader that removed itself would stop leading before the others had heard that the change is
+            // committed.
             self.hand_over();
             return false;
         }

@@ -35,7 +35,7 @@ const QUEUE: usize = 8192;
 /// How much input is taken before the log is synced.
 const BATCH: usize = 512;
 
-/// Travels with an entry, so that its proposer knows it again.
+/// Travels with a log entry, so that the member that proposed the entry can answer its caller once it applies.
 #[derive(Encode, Decode)]
 pub(super) struct Label {
     #[n(0)]
@@ -52,17 +52,18 @@ struct Driver<M: Machine> {
     link: Link,
     handle: Group<M>,
     status: watch::Sender<Status>,
-    /// Tells our labels and questions from those of other members, and of our earlier lives.
+    /// A random number for this run of the process. It tells this member's labels and read requests from those of
+    /// other members, and of its own earlier runs.
     boot: u64,
     proposed: u64,
     /// The last entry whose commit somebody at a follower may be waiting for.
     announced: u64,
     proposals: BTreeMap<u64, oneshot::Sender<M::Reply>>,
     reads: Reads<Task<M>>,
-    /// The rows of the snapshot that raft has just been shown.
+    /// The rows of a snapshot that has been fetched, until raft says to install it.
     fetched: Option<Box<dyn Kv>>,
     upkeep: upkeep::Upkeep,
-    /// While this lasts, the member neither ticks nor hears raft's messages.
+    /// Set while a blank member asks the other founders. Until that ends, it neither ticks nor hears raft's messages.
     founding_poll: Option<FoundingPoll>,
     leaderless_ticks: u64,
 }
@@ -160,7 +161,8 @@ impl<M: Machine> Driver<M> {
                     () = env.sleep_until(wake) => {}
                 }
             }
-            // Ticks past those that we meant to sleep are skipped: our own stall is no evidence against the leader.
+            // Ticks that a stall has missed are skipped, or this member would take its own stall for the leader's
+            // silence.
             if let Some(late) = env.now().checked_duration_since(next_tick) {
                 let due =
                     u32::try_from(late.as_nanos() / TICK.as_nanos()).unwrap_or(u32::MAX).saturating_add(1);
@@ -222,7 +224,8 @@ impl<M: Machine> Driver<M> {
         }
         let log = &self.raft.raft.raft_log;
         match message.msg_type {
-            // A heartbeat commits only what we have confirmed having.
+            // A leader's heartbeat commits only entries that this member has confirmed having. If they are gone, data
+            // was lost.
             MessageType::MsgHeartbeat if message.commit > log.last_index() => {
                 return Err(Halt::LostData(self.id()));
             }
@@ -235,7 +238,7 @@ impl<M: Machine> Driver<M> {
         Ok(())
     }
 
-    /// Raft's errors here are all about messages that it has no use for.
+    /// Gives raft a message. Raft's errors are ignored, since each only says that the message was of no use.
     fn step(&mut self, message: Message) {
         let (proposes, quiet) = (
             message.msg_type == MessageType::MsgPropose,
@@ -254,7 +257,7 @@ impl<M: Machine> Driver<M> {
         self.raft.skip_bcast_commit(false);
     }
 
-    /// Input that cannot be served is dropped, which its caller hears as "no leader".
+    /// Takes one input. One that cannot be served is dropped, and its caller then hears that there is no leader.
     fn take(&mut self, input: Input<M>) -> Result<(), Halt> {
         match input {
             Input::Propose { command, only_as_leader, quiet, reply } => {

@@ -16,12 +16,13 @@ impl<M: Machine> Driver<M> {
     pub(super) fn advance(&mut self) -> Result<(), Halt> {
         if self.raft.has_ready() {
             let mut ready = self.raft.ready();
-            // A leader's own write runs beside its followers'.
+            // These are sent before the leader's own write to disk, so that it runs at the same time as its
+            // followers' writes.
             self.send(ready.take_messages());
             if !ready.snapshot().is_empty() {
                 self.install(ready.snapshot())?;
             }
-            // These are on our disk already, and their callers need not wait for the next sync.
+            // Committed entries are on this disk already, so their callers need not wait for the next sync.
             self.apply(ready.take_committed_entries())?;
             self.confirm(ready.take_read_states())?;
             if ready.must_sync() {
@@ -62,7 +63,7 @@ impl<M: Machine> Driver<M> {
         for entry in entries {
             (self.state.index, self.state.term) = (entry.index, entry.term);
             self.upkeep.applied_bytes += log::weight(&entry) as u64;
-            // A new leader's first entry, or a change of members that raft has voided.
+            // An entry with no label is a new leader's first, or a change of members that raft has voided.
             if entry.context.is_empty() {
                 continue;
             }
@@ -86,12 +87,14 @@ impl<M: Machine> Driver<M> {
             return Ok(());
         }
         if let Some(for_raft) = change.for_raft() {
-            // After a restart raft knows only the members of entries that it knows to be committed.
+            // The commit index is saved now, because after a restart raft applies only the changes of members up to
+            // it.
             self.raft.mut_store().commit(self.state.index)?;
             let applied = self.raft.apply_conf_change(&for_raft);
             applied.map_err(|error| DiskError(format!("raft refuses {change:?}: {error}")))?;
         }
-        // One that is removed goes on voting until another turns it away, and so is known to have the change.
+        // A member that is removed goes on voting until another turns it away, which shows that the other has the
+        // change.
         self.publish_members();
         Ok(())
     }

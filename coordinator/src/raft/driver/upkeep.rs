@@ -25,14 +25,14 @@ pub struct Upkeep {
     ticks: u64,
     /// The weight of the entries applied since the last snapshot.
     pub applied_bytes: u64,
-    /// The process is stopping, so it should not lead.
+    /// The process is stopping, so this member should not lead.
     pub retiring: bool,
     hold_until: u64,
-    /// Snapshot files are touched by one job at a time.
+    /// A snapshot job is running. Only one at a time may touch the snapshot files.
     busy: bool,
     untidy: bool,
     jobs: mpsc::Sender<disk::Result<Finished>>,
-    /// The election timeout that we drew, and in which term and role.
+    /// The election timeout in ticks, and the term and role that it was drawn for.
     timeout: (usize, Option<(u64, raft::StateRole)>),
 }
 
@@ -81,7 +81,7 @@ impl<M: Machine> Driver<M> {
         self.reads.tick();
         self.upkeep.ticks += 1;
         if self.leader().is_some() {
-            // Nobody waits on this clock, so its watchers are not woken.
+            // `led_for` changes each tick and nobody waits for it, so the status's watchers are not woken.
             self.status.send_if_modified(|status| {
                 status.led_for += TICK;
                 false
@@ -141,7 +141,7 @@ impl<M: Machine> Driver<M> {
             members.with_vote(false).filter(|id| members.current[id].disk.is_some()).find(caught_up);
         let offered =
             progress.iter().filter(|(_, peer)| peer.state == ProgressState::Snapshot).map(|(id, _)| *id);
-        // An offer is only a manifest, so it costs nothing to make again until the member has the pieces.
+        // Reporting a failure has raft offer the snapshot again. That is cheap, since an offer is only the manifest.
         for id in offered.collect::<Vec<_>>() {
             self.raft.report_snapshot(id, SnapshotStatus::Failure);
         }
@@ -198,7 +198,8 @@ impl<M: Machine> Driver<M> {
         Ok(())
     }
 
-    /// Keeps what a member that is catching up still needs, but nothing from before the last snapshot.
+    /// Adopts a new snapshot and drops old entries. It keeps those that a lagging member needs, back to the snapshot
+    /// before.
     fn compact(&mut self, snapshot: Manifest) -> Result<(), Halt> {
         let matched = self.raft.raft.prs().iter().map(|(_, peer)| peer.matched).filter(|_| self.leads());
         let previous = self.raft.store().base.snapshot.index;

@@ -7,12 +7,12 @@ use std::{
     time::{Duration, Instant},
 };
 
-use marchland_shared::model::{EntityId, Recipient, message_kind};
+use marchland_shared::model::{Attributes, EntityId, Recipient, message_kind};
 
 use crate::{
     game::{AfterHook, Error, ErrorKind, Hook, Invocation, Result, Rules, Scene, Subject},
     poison::{Culprit, CurrentHook, HookRun},
-    state::{RegionState, Savepoint},
+    state::{Entity, RegionState, Savepoint},
 };
 
 /// An error in a game's logic tends to repeat, so a region logs at most one in this time.
@@ -27,7 +27,7 @@ pub fn brief(mut text: String) -> String {
     text
 }
 
-/// What to blame if a hook panics or hangs. `None` for a hook that its region cannot do without.
+/// What to blame if a hook panics or hangs. `None` for a test's closure, whose panic is the test's own.
 fn describe(whom: Recipient, hook: &Hook) -> Option<HookRun> {
     let (culprit, json) = match (hook, whom) {
         (Hook::Message(id, json) | Hook::Retired(id, _, json) | Hook::JobFailed(id, json, _), _) => {
@@ -36,7 +36,7 @@ fn describe(whom: Recipient, hook: &Hook) -> Option<HookRun> {
         (Hook::Exit(handoff, _), _) => (Culprit::Exit(*handoff), ""),
         (Hook::Input(json), Recipient::Entity(id)) => (Culprit::Entity(id), *json),
         (_, Recipient::Entity(id)) => (Culprit::Entity(id), ""),
-        (Hook::GlobalTick, _) => (Culprit::GlobalTick, ""),
+        (Hook::Start | Hook::GlobalTick, _) => (Culprit::GlobalTick, ""),
         _ => return None,
     };
     Some(HookRun { culprit, hook: hook.name(whom), whom, kind: message_kind(json).into() })
@@ -105,6 +105,18 @@ impl HookRunner {
         result
     }
 
+    /// Runs `migrate` on a copy of an entity's attributes. The error names the hook, and quotes its panic.
+    pub fn migrate(&mut self, entity: &Entity) -> Result<Attributes, String> {
+        let (culprit, whom) = (Culprit::Entity(entity.id), entity.id.into());
+        let run = HookRun { culprit, hook: "migrate", whom, kind: String::new() };
+        self.current.set(Some(run.clone()));
+        let stored = entity.attrs.by_name(&entity.class);
+        let migrate = || self.rules.migrate(entity.game_version, &entity.class.declared, stored);
+        let migrated = catch_unwind(AssertUnwindSafe(migrate));
+        self.current.set(None);
+        migrated.map_err(|panic| self.report_panic(run, &*panic))
+    }
+
     #[inline(always)]
     fn in_savepoint(
         &mut self,
@@ -123,7 +135,7 @@ impl HookRunner {
         }
     }
 
-    /// If the hook cannot be undone, or its region cannot do without it, the panic goes on and restarts the region.
+    /// If the hook cannot be undone, the panic goes on and restarts the region.
     #[cold]
     fn undo(
         &mut self,
@@ -132,12 +144,15 @@ impl HookRunner {
         savepoint: Savepoint,
         panic: Box<dyn Any + Send>,
     ) -> Failure {
-        let (Some(HookRun { hook, whom, kind, .. }), Ok(())) =
-            (self.current.get(), scene.state.roll_back(savepoint))
-        else {
+        let (Some(run), Ok(())) = (self.current.get(), scene.state.roll_back(savepoint)) else {
             resume_unwind(panic)
         };
         (invocation.after, invocation.reply) = (AfterHook::Nothing, None);
+        Failure::Panicked(self.report_panic(run, &*panic))
+    }
+
+    /// Logs and counts a panic, and returns the reason to set something aside for.
+    fn report_panic(&mut self, HookRun { hook, whom, kind, .. }: HookRun, panic: &dyn Any) -> String {
         self.panics += 1;
         let text =
             panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
@@ -147,12 +162,12 @@ impl HookRunner {
             panic = text,
             "the game's `{hook}` panicked for {whom}, and is undone"
         );
-        let charge = brief(match text {
+        let reason = brief(match text {
             Some(text) => format!("the game's `{hook}` panicked: {text}"),
             None => format!("the game's `{hook}` panicked"),
         });
-        self.rules.report(|| format!("{whom}: {charge}"));
-        Failure::Panicked(charge)
+        self.rules.report(|| format!("{whom}: {reason}"));
+        reason
     }
 
     /// How many hooks have been undone since this was last called.

@@ -105,10 +105,10 @@ impl Triage {
         why_unreadable: impl FnOnce() -> Option<String>,
         now: Instant,
     ) -> Verdict {
-        let charge = self.charge(Culprit::Message(pending.id));
-        let Some(reason) = charge.clone().or_else(why_unreadable) else { return Verdict::Handle };
+        let blamed = self.blamed_for(Culprit::Message(pending.id));
+        let Some(reason) = blamed.clone().or_else(why_unreadable) else { return Verdict::Handle };
         let can_store = self.allows(ClusterVersion::SECOND);
-        if charge.is_some() && can_store {
+        if blamed.is_some() && can_store {
             return Verdict::SetAside(reason);
         }
         let Pending { kind, id, to, json } = pending;
@@ -121,12 +121,12 @@ impl Triage {
     }
 
     /// What something has been blamed for on this node, if anything.
-    pub fn charge(&self, culprit: Culprit) -> Option<String> {
-        self.node.suspects.charge(culprit)
+    pub fn blamed_for(&self, culprit: Culprit) -> Option<String> {
+        self.node.suspects.blamed_for(culprit)
     }
 
-    pub fn blame(&self, culprit: Culprit, charge: String, now: Instant) {
-        self.node.suspects.add(culprit, charge, now);
+    pub fn blame(&self, culprit: Culprit, reason: String, now: Instant) {
+        self.node.suspects.add(culprit, reason, now);
     }
 
     pub fn acquit(&self, culprit: Culprit) {

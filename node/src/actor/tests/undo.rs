@@ -298,7 +298,7 @@ fn before_cluster_version_2_a_letter_that_panics_is_posted_and_blamed() {
     bench.actor.send(ONE.into(), TWO.into(), content.clone());
     let [Change::Post(_, letter)] = &bench.commit().changes[..] else { panic!("it was not posted") };
     assert_eq!((letter.to, &letter.content), (ONE.into(), &content));
-    assert!(bench.actor.triage.charge(crate::poison::Culprit::Message(letter.id)).is_some());
+    assert!(bench.actor.triage.blamed_for(crate::poison::Culprit::Message(letter.id)).is_some());
 }
 
 #[test]

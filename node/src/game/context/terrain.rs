@@ -32,12 +32,12 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         Box::new(chunk)
     }
 
-    /// Replaces the chunk that holds a block, and stores all of it: at most 4 MB as JSON.
+    /// Replaces the chunk that holds a block, and stores all of it: at most 4,095 KiB as JSON.
     pub fn set_chunk(&mut self, at: BlockPos, chunk: G::Chunk) -> Result {
         let (pos, bytes) = (self.chunk(at).and(self.chunk_of(at))?, lasting_json(&chunk)?.into_bytes());
         if bytes.len() > limits::CHUNK_BYTES {
             return Err(ErrorKind::OverLimit
-                .because(format!("the chunk takes {} bytes, and the limit is 4,000,000", bytes.len())));
+                .because(format!("the chunk takes {} bytes, and the limit is 4,095 KiB", bytes.len())));
         }
         self.scene.state.edit_terrain(pos, TerrainEdit::Whole(Self::erased(chunk)), &bytes);
         Ok(())

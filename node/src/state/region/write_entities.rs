@@ -150,6 +150,15 @@ impl RegionState {
         });
     }
 
+    /// Lays an entity's attributes out for another layout of its class. No hook does this, so it is never undone.
+    pub fn set_class(&mut self, key: EntityKey, class: Arc<ClassLayout>) {
+        self.undo.assert_closed();
+        let entity = &mut self.entities[key];
+        (entity.attrs, entity.class) = (Attrs::new(&class, entity.attrs.by_name(&entity.class)), class);
+        // The two layouts may not have the same volatile attributes, which a checkpoint holds apart from the row.
+        self.save(key, Save::AtCheckpoint);
+    }
+
     /// The entity has no attributes until the draft is given to [`Self::end_draft`].
     pub fn begin_draft(&mut self, key: EntityKey) -> AttrsDraft {
         let entity = &mut self.entities[key];

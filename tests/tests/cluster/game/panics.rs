@@ -34,6 +34,10 @@ impl Game for Faulty {
         schema.player("player", WEST).extends("thing");
     }
 
+    fn start(&self, world: &mut GlobalCx<Self>) -> Result {
+        self.check("start", world)
+    }
+
     fn tick(&self, me: &mut EntityCx<Self>) -> Result {
         me.add(AGE, 1).and(if me.is("thing") { self.check("tick", me) } else { Ok(()) })
     }
@@ -141,4 +145,57 @@ fn a_global_tick_that_panics_is_tried_again_each_second() {
     game.0.lock().0 = "global_tick";
     world.tick(100);
     assert_eq!((game.0.lock().1, world.global(|world| world.global(LOG))), (5, String::new()));
+}
+
+#[test]
+fn a_start_that_panics_is_undone_and_tried_each_second_and_letters_wait_for_it() -> Result {
+    let game = Faulty::default();
+    game.0.lock().0 = "start";
+    let mut world = TestWorld::new(game.clone(), 1);
+    let clock = world.spawn(Spawn::new("clock", WEST).load_radius(1))?;
+    world.with(clock, |me| me.send(Recipient::Global, note("early")))?;
+    world.tick(100);
+    assert!((5..=6).contains(&game.0.lock().1));
+    assert_eq!(world.global(|world| world.global(LOG)), "");
+    game.0.lock().0 = "";
+    world.tick(60);
+    assert_eq!(world.global(|world| world.global(LOG)), "early");
+    assert!(world.failures().iter().all(|failure| failure.ends_with("`start` panicked: on purpose")));
+    Ok(())
+}
+
+/// Version 2 doubles each purse, and panics over an odd one.
+struct Mint(u32);
+
+impl Game for Mint {
+    type Chunk = ();
+    type Input = ();
+    type Message = ();
+
+    fn declare(&self, schema: &mut Schema) {
+        schema.game("mint", self.0).world("overworld").class("purse").attr(GOLD, 0);
+    }
+
+    fn migrate(&self, entity: &mut marchland::Migration) {
+        let Some(Value::Int(gold)) = entity.take("gold") else { return };
+        if self.0 == 2 && gold % 2 == 1 {
+            std::panic::resume_unwind(Box::new("odd"));
+        }
+        entity.set(GOLD, if entity.version() == 1 { gold * 2 } else { gold });
+    }
+}
+
+#[test]
+fn an_entity_whose_migration_panics_is_kept_untouched_until_a_later_version_migrates_it() -> Result {
+    let mut world = TestWorld::new(Mint(1), 1);
+    let odd = world.spawn(Spawn::new("purse", WEST).with(GOLD, 7).load_radius(1))?;
+    let even = world.spawn(Spawn::new("purse", WEST).with(GOLD, 4).load_radius(1))?;
+    let mut world = world.upgrade(Mint(2))?;
+    assert_eq!(world.with(even, |me| me.get(GOLD)), 8);
+    assert!(world.with(even, move |me| me.edit(odd, |odd| odd.add(GOLD, 1))).is_err());
+    world.tick(120);
+    assert_eq!(world.failures(), [format!("{}: the game's `migrate` panicked: odd", Recipient::from(odd))]);
+    let mut world = world.upgrade(Mint(3))?;
+    assert_eq!([odd, even].map(|id| world.with(id, |me| me.get(GOLD))), [14, 8]);
+    Ok(())
 }
