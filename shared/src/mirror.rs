@@ -8,7 +8,7 @@ use tokio::sync::watch;
 
 use crate::{
     atlas::{Atlas, Change, Roster},
-    model::{DirectoryIndex, RegionId, Revision},
+    model::{ClusterVersion, DirectoryIndex, RegionId, Revision},
     wire::Shared,
 };
 
@@ -45,7 +45,11 @@ struct History {
 fn weight(change: &Change) -> usize {
     let published =
         change.published.as_ref().map_or(0, |it| crate::model::size_of_map(&it.globals.values) / 32);
-    32 + published + change.upserted.iter().map(|region| region.sections.len()).sum::<usize>()
+    // A coordinator keeps each edited region whole too, but that shares most of its columns with the next.
+    let unshared = change.upserted.iter().map(|region| 4 * region.sections.len().isqrt());
+    let edits = change.edits().iter().map(|edit| edit.sections.len());
+    32 + published
+        + change.new_regions().map(|it| it.sections.len()).chain(edits).chain(unshared).sum::<usize>()
 }
 
 impl History {
@@ -110,9 +114,19 @@ impl Mirror {
         }
     }
 
-    /// What a copy that is at `index` lacks.
+    /// What a node's copy that is at `index` lacks, in a form that every node of the cluster reads.
     pub fn since_index(&self, index: DirectoryIndex) -> Update {
-        self.since(|at, _| at > index)
+        let Update::Changes(changes) = self.since(|at, _| at > index) else {
+            return Update::Snapshot(self.read().snapshot());
+        };
+        let atlas = self.read();
+        let whole = changes.iter().flat_map(|change| &change.upserted).map(|region| region.sections.len());
+        let form = match atlas.roster.version() >= ClusterVersion::SECOND {
+            true => Change::with_edits,
+            false if whole.sum::<usize>() > HISTORY_SECTIONS => return Update::Snapshot(atlas.snapshot()),
+            false => Change::with_whole_regions,
+        };
+        Update::Changes(changes.iter().map(|change| Shared::new(form(change))).collect())
     }
 
     /// Shows the atlas and the regions that have changed after `index`, unless that is forgotten, and brings `index` up to date.
@@ -124,9 +138,7 @@ impl Mirror {
         let (atlas, history) = (self.atlas.read(), self.history.read());
         let seen = std::mem::replace(index, atlas.index);
         let changes = history.changes.iter().rev().take_while(|change| change.index > seen);
-        let ids = changes.flat_map(|change| {
-            change.upserted.iter().map(|region| region.id).chain(change.removed.iter().copied())
-        });
+        let ids = changes.flat_map(|change| change.regions());
         read(&atlas, (history.floor.0 <= seen).then(|| ids.collect()))
     }
 

@@ -55,7 +55,10 @@ impl Session {
         let (size, mut after_revision) = (self.client.status().await?.section_size, 0);
         let mut known = BTreeMap::new();
         loop {
-            let mut events = match self.client.watch_regions(v1::WatchRegionsRequest { after_revision }).await
+            let mut events = match self
+                .client
+                .watch_regions(v1::WatchRegionsRequest { after_revision, ..Default::default() })
+                .await
             {
                 Err(error) if error.is::<Unknown>() => {
                     eprintln!("waiting: {error}");

@@ -163,7 +163,7 @@ impl Api {
         let land = || {
             let atlas = self.services.mirror.read();
             let region = atlas.regions().get(&id)?;
-            region.active().chain(region.sections.keys().copied()).next().map(|pos| region.section(pos))
+            region.active().chain(region.sections.positions()).next().map(|pos| region.section(pos))
         };
         let before = land();
         self.order::<()>(request.request_id, Order::Move(id, request.node)).await?;

@@ -71,7 +71,7 @@ impl Api {
         let listed =
             self.services.mirror.read().regions().get(&marchland_shared::model::RegionId(region.id)).cloned();
         let section = listed
-            .and_then(|it| it.active().chain(it.sections.keys().copied()).next().map(|pos| it.section(pos)));
+            .and_then(|it| it.active().chain(it.sections.positions()).next().map(|pos| it.section(pos)));
         let asked = async { Some(self.services.router.send_if_owned(section?, None, Measure).await) };
         let Some(Some(Answer::Measured(load))) = self.services.env.timeout(ANSWER_LIMIT, asked).await else {
             return v1::RegionLoad { region: Some(region), ..Default::default() };

@@ -2,7 +2,7 @@
 
 use marchland_proto::v1;
 use marchland_shared::{
-    atlas::{Cause, Region, Roster},
+    atlas::{Cause, Grants, Region, RegionEdit, Roster},
     model::{ChunkPos, EntityRecord, Handoff, Kind, Level, Location, Manifest, Owner, SectionPos, Ticket},
     protocol::{Description, node::Placed},
     public::{self, attributes, value},
@@ -22,9 +22,9 @@ pub fn region(region: &Region, with_sections: bool) -> v1::Region {
     let sections = |active: bool| {
         listed
             .into_iter()
-            .flatten()
+            .flat_map(Grants::iter)
             .filter(|(_, grant)| grant.active == active)
-            .map(|(pos, _)| section(*pos))
+            .map(|(pos, _)| section(pos))
             .collect()
     };
     let state = match (&region.node, region.moving) {
@@ -43,6 +43,22 @@ pub fn region(region: &Region, with_sections: bool) -> v1::Region {
         state: state.into(),
         active_sections: sections(true),
         other_sections: sections(false),
+    }
+}
+
+pub fn region_edit(edit: &RegionEdit) -> v1::RegionEdit {
+    let sections = |active: Option<bool>| {
+        let changes = edit.sections.iter().filter(|_| !edit.region.is_global());
+        changes
+            .filter(|(_, grant)| grant.map(|it| it.active) == active)
+            .map(|(pos, _)| section(*pos))
+            .collect()
+    };
+    v1::RegionEdit {
+        region: Some(region(&edit.region, false)),
+        now_active: sections(Some(true)),
+        now_other: sections(Some(false)),
+        lost: sections(None),
     }
 }
 

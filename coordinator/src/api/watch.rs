@@ -9,9 +9,10 @@ use futures::{
 };
 use marchland_proto::v1::{self, WatchRegionsResponse, watch_regions_response::Event};
 use marchland_shared::{
-    atlas::Change,
+    atlas::{Change, Region, RegionEdit},
     mirror::Update,
     model::{Reason, Refusal, Revision},
+    wire::Shared,
 };
 use tonic::Status;
 use tracing::Span;
@@ -35,17 +36,20 @@ impl Api {
         // A revision that we have not reached is from another cluster, such as the one that a backup came from.
         let seen = Some(Revision(request.after_revision))
             .filter(|at| at.0 > 0 && *at <= self.services.mirror.read().revision);
+        let edits = request.edits;
         let batches =
-            stream::try_unfold((self.clone(), seen, Arc::new(slot)), |(api, seen, slot)| async move {
-                let (events, seen) =
-                    api.after(seen).await.map_err(|refusal| call::status(refusal, &Span::none(), None))?;
+            stream::try_unfold((self.clone(), seen, Arc::new(slot)), move |(api, seen, slot)| async move {
+                let (events, seen) = api
+                    .after(seen, edits)
+                    .await
+                    .map_err(|refusal| call::status(refusal, &Span::none(), None))?;
                 Ok::<_, Status>(Some((events.map(Ok), (api, Some(seen), slot))))
             });
         Ok(batches.try_flatten().boxed())
     }
 
     /// The next events, and the revision that they lead to.
-    async fn after(&self, seen: Option<Revision>) -> Result<(Events, Revision), Refusal> {
+    async fn after(&self, seen: Option<Revision>, edits: bool) -> Result<(Events, Revision), Refusal> {
         let (env, mirror) = (&self.services.env, &self.services.mirror);
         let Some(seen) = seen else { return Ok(snapshot(mirror.read().snapshot())) };
         let news = || {
@@ -63,26 +67,39 @@ impl Api {
         Ok(match mirror.since_revision(seen) {
             Update::Snapshot(all) => snapshot(all),
             // A change is one message, and a snapshot has pages.
-            Update::Changes(changes) if changes.iter().any(|it| weight(it) > PAGE_SECTIONS) => {
+            Update::Changes(changes) if changes.iter().any(|it| weight(it, edits) > PAGE_SECTIONS) => {
                 snapshot(mirror.read().snapshot())
             }
             Update::Changes(changes) => {
                 let last = changes.last().map_or(seen, |change| change.revision);
-                (stream::iter(changes.into_iter().filter_map(|it| change(&it))).boxed(), last)
+                (stream::iter(changes.into_iter().filter_map(move |it| change(&it, edits))).boxed(), last)
             }
         })
     }
 }
 
-fn weight(change: &Change) -> usize {
-    change.removed.len() + change.upserted.iter().map(|region| 32 + region.sections.len()).sum::<usize>()
+/// The regions that a watcher gets whole, and those that it gets as edits.
+fn forms(change: &Change, edits: bool) -> (Vec<&Shared<Region>>, &[RegionEdit]) {
+    if edits {
+        (change.new_regions().collect(), change.edits())
+    } else {
+        (change.upserted.iter().collect(), &[])
+    }
+}
+
+fn weight(change: &Change, edits: bool) -> usize {
+    let (whole, edited) = forms(change, edits);
+    let sections = whole.iter().map(|it| it.sections.len()).chain(edited.iter().map(|it| it.sections.len()));
+    change.removed.len() + sections.map(|sections| 32 + sections).sum::<usize>()
 }
 
 /// `None` for a change of nodes alone.
-fn change(change: &Change) -> Option<WatchRegionsResponse> {
+fn change(change: &Change, edits: bool) -> Option<WatchRegionsResponse> {
+    let (whole, edited) = forms(change, edits);
     let event = Event::Change(v1::RegionChange {
+        edited: edited.iter().map(present::region_edit).collect(),
         cause: present::cause(change.cause?).into(),
-        upserted: change.upserted.iter().map(|region| present::region(region, true)).collect(),
+        upserted: whole.iter().map(|region| present::region(region, true)).collect(),
         removed: change.removed.iter().map(|id| id.0).collect(),
     });
     Some(WatchRegionsResponse { revision: change.revision.0, event: Some(event) })

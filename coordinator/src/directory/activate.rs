@@ -4,13 +4,10 @@
 //! moving, one entry merges them and grants the claim. Otherwise the claim waits in a plan while
 //! they gather on the plan's target.
 
-use std::{
-    cmp::Reverse,
-    collections::{BTreeMap, BTreeSet},
-};
+use std::{cmp::Reverse, collections::BTreeSet};
 
 use marchland_shared::{
-    atlas::{BUFFER_RADIUS, Cause, Grant, LINK, Region},
+    atlas::{BUFFER_RADIUS, Cause, Grant, Grants, LINK, Region},
     model::{Epoch, NodeId, RegionId, Section, SectionPos, WorldName},
     wire::Shared,
 };
@@ -43,18 +40,11 @@ impl Directory {
 
     /// The regions that pending claims are gathering. No other move may take them.
     pub(super) fn planned_regions(&self) -> BTreeSet<RegionId> {
-        self.bookkeeping.plans.iter().flat_map(|plan| self.linked(plan.world, &plan.sections)).collect()
-    }
-
-    fn linked(&self, world: WorldName, claim: &BTreeSet<SectionPos>) -> BTreeSet<RegionId> {
-        let mut linked = BTreeSet::new();
-        linked.extend(
-            claim
-                .iter()
-                .flat_map(|&pos| self.atlas.linked_by(Section { world, pos }))
-                .map(|region| region.id),
-        );
-        linked
+        self.bookkeeping
+            .plans
+            .iter()
+            .flat_map(|plan| self.atlas.linked_by_all(plan.world, &plan.sections))
+            .collect()
     }
 
     pub(super) fn advance_plans(&mut self) {
@@ -63,7 +53,7 @@ impl Directory {
         self.join_overlapping_plans();
         for at in 0..self.bookkeeping.plans.len() {
             let plan = &self.bookkeeping.plans[at];
-            let linked = self.regions(&self.linked(plan.world, &plan.sections));
+            let linked = self.regions(&self.atlas.linked_by_all(plan.world, &plan.sections));
             let target =
                 plan.target.filter(|node| self.takes_regions(*node)).or_else(|| self.choose_target(&linked));
             self.bookkeeping.plans[at].target = target;
@@ -80,13 +70,19 @@ impl Directory {
         let mut granted = false;
         for mut plan in std::mem::take(&mut self.bookkeeping.plans) {
             // A quarantined region never merges, or it would take its neighbours down with it.
-            plan.sections.retain(|&pos| {
-                !self.atlas.linked_by(Section { world: plan.world, pos }).any(|it| it.quarantined)
-            });
+            if self
+                .regions(&self.atlas.linked_by_all(plan.world, &plan.sections))
+                .iter()
+                .any(|it| it.quarantined)
+            {
+                plan.sections.retain(|&pos| {
+                    !self.atlas.linked_by(Section { world: plan.world, pos }).any(|it| it.quarantined)
+                });
+            }
             for claim in components(plan.sections.clone()) {
-                let linked = self.regions(&self.linked(plan.world, &claim));
+                let linked = self.regions(&self.atlas.linked_by_all(plan.world, &claim));
                 if linked.iter().all(|region| region.moving.is_none() && region.node == linked[0].node) {
-                    plan.sections.retain(|pos| !claim.contains(pos));
+                    claim.iter().for_each(|pos| _ = plan.sections.remove(pos));
                     self.grant(plan.world, &claim, linked);
                     granted = true;
                 }
@@ -99,7 +95,7 @@ impl Directory {
     fn join_overlapping_plans(&mut self) {
         let mut joined: Vec<(Plan, BTreeSet<RegionId>)> = Vec::new();
         for mut plan in std::mem::take(&mut self.bookkeeping.plans) {
-            let mut linked = self.linked(plan.world, &plan.sections);
+            let mut linked = self.atlas.linked_by_all(plan.world, &plan.sections);
             let overlapping: Vec<_> =
                 joined.extract_if(.., |(_, theirs)| !theirs.is_disjoint(&linked)).collect();
             for (older, theirs) in overlapping.into_iter().rev() {
@@ -135,7 +131,7 @@ impl Directory {
             node: self.least_loaded().and_then(|node| self.node(node)),
             epoch: Epoch(0),
             moving: None,
-            sections: BTreeMap::new(),
+            sections: Grants::default(),
             quarantined: false,
         });
         // A region that is linked through a dead section alone is not connected to the claim.
@@ -147,16 +143,15 @@ impl Directory {
             self.bookkeeping.may_split.insert(region.id);
         }
         for absorbed in linked.iter().skip(1) {
-            region.sections.extend(&absorbed.sections);
+            absorbed.sections.iter().for_each(|(pos, grant)| region.sections.set(pos, Some(grant)));
             region.epoch = region.epoch.max(absorbed.epoch);
             self.remove(absorbed.id, Cause::Merge);
         }
         let buffer = if region.is_global() { 0 } else { BUFFER_RADIUS };
         for &claimed in claim {
             for pos in claimed.within(buffer) {
-                let grant =
-                    region.sections.entry(pos).or_insert(Grant { token: self.token(), active: false });
-                grant.active |= pos == claimed;
+                let grant = region.sections.get(pos).unwrap_or(Grant { token: self.token(), active: false });
+                region.sections.set(pos, Some(Grant { active: grant.active || pos == claimed, ..grant }));
             }
         }
         region.epoch.0 += 1;

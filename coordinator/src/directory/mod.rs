@@ -26,7 +26,7 @@ mod versions;
 use std::collections::{BTreeMap, BTreeSet};
 
 use marchland_shared::{
-    atlas::{Atlas, Cause, Change, Published, Region},
+    atlas::{Atlas, Cause, Change, Published, Region, RegionEdit},
     model::{BootId, DirectoryIndex, Epoch, NodeId, RegionId, RequestId, Token},
     protocol::directory::{Command, Reply},
     wire::Shared,
@@ -81,7 +81,8 @@ struct Bookkeeping {
 #[derive(Clone, Debug, Default, PartialEq)]
 struct Applying {
     index: DirectoryIndex,
-    regions: BTreeSet<RegionId>,
+    /// Each region that it has changed, as that was before. `None` is for a new one.
+    regions: BTreeMap<RegionId, Option<Shared<Region>>>,
     cause: Option<Cause>,
     roster: bool,
     published: bool,
@@ -141,12 +142,16 @@ impl Directory {
         self.atlas.index = entry.index;
         self.atlas.revision.0 += u64::from(entry.cause.is_some());
         let regions = self.atlas.regions();
+        let edit = |(id, old): (_, &Option<Shared<Region>>)| {
+            Some(RegionEdit::between(old.as_ref()?, regions.get(id)?))
+        };
         Some(Change {
+            edited: Some(entry.regions.iter().filter_map(edit).collect()),
             index: entry.index,
             revision: self.atlas.revision,
             cause: entry.cause,
-            upserted: entry.regions.iter().filter_map(|id| regions.get(id).cloned()).collect(),
-            removed: entry.regions.iter().filter(|id| !regions.contains_key(id)).copied().collect(),
+            upserted: entry.regions.keys().filter_map(|id| regions.get(id).cloned()).collect(),
+            removed: entry.regions.keys().filter(|id| !regions.contains_key(id)).copied().collect(),
             roster: entry.roster.then(|| self.atlas.roster.clone()),
             published: entry.published.then(|| self.atlas.published.clone()),
         })
@@ -174,12 +179,13 @@ impl Directory {
     }
 
     fn put(&mut self, region: Region, cause: Cause) {
-        self.unlist(region.id, cause);
+        self.note_change(region.id, cause);
         self.list(Shared::new(region));
     }
 
     fn remove(&mut self, id: RegionId, cause: Cause) {
-        self.unlist(id, cause);
+        self.note_change(id, cause);
+        self.atlas.remove(id);
         self.bookkeeping.may_split.remove(&id);
         self.bookkeeping.crashes.remove(&id);
     }
@@ -191,10 +197,12 @@ impl Directory {
         self.atlas.put(region);
     }
 
-    fn unlist(&mut self, id: RegionId, cause: Cause) {
-        self.applying.regions.insert(id);
+    /// Call before a region is replaced or removed. This also takes it off its node's load.
+    fn note_change(&mut self, id: RegionId, cause: Cause) {
+        let old = self.region(id);
+        self.applying.regions.entry(id).or_insert(old.clone());
         self.applying.cause = self.applying.cause.max(Some(cause));
-        let Some(old) = self.atlas.remove(id) else { return };
+        let Some(old) = old else { return };
         if let Some(node) = bound_for(&old).filter(|_| !old.is_global())
             && let Some(load) = self.load.get_mut(&node)
         {

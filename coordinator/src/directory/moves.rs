@@ -44,7 +44,7 @@ impl Directory {
         let (node, token) = (node.and_then(|node| self.node(node)), self.token());
         self.edit(region, cause, |region| {
             (region.node, region.moving) = (node, None);
-            region.sections.values_mut().for_each(|grant| grant.token = token);
+            region.sections.set_every_token(token);
         });
     }
 

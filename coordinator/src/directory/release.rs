@@ -19,7 +19,7 @@ impl Directory {
         for (id, sections) in self.by_region(named, ours) {
             self.edit(id, Cause::Deactivate, |region| {
                 for pos in sections {
-                    region.sections.entry(pos).and_modify(|grant| grant.active = false);
+                    region.sections.edit(pos, |grant| grant.active = false);
                 }
             });
             self.consider_split(id);
@@ -34,9 +34,9 @@ impl Directory {
             self.edit(id, Cause::Release, |region| {
                 for pos in sections {
                     if region.is_dead(pos) {
-                        region.sections.remove(&pos);
+                        region.sections.set(pos, None);
                     } else {
-                        region.sections.entry(pos).and_modify(|grant| grant.token = token);
+                        region.sections.edit(pos, |grant| grant.token = token);
                     }
                 }
             });
@@ -51,7 +51,7 @@ impl Directory {
             self.edit(id, if quarantined { Cause::Quarantine } else { Cause::Restart }, |region| {
                 region.quarantined |= quarantined;
                 for pos in sections {
-                    region.sections.entry(pos).and_modify(|grant| grant.token = token);
+                    region.sections.edit(pos, |grant| grant.token = token);
                 }
             });
         }
@@ -76,5 +76,5 @@ impl Directory {
 }
 
 fn has_token(region: &Region, pos: SectionPos, token: Token) -> bool {
-    region.sections.get(&pos).is_some_and(|grant| grant.token == token)
+    region.sections.get(pos).is_some_and(|grant| grant.token == token)
 }

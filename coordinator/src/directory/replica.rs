@@ -1,6 +1,6 @@
 //! The directory as a raft machine: it keeps its rows, and this process's mirror, up to date.
 
-use std::{ops::Bound, sync::Arc};
+use std::{collections::BTreeSet, ops::Bound, sync::Arc};
 
 use marchland_shared::{
     atlas::{Change, Roster},
@@ -33,16 +33,23 @@ pub struct Replica {
     pub directory: Directory,
     mirror: Arc<Mirror>,
     peers: Option<Peers>,
+    /// The regions whose rows are out of date. A row holds a whole region, so it is written only for a snapshot.
+    unsaved: BTreeSet<RegionId>,
 }
 
 impl Replica {
     pub fn new(mirror: Arc<Mirror>, peers: Peers) -> Self {
-        Self { directory: Directory::default(), mirror, peers: Some(peers) }
+        Self { directory: Directory::default(), mirror, peers: Some(peers), unsaved: BTreeSet::new() }
     }
 
     /// A replica that belongs to no running coordinator.
     pub fn detached() -> Self {
-        Self { directory: Directory::default(), mirror: Arc::default(), peers: None }
+        Self {
+            directory: Directory::default(),
+            mirror: Arc::default(),
+            peers: None,
+            unsaved: BTreeSet::new(),
+        }
     }
 
     pub fn roster(rows: &dyn Rows) -> Result<Roster> {
@@ -57,10 +64,9 @@ impl Replica {
         }
     }
 
-    fn save(change: &Change, txn: &mut Txn) {
+    fn save(&mut self, change: &Change, txn: &mut Txn) {
         txn.put(POSITION, &(change.index, change.revision));
-        change.removed.iter().for_each(|id| txn.remove(region_key(*id)));
-        change.upserted.iter().for_each(|region| txn.put(region_key(region.id), region));
+        self.unsaved.extend(change.regions());
         change.roster.iter().for_each(|roster| txn.put(ROSTER, roster));
         change.published.iter().for_each(|published| txn.put(GLOBALS, published));
     }
@@ -85,23 +91,29 @@ impl Machine for Replica {
             directory.list(wire::decode(&row?.1)?);
         }
         self.mirror.update(Update::Snapshot(directory.atlas.snapshot()));
-        self.directory = directory;
+        (self.directory, self.unsaved) = (directory, BTreeSet::new());
         self.join_cluster();
         Ok(())
     }
 
     fn apply(&mut self, index: u64, command: Command, _: &dyn Rows, txn: &mut Txn) -> Result<Reply> {
-        let routine = is_routine(&command);
         let (reply, change) = self.directory.apply(DirectoryIndex(index), command);
-        txn.put(LEASES, &self.directory.leases);
-        if !routine {
-            txn.put(BOOKKEEPING, &self.directory.bookkeeping);
-        }
         if let Some(change) = change {
-            Self::save(&change, txn);
+            self.save(&change, txn);
             self.join_cluster();
             self.mirror.publish(change);
         }
         Ok(reply)
+    }
+
+    fn flush(&mut self, txn: &mut Txn) {
+        txn.put(LEASES, &self.directory.leases);
+        txn.put(BOOKKEEPING, &self.directory.bookkeeping);
+        for id in std::mem::take(&mut self.unsaved) {
+            match self.directory.atlas.regions().get(&id) {
+                Some(region) => txn.put(region_key(id), region),
+                None => txn.remove(region_key(id)),
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use marchland_shared::{
-    atlas::{BUFFER_RADIUS, Cause, LINK, Region},
+    atlas::{BUFFER_RADIUS, Cause, Grants, LINK, Region},
     model::{Epoch, RegionId, SectionPos},
 };
 
@@ -18,7 +18,8 @@ impl Directory {
     pub(super) fn consider_split(&mut self, id: RegionId) {
         let Some(region) = self.region(id) else { return };
         self.bookkeeping.may_split.insert(id);
-        if region.sections.keys().filter(|pos| region.is_dead(**pos)).count() * 6 >= region.sections.len() {
+        if region.sections.positions().filter(|pos| region.is_dead(*pos)).count() * 6 >= region.sections.len()
+        {
             self.recalculate(id);
         }
     }
@@ -40,11 +41,18 @@ impl Directory {
             .flat_map(|(part, sections)| sections.iter().map(move |pos| (*pos, part)))
             .collect();
 
-        let mut shares = vec![BTreeMap::new(); parts.len()];
-        for (&pos, &grant) in &region.sections {
-            let beside = pos.within(BUFFER_RADIUS).find_map(|near| active.get(&near));
+        // The largest part keeps the columns that it has, so that what follows costs only what leaves.
+        let mut shares = vec![Grants::default(); parts.len()];
+        shares[0] = region.sections.clone();
+        for (pos, grant) in region.sections.iter() {
+            let within = |radius| pos.within(radius).find_map(|near| active.get(&near));
             let nearest = || active.iter().min_by_key(|(other, _)| other.distance(pos)).map(|(_, part)| part);
-            shares[*beside.or_else(nearest).expect("there are two parts")].insert(pos, grant);
+            let near = active.get(&pos).or_else(|| (BUFFER_RADIUS..=2 * LINK).find_map(within));
+            let part = *near.or_else(nearest).expect("there are two parts");
+            if part > 0 {
+                shares[0].set(pos, None);
+                shares[part].set(pos, Some(grant));
+            }
         }
         for (part, sections) in shares.into_iter().enumerate() {
             let id = if part == 0 { id } else { self.new_region_id() };

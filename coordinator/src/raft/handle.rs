@@ -111,7 +111,7 @@ impl<M: Machine> Group<M> {
 
     /// Begins a cut that holds everything acknowledged before the call.
     pub async fn cut(&self) -> Result<Cut, Fault> {
-        self.run(true, |state| Ok(state.cut())).await
+        self.run(true, State::cut).await
     }
 
     /// Reads the rows as they were at a cut.

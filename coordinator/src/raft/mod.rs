@@ -66,6 +66,9 @@ pub trait Machine: Send + 'static {
         rows: &dyn Rows,
         txn: &mut Txn,
     ) -> disk::Result<Self::Reply>;
+
+    /// Writes the rows that `apply` has put off. This runs before each cut, and so before each snapshot.
+    fn flush(&mut self, _: &mut Txn) {}
 }
 
 /// What a read sees.

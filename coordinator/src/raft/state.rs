@@ -3,7 +3,7 @@
 use marchland_shared::wire;
 
 use super::{Cut, Machine, Members, View, cuts::Cuts, log::Manifest};
-use crate::disk::{Kv, Result, Txn};
+use crate::disk::{Kv, Result, Txn, Writes};
 
 pub struct State<M> {
     machine: M,
@@ -32,17 +32,27 @@ impl<M: Machine> State<M> {
     pub fn apply(&mut self, command: &[u8]) -> Result<M::Reply> {
         let mut txn = Txn::new(&*self.rows);
         let reply = self.machine.apply(self.index, wire::decode(command)?, &*self.rows, &mut txn)?;
-        let writes = txn.finish();
+        self.write(txn.finish()).map(|()| reply)
+    }
+
+    fn write(&mut self, writes: Writes) -> Result<()> {
         self.cuts.before_writing(&*self.rows, &writes)?;
-        self.rows.write(writes)?;
-        Ok(reply)
+        self.rows.write(writes)
     }
 
     pub fn view(&self) -> View<'_, M> {
         View { machine: &self.machine, rows: &*self.rows, index: self.index }
     }
 
-    pub fn cut(&mut self) -> Cut {
-        Cut { index: self.index, term: self.term, members: self.members.clone(), cursor: self.cuts.begin() }
+    pub fn cut(&mut self) -> Result<Cut> {
+        let mut txn = Txn::new(&*self.rows);
+        self.machine.flush(&mut txn);
+        self.write(txn.finish())?;
+        Ok(Cut {
+            index: self.index,
+            term: self.term,
+            members: self.members.clone(),
+            cursor: self.cuts.begin(),
+        })
     }
 }

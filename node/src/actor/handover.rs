@@ -1,4 +1,7 @@
-//! Taking sections in, and handing them all back for a merge, a split or a move.
+//! Taking sections in, and handing some or all of them back.
+//!
+//! In a split the actor *sheds* the parts that leave, and ticks on with the rest. For a move, or to be merged into a
+//! larger region, it *parks*: it hands everything back, and ends.
 
 use marchland_shared::model::SectionPos;
 
@@ -21,33 +24,76 @@ impl Actor {
             self.resume_stays(&ids);
             self.load_globals(now);
             self.run_arrival_hooks(&ids, now);
-            self.claims.request_review();
         }
     }
 
+    /// Each of `parts` is to leave for another region. It ticks here until a commit can take it along.
+    pub(super) fn shed_soon(&mut self, parts: Vec<Vec<SectionPos>>) {
+        for part in parts {
+            let name = part.first().copied();
+            self.shedding.extend(part.into_iter().zip(name.into_iter().cycle()));
+        }
+    }
+
+    /// Returns the parts that the next commit is to take along, if there are any and it can start now.
+    pub(super) fn begin_shedding(&mut self) -> Option<Vec<Vec<SectionPos>>> {
+        if self.shedding.is_empty() || !self.commits.can_shed(|pos| self.shedding.contains_key(&pos)) {
+            return None;
+        }
+        let mut shedding = std::mem::take(&mut self.shedding);
+        shedding.retain(|pos, _| self.scene.state.owns(*pos));
+        self.running_jobs.retain(|(pos, _)| !shedding.contains_key(pos));
+        let mut parts = std::collections::BTreeMap::<_, Vec<_>>::new();
+        shedding.iter().for_each(|(pos, part)| parts.entry(part).or_default().push(*pos));
+        let (parts, sections): (Vec<_>, Vec<_>) =
+            (parts.into_values().collect(), shedding.keys().copied().collect());
+        if !self.quarantined {
+            self.scene.state.evacuate_locals(&sections);
+            self.scene.state.split_locals(parts.clone(), &self.scene.declared.locals);
+            self.seal_stays(&sections);
+        }
+        Some(parts)
+    }
+
     /// Each of `parts` will be one region.
-    pub(super) fn begin_parking(&mut self, parts: Vec<Vec<SectionPos>>, now: Now) {
+    pub(super) fn begin_parking(&mut self, mut parts: Vec<Vec<SectionPos>>, now: Now) {
         self.empty_outbox(now);
-        let owned = |part: &Vec<SectionPos>| part.iter().copied().find(|pos| self.scene.state.owns(*pos));
-        self.phase = Phase::Parking(parts.iter().filter_map(owned).collect());
+        self.shedding.clear();
+        parts.iter_mut().for_each(|part| part.retain(|pos| self.scene.state.owns(*pos)));
+        self.phase = Phase::Parking(parts.clone());
         if !self.quarantined {
             self.scene.state.split_locals(parts, &self.scene.declared.locals);
-            self.seal_stays();
+            self.seal_stays(&self.scene.state.sections().positions().collect::<Vec<_>>());
         }
     }
 
     /// Ends the actor, if it is parking and everything is committed.
     pub(super) fn finish_parking(&mut self) {
-        let (Phase::Parking(one_of_each_part), false) = (&self.phase, self.commits.is_in_flight()) else {
-            return;
-        };
-        let (state, committed) = (&mut self.scene.state, self.commits.committed());
-        let positions: Vec<_> = state.sections().positions().collect();
-        let mut sections: Vec<_> =
-            positions.into_iter().filter_map(|pos| state.give_up(pos, committed)).collect();
-        for section in sections.iter_mut().filter(|section| one_of_each_part.contains(&section.pos)) {
-            section.routes = self.commits.routes().all().collect();
+        let (Phase::Parking(parts), false) = (&mut self.phase, self.commits.is_in_flight()) else { return };
+        let state = &mut self.scene.state;
+        let mut parts = std::mem::take(parts);
+        // A section that came after the word to park is in no part.
+        parts.push(state.sections().positions().collect());
+        let give_up = |part: Vec<SectionPos>| part.into_iter().filter_map(|pos| state.give_up(pos)).collect();
+        let parts = parts.into_iter().map(give_up).collect();
+        let sections = self.ready_for_next_actors(parts);
+        self.end(Report::Parked(sections, self.position()));
+    }
+
+    /// Call with sections that have been given up, once that is committed. Each list is for one region.
+    pub(super) fn ready_for_next_actors(
+        &mut self,
+        mut parts: Vec<Vec<SectionTransfer>>,
+    ) -> Vec<SectionTransfer> {
+        for first in parts.iter_mut().filter_map(|part| part.first_mut()) {
+            first.routes = self.commits.routes().all().collect();
         }
-        self.end(Report::Parked(sections, TickPosition { tick: self.scene.tick, due: self.clock.due() }));
+        let mut sections: Vec<_> = parts.into_iter().flatten().collect();
+        sections.iter_mut().for_each(|section| section.committed_by(self.commits.committed()));
+        sections
+    }
+
+    pub(super) fn position(&self) -> TickPosition {
+        TickPosition { tick: self.scene.tick, due: self.clock.due() }
     }
 }

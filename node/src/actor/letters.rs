@@ -162,10 +162,10 @@ impl Actor {
             }
         }
         if took_any {
-            self.claims.keep_active(section);
+            self.claims.keep_active(section, now.instant);
             self.answer_after_commit(caller, Answer::Done(None));
         } else if held_back {
-            self.claims.keep_active(section);
+            self.claims.keep_active(section, now.instant);
             caller.refuse(Reason::Refused.because("the first letter is held back"));
         }
     }

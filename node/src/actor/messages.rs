@@ -39,6 +39,8 @@ pub enum Event {
     Adopt(Vec<SectionTransfer>),
     /// The store's answer to the commit in flight.
     Committed(Result<Receipt, Rejection>),
+    /// Commit these sections and hand them back, and tick on with the rest. Each inner list will be one region.
+    Shed(Vec<Vec<SectionPos>>),
     /// Stop, commit everything, and hand the sections back. Each inner list will be one region.
     Park(Vec<Vec<SectionPos>>),
     /// A chunk's terrain, with the number of the order that asked for it.
@@ -113,6 +115,8 @@ pub struct Departure {
 pub enum Report {
     /// These sections are committed, and the actor has forgotten them.
     Released(Vec<SectionPos>),
+    /// These sections are committed, and the actor has handed them back.
+    Shed(Vec<SectionTransfer>, TickPosition),
     /// The actor has ended, with everything committed.
     Parked(Vec<SectionTransfer>, TickPosition),
     /// The actor has ended, and what it held is not to be trusted.

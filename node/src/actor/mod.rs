@@ -35,7 +35,7 @@ mod tick;
 mod writes;
 
 use std::{
-    collections::BTreeSet,
+    collections::{BTreeMap, BTreeSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -61,9 +61,8 @@ use crate::{
 #[derive(Debug, PartialEq)]
 enum Phase {
     Running,
-    /// The actor is committing everything, to hand its sections back for a merge, a split or a move. This holds one
-    /// section of each region that they will be in.
-    Parking(Vec<SectionPos>),
+    /// The actor is committing everything, to hand its sections back. Each list will be one region.
+    Parking(Vec<Vec<SectionPos>>),
     Ended,
 }
 
@@ -84,6 +83,8 @@ pub struct Actor {
     tick_order: Vec<Slot>,
     /// The jobs that have been started, by section and number.
     running_jobs: BTreeSet<(SectionPos, u64)>,
+    /// The sections that a split has given to other regions, each with the first section of its part.
+    shedding: BTreeMap<SectionPos, SectionPos>,
     /// Calls that wait for room in a commit, for a tree to be unpinned, or for terrain to load.
     deferred: Vec<Rpc>,
     /// Something has happened that a deferred call may have been waiting for.
@@ -120,6 +121,7 @@ impl Actor {
             meter: Meter::default(),
             tick_order: Vec::new(),
             running_jobs: BTreeSet::new(),
+            shedding: BTreeMap::new(),
             deferred: Vec::new(),
             retry_deferred: false,
             effects: Vec::new(),
@@ -169,6 +171,7 @@ impl Actor {
             Event::Adopt(sections) => self.adopt(sections, now),
             Event::Committed(Ok(receipt)) => self.take_receipt(receipt, now),
             Event::Committed(Err(rejection)) => self.end(Report::Lost(Loss::Rejected(rejection))),
+            Event::Shed(parts) => self.shed_soon(parts),
             Event::Park(parts) => self.begin_parking(parts, now),
             // Whichever actor has the sections next does these again.
             Event::Generated(..) | Event::Finished(..) if self.phase != Phase::Running => {}
@@ -186,7 +189,8 @@ impl Actor {
             self.empty_outbox(now);
             self.save_globals();
             if self.phase == Phase::Running && !self.quarantined {
-                let commands = self.claims.review(&mut self.scene.state, now.instant);
+                let commands =
+                    self.claims.review(&mut self.scene.state, !self.subscribers.is_empty(), now.instant);
                 self.effects.extend(commands.into_iter().map(Effect::Propose));
                 self.order_terrain();
             }

@@ -2,7 +2,8 @@
 
 use marchland_shared::{
     model::{
-        ClusterVersion, ConnectionId, Continuity, EntityId, Location, Mailbox, PlayerMessage, Route, Stay,
+        ClusterVersion, ConnectionId, Continuity, EntityId, Location, Mailbox, PlayerMessage, Route,
+        SectionPos, Stay,
     },
     protocol::{
         node::Answer,
@@ -91,11 +92,12 @@ impl Actor {
         attached
     }
 
-    /// Call as the actor parks, so that whoever has these stays next knows that nothing was undone.
-    pub(super) fn seal_stays(&mut self) {
+    /// Call before sections are handed back, so that whoever has their stays next knows that nothing was undone.
+    pub(super) fn seal_stays(&mut self, sections: &[SectionPos]) {
         let state = &mut self.scene.state;
-        let playing: Vec<_> =
-            state.entities().iter().filter_map(|(key, entity)| entity.stay().map(|_| key)).collect();
+        let keys =
+            sections.iter().filter_map(|pos| state.sections().get(*pos)).flat_map(|it| it.entities.values());
+        let playing: Vec<_> = keys.copied().filter(|key| state[*key].stay().is_some()).collect();
         for key in playing.into_iter().filter(|_| self.triage.allows(ClusterVersion::SECOND)) {
             state.with_stay(key, |stay, _| _ = stay.continuity.get_or_insert(Continuity::Sealed));
         }

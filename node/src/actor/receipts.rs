@@ -14,15 +14,19 @@ use marchland_shared::{
 
 use super::{
     Actor, Effect, Now, Phase, Report,
-    parts::{Batch, Offered, Started, Waiter},
+    parts::{Batch, Leaving, Offered, Started, Waiter},
 };
 use crate::state::{Entity, EntityKey, LoadedTicket, Saved};
 
 impl Actor {
     pub(super) fn commit_if_due(&mut self, now: Instant) {
-        let (parking, inquires) = (self.phase != Phase::Running, self.triage.allows(ClusterVersion::SECOND));
-        let dead = if parking { &[] } else { self.claims.dead() };
-        match self.commits.start_if_due(&mut self.scene.state, dead, parking, inquires, now) {
+        let leaving = match self.begin_shedding() {
+            _ if self.phase != Phase::Running => Leaving::All,
+            Some(parts) => Leaving::Parts(parts),
+            None => Leaving::Dead(self.claims.dead()),
+        };
+        let inquires = self.triage.allows(ClusterVersion::SECOND);
+        match self.commits.start_if_due(&mut self.scene.state, leaving, inquires, now) {
             Some(Started::Commit(commit)) => self.effects.push(Effect::Commit(commit)),
             Some(Started::Nothing(batch)) => self.release_waiters(*batch),
             None => {}
@@ -84,6 +88,10 @@ impl Actor {
                 Waiter::Job(pos, number, message) => self.effects.push(Effect::Run(pos, number, message)),
                 Waiter::Depart(departure) => self.effects.push(Effect::Depart(departure)),
             }
+        }
+        if !batch.shed.is_empty() {
+            let sections = self.ready_for_next_actors(batch.shed);
+            self.effects.push(Effect::Report(Report::Shed(sections, self.position())));
         }
         if !batch.released.is_empty() {
             self.effects.push(Effect::Report(Report::Released(batch.released)));

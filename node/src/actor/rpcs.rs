@@ -54,12 +54,12 @@ impl Actor {
             Work::Deliver(deliver) => self.deliver(section, deliver, caller, now),
             Work::Place(Place(handoff, direction)) => self.place(section, handoff, direction, caller, now),
             Work::Write(write) => {
-                self.claims.keep_active(section);
+                self.claims.keep_active(section, now.instant);
                 self.write(section, subject, write, caller, now);
             }
             Work::PlayerCall(call, line) => {
                 if let Some(Subject::Entity(key)) = subject {
-                    self.claims.keep_active(section);
+                    self.claims.keep_active(section, now.instant);
                     self.take_player_call(key, call, line, caller, now);
                 }
             }
@@ -86,6 +86,7 @@ impl Actor {
             && self.commits.waiting() + self.deferred.len() < WAITING
             && !rpc.caller.reply.is_closed()
             && self.scene.state.owns(rpc.section)
+            && !self.shedding.contains_key(&rpc.section)
     }
 
     /// Whether the entity or the place that a call is about is ready for it. `None` if the call needs neither.

@@ -172,7 +172,7 @@ impl Actor {
         caller: Caller,
         now: Now,
     ) {
-        self.claims.keep_active(section);
+        self.claims.keep_active(section, now.instant);
         self.claims.owner().record_as(End::Destination, &caller.span);
         let mut exit = (handoff.portal && direction == Direction::Onward).then_some(handoff.destination);
         if let Some(exit) = &mut exit {

@@ -15,7 +15,7 @@ impl Actor {
         let state = &self.scene.state;
         let warm = self
             .clock
-            .advance(now.instant, state.sections().positions().len() > 0, || state.chunks().awaits_terrain());
+            .advance(now.instant, state.sections().positions().len() > 0, || state.awaits_terrain());
         if !warm
             || !leased
             || self.phase != Phase::Running

@@ -13,12 +13,14 @@ pub struct CurrentHook {
     ticking: [AtomicU64; 2],
     is_ticking: AtomicBool,
     other: Mutex<Option<HookRun>>,
+    steps: AtomicU64,
 }
 
 impl CurrentHook {
     #[inline]
     pub fn set_ticking(&self, entity: Option<EntityId>) {
         if let Some(id) = entity.map(|id| u128::from_le_bytes(*id.as_bytes())) {
+            self.step();
             self.ticking[0].store(id as u64, Relaxed);
             self.ticking[1].store((id >> 64) as u64, Relaxed);
         }
@@ -26,7 +28,20 @@ impl CurrentHook {
     }
 
     pub fn set(&self, run: Option<HookRun>) {
+        self.step();
         *self.other.lock() = run;
+    }
+
+    /// Only the actor's own thread writes the count, so this needs no atomic addition.
+    #[inline]
+    fn step(&self) {
+        self.steps.store(self.steps() + 1, Relaxed);
+    }
+
+    /// A count that grows whenever a hook begins.
+    #[inline]
+    pub fn steps(&self) -> u64 {
+        self.steps.load(Relaxed)
     }
 
     /// While the actor runs, a tick's id may be torn. It is believed only once it has stood still.

@@ -15,6 +15,7 @@ use tokio::sync::{Notify, mpsc, watch};
 
 use super::{
     handoff_driver::HandoffDriver,
+    move_copies::{MoveCopies, PREPARE_LIMIT},
     services::{Directory, Process},
     store_client::StoreClient,
 };
@@ -38,6 +39,7 @@ pub struct Incarnation {
     /// The supervisor has news that the atlas does not show.
     supervisor_woken: Notify,
     pub generator: Arc<Generator>,
+    pub move_copies: MoveCopies,
 
     cluster: Cluster,
     began: Instant,
@@ -62,15 +64,19 @@ impl Incarnation {
             process.metrics.clone(),
             process.context.clone(),
         );
+        let store = Arc::new(StoreClient::new(process.coordinators.clone(), process.metrics.clone()));
+        let (rules, size) = (process.rules.clone(), cluster.section_size);
+        let generator = Generator::start(&env, process.runners, rules.clone(), runners.clone());
         let this = Arc::new(Self {
+            move_copies: MoveCopies::new(env.clone(), rules, store.clone(), generator.clone(), size),
             id,
             runners: runners.clone(),
-            store: Arc::new(StoreClient::new(process.coordinators.clone(), process.metrics.clone())),
+            store,
             handoff_driver: HandoffDriver::new(env.clone(), Arc::new(process.router(env.clone()))),
             supervisor: Mutex::new(Supervisor::new(id)),
             converged: watch::Sender::default(),
             supervisor_woken: Notify::new(),
-            generator: Generator::start(&env, process.runners, process.rules.clone(), runners.clone()),
+            generator,
 
             env: env.clone(),
             process,
@@ -106,7 +112,7 @@ impl Incarnation {
                     self.env.spawn(self.clone().run_job(actor, pos, number, message))
                 }
                 Effect::Report(report) => {
-                    if !matches!(report, Report::Released(_)) {
+                    if matches!(report, Report::Parked(..) | Report::Lost(_)) {
                         self.generator.cancel_all(actor);
                     }
                     if let Report::Lost(loss) = &report
@@ -170,8 +176,18 @@ impl Incarnation {
                 this.process.coordinators.call_until_answered(&command, || ()).await;
             }),
             Action::Load(sections) => self.env.spawn(async move {
-                let transfers = this.store.load(&this.process.rules, &sections).await;
+                let mut transfers = this.store.load(&this.process.rules, &sections).await;
+                if let (Some((first, _)), Some(transfers)) = (sections.first(), &mut transfers) {
+                    this.move_copies.hand_to(first.world, transfers);
+                }
                 this.tell_supervisor(|supervisor| supervisor.loaded(sections, transfers));
+            }),
+            Action::Prepare(target, call) => self.env.spawn(async move {
+                // Whatever becomes of the call, the move goes on. At worst the region then waits for its terrain.
+                if this.process.rules.stages > 0 {
+                    let _ = this.process.peers.call(&target, &call, PREPARE_LIMIT).await;
+                }
+                this.tell_supervisor(|supervisor| supervisor.prepared(call.region, call.id));
             }),
         }
     }

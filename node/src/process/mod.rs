@@ -2,13 +2,15 @@
 //!
 //! A node holds a [`lease`], and everything that it does under one lease is an [`incarnation`]. Calls from other
 //! processes come in at the [`rpc_router`]. Loads and commits go out through the [`store_client`], and teleports
-//! through the [`handoff_driver`]. To stop without losing anything is to [`drain`].
+//! through the [`handoff_driver`]. To stop without losing anything is to [`drain`]. A region that is about to move
+//! here has its terrain made ready in [`move_copies`].
 
 pub mod drain;
 mod error;
 mod handoff_driver;
 mod incarnation;
 pub mod lease;
+mod move_copies;
 mod rpc_router;
 mod services;
 mod store_client;

@@ -9,7 +9,8 @@ use marchland_shared::{
     protocol::{
         Describe, Description, Fault, Method,
         node::{
-            Answer, Deliver, GetNodeReport, Measure, NodeReport, Observe, Operation, Place, Routed, Write,
+            Answer, Deliver, GetNodeReport, Measure, NodeReport, Observe, Operation, Place, PrepareMove,
+            Routed, Write,
         },
         play::{PlayerCall, Step},
     },
@@ -53,6 +54,14 @@ impl RpcRouter {
             lines.connect(line.insert(lines.open()), &attach.gateway, attach.line);
         }
         self.take(Routed { section, seen, trace, work: Work::PlayerCall(work, line) }).await
+    }
+
+    async fn prepare_move(&self, call: PrepareMove) -> Result<(), Fault> {
+        let node = self.current.read().clone();
+        if let Some(node) = node {
+            node.env.until_ended(node.move_copies.prepare(call)).await;
+        }
+        Ok(())
     }
 
     fn survey(&self, GetNodeReport { teleports }: GetNodeReport) -> NodeReport {
@@ -143,6 +152,7 @@ impl Endpoint for RpcRouter {
                 let game = Some(self.process.rules.declared.manifest.version);
                 serve(&request, async |_: Describe| Ok(Description::of_this_process(game))).await
             }
+            Method::PrepareMove => serve(&request, |call| self.prepare_move(call)).await,
             Method::Survey => serve(&request, async |call| Ok(self.survey(call))).await,
             method => {
                 Fault::NotUnderstood(format!("{method:?} is for a coordinator, and this is a node")).into()

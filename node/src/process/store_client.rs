@@ -8,7 +8,7 @@ use std::sync::{
 use marchland_shared::{
     env::Env,
     model::{
-        Section, Sequence, Token,
+        Section, Sequence, Tick, Token,
         limits::{ByteBudget, PART_BYTES},
     },
     net::Coordinators,
@@ -60,6 +60,18 @@ impl StoreClient {
         let Reply::Opened(clocks) = self.call_until_answered(&Command::Open(sections.to_vec())).await else {
             return None;
         };
+        self.read(rules, sections, clocks).await
+    }
+
+    /// Reads sections that are open under these tokens. `None` if one is not. Unless nobody commits to them meanwhile,
+    /// the result is no consistent cut. A section without one of `clocks` gets the clock 0.
+    pub async fn read(
+        &self,
+        rules: &Rules,
+        sections: &[(Section, Token)],
+        clocks: Vec<Tick>,
+    ) -> Option<Vec<SectionTransfer>> {
+        let clocks = clocks.into_iter().chain(std::iter::repeat(Tick(0)));
         let empty = |(&(section, token), clock): (&(Section, Token), _)| {
             SectionTransfer::empty(section.pos, token, clock)
         };

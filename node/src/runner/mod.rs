@@ -34,9 +34,12 @@ const MAIL_MARGIN: Duration = Duration::from_millis(1);
 /// The least time that a turn gives to mail. Without it an overloaded region would never answer.
 const MAIL_AT_LEAST: Duration = Duration::from_millis(2);
 const WATCH_EVERY: Duration = Duration::from_millis(500);
-/// A turn that the watchdog sees this many times is hung. Counting looks, and not time, means that
-/// a process that was suspended blames nobody.
+/// A hook that the watchdog sees this many times is hung. Counting looks, and not time, means that a process that was
+/// suspended blames nobody.
 const HUNG_AFTER: u32 = 10;
+/// A turn that stays outside hooks for this many looks is hung too. A game's code also runs there, such as its
+/// `Serialize`. The limit is far longer than the runtime's own work for the largest region.
+const HUNG_OUTSIDE_HOOKS_AFTER: u32 = 60;
 
 /// Effects in the order that each actor gave them. An actor waits for each commit's receipt before
 /// it gives more, and that is what bounds this queue.
@@ -87,9 +90,9 @@ struct Watched {
     actor: ActorId,
     region: RegionId,
     current_hook: Arc<CurrentHook>,
+    /// What [`CurrentHook::steps`] gave at the last look, and how many looks in a row have found that.
+    steps: u64,
     looks: u32,
-    /// The hook that was running at half of the time limit. It is blamed only if it still runs at the limit.
-    hook_halfway: Option<Box<HookRun>>,
 }
 
 impl Runners {
@@ -132,6 +135,15 @@ impl Runners {
         let mut inner = self.inner.lock();
         inner.schedule.post(id, mail, limit);
         self.wake(inner);
+    }
+
+    /// Posts an event that is no call. It waits for the actor's next turn, or for [`Self::wake_for_mail`].
+    pub fn post_quietly(&self, id: ActorId, mail: Event) {
+        self.inner.lock().schedule.post(id, mail, usize::MAX);
+    }
+
+    pub fn wake_for_mail(&self) {
+        self.wake(self.inner.lock());
     }
 
     pub fn extend_lease(&self, until: Instant) {
@@ -214,7 +226,7 @@ impl Runners {
         };
         let (region, current_hook) = (turn.actor.region(), turn.actor.current_hook().clone());
         inner.runners[runner].activity =
-            Activity::Running(Watched { actor: turn.id, region, current_hook, looks: 0, hook_halfway: None });
+            Activity::Running(Watched { actor: turn.id, region, current_hook, steps: 0, looks: 0 });
         turn.actor.observe(inner.globals.clone(), inner.versions);
         let leased = now < inner.leased_until && !inner.halted;
         self.wake(inner);
@@ -276,7 +288,9 @@ impl Runners {
         Effect::Report(Report::Lost(if explained { Loss::Blamed } else { Loss::Crashed }))
     }
 
-    /// Returns when a turn has hung. Its actor is given up, and its thread replaced.
+    /// Returns when a hook has hung. A turn that is slow, but goes from hook to hook, is left alone.
+    ///
+    /// The hung hook's actor is given up, and its thread replaced.
     pub async fn watch(self: &Arc<Self>) {
         loop {
             self.env.sleep(WATCH_EVERY).await;
@@ -284,14 +298,13 @@ impl Runners {
             let Inner { runners, schedule, busy, .. } = &mut *inner;
             for (at, runner) in runners.iter_mut().enumerate() {
                 let Activity::Running(turn) = &mut runner.activity else { continue };
-                turn.looks += 1;
-                if turn.looks == HUNG_AFTER / 2 {
-                    turn.hook_halfway = turn.current_hook.get().map(Box::new);
-                } else if turn.looks >= HUNG_AFTER {
+                let (steps, stuck) = (turn.current_hook.steps(), turn.current_hook.get());
+                turn.looks =
+                    if std::mem::replace(&mut turn.steps, steps) == steps { turn.looks + 1 } else { 1 };
+                if turn.looks >= if stuck.is_some() { HUNG_AFTER } else { HUNG_OUTSIDE_HOOKS_AFTER } {
                     schedule.remove(turn.actor);
                     busy.remove(&turn.actor);
-                    let stuck =
-                        turn.current_hook.get().filter(|run| turn.hook_halfway.as_deref() == Some(run));
+
                     let _ = self.effects.send((turn.actor, self.crash(turn.region, stuck, "hung")));
                     *runner = Runner { generation: runner.generation + 1, activity: Activity::Awake };
                     return self.spawn(at, runner.generation);

@@ -2,10 +2,11 @@
 
 use std::{any::Any, cell::Cell, collections::BTreeMap};
 
+use super::{
+    entities::Slot,
+    grid::{ChunkGrid, GridCell},
+};
 use marchland_shared::model::{ChunkPos, ChunkRect, Level, SectionPos, SectionSize};
-use rustc_hash::FxHashMap;
-
-use super::entities::Slot;
 
 /// A game's `Chunk`.
 pub type Terrain = Box<dyn Any + Send + Sync>;
@@ -35,6 +36,13 @@ struct Chunk {
     surrounded: Cell<u64>,
 }
 
+impl GridCell for Chunk {
+    #[inline]
+    fn is_blank(&self) -> bool {
+        self.tickets == 0 && self.entities.is_empty() && matches!(self.terrain, Generation::Absent)
+    }
+}
+
 /// A chunk whose terrain is to be generated.
 pub struct Needed {
     pub order: u64,
@@ -47,14 +55,14 @@ pub struct Chunks {
     size: SectionSize,
     /// How far a ticking ticket spreads as a loaded one, in chunks. `None` if the game has no terrain.
     spread: Option<u32>,
-    /// Only ever counted or searched, so its order affects nothing.
-    all: FxHashMap<ChunkPos, Chunk>,
+    all: ChunkGrid<Chunk>,
     /// How many tickets reach into each section. A ticket's spread stays within the region's buffer.
     wanted: BTreeMap<SectionPos, u32>,
-    wanted_changed: bool,
-    /// Counts, from 1, the chunks that have lost their terrain.
+    /// The sections that have come into `wanted` or left it, some of them more than once.
+    wanted_changes: Vec<SectionPos>,
+    /// Counts, from 1, the times that terrain has been taken from under a ticket.
     losses: u64,
-    /// By slot: the entity's chunk was ticking, and no chunk has stopped since. This saves a look-up on each tick.
+    /// By slot: the entity's chunk was ticking, and has not stopped since. This saves a look-up on each tick.
     known_to_tick: Vec<bool>,
     /// Chunks whose terrain may have to be ordered or dropped.
     to_review: Vec<ChunkPos>,
@@ -71,7 +79,7 @@ impl Chunks {
             spread,
             all,
             wanted,
-            wanted_changed: false,
+            wanted_changes: Vec::new(),
             losses: 1,
             known_to_tick,
             to_review,
@@ -79,34 +87,18 @@ impl Chunks {
             kept,
         }
     }
-
-    fn edit<T>(&mut self, pos: ChunkPos, change: impl FnOnce(&mut Chunk) -> T) -> T {
-        let chunk = self.all.entry(pos).or_default();
-        let (was_ready, was_awake) =
-            (matches!(chunk.terrain, Generation::Ready(_)), chunk.ticking_tickets > 0);
-        let result = change(chunk);
-        let lost = was_ready && !matches!(chunk.terrain, Generation::Ready(_));
-        self.losses += u64::from(lost);
-        if lost || (was_awake && chunk.ticking_tickets == 0) {
-            self.known_to_tick.clear();
-        }
-        if chunk.tickets == 0 && chunk.entities.is_empty() && matches!(chunk.terrain, Generation::Absent) {
-            self.all.remove(&pos);
-        }
-        result
-    }
 }
 
 /// Entities.
 impl Chunks {
     #[inline]
     pub fn entities(&self, pos: ChunkPos) -> &[Slot] {
-        self.all.get(&pos).map_or(&[], |chunk| &chunk.entities)
+        self.all.get(pos).map_or(&[], |chunk| &chunk.entities)
     }
 
     /// Adds an entity to the end of a chunk's list, or back at the `place` that [`Self::leave`] took it from.
     pub(super) fn enter(&mut self, pos: ChunkPos, slot: Slot, place: Option<usize>) {
-        self.edit(pos, |chunk| {
+        self.all.edit(pos, |chunk| {
             let last = chunk.entities.len();
             chunk.entities.push(slot);
             chunk.entities.swap(place.unwrap_or(last), last);
@@ -116,7 +108,7 @@ impl Chunks {
     /// Returns the place that the entity had in the chunk's list.
     pub(super) fn leave(&mut self, pos: ChunkPos, slot: Slot) -> Option<usize> {
         self.known_to_tick.get_mut(slot.index()).into_iter().for_each(|known| *known = false);
-        self.edit(pos, |chunk| {
+        self.all.edit(pos, |chunk| {
             let place = chunk.entities.iter().position(|other| *other == slot)?;
             chunk.entities.swap_remove(place);
             Some(place)
@@ -128,12 +120,12 @@ impl Chunks {
 impl Chunks {
     /// Whether a ticket would have a chunk tick, once its terrain is there.
     pub fn is_awake(&self, pos: ChunkPos) -> bool {
-        self.all.get(&pos).is_some_and(|chunk| chunk.ticking_tickets > 0)
+        self.all.get(pos).is_some_and(|chunk| chunk.ticking_tickets > 0)
     }
 
     /// Whether a chunk is awake, and the terrain of every chunk that its entities can reach is there.
     pub fn is_ticking(&self, pos: ChunkPos) -> bool {
-        let Some(chunk) = self.all.get(&pos).filter(|chunk| chunk.ticking_tickets > 0) else { return false };
+        let Some(chunk) = self.all.get(pos).filter(|chunk| chunk.ticking_tickets > 0) else { return false };
         let Some(spread) = self.spread.filter(|_| chunk.surrounded.get() != self.losses) else { return true };
         let surrounded = ChunkRect::around(pos, spread).chunks().all(|near| self.terrain(near).is_some());
         surrounded.then(|| chunk.surrounded.set(self.losses)).is_some()
@@ -152,7 +144,11 @@ impl Chunks {
     }
 
     pub fn loaded_count(&self) -> usize {
-        self.all.values().filter(|chunk| chunk.tickets > 0).count()
+        self.all
+            .pages()
+            .flat_map(|page| self.all.used_in(page.rect()))
+            .filter(|(_, it)| it.tickets > 0)
+            .count()
     }
 
     /// The sections that should be active, each with the number of tickets that reach into it.
@@ -160,16 +156,22 @@ impl Chunks {
         &self.wanted
     }
 
-    pub(super) fn take_wanted_changed(&mut self) -> bool {
-        std::mem::take(&mut self.wanted_changed)
+    pub(super) fn take_wanted_changes(&mut self) -> Vec<SectionPos> {
+        std::mem::take(&mut self.wanted_changes)
     }
 
     pub(super) fn add_ticket(&mut self, rect: ChunkRect, level: Level) {
-        self.count_ticket(rect, level, 1);
+        self.count_ticket(rect, None, level, 1);
     }
 
     pub(super) fn remove_ticket(&mut self, rect: ChunkRect, level: Level) {
-        self.count_ticket(rect, level, -1);
+        self.count_ticket(rect, None, level, -1);
+    }
+
+    /// Replaces an entity's ticket. This costs only the strips of chunks in which the two differ.
+    pub(super) fn move_ticket(&mut self, from: Option<ChunkRect>, to: Option<ChunkRect>) {
+        to.into_iter().for_each(|rect| self.count_ticket(rect, from, Level::Ticking, 1));
+        from.into_iter().for_each(|rect| self.count_ticket(rect, to, Level::Ticking, -1));
     }
 
     pub(super) fn keep_loaded(&mut self, rect: ChunkRect) {
@@ -186,31 +188,51 @@ impl Chunks {
         }
     }
 
-    fn count_ticket(&mut self, rect: ChunkRect, level: Level, by: i32) {
-        let (ticks, ChunkRect { min, max }) = (level == Level::Ticking, rect);
+    /// Counts a ticket in or out, except for the chunks that a ticket over `except` would count for too.
+    fn count_ticket(&mut self, rect: ChunkRect, except: Option<ChunkRect>, level: Level, by: i32) {
+        let (ticks, has_terrain) = (level == Level::Ticking, self.has_terrain());
         let add = |count: &mut u32| *count = count.checked_add_signed(by).expect("a ticket is removed once");
-        for pos in rect.grown(self.spread.filter(|_| ticks).unwrap_or(0)).chunks() {
-            let first_or_last = self.edit(pos, |chunk| {
-                if ticks && (min.x..=max.x).contains(&pos.x) && (min.z..=max.z).contains(&pos.z) {
+        let spread = self.spread.filter(|_| ticks).unwrap_or(0);
+        let middle = ChunkPos { x: rect.min.x.midpoint(rect.max.x), z: rect.min.z.midpoint(rect.max.z) };
+        let count_ticking = |this: &mut Self| {
+            for strip in rect.without(except).filter(|_| ticks) {
+                this.all.edit_rect(strip, |_, chunk| {
                     add(&mut chunk.ticking_tickets);
-                }
+                    if chunk.ticking_tickets == 0 {
+                        // The terrain around a chunk that sleeps may go.
+                        chunk.surrounded.set(0);
+                        for slot in &chunk.entities {
+                            this.known_to_tick
+                                .get_mut(slot.index())
+                                .into_iter()
+                                .for_each(|known| *known = false);
+                        }
+                    }
+                });
+            }
+        };
+        // A chunk with no ticket is blank, and may be freed. So it counts as ticking only while it has one.
+        (by < 0).then(|| count_ticking(self));
+        for strip in rect.grown(spread).without(except.map(|except| except.grown(spread))) {
+            self.all.edit_rect(strip, |pos, chunk| {
                 let first = chunk.tickets == 0;
                 if first {
-                    chunk.distance =
-                        pos.x.abs_diff(min.x.midpoint(max.x)).max(pos.z.abs_diff(min.z.midpoint(max.z)));
+                    chunk.distance = pos.distance(middle);
                 }
                 add(&mut chunk.tickets);
-                first || chunk.tickets == 0
+                self.to_review.extend(((first || chunk.tickets == 0) && has_terrain).then_some(pos));
             });
-            self.to_review.extend((first_or_last && self.has_terrain()).then_some(pos));
         }
-        for section in self.size.covering(rect) {
+        (by > 0).then(|| count_ticking(self));
+        let is_in_both =
+            |section: &SectionPos| except.is_some_and(|it| it.overlap(self.size.rect(*section)).is_some());
+        for section in self.size.covering(rect).filter(|section| !is_in_both(section)) {
             let tickets = self.wanted.entry(section).or_default();
-            self.wanted_changed |= *tickets == 0;
+            self.wanted_changes.extend((*tickets == 0).then_some(section));
             add(tickets);
             if *tickets == 0 {
                 self.wanted.remove(&section);
-                self.wanted_changed = true;
+                self.wanted_changes.push(section);
             }
         }
     }
@@ -222,29 +244,29 @@ impl Chunks {
         self.spread.is_some()
     }
 
+    /// How many chunks around its own an entity needs to tick, if the game has terrain.
+    pub fn spread(&self) -> Option<u32> {
+        self.spread
+    }
+
     pub fn terrain(&self, pos: ChunkPos) -> Option<&Terrain> {
-        if let Generation::Ready(terrain) = &self.all.get(&pos)?.terrain { Some(terrain) } else { None }
+        if let Generation::Ready(terrain) = &self.all.get(pos)?.terrain { Some(terrain) } else { None }
     }
 
     pub(super) fn terrain_mut(&mut self, pos: ChunkPos) -> Option<&mut Terrain> {
-        if let Generation::Ready(terrain) = &mut self.all.get_mut(&pos)?.terrain {
+        if let Generation::Ready(terrain) = &mut self.all.get_mut(pos)?.terrain {
             Some(terrain)
         } else {
             None
         }
     }
 
-    pub fn awaits_terrain(&self) -> bool {
-        !self.to_review.is_empty()
-            || self.all.values().any(|chunk| matches!(chunk.terrain, Generation::Ordered(_)))
-    }
-
     /// Drops the terrain that no ticket needs. Returns what to order, and the numbers of the orders to cancel.
     pub(super) fn review(&mut self, is_owned: impl Fn(ChunkPos) -> bool) -> (Vec<Needed>, Vec<u64>) {
         let (mut needed, mut cancelled, mut last_order) = (Vec::new(), Vec::new(), self.last_order);
         for pos in std::mem::take(&mut self.to_review) {
-            self.edit(pos, |chunk| {
-                if !is_owned(pos) || chunk.tickets == 0 {
+            self.all.edit(pos, |chunk| {
+                if chunk.tickets == 0 || !is_owned(pos) {
                     if let Generation::Ordered(order) = std::mem::take(&mut chunk.terrain) {
                         cancelled.push(order);
                     }
@@ -266,7 +288,7 @@ impl Chunks {
 
     /// Returns false if the order is no longer awaited.
     pub(super) fn receive(&mut self, pos: ChunkPos, order: u64, terrain: Terrain) -> bool {
-        self.edit(pos, |chunk| {
+        self.all.edit(pos, |chunk| {
             let awaited = matches!(chunk.terrain, Generation::Ordered(number) if number == order);
             awaited.then(|| chunk.terrain = Generation::Ready(terrain)).is_some()
         })
@@ -275,22 +297,25 @@ impl Chunks {
     /// Takes in whatever terrain has come with a section.
     pub(super) fn add_section(&mut self, section: SectionPos, terrain: Vec<(ChunkPos, Terrain)>) {
         for (pos, terrain) in terrain {
-            self.edit(pos, |chunk| chunk.terrain = Generation::Ready(terrain));
+            self.all.edit(pos, |chunk| chunk.terrain = Generation::Ready(terrain));
         }
-        self.to_review.extend(self.terrain_chunks(section));
+        let used = self.all.used_in(self.size.rect(section)).filter(|_| self.spread.is_some());
+        self.to_review.extend(used.map(|(pos, _)| pos));
     }
 
     /// Takes out the terrain of a section that is leaving.
     pub(super) fn remove_section(&mut self, section: SectionPos) -> Vec<(ChunkPos, Terrain)> {
-        let chunks = self.terrain_chunks(section);
-        let take = |pos| match self.edit(pos, |chunk| std::mem::take(&mut chunk.terrain)) {
-            Generation::Ready(terrain) => Some((pos, terrain)),
-            _ => None,
-        };
-        chunks.filter_map(take).collect()
-    }
-
-    fn terrain_chunks(&self, section: SectionPos) -> impl Iterator<Item = ChunkPos> + use<> {
-        self.has_terrain().then(|| self.size.rect(section).chunks()).into_iter().flatten()
+        let (mut taken, mut was_needed) = (Vec::new(), false);
+        self.all.edit_used(self.size.rect(section), |pos, chunk| {
+            if let Generation::Ready(terrain) = std::mem::take(&mut chunk.terrain) {
+                was_needed |= chunk.tickets > 0;
+                taken.push((pos, terrain));
+            }
+        });
+        if was_needed {
+            self.losses += 1;
+            self.known_to_tick.clear();
+        }
+        taken
     }
 }

@@ -7,12 +7,16 @@
 //! - [`region`] holds the parts, and alone can change them. Each of its writes also journals the change,
 //!   marks it for players, and keeps what is needed to undo it.
 //! - [`operations`], such as mounting or scheduling, are made of those writes.
+//!
+//! A [`grid`] holds a value for each chunk, and a [`copy`] is the terrain of a region that is about to move here.
 
 mod attrs;
 mod chunks;
 mod class;
+mod copy;
 mod entities;
 mod entity;
+mod grid;
 mod journal;
 mod notes;
 mod operations;
@@ -24,8 +28,10 @@ pub use self::{
     attrs::{Attrs, Path},
     chunks::Terrain,
     class::{AttrName, ClassLayout, Classes, hash},
+    copy::TerrainCopy,
     entities::{EntityKey, Slot},
     entity::{Entity, Saved},
+    grid::ChunkGrid,
     notes::{Job, Note, NoteKey},
     operations::LocalHooks,
     region::{AttrsDraft, Edits, RegionState, Save, Savepoint, SectionTransfer, TerrainEdit, TerrainOrder},

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
-use marchland_shared::model::{ChunkPos, Globals, Location, Recipient, Task, Tick, Value};
+use marchland_shared::{
+    model::{ChunkPos, Globals, Location, Recipient, Task, Tick, Value, digest},
+    wire,
+};
 use minicbor::{Decode, Encode, bytes::ByteVec};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
@@ -59,6 +62,25 @@ pub struct Job {
     pub to: Recipient,
 }
 
+/// The notes that hold a chunk's edits: the pieces of a whole replacement, and then single tiles.
+pub(super) fn terrain_notes(
+    notes: &BTreeMap<NoteKey, Note>,
+    chunk: ChunkPos,
+) -> impl Iterator<Item = (&NoteKey, &Note)> {
+    let pieces = notes.range(NoteKey::Piece(chunk, 0)..=NoteKey::Piece(chunk, u8::MAX));
+    pieces.chain(notes.range(NoteKey::Tile(chunk, 0)..=NoteKey::Tile(chunk, u8::MAX)))
+}
+
+/// A digest of a chunk's [`terrain_notes`], which is the same in every region. It is 0 if there are none.
+pub(super) fn stamp<'a>(edits: impl Iterator<Item = (&'a NoteKey, &'a Note)>) -> u64 {
+    let edits: Vec<_> = edits.collect();
+    if edits.is_empty() {
+        return 0;
+    }
+    let [a, b, c, d, e, f, g, h, ..] = digest(&wire::encode(&edits));
+    u64::from_be_bytes([a, b, c, d, e, f, g, h])
+}
+
 /// One section's notes.
 pub struct Notes {
     by_key: BTreeMap<NoteKey, Note>,
@@ -87,6 +109,10 @@ impl Notes {
 
     pub(super) fn into_map(self) -> BTreeMap<NoteKey, Note> {
         self.by_key
+    }
+
+    pub(super) fn as_map(&self) -> &BTreeMap<NoteKey, Note> {
+        &self.by_key
     }
 
     pub fn count(&self) -> usize {

@@ -1,11 +1,11 @@
 //! Comparing what is here with the atlas. Safe to run at any time, and as often as wanted.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use marchland_shared::{
     atlas::{Atlas, Move, Region},
-    model::{RegionId, Section, Token},
-    protocol::directory::Command,
+    model::{ClusterVersion, RegionId, Section, SectionPos, Token},
+    protocol::{directory::Command, node::PrepareMove},
     wire::Shared,
 };
 use tracing::{Span, info_span};
@@ -21,13 +21,14 @@ impl Supervisor {
         };
         let regranted = changed.as_ref().is_none_or(|regions| !regions.is_empty());
         let mut changed = changed.filter(|_| !self.closing).unwrap_or_else(all);
+        changed.extend(self.changed_regions.drain(..));
         let changed_sections = std::mem::take(&mut self.changed_sections);
         changed.extend(changed_sections.iter().filter_map(|section| Some(atlas.owner(*section)?.id)));
         let node = self.node;
         let granted = |section: &Section, token: Token| {
             let region = atlas.owner(*section).filter(|region| region.node_id() == Some(node));
             region
-                .and_then(|region| region.sections.get(&section.pos))
+                .and_then(|region| region.sections.get(section.pos))
                 .is_some_and(|grant| grant.token == token)
         };
         // Only a change of grants makes this look at every unassigned section. After each load that would slow a
@@ -63,47 +64,56 @@ impl Supervisor {
         std::mem::take(&mut self.actions)
     }
 
-    /// Tells an actor its new shape, or parks it if it no longer fits one.
+    /// Tells an actor its new shape and what to shed, or parks it if its region no longer runs here.
     fn review(&mut self, id: ActorId, atlas: &Atlas) {
         let Some(actor) = self.actors.get_mut(&id) else { return };
-        let (old, now) = (&actor.region, atlas.regions().get(&actor.region.id));
+        let (old, now) = (actor.region.clone(), atlas.regions().get(&actor.region.id));
+        let is_prepared =
+            |moving: Move| self.leaving.get(&old.id).is_some_and(|it| it.id == moving.id && it.prepared);
         let span = match now {
             _ if self.closing => Span::none(),
             Some(now)
-                if now.moving.is_some()
+                if now.moving.is_some_and(|moving| !waits_for_target(now, atlas) || is_prepared(moving))
                     || now.quarantined != old.quarantined
                     || now.node_id() != Some(self.node) =>
             {
                 Span::none()
             }
             Some(now) if now.epoch == old.epoch => return,
-            Some(now) if actor.sections.iter().all(|pos| now.sections.contains_key(pos)) => {
-                actor.region = now.clone();
-                return self.actions.push(Action::Post(id, Event::Shape(now.clone())));
+            Some(now) => {
+                let lost = actor.reshape(now.clone());
+                self.actions.push(Action::Post(id, Event::Shape(now.clone())));
+                if !lost.is_empty() {
+                    let span = info_span!(parent: None, "region.split", marchland.region = old.id.0.cast_signed(), marchland.node = old.owner().node);
+                    actor.shedding.extend(lost.iter().map(|pos| (*pos, span.clone())));
+                    self.actions.push(Action::Post(id, Event::Shed(by_owner(&old, &lost, atlas))));
+                }
+                return;
             }
-            Some(_) => {
-                info_span!(parent: None, "region.split", marchland.region = old.id.0.cast_signed(), marchland.node = old.owner().node)
-            }
-            None => merge_span(old, atlas),
+            None => merge_span(&old, atlas),
         };
         self.running.remove(&old.id);
         actor.parking = Some(span);
-        let mut parts = std::collections::BTreeMap::<_, Vec<_>>::new();
-        for &pos in &actor.sections {
-            parts.entry(atlas.owner(old.section(pos)).map(|it| it.id)).or_default().push(pos);
-        }
-        self.actions.push(Action::Post(id, Event::Park(parts.into_values().collect())));
+        self.actions.push(Action::Post(id, Event::Park(by_owner(&old, &actor.sections, atlas))));
     }
 
-    /// Yields a region once no actor holds any of it, which is when all of it is committed.
+    /// Has the target of a move get ready. Yields the region once no actor holds any of it, which is when all of it is committed.
     fn leave(&mut self, region: &Shared<Region>, moving: Move, atlas: &Atlas) {
         let leaving = self.leaving.entry(region.id).or_insert_with(|| {
             let (id, source) = (region.id.0.cast_signed(), region.owner().node);
             let target = atlas.roster.nodes.get(&moving.target).map(|node| node.who.name.as_str());
             let _span = info_span!(parent: None, "region.move", marchland.region = id, marchland.source.node = source, marchland.destination.node = target);
-            Leaving { id: moving.id, region: region.clone(), yielded: None, _span }
+            let actor = self.running.get(&region.id).map(|id| &self.actors[id]);
+            let prepare = actor.zip(atlas.roster.nodes.get(&moving.target)).map(|(actor, target)| {
+                let open = |pos: &SectionPos| Some((region.section(*pos), self.held.get(&region.section(*pos))?.0));
+                let sections = actor.sections.iter().filter_map(open).collect();
+                Action::Prepare(target.who.address.clone(), PrepareMove { region: region.id, id: moving.id, sections })
+            });
+            let prepared = prepare.is_none();
+            self.actions.extend(prepare);
+            Leaving { id: moving.id, region: region.clone(), prepared, yielded: None, _span }
         });
-        let in_use = || region.sections.keys().any(|pos| self.held.contains_key(&region.section(*pos)));
+        let in_use = || region.sections.positions().any(|pos| self.held.contains_key(&region.section(pos)));
         if leaving.yielded != Some(region.epoch) && !in_use() {
             leaving.yielded = Some(region.epoch);
             self.actions.push(Action::Propose(Command::Yield {
@@ -117,12 +127,17 @@ impl Supervisor {
     /// Loads the sections that a region lacks, and gives those that are ready to its actor.
     fn load_and_assign(&mut self, region: &Shared<Region>) {
         let running = self.running.get(&region.id).copied();
-        if running.is_some_and(|id| self.actors[&id].sections.len() == region.sections.len()) {
-            return;
-        }
+        let lacking: Vec<_> = match running {
+            Some(id) => self.actors[&id]
+                .lacking
+                .iter()
+                .filter_map(|pos| Some((*pos, region.sections.get(*pos)?)))
+                .collect(),
+            None => region.sections.iter().collect(),
+        };
         let (mut missing, mut parked, mut awaited) = (Vec::new(), Vec::new(), false);
-        for (pos, grant) in &region.sections {
-            let section = region.section(*pos);
+        for (pos, grant) in lacking {
+            let section = region.section(pos);
             match self.unassigned.get(&section) {
                 Some((_, Unassigned::Parked(..))) => parked.push(section),
                 Some((_, Unassigned::Loading | Unassigned::Spent)) => awaited = true,
@@ -144,8 +159,7 @@ impl Supervisor {
 
     fn hand_over(&mut self, region: &Shared<Region>, running: Option<ActorId>, sections: Vec<Section>) {
         let id = running.unwrap_or(ActorId(self.last_actor.0 + 1));
-        let supervised =
-            || Supervised { region: region.clone(), sections: Default::default(), parking: None };
+        let supervised = || Supervised::new(region.clone());
         let (actor, mut transfers, mut position) =
             (self.actors.entry(id).or_insert_with(supervised), Vec::new(), None);
         for section in sections {
@@ -155,6 +169,7 @@ impl Supervisor {
             };
             self.held.insert(section, (token, id));
             actor.sections.insert(section.pos);
+            actor.lacking.remove(&section.pos);
             transfers.push(transfer);
             position = position.max(its_position);
         }
@@ -167,9 +182,27 @@ impl Supervisor {
     }
 }
 
+/// Whether a region ticks on, once it is to move, until its target has got ready.
+fn waits_for_target(region: &Region, atlas: &Atlas) -> bool {
+    atlas.roster.version() >= ClusterVersion::SECOND && !region.is_global() && !region.quarantined
+}
+
+/// Groups sections that were in `old` by the region that has them now.
+fn by_owner<'a>(
+    old: &Region,
+    sections: impl IntoIterator<Item = &'a SectionPos>,
+    atlas: &Atlas,
+) -> Vec<Vec<SectionPos>> {
+    let mut parts = BTreeMap::<_, Vec<_>>::new();
+    for &pos in sections {
+        parts.entry(atlas.owner(old.section(pos)).map(|it| it.id)).or_default().push(pos);
+    }
+    parts.into_values().collect()
+}
+
 /// A `region.merge` span for a region that is gone, if another region has taken it in.
 fn merge_span(old: &Region, atlas: &Atlas) -> Span {
-    let Some(into) = old.sections.keys().find_map(|pos| atlas.owner(old.section(*pos))) else {
+    let Some(into) = old.sections.positions().find_map(|pos| atlas.owner(old.section(pos))) else {
         return Span::none();
     };
     let (region, node, into) = (old.id.0.cast_signed(), old.owner().node, into.id.0.cast_signed());

@@ -1,9 +1,9 @@
 //! Makes what this node runs match what the directory says it owns. Pure: it returns what to do.
 //!
-//! The unit is a section under a token, and actors are only containers. Whenever an actor's
-//! sections no longer make up one region that stays here, it is *parked*: it commits everything
-//! and hands them back. The sections then go to the actor of whichever region has them now (a
-//! merge), to new actors (a split, a cancelled move), or nowhere (a move, once yielded).
+//! The unit is a section under a token, and actors are only containers. An actor whose region is split *sheds* the
+//! parts that leave. One whose region is merged into another, or moves, is *parked*. Either way it commits the sections
+//! and hands them back. They then go to the actor of whichever region has them now (a merge), to new actors (a split,
+//! a cancelled move), or nowhere (a move, once yielded).
 //!
 //! A section is loaded at most once per token. What is lost from memory needs a new token, whose
 //! open fences out any commit that may still be on its way.
@@ -16,8 +16,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use marchland_shared::{
     atlas::Region,
-    model::{Epoch, MoveId, NodeId, RegionId, Section, SectionPos, Token, WorldName},
-    protocol::directory::Command,
+    model::{Address, Epoch, MoveId, NodeId, RegionId, Section, SectionPos, Token, WorldName},
+    protocol::{directory::Command, node::PrepareMove},
     wire::Shared,
 };
 use tracing::Span;
@@ -35,6 +35,8 @@ pub enum Action {
     Post(ActorId, Event),
     /// A command to repeat until the directory has it.
     Propose(Command),
+    /// Have the target of a move, at this address, get ready. Then call [`Supervisor::prepared`].
+    Prepare(Address, PrepareMove),
 }
 
 /// A section that is granted to this node and is in no actor's hands.
@@ -49,14 +51,48 @@ struct Supervised {
     /// The region as its actor was last told of it.
     region: Shared<Region>,
     sections: BTreeSet<SectionPos>,
+    /// The sections of `region` that are not among `sections`.
+    lacking: BTreeSet<SectionPos>,
+    /// Those of `sections` that the actor has been told to shed, each with the span of its split.
+    shedding: BTreeMap<SectionPos, Span>,
     /// Set once it has been told to park. The span of the merge or split that it parks for.
     parking: Option<Span>,
+}
+
+impl Supervised {
+    fn new(region: Shared<Region>) -> Self {
+        let (lacking, (sections, shedding)) = (region.sections.positions().collect(), Default::default());
+        Self { region, sections, lacking, shedding, parking: None }
+    }
+
+    /// Notes the region's new shape. Returns the sections that the actor holds and the region has lost.
+    fn reshape(&mut self, region: Shared<Region>) -> Vec<SectionPos> {
+        let mut lost = Vec::new();
+        for (pos, grant) in region.sections.changes_since(&self.region.sections) {
+            match (grant, self.sections.contains(&pos)) {
+                (Some(_), false) => _ = self.lacking.insert(pos),
+                (None, false) => _ = self.lacking.remove(&pos),
+                (None, true) if !self.shedding.contains_key(&pos) => lost.push(pos),
+                (_, true) => {}
+            }
+        }
+        self.region = region;
+        lost
+    }
+
+    fn let_go(&mut self, pos: SectionPos) {
+        self.sections.remove(&pos);
+        self.shedding.remove(&pos);
+        self.lacking.extend(self.region.sections.contains(pos).then_some(pos));
+    }
 }
 
 /// A move away from this node.
 struct Leaving {
     region: Shared<Region>,
     id: MoveId,
+    /// The target is ready, or is no longer waited for.
+    prepared: bool,
     yielded: Option<Epoch>,
     _span: Span,
 }
@@ -76,6 +112,8 @@ pub struct Supervisor {
     closing: bool,
     /// Sections that have been loaded or let go of since it last converged.
     changed_sections: Vec<Section>,
+    /// Regions whose moves have been prepared since then.
+    changed_regions: Vec<RegionId>,
     actions: Vec<Action>,
 }
 
@@ -93,6 +131,7 @@ impl Supervisor {
             unloadable: BTreeSet::new(),
             closing: false,
             changed_sections: Vec::new(),
+            changed_regions: Vec::new(),
             actions,
         }
     }
@@ -100,7 +139,8 @@ impl Supervisor {
     /// The actor that takes work for a section now, if one does.
     pub fn route(&self, section: Section) -> Option<ActorId> {
         let (_, id) = self.held.get(&section)?;
-        self.actors.get(id)?.parking.is_none().then_some(*id)
+        let actor = self.actors.get(id)?;
+        (actor.parking.is_none() && !actor.shedding.contains_key(&section.pos)).then_some(*id)
     }
 
     pub fn unloadable(&self) -> &BTreeSet<RegionId> {
@@ -126,20 +166,20 @@ impl Supervisor {
         match report {
             Report::Released(released) => {
                 let Some(actor) = self.actors.get_mut(&id) else { return };
-                released.iter().for_each(|pos| _ = actor.sections.remove(pos));
+                released.iter().for_each(|pos| actor.let_go(*pos));
                 let world = actor.region.world;
                 let spent = self.retire_tokens(world, released);
                 self.actions.push(Action::Propose(Command::Release(spent)));
             }
+            Report::Shed(transfers, position) => {
+                let Some(actor) = self.actors.get_mut(&id) else { return };
+                transfers.iter().for_each(|transfer| actor.let_go(transfer.pos));
+                let world = actor.region.world;
+                self.take_back(world, transfers, position);
+            }
             Report::Parked(transfers, position) => {
                 let Some(actor) = self.forget(id) else { return };
-                for transfer in transfers {
-                    let section = actor.region.section(transfer.pos);
-                    self.changed_sections.push(section);
-                    self.held.remove(&section);
-                    self.unassigned
-                        .insert(section, (transfer.token, Unassigned::Parked(transfer, Some(position))));
-                }
+                self.take_back(actor.region.world, transfers, position);
             }
             Report::Lost(loss) => {
                 let Some(actor) = self.forget(id) else { return };
@@ -170,6 +210,23 @@ impl Supervisor {
             {
                 *slot = state;
             }
+        }
+    }
+
+    /// Lets a region stop for its move.
+    pub fn prepared(&mut self, region: RegionId, id: MoveId) {
+        if let Some(leaving) = self.leaving.get_mut(&region).filter(|leaving| leaving.id == id) {
+            leaving.prepared = true;
+            self.changed_regions.push(region);
+        }
+    }
+
+    fn take_back(&mut self, world: WorldName, transfers: Vec<SectionTransfer>, position: TickPosition) {
+        for transfer in transfers {
+            let section = Section { world, pos: transfer.pos };
+            self.changed_sections.push(section);
+            self.held.remove(&section);
+            self.unassigned.insert(section, (transfer.token, Unassigned::Parked(transfer, Some(position))));
         }
     }
 

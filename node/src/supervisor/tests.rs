@@ -4,8 +4,8 @@
 use std::time::Instant;
 
 use marchland_shared::{
-    atlas::{Atlas, Grant, Move, NodeRef},
-    model::Tick,
+    atlas::{Atlas, Grant, Move, Node, NodeRef, NodeState},
+    model::{ClusterVersion, Tick},
 };
 
 use super::*;
@@ -67,6 +67,8 @@ impl Bench {
                 )
             }
             Action::Post(actor, Event::Park(_)) => format!("park {}", actor.0),
+            Action::Post(actor, Event::Shed(parts)) => format!("shed {}: {}", actor.0, parts[0][0].x),
+            Action::Prepare(_, call) => format!("prepare{}", tokens(&call.sections)),
             Action::Post(actor, _) => format!("reshape {}", actor.0),
             Action::Propose(Command::Yield { id, epoch, .. }) => format!("yield move {id} at epoch {epoch}"),
             Action::Propose(Command::Regrant { sections, .. }) => format!("regrant{}", tokens(&sections)),
@@ -89,6 +91,13 @@ impl Bench {
         self.converge()
     }
 
+    fn shed(&mut self, actor: u64, x: i32) -> Vec<String> {
+        self.report(
+            actor,
+            Report::Shed(vec![transfer(x, Token(1))], TickPosition { tick: 0, due: Instant::now() }),
+        )
+    }
+
     fn parked(&mut self, actor: u64, sections: &[i32]) -> Vec<String> {
         let transfers = sections.iter().map(|x| transfer(*x, Token(1))).collect();
         self.report(actor, Report::Parked(transfers, TickPosition { tick: 0, due: Instant::now() }))
@@ -107,16 +116,45 @@ fn a_source_yields_after_it_has_committed_and_resumes_only_on_the_directorys_wor
 }
 
 #[test]
-fn a_split_and_a_merge_wait_for_the_actor_to_commit() {
+fn the_larger_side_of_a_split_and_of_a_merge_keeps_its_actor() {
     let mut bench = Bench::new();
     bench.put(1, 2, &[(0, 1), (1, 1)], None);
     bench.put(2, 2, &[(9, 1)], None);
-    assert_eq!(bench.converge(), ["park 1"]);
-    assert_eq!(bench.parked(1, &[0, 1, 9]), ["start 2", "adopt 2: 0 1", "start 3", "adopt 3: 9"]);
+    assert_eq!(bench.converge(), ["reshape 1", "shed 1: 9"]);
+    let routes =
+        [0, 9].map(|x| bench.supervisor.route(Section { world: WORLD, pos: SectionPos { x, z: 0 } }));
+    assert_eq!(routes, [Some(ActorId(1)), None]);
+    assert_eq!(bench.shed(1, 9), ["start 2", "adopt 2: 9"]);
     bench.atlas.remove(RegionId(2));
     bench.put(1, 3, &[(0, 1), (1, 1), (9, 1)], None);
-    assert_eq!(bench.converge(), ["reshape 2", "park 3"]);
-    assert_eq!(bench.parked(3, &[9]), ["adopt 2: 9"]);
+    assert_eq!(bench.converge(), ["reshape 1", "park 2"]);
+    assert_eq!(bench.parked(2, &[9]), ["adopt 1: 9"]);
+}
+
+#[test]
+fn a_part_that_merges_back_before_it_has_been_shed_returns_to_its_actor() {
+    let mut bench = Bench::new();
+    bench.put(1, 2, &[(0, 1), (1, 1)], None);
+    bench.put(2, 2, &[(9, 1)], None);
+    bench.converge();
+    bench.atlas.remove(RegionId(2));
+    bench.put(1, 3, &[(0, 1), (1, 1), (9, 1)], None);
+    assert_eq!(bench.converge(), ["reshape 1"]);
+    assert_eq!(bench.shed(1, 9), ["adopt 1: 9"]);
+}
+
+#[test]
+fn a_region_ticks_on_until_the_target_of_its_move_is_ready() {
+    let mut bench = Bench::new();
+    let who = NodeRef { id: NodeId(2), name: "b".into(), address: "b:1".parse().unwrap() };
+    bench.atlas.roster.nodes.insert(who.id, Node { who, state: NodeState::Active, play: None });
+    bench.atlas.roster.version = Some(ClusterVersion::SECOND);
+    bench.put(1, 1, &[(0, 1), (1, 1), (9, 1)], Some(7));
+    assert_eq!(bench.converge(), ["prepare 0@1 1@1 9@1"]);
+    bench.supervisor.prepared(RegionId(1), MoveId(6));
+    assert_eq!(bench.converge(), NOTHING);
+    bench.supervisor.prepared(RegionId(1), MoveId(7));
+    assert_eq!(bench.converge(), ["park 1"]);
 }
 
 #[test]
@@ -124,7 +162,7 @@ fn an_actor_that_panics_as_it_is_split_needs_new_tokens_for_every_section_dead_o
     let mut bench = Bench::new();
     bench.put(1, 2, &[(0, 1), (1, 1)], None);
     bench.put(2, 2, &[(9, 1)], None);
-    assert_eq!(bench.converge(), ["park 1"]);
+    assert_eq!(bench.converge(), ["reshape 1", "shed 1: 9"]);
     assert_eq!(bench.report(1, Report::Lost(crate::actor::Loss::Crashed)), ["regrant 0@1 1@1 9@1"]);
     bench.put(1, 3, &[(0, 5), (1, 5)], None);
     bench.put(2, 3, &[(9, 5)], None);
@@ -136,8 +174,8 @@ fn a_part_that_is_moved_before_its_split_has_happened_here_is_not_yielded_early(
     let mut bench = Bench::new();
     bench.put(1, 2, &[(0, 1), (1, 1)], None);
     bench.put(2, 2, &[(9, 1)], Some(7));
-    assert_eq!(bench.converge(), ["park 1"]);
-    assert_eq!(bench.parked(1, &[0, 1, 9]), ["start 2", "adopt 2: 0 1", "yield move 7 at epoch 2"]);
+    assert_eq!(bench.converge(), ["reshape 1", "shed 1: 9"]);
+    assert_eq!(bench.shed(1, 9), ["yield move 7 at epoch 2"]);
 }
 
 #[test]

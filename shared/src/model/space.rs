@@ -165,6 +165,37 @@ impl ChunkRect {
         Self { min: Self::around(self.min, by).min, max: Self::around(self.max, by).max }
     }
 
+    #[inline]
+    pub fn contains(self, chunk: ChunkPos) -> bool {
+        (self.min.x..=self.max.x).contains(&chunk.x) && (self.min.z..=self.max.z).contains(&chunk.z)
+    }
+
+    /// The chunks that are in both.
+    pub fn overlap(self, other: Self) -> Option<Self> {
+        let min = ChunkPos { x: self.min.x.max(other.min.x), z: self.min.z.max(other.min.z) };
+        let max = ChunkPos { x: self.max.x.min(other.max.x), z: self.max.z.min(other.max.z) };
+        (min.x <= max.x && min.z <= max.z).then_some(Self { min, max })
+    }
+
+    /// The chunks that are not in `other`, as up to four strips.
+    pub fn without(self, other: Option<Self>) -> impl Iterator<Item = Self> {
+        let strip = |x: (i32, i32), z: (i32, i32)| {
+            let (min, max) = (ChunkPos { x: x.0, z: z.0 }, ChunkPos { x: x.1, z: z.1 });
+            (min.x <= max.x && min.z <= max.z).then_some(Self { min, max })
+        };
+        let Self { min, max } = self;
+        let strips = match other.and_then(|other| self.overlap(other)) {
+            None => [Some(self), None, None, None],
+            Some(hole) => [
+                strip((min.x, hole.min.x - 1), (min.z, max.z)),
+                strip((hole.max.x + 1, max.x), (min.z, max.z)),
+                strip((hole.min.x, hole.max.x), (min.z, hole.min.z - 1)),
+                strip((hole.min.x, hole.max.x), (hole.max.z + 1, max.z)),
+            ],
+        };
+        strips.into_iter().flatten()
+    }
+
     /// The chunks that hold a point within `radius` blocks of `center`, along each axis.
     #[inline]
     pub fn reaching(center: DVec3, radius: f64) -> Self {
@@ -267,6 +298,18 @@ impl SectionSize {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_strips_of_a_rectangle_hold_each_chunk_that_another_lacks_once() {
+        let rect = ChunkRect::around(ChunkPos { x: 0, z: 0 }, 2);
+        for other in
+            rect.grown(3).chunks().flat_map(|at| [0, 2, 4].map(|radius| ChunkRect::around(at, radius)))
+        {
+            let mut chunks: Vec<_> = rect.without(Some(other)).flat_map(ChunkRect::chunks).collect();
+            chunks.sort();
+            assert_eq!(chunks, rect.chunks().filter(|chunk| !other.contains(*chunk)).collect::<Vec<_>>());
+        }
+    }
 
     #[test]
     fn negative_coordinates_round_down() {

@@ -11,8 +11,8 @@ use super::{
 use crate::{
     model::{
         Attributes, Direction, DirectoryIndex, EntityId, EntityRecord, Handoff, Letter, Location, Mailbox,
-        Motion, Owner, Recipient, Refusal, RegionId, Request, RequestId, Section, StoreIndex, Ticket,
-        TicketId,
+        Motion, MoveId, Owner, Recipient, Refusal, RegionId, Request, RequestId, Section, StoreIndex, Ticket,
+        TicketId, Token,
     },
     trace::Trace,
 };
@@ -216,6 +216,23 @@ pub struct Window {
     /// Ticks and mail.
     #[n(4)]
     pub busy: Duration,
+}
+
+/// Has the target of a move generate a region's terrain, while the source ticks on. From cluster version 2.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct PrepareMove {
+    #[n(0)]
+    pub region: RegionId,
+    #[n(1)]
+    pub id: MoveId,
+    /// What the source has open, with which the target can read the store.
+    #[n(2)]
+    pub sections: Vec<(Section, Token)>,
+}
+
+impl Call for PrepareMove {
+    const METHOD: Method = Method::PrepareMove;
+    type Reply = ();
 }
 
 /// Asks a node about itself.

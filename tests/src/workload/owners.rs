@@ -62,10 +62,26 @@ impl Map {
                 );
                 self.regions.retain(|id, _| !change.removed.contains(id));
                 self.regions.extend(change.upserted.into_iter().map(|region| (region.id, region)));
+                change.edited.into_iter().try_for_each(|edit| self.edit(edit))?;
                 self.revision = response.revision;
             }
             None => bail!("an empty event"),
         }
+        Ok(())
+    }
+
+    fn edit(&mut self, v1::RegionEdit { region, now_active, now_other, lost }: v1::RegionEdit) -> Result<()> {
+        let Some((old, new)) = region.and_then(|new| Some((self.regions.remove(&new.id)?, new))) else {
+            bail!("a region is edited that the watcher does not have")
+        };
+        let is_named =
+            |at: &v1::SectionPos| [&now_active, &now_other, &lost].iter().any(|list| list.contains(at));
+        let edited = |old: Vec<v1::SectionPos>, added: &[v1::SectionPos]| {
+            old.into_iter().filter(|at| !is_named(at)).chain(added.iter().copied()).collect()
+        };
+        let (active_sections, other_sections) =
+            (edited(old.active_sections, &now_active), edited(old.other_sections, &now_other));
+        self.regions.insert(new.id, v1::Region { active_sections, other_sections, ..new });
         Ok(())
     }
 
@@ -118,8 +134,12 @@ impl History {
     async fn watch(&self, api: &Api) -> Result<()> {
         let (mut map, mut before) = (Map::default(), BTreeMap::new());
         loop {
-            let mut events =
-                api.watch_regions(v1::WatchRegionsRequest { after_revision: map.revision }).await?;
+            let mut events = api
+                .watch_regions(v1::WatchRegionsRequest {
+                    after_revision: map.revision,
+                    edits: api.number(0..2) == 1,
+                })
+                .await?;
             while let Some(Ok(Some(response))) = api.env.timeout(QUIET, events.message()).await {
                 map.apply(response)?;
                 if map.revision == 0 {

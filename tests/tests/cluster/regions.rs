@@ -91,8 +91,9 @@ async fn a_watcher_that_reconnects_to_any_coordinator_misses_no_revision() -> Re
     let watch = async {
         let (mut map, mut snapshots) = (Map::default(), 0);
         while map.revision < 30 {
-            let mut events =
-                api.watch_regions(v1::WatchRegionsRequest { after_revision: map.revision }).await?;
+            let mut events = api
+                .watch_regions(v1::WatchRegionsRequest { after_revision: map.revision, ..Default::default() })
+                .await?;
             for _ in 0..3 {
                 let event = events.message().await?.context("the watch ended")?;
                 snapshots +=
@@ -107,7 +108,9 @@ async fn a_watcher_that_reconnects_to_any_coordinator_misses_no_revision() -> Re
     let (mut map, ()) = tokio::try_join!(watch, stir(&api, 256, &over))?;
     let list =
         api.list_regions(v1::ListRegionsRequest { include_sections: true, ..Default::default() }).await?;
-    let mut events = api.watch_regions(v1::WatchRegionsRequest { after_revision: map.revision }).await?;
+    let mut events = api
+        .watch_regions(v1::WatchRegionsRequest { after_revision: map.revision, ..Default::default() })
+        .await?;
     while map.revision < list.revision {
         map.apply(events.message().await?.context("the watch ended")?)?;
     }

@@ -101,7 +101,7 @@ impl Bench {
     }
 
     fn token(&self, at: Pos) -> (Section, Token) {
-        (section(at), self.region(at).sections[&section(at).pos].token)
+        (section(at), self.region(at).sections.get(section(at).pos).unwrap().token)
     }
 
     fn regions(&self) -> Vec<Shared<Region>> {
@@ -126,8 +126,8 @@ impl Bench {
     }
 
     fn releasing(region: &Region) -> Option<Command> {
-        let dead = region.sections.iter().filter(|(pos, _)| region.is_dead(**pos));
-        let dead: Vec<_> = dead.map(|(pos, grant)| (region.section(*pos), grant.token)).collect();
+        let dead = region.sections.iter().filter(|(pos, _)| region.is_dead(*pos));
+        let dead: Vec<_> = dead.map(|(pos, grant)| (region.section(pos), grant.token)).collect();
         (!dead.is_empty()).then_some(Command::Release(dead))
     }
 

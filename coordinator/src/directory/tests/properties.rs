@@ -68,7 +68,7 @@ impl Bench {
             Step::Release(it) => _ = self.apply(Self::releasing(&*pick(it, &regions)?)?),
             Step::Crash(it) => {
                 let sections =
-                    pick(it, &regions)?.sections.keys().map(|pos| self.token((pos.x, pos.z))).collect();
+                    pick(it, &regions)?.sections.positions().map(|pos| self.token((pos.x, pos.z))).collect();
                 self.apply(Command::Regrant { sections, crashed: true });
             }
             Step::Move(region, node) => {
@@ -95,14 +95,18 @@ impl Bench {
             );
             assert!(region.moving.is_none_or(|moving| self.directory.takes_regions(moving.target)));
             let owner = |pos: SectionPos| self.copy.owner(region.section(pos)).map(|it| it.id);
-            for (pos, grant) in &region.sections {
-                assert_eq!(owner(*pos), Some(region.id), "{pos} is in two regions");
+            for (pos, grant) in region.sections.iter() {
+                assert_eq!(owner(pos), Some(region.id), "{pos} is in two regions");
                 let now = (grant.token, region.node_id());
                 assert!(
-                    grants.insert(*pos, now).is_none_or(|before| before == now || before.0 < now.0),
+                    grants.insert(pos, now).is_none_or(|before| before == now || before.0 < now.0),
                     "{pos}"
                 );
             }
+            let shifted: std::collections::BTreeSet<_> =
+                region.active().map(|pos| SectionPos { x: pos.x + 4, z: pos.z - 2 }).collect();
+            let one_by_one = shifted.iter().flat_map(|pos| self.copy.linked_by(region.section(*pos)));
+            assert_eq!(self.copy.linked_by_all(region.world, &shifted), one_by_one.map(|it| it.id).collect());
             for pos in region.active() {
                 assert!(
                     pos.within(BUFFER_RADIUS).all(|near| owner(near) == Some(region.id)),
@@ -158,9 +162,13 @@ proptest! {
     fn a_replica_restored_from_its_rows_is_the_same_directory(steps in steps()) {
         let (mut bench, mut rows, mut first, mut second) = (Bench::new(&NAMES), MemoryKv::default(), replica(), replica());
         steps.into_iter().for_each(|step| _ = bench.take(step));
+        let last = bench.log.len() as u64;
         for (index, command) in (1..).zip(bench.log) {
             let mut txn = Txn::new(&rows);
             first.apply(index, command, &rows, &mut txn).unwrap();
+            if index % 5 == 0 || index == last {
+                first.flush(&mut txn);
+            }
             let writes = txn.finish();
             rows.write(writes).unwrap();
         }

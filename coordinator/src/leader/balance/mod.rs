@@ -11,7 +11,7 @@ use std::{
 };
 
 use marchland_shared::{
-    atlas::NodeState,
+    atlas::{Atlas, NodeState},
     metrics::Counter,
     model::{NodeId, RegionId, Request},
     protocol::directory::{Command, Order, Reply},
@@ -25,23 +25,38 @@ const POLL: Duration = Duration::from_millis(50);
 /// The directory cancels a move after this long.
 const MOVE_LIMIT: Duration = Duration::from_secs(10);
 
+/// How long a region that is near another is passed over, before it is looked at again.
+const PASSED_OVER: Duration = Duration::from_secs(60);
+
 /// `moved` counts the regions that it moves.
 pub async fn run(groups: Groups, processes: Processes, moved: Counter) {
     let (mut balancer, mut last) = (Balancer::default(), groups.env.now());
+    let mut near_others = BTreeMap::new();
     loop {
         groups.env.sleep(READ_EVERY).await;
-        let Some((readings, settled)) = read(&groups, &processes).await else {
+        let Some((readings, mut settled)) = read(&groups, &processes).await else {
             balancer = Balancer::default();
             continue;
         };
         let now = groups.env.now();
+        near_others.retain(|_, since| now - *since < PASSED_OVER);
+        settled.extend(near_others.keys());
         for (region, node) in balancer.weigh(&readings, now - std::mem::replace(&mut last, now), &settled) {
+            if may_merge_soon(&groups.mirror.read(), region) {
+                near_others.insert(region, now);
+                continue;
+            }
             if groups.env.timeout(MOVE_LIMIT, relocate(&groups, region, node)).await.flatten().is_none() {
                 break;
             }
             moved.inc();
         }
     }
+}
+
+/// Such a region is not moved, because the merge would only bring it back.
+fn may_merge_soon(atlas: &Atlas, region: RegionId) -> bool {
+    atlas.regions().get(&region).is_some_and(|region| atlas.has_neighbour(region))
 }
 
 /// Each node's load, and the regions that must stay where they are. A node that does not answer is left out. `None`

@@ -170,7 +170,7 @@ impl<M: Machine> Driver<M> {
                 if let Ok(finished) = inbox.jobs.try_recv() {
                     self.finish(finished?)?;
                 }
-                (0..due.min(stride)).for_each(|_| self.tick());
+                (0..due.min(stride)).try_for_each(|_| self.tick())?;
             }
             for frame in
                 std::iter::from_fn(|| first.take().or_else(|| inbox.frames.try_recv().ok())).take(BATCH)

@@ -71,10 +71,10 @@ impl<M: Machine> Driver<M> {
         left.clamp(1, ELECTION_TICKS / 2) as u32
     }
 
-    pub(super) fn tick(&mut self) {
+    pub(super) fn tick(&mut self) -> disk::Result<()> {
         self.contact_members();
         if self.founding_poll.is_some() {
-            return;
+            return Ok(());
         }
         self.draw_election_timeout();
         self.raft.tick();
@@ -91,11 +91,12 @@ impl<M: Machine> Driver<M> {
             self.proposals.retain(|_, caller| !caller.is_closed());
             self.introduce_self();
             self.tend_members();
-            self.tend_snapshot();
+            self.tend_snapshot()?;
         }
         if self.upkeep.retiring {
             self.hand_over();
         }
+        Ok(())
     }
 
     /// raft-rs would use the thread's own randomness, and a simulation could not be replayed.
@@ -150,14 +151,14 @@ impl<M: Machine> Driver<M> {
         }
     }
 
-    fn tend_snapshot(&mut self) {
+    fn tend_snapshot(&mut self) -> disk::Result<()> {
         let (snapshot, disk) = (&self.raft.store().base.snapshot, self.handle.disk.clone());
         let grown = self.upkeep.applied_bytes > snapshot.bytes.max(self.link.options.compact_after);
         // Raft gives a member only a snapshot that names it.
         let newcomer = self.state.members.current.keys().any(|id| !snapshot.members.current.contains_key(id));
         let index = snapshot.index;
         if self.upkeep.busy {
-            return;
+            return Ok(());
         }
         if std::mem::take(&mut self.upkeep.untidy) {
             self.begin(async move { disk.tidy(index).map(|()| Finished::Nothing) });
@@ -165,9 +166,10 @@ impl<M: Machine> Driver<M> {
             && self.upkeep.ticks >= self.upkeep.hold_until
             && self.state.index > index
         {
-            let cut = self.state.cut();
+            let cut = self.state.cut()?;
             self.begin(snapshots::write(self.handle.clone(), cut));
         }
+        Ok(())
     }
 
     pub(super) fn fetch_snapshot(&mut self, offer: Message) {

@@ -4,7 +4,7 @@
 //! reply or a handoff, waits in a [`Batch`] until that commit's receipt comes.
 
 use std::{
-    collections::VecDeque,
+    collections::{BTreeSet, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -25,7 +25,7 @@ use super::{dedup::DedupWindow, pending_routes::PendingRoutes};
 use crate::{
     actor::messages::{Departure, Rpc},
     poison::Culprit,
-    state::RegionState,
+    state::{RegionState, SectionTransfer},
 };
 
 /// With nobody waiting, changes are committed when the oldest is this old.
@@ -47,6 +47,8 @@ pub struct Batch {
     pub globals: Option<Shared<Globals>>,
     /// The sections that go cold with the commit.
     pub released: Vec<SectionPos>,
+    /// The sections that leave for other regions with the commit, one list for each region.
+    pub shed: Vec<Vec<SectionTransfer>>,
     requests: Vec<RequestId>,
     /// The routes that the commit asks the store about.
     routes: Vec<Route>,
@@ -92,6 +94,16 @@ impl CommitSpan {
         let commit = if phase.is_none() { Span::none() } else { info_span!(parent: &phase, "commit") };
         Self { _commit: commit, _phase: phase }
     }
+}
+
+/// The sections that a commit may take out of its region.
+pub enum Leaving<'a> {
+    /// Those of these that nothing uses go cold.
+    Dead(&'a BTreeSet<SectionPos>),
+    /// Each of these lists goes to another region.
+    Parts(Vec<Vec<SectionPos>>),
+    /// The actor is parking, so the commit holds all soft changes too.
+    All,
 }
 
 pub enum Started {
@@ -178,13 +190,16 @@ impl Commits {
         (self.next.globals, self.next.urgent) = (Some(globals), true);
     }
 
-    /// Starts a commit if one is due. It releases those of the `dead` sections that nothing uses. `parking` has it
-    /// hold all soft changes too. `inquires` is whether the store can answer questions about routes and handoffs.
+    /// Whether the next commit could take sections out of the region. What it offers to one would arrive too late.
+    pub fn can_shed(&self, is_leaving: impl Fn(SectionPos) -> bool) -> bool {
+        !self.is_in_flight() && !self.next.offers.iter().any(|offered| is_leaving(offered.section))
+    }
+
+    /// Starts a commit if one is due. `inquires` is whether the store can answer questions about routes and handoffs.
     pub fn start_if_due(
         &mut self,
         state: &mut RegionState,
-        dead: &[SectionPos],
-        parking: bool,
+        leaving: Leaving,
         inquires: bool,
         now: Instant,
     ) -> Option<Started> {
@@ -194,7 +209,15 @@ impl Commits {
         if self.is_in_flight() {
             return None;
         }
-        let released: Vec<_> = dead.iter().copied().filter(|pos| self.can_release(state, *pos)).collect();
+        let parking = matches!(leaving, Leaving::All);
+        let (released, parts): (Vec<_>, _) = match leaving {
+            Leaving::Dead(dead) => {
+                (dead.iter().copied().filter(|pos| self.can_release(state, *pos)).collect(), Vec::new())
+            }
+            Leaving::Parts(parts) => (Vec::new(), parts),
+            Leaving::All => Default::default(),
+        };
+        self.next.urgent |= !parts.is_empty();
         let checkpoint = parking || now - self.last_checkpoint >= CHECKPOINT_EVERY;
         let aged = self.next.oldest_change.is_some_and(|since| now - since >= COMMIT_AFTER);
         if !(checkpoint || aged || self.next.urgent || self.waiting() > 0 || !released.is_empty()) {
@@ -209,7 +232,7 @@ impl Commits {
                 .into_iter()
                 .for_each(|pos| state.checkpoint(pos));
         }
-        released.iter().for_each(|pos| state.checkpoint(*pos));
+        released.iter().chain(parts.iter().flatten()).for_each(|pos| state.checkpoint(*pos));
         state.evacuate_locals(&released);
 
         let (mut batch, mut budget) =
@@ -219,7 +242,11 @@ impl Commits {
         batch.offers.iter().for_each(|offered| state.touch(offered.section));
         let mut commit =
             state.take_commit(batch.offers.iter().map(|offered| offered.offer.clone()).collect());
-        batch.released.iter().for_each(|pos| drop(state.give_up(*pos, StoreIndex(0))));
+        batch.released.iter().for_each(|pos| drop(state.give_up(*pos)));
+        batch.shed = parts
+            .into_iter()
+            .map(|part| part.into_iter().filter_map(|pos| state.give_up(pos)).collect())
+            .collect();
         if commit.sections.is_empty() {
             return Some(Started::Nothing(batch.into()));
         }

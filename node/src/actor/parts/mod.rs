@@ -13,7 +13,7 @@ mod triage;
 pub use self::{
     claims::Claims,
     clock::{TICK, TICK_GRID, TickClock},
-    commits::{Batch, CommitSpan, Commits, Offered, Started, Waiter},
+    commits::{Batch, CommitSpan, Commits, Leaving, Offered, Started, Waiter},
     hook_runner::{Failure, HookRunner, UNKNOWN_SUBJECT, brief},
     meter::Meter,
     subscribers::{Pacing, Subscribers},

@@ -73,8 +73,10 @@ impl Bench {
 
     fn of(game: impl Game) -> Self {
         let now = Now { instant: Instant::now(), wall_clock: 0 };
-        let sections =
-            [0, 1].map(|x| (SectionPos { x, z: 0 }, Grant { token: Token(1), active: true })).into();
+        let sections = [0, 1]
+            .map(|x| (SectionPos { x, z: 0 }, Grant { token: Token(1), active: true }))
+            .into_iter()
+            .collect();
         let region = Region {
             id: RegionId(1),
             world: WORLD,
@@ -296,6 +298,21 @@ fn an_actor_hands_its_sections_back_only_when_everything_is_committed_motion_inc
     assert!(
         matches!(&bench.effects()[..], [Effect::Report(Report::Parked(transfers, TickPosition { tick: 2, .. }))] if transfers.len() == 2)
     );
+}
+
+#[test]
+fn a_part_that_is_shed_leaves_with_its_motion_committed_and_the_rest_ticks_on() {
+    let mut bench = Bench::new();
+    bench.push(TWO, 1.0);
+    bench.tick(2);
+    bench.actor.handle(Event::Shed(vec![vec![SectionPos { x: 1, z: 0 }]]), bench.now);
+    assert!(matches!(bench.commit().changes[..], [Change::Motion(..)]));
+    assert!(bench.tick(3).is_empty() && bench.holds(ONE) && !bench.holds(TWO));
+    bench.receipt(Vec::new());
+    let Some(Effect::Report(Report::Shed(sections, position))) = bench.effects().pop() else {
+        panic!("nothing is shed")
+    };
+    assert_eq!((sections[0].entities[0].since, position.tick), (StoreIndex(11), 5));
 }
 
 #[test]

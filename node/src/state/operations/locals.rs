@@ -71,9 +71,9 @@ impl RegionState {
         }
     }
 
-    /// Moves the values out of sections that are about to go cold. If no section remains, the values go cold too.
+    /// Moves the values out of sections that are about to leave, given in order. If none remains, the values leave too.
     pub fn evacuate_locals(&mut self, leaving: &[SectionPos]) {
-        let refuge = self.sections().positions().find(|pos| !leaving.contains(pos));
+        let refuge = self.sections().positions().find(|pos| leaving.binary_search(pos).is_err());
         let homes = self.local_homes().iter().map(|(name, home)| (*name, *home));
         for (name, home) in homes.filter(|(_, home)| leaving.contains(home)).collect::<Vec<_>>() {
             self.set_local_home(name, None);

@@ -1,21 +1,24 @@
 //! Questions about terrain: what is loaded, and how it has been edited.
 
-use marchland_shared::{
-    model::{ChunkPos, ChunkRect, Location, digest},
-    wire,
-};
+use marchland_shared::model::{ChunkPos, ChunkRect, Location};
 
-use crate::state::{Note, NoteKey, RegionState};
+use crate::state::{Note, NoteKey, RegionState, notes::stamp};
 
 impl RegionState {
     /// A digest of a chunk's edits, which is the same in every region. It is 0 if there are none.
     pub fn stamp(&self, chunk: ChunkPos) -> u64 {
-        if self.terrain_notes(chunk).next().is_none() {
-            return 0;
-        }
-        let [a, b, c, d, e, f, g, h, ..] =
-            digest(&wire::encode(&self.terrain_notes(chunk).collect::<Vec<_>>()));
-        u64::from_be_bytes([a, b, c, d, e, f, g, h])
+        stamp(self.terrain_notes(chunk))
+    }
+
+    /// Whether an entity would tick but for terrain that has yet to load.
+    pub fn awaits_terrain(&self) -> bool {
+        let (chunks, Some(spread)) = (self.chunks(), self.chunks().spread()) else { return false };
+        let awaits = |chunk| {
+            chunks.is_awake(chunk)
+                && !chunks.is_ticking(chunk)
+                && !self.is_preloaded(ChunkRect::around(chunk, spread))
+        };
+        self.entities().iter().any(|(_, entity)| awaits(entity.chunk))
     }
 
     /// The tile that an edit has put in a column, if one has.

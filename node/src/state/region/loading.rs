@@ -1,6 +1,6 @@
 //! Ordering the terrain that tickets need. What is loaded is never stored, so none of this is journaled.
 
-use marchland_shared::model::{ChunkPos, ChunkRect, WorldName};
+use marchland_shared::model::{ChunkPos, ChunkRect, SectionPos, WorldName};
 
 use super::RegionState;
 use crate::state::{
@@ -16,6 +16,21 @@ pub struct Edits {
     pub whole: Vec<u8>,
     /// Each with its column.
     pub tiles: Vec<(u8, Vec<u8>)>,
+}
+
+impl Edits {
+    /// Reads the notes that hold one chunk's edits.
+    pub(in crate::state) fn of<'a>(notes: impl Iterator<Item = (&'a NoteKey, &'a Note)>) -> Self {
+        let mut edits = Self::default();
+        for note in notes {
+            match note {
+                (NoteKey::Tile(_, column), Note::Bytes(tile)) => edits.tiles.push((*column, tile.to_vec())),
+                (_, Note::Bytes(piece)) => edits.whole.extend(piece.iter()),
+                _ => {}
+            }
+        }
+        edits
+    }
 }
 
 /// Asks for one chunk to be generated.
@@ -43,21 +58,9 @@ impl RegionState {
             chunk,
             awaited,
             distance,
-            edits: self.edits(chunk),
+            edits: Edits::of(self.terrain_notes(chunk)),
         };
         (needed.into_iter().map(order).collect(), cancelled)
-    }
-
-    fn edits(&self, chunk: ChunkPos) -> Edits {
-        let mut edits = Edits::default();
-        for note in self.terrain_notes(chunk) {
-            match note {
-                (NoteKey::Tile(_, column), Note::Bytes(tile)) => edits.tiles.push((*column, tile.to_vec())),
-                (_, Note::Bytes(piece)) => edits.whole.extend(piece.iter()),
-                _ => {}
-            }
-        }
-        edits
     }
 
     /// Returns false if the order is no longer awaited.
@@ -76,8 +79,8 @@ impl RegionState {
         self.chunks.is_ticking_for(key.slot(), self.entities[key].chunk)
     }
 
-    /// Whether the set of sections that tickets reach into has changed since the last call.
-    pub fn take_wanted_changed(&mut self) -> bool {
-        self.chunks.take_wanted_changed()
+    /// The sections that tickets have begun or ceased to reach into since the last call.
+    pub fn take_wanted_changes(&mut self) -> Vec<SectionPos> {
+        self.chunks.take_wanted_changes()
     }
 }

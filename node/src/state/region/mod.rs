@@ -41,7 +41,7 @@ use super::{
     entities::{Entities, EntityKey},
     entity::Entity,
     journal::Journal,
-    notes::{Note, NoteKey},
+    notes::{Note, NoteKey, terrain_notes},
     outbox::Outbox,
     sections::Sections,
 };
@@ -201,8 +201,8 @@ impl RegionState {
 
     /// The notes that hold a chunk's edits: the pieces of a whole replacement, and then single tiles.
     pub(super) fn terrain_notes(&self, chunk: ChunkPos) -> impl Iterator<Item = (&NoteKey, &Note)> {
-        let pos = self.size.of_chunk(chunk);
-        let pieces = self.notes(pos, NoteKey::Piece(chunk, 0)..=NoteKey::Piece(chunk, u8::MAX));
-        pieces.chain(self.notes(pos, NoteKey::Tile(chunk, 0)..=NoteKey::Tile(chunk, u8::MAX)))
+        let section =
+            self.sections.get(self.size.of_chunk(chunk)).filter(|section| section.notes.count() > 0);
+        section.into_iter().flat_map(move |section| terrain_notes(section.notes.as_map(), chunk))
     }
 }

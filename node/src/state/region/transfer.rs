@@ -35,6 +35,13 @@ impl SectionTransfer {
         let (entities, tickets, notes, since, terrain, routes) = Default::default();
         Self { pos, token, clock, entities, tickets, notes, since, terrain, routes }
     }
+
+    /// Notes that everything that the last region did to the section is committed by `index`.
+    pub fn committed_by(&mut self, index: StoreIndex) {
+        let of_entities = self.entities.iter_mut().map(|entity| &mut entity.since);
+        let of_tickets = self.tickets.iter_mut().map(|ticket| &mut ticket.since);
+        of_entities.chain(of_tickets).chain([&mut self.since]).for_each(|since| *since = index.max(*since));
+    }
 }
 
 impl RegionState {
@@ -59,23 +66,19 @@ impl RegionState {
         self.swap_ticket(ticket.stored.home.pos, ticket.stored.ticket.id.clone(), Some(ticket));
     }
 
-    /// Everything that this region has done to the section must be committed by `since`, or be about to be.
-    pub fn give_up(&mut self, pos: SectionPos, since: StoreIndex) -> Option<SectionTransfer> {
+    /// Everything that this region has done to the section must be in a commit. Once that has applied, call
+    /// [`SectionTransfer::committed_by`].
+    pub fn give_up(&mut self, pos: SectionPos) -> Option<SectionTransfer> {
         self.undo.assert_closed();
         let clock = self.clock(pos);
-        let SectionState { token, entities, tickets, notes, since: before, .. } =
-            self.sections.remove(pos)?;
-        let extract = |key| {
-            let entity = self.extract(key);
-            Entity { since: entity.since.max(since), riders: Default::default(), ..entity }
-        };
+        let SectionState { token, entities, tickets, notes, since, .. } = self.sections.remove(pos)?;
+        let extract = |key| Entity { riders: Default::default(), ..self.extract(key) };
         let entities = entities.into_values().map(extract).collect();
-        let tickets: Vec<_> =
-            tickets.into_values().map(|it| LoadedTicket { since: it.since.max(since), ..it }).collect();
+        let tickets: Vec<_> = tickets.into_values().collect();
         tickets
             .iter()
             .for_each(|it| self.chunks.remove_ticket(it.stored.ticket.rect, it.stored.ticket.level));
-        let (notes, since, terrain) = (notes.into_map(), before.max(since), self.chunks.remove_section(pos));
+        let (notes, terrain) = (notes.into_map(), self.chunks.remove_section(pos));
         Some(SectionTransfer {
             pos,
             token,

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use glam::DVec3;
 use marchland_shared::{
-    model::{ChunkPos, EntityId, Extras, HandoffId, Level, Refusal, Tick, Value},
+    model::{ChunkPos, EntityId, Extras, HandoffId, Refusal, Tick, Value},
     protocol::store::{Change, Home},
 };
 use thin_vec::ThinVec;
@@ -213,8 +213,7 @@ impl RegionState {
             (_, None) => drop(self.chunks.leave(entity.chunk, key.slot())),
             _ => {}
         }
-        after.into_iter().for_each(|rect| self.chunks.add_ticket(rect, Level::Ticking));
-        before.into_iter().for_each(|rect| self.chunks.remove_ticket(rect, Level::Ticking));
+        self.chunks.move_ticket(before, after);
         result
     }
 
@@ -246,9 +245,13 @@ impl RegionState {
         if chunk == self[key].chunk {
             return None;
         }
-        let left = self.leave_chunk(key);
-        self.entities[key].chunk = chunk;
-        self.enter_chunk(key, place);
+        let entity = &mut self.entities[key];
+        let (ticket, left) = (entity.ticket(), self.chunks.leave(entity.chunk, key.slot()));
+        entity.chunk = chunk;
+        if !entity.is_offline() {
+            self.chunks.enter(chunk, key.slot(), place);
+        }
+        self.chunks.move_ticket(ticket, entity.ticket());
         if self.home(key) != from {
             self.sections.remove_entity(from, self[key].id);
             self.sections.add_entity(self.home(key), self[key].id, key);
@@ -285,29 +288,20 @@ impl RegionState {
     pub(super) fn insert(&mut self, entity: Entity) -> EntityKey {
         let key = self.entities.insert(entity);
         self.sections.add_entity(self.home(key), self[key].id, key);
-        self.enter_chunk(key, None);
+        let entity = &self.entities[key];
+        if !entity.is_offline() {
+            self.chunks.enter(entity.chunk, key.slot(), None);
+        }
+        self.chunks.move_ticket(None, entity.ticket());
         key
     }
 
     pub(super) fn extract(&mut self, key: EntityKey) -> Entity {
         self.sections.remove_entity(self.home(key), self[key].id);
-        self.leave_chunk(key);
-        self.entities.remove(key)
-    }
-
-    fn enter_chunk(&mut self, key: EntityKey, place: Option<usize>) {
-        let entity = &self.entities[key];
-        if !entity.is_offline() {
-            self.chunks.enter(entity.chunk, key.slot(), place);
-        }
-        entity.ticket().into_iter().for_each(|rect| self.chunks.add_ticket(rect, Level::Ticking));
-    }
-
-    fn leave_chunk(&mut self, key: EntityKey) -> Option<usize> {
-        let entity = &self.entities[key];
-        let place = self.chunks.leave(entity.chunk, key.slot());
-        entity.ticket().into_iter().for_each(|rect| self.chunks.remove_ticket(rect, Level::Ticking));
-        place
+        let entity = self.entities.remove(key);
+        self.chunks.leave(entity.chunk, key.slot());
+        self.chunks.move_ticket(entity.ticket(), None);
+        entity
     }
 }
 

@@ -7,12 +7,12 @@ use std::{
     collections::BTreeMap,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
-use marchland_shared::env::Env;
-use parking_lot::Mutex;
-use tokio::sync::Notify;
+use marchland_shared::{env::Env, model::ChunkPos};
+use parking_lot::{Mutex, MutexGuard};
+use tokio::sync::{Notify, oneshot};
 
 use self::graph::{Graph, JobId};
 use crate::{
@@ -22,7 +22,26 @@ use crate::{
     state::{Edits, TerrainOrder},
 };
 
-type OrderId = (ActorId, u64);
+/// Who has ordered a chunk.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+enum Customer {
+    Actor(ActorId),
+    /// One call of [`Generator::generate_all`], by its number.
+    Copy(u64),
+}
+
+type OrderId = (Customer, u64);
+
+/// The orders of one call of [`Generator::generate_all`].
+struct Gathering {
+    chunks: Vec<(ChunkPos, GeneratedChunk)>,
+    awaited: usize,
+    /// Dropped when the last has come.
+    done: Option<oneshot::Sender<()>>,
+}
+
+/// While more chunks are on their way, runners are woken for those that are ready no more often than this.
+const WAKE_EVERY: Duration = Duration::from_millis(2);
 
 const WATCH_EVERY: Duration = Duration::from_millis(500);
 /// A stage that the watchdog sees this many times is hung.
@@ -43,6 +62,9 @@ struct Work {
     /// The stages that threads are making, by the number of each start, with how often the watchdog has seen them.
     running: BTreeMap<u64, (JobId<OrderId>, u32)>,
     started: u64,
+    gatherings: BTreeMap<u64, Gathering>,
+    last_gathering: u64,
+    last_wake: Instant,
 }
 
 impl Generator {
@@ -52,6 +74,9 @@ impl Generator {
             orders: BTreeMap::new(),
             running: BTreeMap::new(),
             started: 0,
+            gatherings: BTreeMap::new(),
+            last_gathering: 0,
+            last_wake: env.now(),
         });
         let this = Arc::new(Self { env: env.clone(), rules, runners, work, ready: Notify::new() });
         (0..threads).filter(|_| this.rules.stages > 0).for_each(|_| this.spawn());
@@ -78,30 +103,70 @@ impl Generator {
     }
 
     pub fn update(&self, actor: ActorId, orders: Vec<TerrainOrder>, cancelled: Vec<u64>) {
+        self.order(Customer::Actor(actor), orders);
         let Work { graph, orders: open, .. } = &mut *self.work.lock();
-        for TerrainOrder { number, world, chunk, awaited, distance, edits } in orders {
-            let id = JobId { world, chunk, stage: self.rules.stages - 1, order: Some((actor, number)) };
-            graph.order(id, (Reverse(awaited), distance));
-            open.insert((actor, number), (id, edits));
+        let cancelled =
+            cancelled.into_iter().filter_map(|number| open.remove(&(Customer::Actor(actor), number)));
+        cancelled.for_each(|(id, _)| graph.cancel(id));
+    }
+
+    fn order(&self, customer: Customer, orders: Vec<TerrainOrder>) {
+        let mut orders = orders.into_iter().peekable();
+        // A few at a time, so that a large order keeps nobody else from the lock for long.
+        while orders.peek().is_some() {
+            let mut work = self.work.lock();
+            for TerrainOrder { number, world, chunk, awaited, distance, edits } in orders.by_ref().take(1024)
+            {
+                let id =
+                    JobId { world, chunk, stage: self.rules.stages - 1, order: Some((customer, number)) };
+                work.graph.order(id, (Reverse(awaited), distance));
+                work.orders.insert((customer, number), (id, edits));
+            }
+            MutexGuard::unlock_fair(work);
+            self.ready.notify_one();
         }
-        cancelled
-            .into_iter()
-            .filter_map(|number| open.remove(&(actor, number)))
-            .for_each(|(id, _)| graph.cancel(id));
-        self.ready.notify_one();
     }
 
     pub fn cancel_all(&self, actor: ActorId) {
+        self.cancel_orders_of(Customer::Actor(actor));
+    }
+
+    fn cancel_orders_of(&self, customer: Customer) {
         let Work { graph, orders, .. } = &mut *self.work.lock();
         orders
-            .extract_if((actor, 0)..=(actor, u64::MAX), |_, _| true)
+            .extract_if((customer, 0)..=(customer, u64::MAX), |_, _| true)
             .for_each(|(_, (id, _))| graph.cancel(id));
+    }
+
+    /// Returns the chunks that are ready by the deadline. Those that fail are left out.
+    pub async fn generate_all(
+        &self,
+        orders: Vec<TerrainOrder>,
+        deadline: Instant,
+    ) -> Vec<(ChunkPos, GeneratedChunk)> {
+        let ((done, all_ready), awaited) = (oneshot::channel(), orders.len());
+        let number = {
+            let Work { gatherings, last_gathering, .. } = &mut *self.work.lock();
+            *last_gathering += 1;
+            gatherings.insert(
+                *last_gathering,
+                Gathering { chunks: Vec::new(), awaited, done: (awaited > 0).then_some(done) },
+            );
+            *last_gathering
+        };
+        self.order(Customer::Copy(number), orders);
+        self.env.timeout_at(deadline, all_ready).await;
+        self.cancel_orders_of(Customer::Copy(number));
+        self.work.lock().gatherings.remove(&number).map(|gathering| gathering.chunks).unwrap_or_default()
     }
 
     async fn run(self: Arc<Self>) {
         while !self.env.has_ended() {
             match self.step() {
-                None => self.ready.notified().await,
+                None => {
+                    self.runners.wake_for_mail();
+                    self.ready.notified().await;
+                }
                 Some(true) => {}
                 Some(false) => return,
             }
@@ -147,11 +212,28 @@ impl Generator {
     fn finish(&self, id: JobId<OrderId>, draft: Result<GeneratedChunk>) {
         let mut work = self.work.lock();
         let Some(order) = id.order else { return work.graph.finish(id, draft.map(Arc::new)) };
-        if work.orders.remove(&order).is_some() {
-            work.graph.cancel(id);
-            drop(work);
-            self.runners.metrics.generated.inc();
-            self.runners.post(order.0, Event::Generated(id.chunk, order.1, draft));
+        if work.orders.remove(&order).is_none() {
+            return;
+        }
+        work.graph.cancel(id);
+        self.runners.metrics.generated.inc();
+        match order {
+            (Customer::Actor(actor), number) => {
+                let now = self.env.now();
+                let wakes = now - work.last_wake >= WAKE_EVERY;
+                if wakes {
+                    work.last_wake = now;
+                }
+                drop(work);
+                self.runners.post_quietly(actor, Event::Generated(id.chunk, number, draft));
+                wakes.then(|| self.runners.wake_for_mail());
+            }
+            (Customer::Copy(number), _) => {
+                let Some(gathering) = work.gatherings.get_mut(&number) else { return };
+                gathering.chunks.extend(draft.ok().map(|generated| (id.chunk, generated)));
+                gathering.awaited -= 1;
+                gathering.done.take_if(|_| gathering.awaited == 0);
+            }
         }
     }
 }

@@ -30,7 +30,8 @@ fn jobs_resume_on_cold_land_and_a_watcher_of_the_old_cluster_gets_a_snapshot() -
         }
         // A cluster that the first release founded counts from 1.
         for after_revision in [revision, 5] {
-            let mut events = api.watch_regions(v1::WatchRegionsRequest { after_revision }).await?;
+            let mut events =
+                api.watch_regions(v1::WatchRegionsRequest { after_revision, ..Default::default() }).await?;
             let first = events.message().await?.and_then(|it| it.event);
             assert!(matches!(&first, Some(Event::Snapshot(page)) if page.first), "{first:?}");
         }

@@ -65,6 +65,10 @@ impl Subscribers {
         Self { pacing, subscribers, indexes, chunks, shown }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.subscribers.is_empty()
+    }
+
     pub fn arrival(&self) -> SoftArrival {
         self.pacing.arrival
     }

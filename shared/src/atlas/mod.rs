@@ -1,13 +1,21 @@
 //! Who owns what: the part of the directory that every process keeps a copy of.
 
-use std::collections::BTreeMap;
+mod change;
+mod grants;
 
+use std::collections::{BTreeMap, BTreeSet};
+
+use itertools::Itertools;
 use minicbor::{Decode, Encode};
 
+pub use self::{
+    change::{Change, RegionEdit},
+    grants::{Grant, GrantChanges, Grants},
+};
 use crate::{
     model::{
         Address, ClusterId, ClusterVersion, DirectoryIndex, Epoch, Globals, Manifest, MoveId, NodeId, Owner,
-        RegionId, Revision, Section, SectionPos, SectionSize, StoreIndex, Token, WorldName,
+        RegionId, Revision, Section, SectionPos, SectionSize, StoreIndex, WorldName,
     },
     wire::Shared,
 };
@@ -100,15 +108,6 @@ impl Roster {
     }
 }
 
-/// A region's right to one section.
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
-pub struct Grant {
-    #[n(0)]
-    pub token: Token,
-    #[n(1)]
-    pub active: bool,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Move {
     #[n(0)]
@@ -131,7 +130,7 @@ pub struct Region {
     #[n(4)]
     pub moving: Option<Move>,
     #[n(5)]
-    pub sections: BTreeMap<SectionPos, Grant>,
+    pub sections: Grants,
     /// The region kept crashing, so it does not tick until an operator retries it.
     #[n(6)]
     pub quarantined: bool,
@@ -151,11 +150,11 @@ impl Region {
     }
 
     pub fn is_active(&self, pos: SectionPos) -> bool {
-        self.sections.get(&pos).is_some_and(|grant| grant.active)
+        self.sections.get(pos).is_some_and(|grant| grant.active)
     }
 
     pub fn active(&self) -> impl Iterator<Item = SectionPos> {
-        self.sections.iter().filter(|(_, grant)| grant.active).map(|(pos, _)| *pos)
+        self.sections.iter().filter(|(_, grant)| grant.active).map(|(pos, _)| pos)
     }
 
     /// Whether one of its sections is neither active nor buffer.
@@ -190,26 +189,6 @@ pub enum Cause {
     Failover,
     #[n(8)]
     Quarantine,
-}
-
-/// What one log entry did. Applied to an empty atlas, it can also be a whole snapshot.
-#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
-pub struct Change {
-    #[n(0)]
-    pub index: DirectoryIndex,
-    #[n(1)]
-    pub revision: Revision,
-    /// Set if regions changed, and only then is the revision a new one.
-    #[n(2)]
-    pub cause: Option<Cause>,
-    #[n(3)]
-    pub upserted: Vec<Shared<Region>>,
-    #[n(4)]
-    pub removed: Vec<RegionId>,
-    #[n(5)]
-    pub roster: Option<Roster>,
-    #[n(6)]
-    pub published: Option<Published>,
 }
 
 /// The global region's values, as of its commit at this index.
@@ -260,6 +239,50 @@ impl Atlas {
         })
     }
 
+    /// [`Self::linked_by`] for many sections of one world. It looks at each section near them only once.
+    pub fn linked_by_all(&self, world: WorldName, claim: &BTreeSet<SectionPos>) -> BTreeSet<RegionId> {
+        let mut linked: BTreeSet<_> =
+            self.owners_around(world, claim, BUFFER_RADIUS).map(|(_, id)| id).collect();
+        for (pos, id) in self.owners_around(world, claim, LINK) {
+            if !linked.contains(&id) && self.regions.get(&id).is_some_and(|region| region.is_active(pos)) {
+                linked.insert(id);
+            }
+        }
+        linked
+    }
+
+    /// Whether another region is so near that a walk across two sections would merge the two.
+    pub fn has_neighbour(&self, region: &Region) -> bool {
+        let active = region.active().collect();
+        self.owners_around(region.world, &active, LINK + 1).any(|(_, id)| id != region.id)
+    }
+
+    /// Each owned section within `radius` of any of `sections`, with its region.
+    fn owners_around(
+        &self,
+        world: WorldName,
+        sections: &BTreeSet<SectionPos>,
+        radius: i32,
+    ) -> impl Iterator<Item = (SectionPos, RegionId)> {
+        let runs = |spans: Vec<(i32, i32, i32)>| {
+            let joined = |a: (i32, i32, i32), b: (i32, i32, i32)| match a.0 == b.0 && b.1 <= a.2 + 1 {
+                true => Ok((a.0, a.1, a.2.max(b.2))),
+                false => Err((a, b)),
+            };
+            spans.into_iter().sorted_unstable().coalesce(joined)
+        };
+        let own = runs(sections.iter().map(|pos| (pos.x, pos.z - radius, pos.z + radius)).collect());
+        let wide =
+            own.flat_map(|(x, from, to)| (x - radius..=x + radius).map(move |x| (x, from, to))).collect();
+        let owners = self.owners.get(&world);
+        runs(wide)
+            .filter_map(move |(x, from, to)| {
+                Some(owners?.range(SectionPos { x, z: from }..=SectionPos { x, z: to }))
+            })
+            .flatten()
+            .map(|(pos, region)| (*pos, *region))
+    }
+
     /// The quarantined region that owns a section, or that keeps it cold by being too near.
     pub fn quarantine_at(&self, section: Section) -> Option<RegionId> {
         let quarantined = |region: &Shared<Region>| region.quarantined.then_some(region.id);
@@ -275,26 +298,36 @@ impl Atlas {
             .map(|(pos, region)| (*pos, *region))
     }
 
-    pub fn put(&mut self, region: Shared<Region>) {
-        self.remove(region.id);
-        let owners = self.owners.entry(region.world).or_default();
-        owners.extend(region.sections.keys().map(|pos| (*pos, region.id)));
-        self.regions.insert(region.id, region);
+    /// Adds or replaces a region, and returns the old one.
+    pub fn put(&mut self, region: Shared<Region>) -> Option<Shared<Region>> {
+        let old = self.regions.insert(region.id, region.clone());
+        let none = Grants::default();
+        self.index_owners(
+            &region,
+            region.sections.changes_since(old.as_ref().map_or(&none, |old| &old.sections)),
+        );
+        old
     }
 
     pub fn remove(&mut self, id: RegionId) -> Option<Shared<Region>> {
         let region = self.regions.remove(&id)?;
+        self.index_owners(&region, Grants::default().changes_since(&region.sections));
+        Some(region)
+    }
+
+    fn index_owners(&mut self, region: &Region, changes: GrantChanges) {
         let owners = self.owners.entry(region.world).or_default();
-        for pos in region.sections.keys() {
+        for (pos, grant) in changes {
+            if grant.is_some() {
+                owners.insert(pos, region.id);
             // In a merge or split, another region may have been given the section already.
-            if owners.get(pos) == Some(&id) {
-                owners.remove(pos);
+            } else if owners.get(&pos) == Some(&region.id) {
+                owners.remove(&pos);
             }
         }
         if owners.is_empty() {
             self.owners.remove(&region.world);
         }
-        Some(region)
     }
 
     pub fn apply(&mut self, change: &Change) {
@@ -302,7 +335,12 @@ impl Atlas {
         for id in &change.removed {
             self.remove(*id);
         }
-        for region in &change.upserted {
+        for edit in change.edits() {
+            if let Some(old) = self.regions.get(&edit.region.id) {
+                self.put(Shared::new(edit.applied_to(old)));
+            }
+        }
+        for region in change.new_regions() {
             self.put(region.clone());
         }
         if let Some(roster) = &change.roster {
