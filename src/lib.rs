@@ -43,11 +43,11 @@ mod serve;
 mod testing;
 
 pub use marchland_node::game::{
-    Attr, AttrType, BlockPos, ClassSchema, Cx, DVec3, Edit, EntityCx, Error, ErrorKind, Field, Game,
+    Attr, AttrType, BlockPos, BotMove, ClassSchema, Cx, DVec3, Edit, EntityCx, Error, ErrorKind, Field, Game,
     Generate, GlobalCx, Local, Login, MapAttr, MapKey, Migration, Number, Ownable, PlaceCx, RULES, Result,
     Schema, Spawn, Tiles, Timing, View, WEATHER, scope,
 };
-pub use marchland_shared::model::{EntityId, Level, Location, NotAUuid, Recipient, Value};
+pub use marchland_shared::model::{Audience, EntityId, Facing, Level, Location, NotAUuid, Recipient, Value};
 
 pub use self::{program::run, testing::TestWorld};
 

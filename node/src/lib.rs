@@ -7,7 +7,7 @@
 //! - The `supervisor` decides which actors there are, from what the directory says this node owns.
 //! - A `runner` is a thread that runs actors, and `workers` are the threads for generation and jobs.
 //! - `process` connects all of that to the coordinators and to other nodes.
-//! - A player connects to a `gateway`, which has a `line` to the actor that holds the player's character.
+//! - A player connects to a `gateway`. Its frames come from `views`, which hears from the character's actor on a `line`.
 
 mod actor;
 pub mod game;
@@ -19,6 +19,7 @@ mod process;
 mod runner;
 mod state;
 mod supervisor;
+mod views;
 mod workers;
 
 use std::{num::NonZeroUsize, sync::Arc};
@@ -26,9 +27,11 @@ use std::{num::NonZeroUsize, sync::Arc};
 use marchland_shared::{
     atlas::NodeState,
     env::Env,
+    mirror::Mirror,
     model::{BootId, ClusterVersion, Section, random_uuid},
     net::{Address, Coordinators, Endpoint, Network, Peers},
     protocol::{directory::Registration, node::Routed},
+    router::Router,
     trace::Trace,
 };
 use tokio_util::sync::CancellationToken;
@@ -43,7 +46,7 @@ use self::{
     game::Rules,
     line::LineRouter,
     process::{
-        HUNG_RUNNERS, Incarnation, Process, RpcRouter,
+        Directory, HUNG_RUNNERS, Incarnation, Process, RpcRouter,
         drain::{self, DRAIN_LIMIT},
         lease::{self, LeaseEnd},
     },
@@ -88,12 +91,21 @@ impl Node {
         let peers = Peers::new(env.clone(), network);
         let coordinators = Arc::new(Coordinators::new(env.clone(), peers.clone(), options.coordinators));
         let Options { name, address, rules, runners, play, .. } = options;
+        let (lines, mirror) =
+            (Arc::new(LineRouter::new(env.clone(), peers.clone(), address)), Arc::<Mirror>::default());
+        let router = Router::new(
+            env.clone(),
+            peers.clone(),
+            mirror.clone(),
+            Arc::new(Directory(coordinators.clone())),
+        );
         let process = Arc::new(Process {
-            lines: LineRouter::new(env.clone(), peers.clone(), address),
+            views: views::Views::start(&env, mirror.clone(), lines.clone(), router, play.pacing),
+            lines,
             runners: runners.get(),
             context: actor::NodeContext::new(play.pacing),
             jobs: workers::JobThreads::new(),
-            mirror: Arc::default(),
+            mirror,
             metrics: Arc::default(),
             env,
             rules,

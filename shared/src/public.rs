@@ -2,13 +2,31 @@
 
 use std::collections::BTreeMap;
 
+use glam::DVec3;
 use marchland_proto::v1::{self, value::Kind};
 use sha2::{Digest, Sha256};
 
-use crate::model::{Attributes, ChunkPos, Location, Value};
+use crate::model::{Attributes, ChunkPos, Facing, Location, Value};
 
 pub fn location(at: &Location) -> v1::Location {
     v1::Location { world: at.world().into(), x: at.x, y: at.y, z: at.z }
+}
+
+pub fn facing(Facing { yaw, pitch, .. }: Facing) -> v1::Facing {
+    v1::Facing { yaw, pitch }
+}
+
+pub fn read_facing(v1::Facing { yaw, pitch }: v1::Facing) -> Facing {
+    Facing::new(yaw, pitch)
+}
+
+/// `None` for an entity that stands still.
+pub fn velocity(velocity: DVec3) -> Option<v1::Velocity> {
+    (velocity != DVec3::ZERO).then_some(v1::Velocity { x: velocity.x, y: velocity.y, z: velocity.z })
+}
+
+pub fn read_velocity(velocity: Option<v1::Velocity>) -> DVec3 {
+    velocity.map_or(DVec3::ZERO, |it| DVec3::new(it.x, it.y, it.z))
 }
 
 pub fn attributes(map: Attributes) -> BTreeMap<String, v1::Value> {

@@ -57,6 +57,11 @@ impl<T> Shared<T> {
         Self(value.into())
     }
 
+    /// Whether two are clones of one value, which is quicker to tell than whether they are equal.
+    pub fn is(&self, other: &Self) -> bool {
+        std::sync::Arc::ptr_eq(&self.0, &other.0)
+    }
+
     pub fn make_mut(&mut self) -> &mut T
     where
         T: Clone,

@@ -9,7 +9,7 @@ mod terrain;
 
 use std::f64::consts::TAU;
 
-use marchland::{Local, prelude::*};
+use marchland::{BotMove, Facing, Local, prelude::*};
 
 const NAME: Attr<String> = Attr::new("name");
 const GOLD: Attr<i64> = Attr::new("gold");
@@ -89,6 +89,16 @@ impl Game for Bazaar {
         players::whim(at, dice)
     }
 
+    fn bot_move(&self, wanted: BotMove) -> Option<players::Input> {
+        match wanted {
+            BotMove::Teleport(to) => {
+                Some(players::Input::Teleport { world: to.world().into(), x: to.x, z: to.z })
+            }
+            BotMove::Walk(way) => Some(players::Input::Walk { x: way.x, z: way.z }),
+            _ => None,
+        }
+    }
+
     fn tick(&self, me: &mut EntityCx<Self>) -> Result {
         if !me.is("trader") {
             return Ok(());
@@ -138,7 +148,13 @@ fn wander(me: &mut EntityCx<Bazaar>) -> Result {
         .map(|market| market.position() - here.position())
         .find(|way| (MARKET_RADIUS..MARKET_RADIUS * 4.0).contains(&way.length()));
     let way = strayed.map_or_else(|| heading(me.random(0.0..TAU)), DVec3::normalize);
-    me.set_velocity(way * WALK)
+    walk(me, way * WALK)
+}
+
+/// An entity that stops goes on facing the way that it came.
+fn walk(me: &mut EntityCx<Bazaar>, velocity: DVec3) -> Result {
+    me.set_velocity(velocity)?;
+    if velocity == DVec3::ZERO { Ok(()) } else { me.set_facing(Facing::along(velocity)) }
 }
 
 fn trade(me: &mut EntityCx<Bazaar>) -> Result {

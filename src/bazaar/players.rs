@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use marchland::prelude::*;
 
-use super::{Bazaar, GOLD, MARKETS, Message, NAME, TRADE_RADIUS, heading, terrain::PLANK};
+use super::{Bazaar, GOLD, MARKETS, Message, NAME, TRADE_RADIUS, heading, terrain::PLANK, walk};
 
 /// How fast a player walks, in blocks a second.
 const SPEED: f64 = 6.0;
@@ -37,7 +37,7 @@ pub enum Input {
 
 pub fn apply(me: &mut EntityCx<Bazaar>, input: Input) -> Result {
     match input {
-        Input::Walk { x, z } => me.set_velocity(DVec3::new(x, 0.0, z).clamp_length_max(1.0) * SPEED),
+        Input::Walk { x, z } => walk(me, DVec3::new(x, 0.0, z).clamp_length_max(1.0) * SPEED),
         Input::Edit { tile, .. } if tile > PLANK => Err(Error::refuse("a tile is from 0 to 5")),
         Input::Edit { x, z, tile } => me.replace_tile(BlockPos::new(x, 64, z), tile).map(drop),
         Input::Teleport { world, x, z } => me.teleport(Location::new(&world, x, 64.0, z)),

@@ -264,6 +264,15 @@ pub struct BotsArgs {
     /// How long they play, once all have joined
     #[arg(long, value_name = "S", default_value_t = 30)]
     pub seconds: u32,
+    /// How long they play before that, which the figures of traffic leave out
+    #[arg(long, value_name = "S", default_value_t = 0)]
+    pub settle: u32,
+    /// Have them scatter over a square this wide around (0, 0) and walk there, instead of doing what the game says
+    #[arg(long, value_name = "BLOCKS", value_parser = value_parser!(u32).range(1..=60_000_000))]
+    pub square: Option<u32>,
+    /// The version of the player protocol that they speak
+    #[arg(long, value_name = "N", default_value_t = 3, value_parser = value_parser!(u32).range(1..=3))]
+    pub protocol: u32,
     /// How far each sees
     #[arg(long, value_name = "CHUNKS", default_value_t = 4, value_parser = value_parser!(u32).range(2..=32))]
     pub view_distance: u32,

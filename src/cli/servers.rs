@@ -165,6 +165,9 @@ pub struct PacingArgs {
     /// Chunks a second that a player may be sent. 0 is no limit
     #[arg(long, value_name = "N", default_value_t = Pacing::DEFAULT.chunk_send_rate)]
     pub chunk_send_rate: u32,
+    /// Bytes a second that a client of protocol 3 may be sent about motion, nearest first. 0 is no limit
+    #[arg(long, value_name = "BYTES", default_value_t = Pacing::DEFAULT.client_rate)]
+    pub client_rate: u32,
 }
 
 #[derive(Args)]

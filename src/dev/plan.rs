@@ -62,14 +62,20 @@ impl Plan {
                 offset,
                 &["node", "--name", &name.to_string(), "--coordinators", &seeds],
             );
-            let PacingArgs { teleport_view_distance, view_restore_ticks, chunk_load_rate, chunk_send_rate } =
-                args.pacing;
+            let PacingArgs {
+                teleport_view_distance,
+                view_restore_ticks,
+                chunk_load_rate,
+                chunk_send_rate,
+                client_rate,
+            } = args.pacing;
             let flags = [
                 format!("--play-listen={}", role.play.insert(address(offset + args.node_count))),
                 format!("--teleport-view-distance={teleport_view_distance}"),
                 format!("--view-restore-ticks={view_restore_ticks}"),
                 format!("--chunk-load-rate={chunk_load_rate}"),
                 format!("--chunk-send-rate={chunk_send_rate}"),
+                format!("--client-rate={client_rate}"),
             ];
             role.args.extend(flags.map(OsString::from));
             role

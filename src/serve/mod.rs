@@ -133,6 +133,7 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
             arrival,
             chunk_load_rate: pacing.chunk_load_rate,
             chunk_send_rate: pacing.chunk_send_rate,
+            client_rate: pacing.client_rate,
         };
         let options = marchland_node::Options {
             name,

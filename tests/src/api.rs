@@ -55,6 +55,7 @@ calls! {
     BackupServiceClient.create_backup(CreateBackupRequest) -> Streaming<v1::CreateBackupResponse>;
     BackupServiceClient.restore_backup(RestoreBackupRequest) -> v1::RestoreBackupResponse;
     ClusterServiceClient.cordon_node(CordonNodeRequest) -> v1::CordonNodeResponse;
+    ClusterServiceClient.uncordon_node(UncordonNodeRequest) -> v1::UncordonNodeResponse;
     ClusterServiceClient.drain_node(DrainNodeRequest) -> v1::DrainNodeResponse;
     ClusterServiceClient.finalize_upgrade(FinalizeUpgradeRequest) -> v1::FinalizeUpgradeResponse;
     ClusterServiceClient.get_status(GetStatusRequest) -> v1::GetStatusResponse;

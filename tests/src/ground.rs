@@ -2,7 +2,7 @@
 
 use std::{fs, hint::black_box, marker::PhantomData, panic::resume_unwind, time::Duration};
 
-use marchland::{Login, prelude::*};
+use marchland::{Audience, Facing, Login, prelude::*};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const NAME: Attr<String> = Attr::new("name");
@@ -92,6 +92,8 @@ pub enum Message<N> {
     /// Schedules this for an entity, under the name "plan", after so many ticks.
     Plan(EntityId, u32, Box<Message<N>>),
     CancelPlan(EntityId),
+    /// Has the receiver act as a player would on this input.
+    Do(Input),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -115,6 +117,19 @@ pub enum Input {
     /// Panics in the midst of paying this entity.
     Panic(EntityId),
     Quit,
+    /// Shows the entity to these players alone, or with `None` to all.
+    ShowTo(Option<Vec<EntityId>>),
+    /// Shows its private attributes to these players.
+    Confide(Vec<EntityId>),
+    /// Spawns a bomb with this name that no other player is to see.
+    Haunt(String),
+    Mount(EntityId),
+    /// Sets or removes a key of the inventory.
+    Stow(String, Option<i64>),
+    /// Walks and looks a new way, at random.
+    Swerve,
+    /// Swerves each tick from now on, or stops.
+    Dance(bool),
 }
 
 /// How a tick panics.
@@ -173,7 +188,9 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
         }
         schema.globals().map(HEARD);
         schema.player("player", HOME).extends("penpal").attr(COUNTED, 0).private().attr(SKIPPED, 0);
-        for class in ["marker", "cart", "walker", "bomb", "gate", "rock"] {
+        schema.class("walker").extends("base").seen_every(10);
+        schema.class("bomb").extends("base").seen_within(1);
+        for class in ["marker", "cart", "gate", "rock"] {
             schema.class(class).extends("base");
         }
     }
@@ -242,6 +259,23 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
                 me.together(other, |me, _| me.add(GOLD, -1).and_then(|()| resume_unwind(Box::new(()))))
             }
             Input::Quit => me.kick("it asked for it"),
+            Input::ShowTo(players) => me.set_audience(players.map_or(Audience::EVERYONE, Audience::only)),
+            Input::Confide(players) => me.set_private_audience(Audience::only(players)),
+            Input::Haunt(name) => me
+                .spawn(Spawn::new("bomb", me.location()).with(NAME, name).audience(Audience::only([me.id()])))
+                .map(drop),
+            Input::Mount(vehicle) => me.mount(vehicle),
+            Input::Stow(key, Some(count)) => me.set(INVENTORY.key(&key), count.into()),
+            Input::Stow(key, None) => me.clear(INVENTORY.key(&key)),
+            Input::Swerve => {
+                let way = DVec3::new(me.random(-6.0..6.0), me.random(-1.0..1.0), me.random(-6.0..6.0));
+                me.set_velocity(way).and(me.set_facing(Facing::along(way)))
+            }
+            Input::Dance(true) => me.schedule(me.id(), "dance", Timing::every(1), Message::Do(Input::Swerve)),
+            Input::Dance(false) => {
+                me.cancel(me.id(), "dance")?;
+                me.schedule(me.id(), "", Timing::after(2), Message::Do(Input::Walk(DVec3::ZERO)))
+            }
         }
     }
 
@@ -277,6 +311,7 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
             Message::Job(seconds, message) => me.job(Duration::from_secs(seconds), *message),
             Message::Plan(to, ticks, message) => me.schedule(to, "plan", Timing::after(ticks), *message),
             Message::CancelPlan(to) => me.cancel(to, "plan"),
+            Message::Do(input) => self.input(me, input),
         }
     }
 
@@ -407,6 +442,7 @@ fn go_off(file: &str) -> Result {
         },
         Ok("unwind") => resume_unwind(Box::new(())),
         Ok("fail") => return Err(Error::refuse("the fuse is wet")),
+        Ok("nap") => std::thread::park_timeout(Duration::from_secs(1)),
         Ok("work") => toil(100_000),
         Ok("toil") => toil(100_000_000),
         _ => {}

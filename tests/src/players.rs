@@ -69,6 +69,8 @@ fn compare(player: &Player, stored: BTreeMap<String, v1::Entity>, classes: &[&st
         let at = entity.location.take().unwrap_or_default();
         let position = DVec3::new(at.x, at.y, at.z);
         let private = ["inventory", "counted"].map(|name| (name, entity.attributes.remove(name)));
+        // Versions 1 and 2 of the protocol have neither ticks nor facings.
+        let facing = entity.facing.filter(|_| view.tick() > 0).map(public::read_facing).unwrap_or_default();
         if entity.id == player.id().to_string() {
             // Where the game has `inventory` as public, it is not compared.
             let is_right = |(name, value): &(&str, Option<v1::Value>)| {
@@ -79,7 +81,10 @@ fn compare(player: &Player, stored: BTreeMap<String, v1::Entity>, classes: &[&st
         if at.world == here.world()
             && ChunkPos::of(position).distance(ChunkPos::of(here.position())) <= view.view_distance()
         {
-            there.insert(entity.id, (entity.class_name, position, entity.vehicle_id, entity.attributes));
+            there.insert(
+                entity.id,
+                (entity.class_name, position, facing, entity.vehicle_id, entity.attributes),
+            );
         }
     }
     let seen = view.entities().filter(|it| classes.contains(&&*it.class)).cloned().map(|mut it| {
@@ -89,6 +94,7 @@ fn compare(player: &Player, stored: BTreeMap<String, v1::Entity>, classes: &[&st
             (
                 it.class,
                 it.position,
+                it.facing,
                 it.vehicle.map(|id| id.to_string()).unwrap_or_default(),
                 public::attributes(it.attributes),
             ),

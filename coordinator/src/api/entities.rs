@@ -8,8 +8,9 @@ use std::{collections::BTreeMap, time::Duration};
 use futures::future::join_all;
 use marchland_proto::v1::{self, teleport_entity_request::Target};
 use marchland_shared::{
-    model::{End, EntityId, EntityRecord, Location, Reason, Refusal, digest},
+    model::{ClusterVersion, End, EntityId, EntityRecord, Facing, Location, Reason, Refusal, digest},
     protocol::node::{Answer, LiveState, Observe, Operation},
+    public,
     trace::Trace,
 };
 use tracing::Span;
@@ -50,6 +51,7 @@ impl Api {
         manifest.class(&call.class_name)?.check_visible(attributes.keys())?;
         let record = EntityRecord {
             vehicle,
+            facing: self.facing(call.facing)?.and_then(Facing::unless_default),
             ..manifest.create(id, &call.class_name, location, attributes, call.load_radius)?
         };
 
@@ -62,6 +64,14 @@ impl Api {
         };
         let written = self.write(request, Query { other: vehicle, ..about(id) }, &Span::none(), plan).await?;
         Ok(v1::SpawnEntityResponse { entity: self.result(written).await })
+    }
+
+    fn facing(&self, given: Option<v1::Facing>) -> Result<Option<Facing>, Refusal> {
+        if given.is_some() && self.services.mirror.read().roster.version() < ClusterVersion::SECOND {
+            return Err(Reason::UpgradeIncomplete
+                .because("a facing can be stored only after `marchland upgrade finalize`"));
+        }
+        given.map(|given| public::read_facing(given).checked()).transpose()
     }
 
     pub(super) async fn entity(
@@ -84,7 +94,7 @@ impl Api {
         let (id, patch) = (parse::uuid("id", &call.id)?, parse::attributes(call.attributes)?);
         let (remove, expected_version) =
             (call.remove_paths, Some(call.expected_version).filter(|version| *version > 0));
-        let manifest = self.manifest().await?;
+        let (manifest, facing) = (self.manifest().await?, self.facing(call.facing)?);
 
         let plan = |found: &Found| {
             let stored = existing(&found.entity, id)?;
@@ -94,7 +104,13 @@ impl Api {
             stored.record.check_version(expected_version)?;
             Ok(Step::at(
                 stored,
-                Operation::Update { id, remove: remove.clone(), patch: patch.clone(), expected_version },
+                Operation::Update {
+                    id,
+                    remove: remove.clone(),
+                    patch: patch.clone(),
+                    expected_version,
+                    facing,
+                },
             ))
         };
         let written = self.write(request, about(id), &Span::none(), plan).await?;
@@ -196,6 +212,7 @@ impl Api {
         let live_state = self.observe([&*stored]).await.remove(&stored.record.id)?;
         if live_state.version == stored.record.version {
             stored.record.set_motion(live_state.motion);
+            stored.record.facing = live_state.facing;
         }
         Some(live_state)
     }

@@ -96,6 +96,7 @@ pub fn entity(record: EntityRecord, state: v1::EntityState, owner: Option<Owner>
         region_id: owner.as_ref().map_or(0, |owner| owner.region.0),
         node: owner.map(|owner| owner.node).unwrap_or_default(),
         failure: String::new(),
+        facing: Some(public::facing(record.facing.unwrap_or_default())),
     }
 }
 

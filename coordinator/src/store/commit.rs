@@ -206,10 +206,10 @@ impl Writer<'_> {
                 }
             }
             Change::Depart(handoff) => self.txn.put(rows::handoff(handoff.id), &handoff),
-            Change::Motion(section, packed, volatile) => {
+            Change::Motion(section, packed, volatile, facings) => {
                 self.txn.put(
                     rows::section(rows::MOTION, self.own(section)?),
-                    &MotionRow { written: self.index, packed, volatile },
+                    &MotionRow { written: self.index, packed, volatile, facings },
                 );
             }
             Change::RemoveTicket(id) => {

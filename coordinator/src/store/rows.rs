@@ -28,8 +28,8 @@ use std::collections::BTreeMap;
 
 use marchland_shared::{
     model::{
-        Attributes, EntityId, EntityRecord, HandoffId, Letter, Mailbox, PackedMotion, RequestId, Section,
-        SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
+        Attributes, EntityId, EntityRecord, Facing, HandoffId, Letter, Mailbox, PackedMotion, RequestId,
+        Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
     },
     protocol::store::{HeldTicket, Home},
 };
@@ -182,6 +182,8 @@ pub struct MotionRow {
     pub packed: PackedMotion,
     #[cbor(n(2), default)]
     pub volatile: BTreeMap<EntityId, Attributes>,
+    #[n(3)]
+    pub facings: Option<BTreeMap<EntityId, Facing>>,
 }
 
 impl MotionRow {
@@ -191,6 +193,7 @@ impl MotionRow {
         let motion = self.packed.get(row.record.id).filter(|_| self.written > row.written);
         let Some(motion) = motion else { return false };
         row.record.set_motion(motion);
+        row.record.facing = self.facings.as_ref().and_then(|facings| facings.get(&row.record.id)).copied();
         row.record.attributes.extend(self.volatile.get(&row.record.id).cloned().unwrap_or_default());
         true
     }

@@ -32,6 +32,7 @@ fn entity(version: u64) -> EntityRecord {
         class: "marker".into(),
         location,
         velocity: [0.0; 3],
+        facing: None,
         attributes,
         version,
         vehicle: None,
@@ -158,7 +159,7 @@ fn a_commit_applies_whole_or_not_at_all() {
     bench.open(&[(EAST, 2)]);
     let before = bench.rows.clone();
     assert_eq!(bench.commit(commit(2, &[(WEST, 1), (EAST, 1)], vec![put(2)])), None);
-    let trespass = Change::Motion(EAST, PackedMotion::default(), Default::default());
+    let trespass = Change::Motion(EAST, PackedMotion::default(), Default::default(), None);
     assert_eq!(bench.commit(commit(3, &[(WEST, 1)], vec![put(2), trespass])), None);
     assert_eq!(bench.rows, before);
 }
@@ -212,7 +213,9 @@ fn a_durable_write_voids_the_motion_that_was_checkpointed_before_it() {
     let mut bench = Bench::new();
     let packed =
         PackedMotion::pack([(ID, Motion { position: [-9.0, 0.0, 0.0], velocity: [0.0; 3] })].into_iter());
-    bench.commit(commit(2, &[(WEST, 1)], vec![Change::Motion(WEST, packed, Default::default())])).unwrap();
+    bench
+        .commit(commit(2, &[(WEST, 1)], vec![Change::Motion(WEST, packed, Default::default(), None)]))
+        .unwrap();
     assert_eq!(bench.entity().unwrap().record.location.x, -9.0);
     bench.commit(commit(3, &[(WEST, 1)], vec![put(2)])).unwrap();
     assert_eq!(bench.entity().unwrap().record.location.x, -5.0);

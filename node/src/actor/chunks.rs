@@ -1,6 +1,6 @@
 //! Ordering terrain, and taking it in once it is generated.
 
-use marchland_shared::model::{ChunkPos, EntityId, StoreIndex, WorldName};
+use marchland_shared::model::{ChunkPos, StoreIndex, WorldName};
 
 use super::{Actor, Effect, Loss, Now, Report};
 use crate::{
@@ -45,7 +45,7 @@ impl Actor {
         for spawn in spawns {
             let at = spawn.location;
             let inside = WorldName::of(&at) == world && ChunkPos::of(at.position()) == chunk;
-            match self.scene.declared.clone().create(EntityId::from_bytes(self.scene.uuid()), spawn) {
+            match self.scene.create(spawn) {
                 Ok(record) if inside => self.scene.state.spawn(Entity::new(
                     &self.scene.declared.classes,
                     record,

@@ -1,7 +1,7 @@
 //! The global region's values. That region changes them, and every other reads them once they are committed.
 
 use marchland_shared::{
-    model::{Globals, Section},
+    model::{ClusterVersion, Globals, Section},
     wire::Shared,
 };
 
@@ -22,6 +22,7 @@ impl Actor {
     /// Call before each turn, with the latest that the directory has.
     pub fn observe(&mut self, globals: Shared<Globals>, versions: VersionRules) {
         self.triage.set_versions(versions);
+        self.scene.stores_visibility = self.triage.allows(ClusterVersion::SECOND);
         if !self.scene.state.is_global() {
             self.scene.state.follow_globals(globals, self.declared_world);
         }

@@ -6,22 +6,27 @@
 use marchland_shared::model::SectionPos;
 
 use super::{Actor, Now, Phase, Report, TickPosition};
-use crate::state::SectionTransfer;
+use crate::state::{Note, NoteKey, SectionTransfer};
 
 impl Actor {
     pub(super) fn adopt(&mut self, sections: Vec<SectionTransfer>, now: Now) {
         let ids: Vec<_> =
             sections.iter().flat_map(|section| &section.entities).map(|entity| entity.id).collect();
+        let mut last_runs = Vec::new();
         for section in sections {
             let pos = section.pos;
             section.routes.iter().for_each(|route| self.commits.routes().add(*route, None));
             self.scene.state.adopt(section);
             if !self.quarantined {
                 self.scene.state.merge_locals(pos, &self.scene.declared.locals);
+                if let Some(Note::Progress(progress)) = self.scene.state.note(pos, &NoteKey::Progress) {
+                    last_runs.push(*progress);
+                    self.scene.state.put_note(pos, NoteKey::Progress, None);
+                }
             }
         }
         if !self.quarantined {
-            self.resume_stays(&ids);
+            self.resume_stays(&ids, &last_runs);
             self.load_globals(now);
             self.run_arrival_hooks(&ids, now);
         }

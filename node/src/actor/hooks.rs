@@ -97,7 +97,7 @@ impl Actor {
 
     pub(super) fn despawn(&mut self, key: EntityKey) {
         let (id, at) = (self.scene.state[key].id, self.scene.state.location(key));
-        self.subscribers.dismiss(id);
+        self.feeds.dismiss(id);
         for task in self.scene.state.remove(key) {
             self.send(at.into(), task.from, Content::Retired(id, task.message));
         }

@@ -66,9 +66,9 @@ pub enum Work {
     Deliver(Deliver),
     Measure(Measure),
     Visit(Visit),
-    /// With the region's end of a line to the gateway, if the call is to attach one.
-    #[from(skip)]
-    PlayerCall(PlayerCall, Option<Line>),
+    PlayerCall(PlayerCall),
+    /// Opens a feed. This is the region's end of its line.
+    Feed(Line),
 }
 
 /// Whoever waits for the answer to an [`Rpc`].

@@ -46,7 +46,7 @@ use marchland_shared::{
     wire::Shared,
 };
 
-use self::parts::{Claims, Commits, HookRunner, Meter, Subscribers, TickClock, Triage};
+use self::parts::{Claims, Commits, Feeds, HookRunner, Meter, TickClock, Triage};
 pub use self::{
     messages::{Caller, Departure, Effect, Event, Loss, Now, Report, Rpc, TickPosition, Work},
     parts::{NodeContext, Pacing, TICK, TICK_GRID, VersionRules},
@@ -78,7 +78,7 @@ pub struct Actor {
     clock: TickClock,
     claims: Claims,
     commits: Commits,
-    subscribers: Subscribers,
+    feeds: Feeds,
     meter: Meter,
     tick_order: Vec<Slot>,
     /// The jobs that have been started, by section and number.
@@ -113,11 +113,11 @@ impl Actor {
             declared_world: world,
             scene: Scene::new(state, rules.declared.clone(), seed, position.tick),
             hooks: HookRunner::new(rules, knows_world),
-            subscribers: Subscribers::new(node.pacing),
+            feeds: Feeds::new(node.pacing),
             triage: Triage::new(node, region.id),
             clock: TickClock::new(position.due),
             claims: Claims::new(region, position.due),
-            commits: Commits::new(position.due),
+            commits: Commits::new(position.due, seed as u32),
             meter: Meter::default(),
             tick_order: Vec::new(),
             running_jobs: BTreeSet::new(),
@@ -190,7 +190,7 @@ impl Actor {
             self.save_globals();
             if self.phase == Phase::Running && !self.quarantined {
                 let commands =
-                    self.claims.review(&mut self.scene.state, !self.subscribers.is_empty(), now.instant);
+                    self.claims.review(&mut self.scene.state, self.feeds.players() > 0, now.instant);
                 self.effects.extend(commands.into_iter().map(Effect::Propose));
                 self.order_terrain();
             }

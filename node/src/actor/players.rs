@@ -2,27 +2,30 @@
 
 use marchland_shared::{
     model::{
-        ClusterVersion, ConnectionId, Continuity, EntityId, Location, Mailbox, PlayerMessage, Route,
-        SectionPos, Stay,
+        ClusterVersion, ConnectionId, Continuity, EntityId, Location, Mailbox, PlayerMessage, Progress,
+        Reason, Route, SectionPos, Stay,
     },
     protocol::{
         node::Answer,
-        play::{Attached, Entry, PlayerCall, Seen, Step},
+        play::{Entry, PlayerCall, Step},
     },
 };
 
 use super::{
     Actor, Caller, Now,
-    parts::{Failure, brief},
+    parts::{Failure, Request, brief},
 };
 use crate::{
     game::{Hook, Subject},
-    line::{Line, Signal},
     state::{EntityKey, Save},
 };
 
 /// How long a character stays in the world with no gateway, for its client to resume.
 const UNATTENDED_TICKS: u32 = 300;
+/// A region that is overloaded refuses logins once it has this many players. With fewer, they are not the cause.
+const CROWD: usize = 32;
+/// How many crashes a stay remembers until its client is back. A client that missed more is told to reset.
+const CRASHES_KEPT: usize = 8;
 
 impl Actor {
     /// A call that no longer fits the character gets no answer. The gateway then looks in the store again.
@@ -30,22 +33,25 @@ impl Actor {
         &mut self,
         key: EntityKey,
         PlayerCall { holder, step, .. }: PlayerCall,
-        line: Option<Line>,
         caller: Caller,
         now: Now,
     ) {
         let Some(avatar) = self.scene.state[key].avatar() else { return };
         let may =
             |entry: Entry| !entry.resumes || (avatar.stay.is_some() && avatar.secret == Some(entry.secret));
-        match (step, line) {
-            (Step::Enter(logins, entry), _) if logins == avatar.logins && may(entry) => {
+        match step {
+            Step::Enter(logins, entry) if logins == avatar.logins && may(entry) => {
+                if avatar.stay.is_none()
+                    && self.feeds.players() >= CROWD
+                    && self.meter.is_overloaded(now.instant)
+                {
+                    return caller.refuse(
+                        Reason::Overloaded.because("the character's part of the world is too crowded"),
+                    );
+                }
                 self.enter(key, holder, entry, now)
             }
-            (Step::Leave, _) if avatar.is_held_by(holder) => self.log_out(key, None, now),
-            (Step::Attach(attach), Some(line)) if avatar.is_held_by(holder) => {
-                let attached = self.attach(key, attach.seen, line, now);
-                return caller.answer(Answer::Attached(attached.into()));
-            }
+            Step::Leave if avatar.is_held_by(holder) => self.log_out(key, None, now),
             _ => return,
         }
         self.answer_after_commit(caller, Answer::Done(None));
@@ -65,7 +71,7 @@ impl Actor {
         });
         state.save(key, Save::AsNewVersion);
         let id = state[key].id;
-        self.subscribers.dismiss(id);
+        self.feeds.dismiss(id);
         if was_offline {
             // The letters that were kept while it was offline come before any new ones.
             self.keep_order_on(Route { from: None, to: Mailbox::Entity(id) }, None);
@@ -73,23 +79,6 @@ impl Actor {
                 self.fail(key, id, failure, now);
             }
         }
-    }
-
-    fn attach(&mut self, key: EntityKey, seen: Seen, line: Line, now: Now) -> Attached {
-        let state = &mut self.scene.state;
-        let rewound = state.with_stay(key, |stay, _| {
-            if seen.beat > stay.beat {
-                (stay.beat, stay.undone) = (seen.beat, Some(seen.beat));
-            }
-            stay.last_input = stay.last_input.max(seen.last_input);
-            // A client that gives no beat may have seen anything that the crash undid.
-            stay.undone == Some(seen.beat) || (seen.beat == 0 && stay.continuity == Some(Continuity::Broken))
-        }) == Some(true);
-        let known =
-            if rewound || seen.world != Some(state.world().name) { Default::default() } else { seen.chunks };
-        let attached = Attached { line: line.id, owner: self.claims.owner(), rewound };
-        self.subscribers.admit(state[key].id, line, known, now.instant);
-        attached
     }
 
     /// Call before sections are handed back, so that whoever has their stays next knows that nothing was undone.
@@ -103,8 +92,8 @@ impl Actor {
         }
     }
 
-    /// Call with the entities of sections that have just come.
-    pub(super) fn resume_stays(&mut self, ids: &[EntityId]) {
+    /// Call with the entities of sections that have just come, and how far their last actors had committed.
+    pub(super) fn resume_stays(&mut self, ids: &[EntityId], last_runs: &[Progress]) {
         let (state, marks) = (&mut self.scene.state, self.triage.allows(ClusterVersion::SECOND));
         let playing: Vec<_> = ids
             .iter()
@@ -113,7 +102,12 @@ impl Actor {
             .collect();
         for key in playing {
             state.with_stay(key, |stay, _| {
-                stay.continuity = (stay.continuity != Some(Continuity::Sealed)).then_some(Continuity::Broken)
+                stay.continuity = (stay.continuity != Some(Continuity::Sealed)).then_some(Continuity::Broken);
+                if stay.continuity.is_some() {
+                    let runs = stay.crashed_at.iter().flatten().chain(last_runs);
+                    let mut runs: Vec<_> = runs.copied().collect();
+                    stay.crashed_at = Some(runs.split_off(runs.len().saturating_sub(CRASHES_KEPT)));
+                }
             });
             // The stored seal must be gone before the region does anything that a crash could undo.
             state.save(key, Save::Durably);
@@ -124,7 +118,7 @@ impl Actor {
     pub(super) fn log_out(&mut self, key: EntityKey, kicked: Option<String>, now: Now) {
         if self.scene.state[key].stay().is_some() {
             self.scene.state.take_offline(key, kicked.map(brief));
-            self.subscribers.dismiss(self.scene.state[key].id);
+            self.feeds.dismiss(self.scene.state[key].id);
             self.commits.hurry();
             self.run_and_log(Subject::Entity(key), None, Hook::Left, now);
         }
@@ -132,20 +126,19 @@ impl Actor {
 
     /// Inputs wait while their player is pinned or its surroundings load.
     pub(super) fn take_inputs(&mut self, now: Now) {
-        for id in self.subscribers.listen(now.instant) {
+        for id in self.feeds.asking() {
             while let Some(key) = self
                 .scene
                 .state
                 .key(id)
                 .filter(|key| self.scene.state.is_ticking(*key) && !self.scene.state[*key].is_pinned())
-                && let Some(request) = self.subscribers.next_request(id)
+                && let Some(request) = self.feeds.next_request(id)
             {
                 match request {
-                    Signal::Input(sequence, json) => self.apply_input(key, sequence, &json, now),
-                    Signal::View(view) => {
+                    Request::Input(sequence, json) => self.apply_input(key, sequence, &json, now),
+                    Request::View(view) => {
                         _ = self.scene.state.with_avatar(key, |avatar| avatar.set_view(view))
                     }
-                    _ => {}
                 }
             }
         }
@@ -192,7 +185,7 @@ impl Actor {
     /// Starts a player's view small after a teleport. A player who is back at the start was turned away, and
     /// keeps the whole view.
     pub(super) fn soften_arrival(&mut self, key: EntityKey, from: Location) {
-        let (arrival, failed) = (self.subscribers.arrival(), self.scene.state.location(key) == from);
+        let (arrival, failed) = (self.feeds.arrival(), self.scene.state.location(key) == from);
         self.scene.state.with_stay(key, |stay, view| {
             if failed {
                 stay.sight.raise(view, view);

@@ -25,8 +25,9 @@ impl Actor {
             Some(parts) => Leaving::Parts(parts),
             None => Leaving::Dead(self.claims.dead()),
         };
-        let inquires = self.triage.allows(ClusterVersion::SECOND);
-        match self.commits.start_if_due(&mut self.scene.state, leaving, inquires, now) {
+        let (is_finalized, has_players) =
+            (self.triage.allows(ClusterVersion::SECOND), self.feeds.players() > 0);
+        match self.commits.start_if_due(&mut self.scene.state, leaving, is_finalized, has_players, now) {
             Some(Started::Commit(commit)) => self.effects.push(Effect::Commit(commit)),
             Some(Started::Nothing(batch)) => self.release_waiters(*batch),
             None => {}

@@ -4,6 +4,7 @@ use marchland_shared::{
     model::{ClusterVersion, Direction, EntityId, Recipient, SectionPos},
     protocol::{
         node::{Answer, LiveState, Observe, Operation, Place, Write},
+        play::Attached,
         store::Offer,
     },
 };
@@ -57,10 +58,16 @@ impl Actor {
                 self.claims.keep_active(section, now.instant);
                 self.write(section, subject, write, caller, now);
             }
-            Work::PlayerCall(call, line) => {
+            Work::Feed(line) => {
+                let attached =
+                    Attached { line: line.outlet.id(), owner: self.claims.owner(), rewound: false };
+                self.feeds.open(line, now.instant);
+                caller.answer(Answer::Attached(attached.into()));
+            }
+            Work::PlayerCall(call) => {
                 if let Some(Subject::Entity(key)) = subject {
                     self.claims.keep_active(section, now.instant);
-                    self.take_player_call(key, call, line, caller, now);
+                    self.take_player_call(key, call, caller, now);
                 }
             }
             Work::Visit(visit) => {
@@ -100,7 +107,7 @@ impl Actor {
                 Some(self.presence(*to, true))
             }
             Work::Write(write) => entity_of(&write.operation).map(|id| self.presence(id.into(), false)),
-            Work::PlayerCall(call, _) => Some(self.presence(call.entity.into(), false)),
+            Work::PlayerCall(call) => Some(self.presence(call.entity.into(), false)),
             Work::Place(Place(handoff, Direction::Onward))
                 if !self.preload(&handoff.destination, handoff.preload) =>
             {
@@ -110,7 +117,7 @@ impl Actor {
                 Some(self.presence(handoff.destination.into(), true))
             }
             Work::Deliver(deliver) => deliver.letters.first().map(|(_, letter)| self.presence_for(letter)),
-            Work::Place(_) | Work::Observe(_) | Work::Measure(_) => None,
+            Work::Place(_) | Work::Observe(_) | Work::Measure(_) | Work::Feed(_) => None,
         }
     }
 
@@ -121,6 +128,7 @@ impl Actor {
             version: state[key].version,
             motion: state[key].motion(),
             live: state.is_live(key),
+            facing: state[key].facing.unless_default(),
             failure: state[key].failure().map(Into::into),
         };
         ids.iter().filter_map(|id| state.key(*id)).map(live_state).collect()

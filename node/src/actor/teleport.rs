@@ -134,7 +134,7 @@ impl Actor {
         let state = &mut self.scene.state;
         let (home, origin) = (state.home(key), state.location(key));
         let (entities, size) = state.send_off(key, id);
-        entities.iter().for_each(|id| self.subscribers.dismiss(*id));
+        entities.iter().for_each(|id| self.feeds.dismiss(*id));
         let (source, began_at) = (self.claims.owner(), now.wall_clock);
         let handoff = Handoff {
             id,
@@ -155,7 +155,7 @@ impl Actor {
 
     /// How many chunks around its destination must be loaded before a tree arrives. `None` if it has no player.
     fn preload_radius(&self, root: EntityKey) -> Option<u32> {
-        let (state, arrival) = (&self.scene.state, self.subscribers.arrival());
+        let (state, arrival) = (&self.scene.state, self.feeds.arrival());
         let has_player = state.tree(root).into_iter().any(|key| state[key].stay().is_some());
         (has_player && arrival.restore_ticks > 0).then_some(arrival.view_distance)
     }

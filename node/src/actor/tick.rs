@@ -1,6 +1,6 @@
 //! One tick.
 
-use marchland_shared::model::StoreIndex;
+use marchland_shared::model::{ClusterVersion, StoreIndex};
 
 use super::{Actor, Now, Phase, TICK};
 use crate::{game::Subject, state::EntityKey};
@@ -16,12 +16,18 @@ impl Actor {
         let warm = self
             .clock
             .advance(now.instant, state.sections().positions().len() > 0, || state.awaits_terrain());
+        // A node without its lease goes silent, so that gateways look for their players' characters again.
+        if !leased {
+            return false;
+        }
+        let progress = self.triage.allows(ClusterVersion::SECOND).then(|| self.commits.saved_by(state));
+        self.feeds.listen(&mut self.scene.state, progress, now.instant);
         if !warm
-            || !leased
             || self.phase != Phase::Running
             || self.quarantined
             || self.commits.is_too_far_ahead(now.instant)
         {
+            self.feeds.keep_open(now.instant);
             return false;
         }
         self.scene.wall_clock = now.wall_clock;
@@ -43,7 +49,8 @@ impl Actor {
         }
         self.start_jobs(now);
         self.empty_outbox(now);
-        self.subscribers.send_frames(&mut self.scene.state, self.hooks.rules(), now.instant);
+        let saved_by = self.commits.saved_by(&self.scene.state);
+        self.feeds.send(&mut self.scene.state, self.hooks.rules(), self.scene.tick, saved_by, now.instant);
         true
     }
 

@@ -1,7 +1,7 @@
 //! The API's writes. Each is checked in full before anything changes, and its outcome commits with its effect.
 
 use marchland_shared::{
-    model::{Content, EntityId, EntityRecord, Reason, Request, SectionPos, StoreIndex, Tick, limits},
+    model::{Content, EntityId, EntityRecord, Facing, Reason, Request, SectionPos, StoreIndex, Tick, limits},
     protocol::{
         node::{Answer, Operation, Write},
         store::{Change, HeldTicket, Offer, Outcome},
@@ -49,14 +49,17 @@ impl Actor {
                 self.offer_entity(section, request, record, caller)
             }
             (Operation::Spawn(record), Some(vehicle)) => self.spawn_rider(vehicle, request, record, caller),
-            (Operation::Update { remove, patch, expected_version, .. }, Some(key)) => {
+            (Operation::Update { remove, patch, expected_version, facing, .. }, Some(key)) => {
                 let record = state[key].record(state.world().name);
                 let class = self.scene.declared.classes.get(&record.class);
                 match record
                     .check_version(expected_version)
                     .and_then(|()| class.declared.updated(record, &remove, patch))
                 {
-                    Ok(record) => self.update(key, request, record, caller, now),
+                    Ok(record) => {
+                        let facing = facing.map_or(record.facing, Facing::unless_default);
+                        self.update(key, request, EntityRecord { facing, ..record }, caller, now)
+                    }
                     Err(refusal) => caller.refuse(refusal),
                 }
             }
@@ -136,6 +139,7 @@ impl Actor {
             state.set_class(key, self.scene.declared.classes.get(&record.class));
         }
         let attrs = Attrs::new(&state[key].class, record.attributes);
+        state.set_facing(key, record.facing.unwrap_or_default());
         state.replace_attributes(key, attrs, state[key].game_version, Save::AsNewVersion);
         self.acknowledge(
             self.scene.state.home(key),

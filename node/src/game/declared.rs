@@ -1,6 +1,9 @@
 //! What a game has declared, in the forms that hooks look it up in.
 
-use marchland_shared::model::{EntityId, EntityRecord, Manifest, Refusal};
+use marchland_shared::{
+    model::{Class, ClassSight, EntityId, EntityRecord, Extras, Manifest, Refusal, Visibility},
+    wire::Shared,
+};
 
 use super::{local::Locals, spawn::Spawn};
 use crate::state::{ClassLayout, Classes};
@@ -13,9 +16,9 @@ pub(crate) struct Declared {
 }
 
 impl Declared {
-    pub fn new(manifest: Manifest, locals: Locals) -> Self {
+    pub fn new(manifest: Manifest, locals: Locals, sight_of: impl Fn(&Class) -> ClassSight) -> Self {
         Self {
-            classes: Classes::new(&manifest),
+            classes: Classes::new(&manifest, sight_of),
             globals: ClassLayout::new(manifest.globals.clone()),
             manifest,
             locals,
@@ -24,6 +27,13 @@ impl Declared {
 
     /// A new entity, if the declaration allows it.
     pub fn create(&self, id: EntityId, spawn: Spawn) -> Result<EntityRecord, Refusal> {
-        self.manifest.create(id, &spawn.class, spawn.location, spawn.attributes, spawn.load_radius)
+        let Spawn { class, location, attributes, load_radius, facing, visibility } = spawn;
+        visibility.check()?;
+        let visibility = (visibility != Visibility::default()).then(|| Shared::new(visibility));
+        Ok(EntityRecord {
+            facing: facing.checked()?.unless_default(),
+            extras: visibility.is_some().then(|| Extras { visibility, ..Extras::default() }.into()),
+            ..self.manifest.create(id, &class, location, attributes, load_radius)?
+        })
     }
 }

@@ -46,6 +46,8 @@ pub enum ErrorKind {
     Json,
     /// The error that [`Game::job_failed`](super::Game::job_failed) is given. Its text says how the job failed.
     JobFailed,
+    /// The cluster cannot store this until an operator has finalized its upgrade.
+    NotFinalized,
     /// Any other failure of the runtime.
     Other,
 }
@@ -87,6 +89,7 @@ pub fn error_of(Refusal { reason, message }: Refusal) -> Error {
         Reason::WrongType => ErrorKind::WrongType,
         Reason::OverLimit => ErrorKind::OverLimit,
         Reason::Malformed | Reason::NotFinite => ErrorKind::InvalidArgument,
+        Reason::UpgradeIncomplete => ErrorKind::NotFinalized,
         Reason::InTransit => ErrorKind::InTransition,
         _ => ErrorKind::Other,
     };

@@ -179,4 +179,19 @@ pub trait Game: Send + Sync + Sized + 'static {
     fn bot_input(&self, at: Location, dice: u64) -> Option<Self::Input> {
         None
     }
+
+    /// The input that makes a player move as asked. `bots --square` needs this, and does not use `bot_input`.
+    fn bot_move(&self, wanted: BotMove) -> Option<Self::Input> {
+        None
+    }
+}
+
+/// What [`Game::bot_move`] is asked for.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
+pub enum BotMove {
+    /// Go there at once.
+    Teleport(Location),
+    /// Walk this way until the next move. The vector's length is 1.
+    Walk(DVec3),
 }

@@ -8,7 +8,7 @@ use marchland_shared::model::{
 };
 
 use super::{
-    AfterHook, Cx, Declared, EntityCx, ErrorKind, Game, GeneratedChunk, GlobalCx, Invocation, Login,
+    AfterHook, BotMove, Cx, Declared, EntityCx, ErrorKind, Game, GeneratedChunk, GlobalCx, Invocation, Login,
     Migration, PlaceCx, Result, Scene, Schema, SchemaError, Spawn, Stage, Subject, generate,
     json::{decode, encode, json},
 };
@@ -70,6 +70,7 @@ pub(crate) trait Logic: Send + Sync {
     fn migrate(&self, entity: &mut Migration);
     fn bot(&self, number: u32) -> Option<Spawn>;
     fn bot_input(&self, at: Location, dice: u64) -> Option<serde_json::Value>;
+    fn bot_move(&self, wanted: BotMove) -> Option<serde_json::Value>;
     fn authenticate<'a>(&'a self, login: &'a Login) -> BoxFuture<'a, Result<String>>;
     fn terrain_json(&self, terrain: &Terrain) -> String;
 }
@@ -148,6 +149,10 @@ impl<G: Game> Logic for G {
         serde_json::to_value(Game::bot_input(self, at, dice)?).ok()
     }
 
+    fn bot_move(&self, wanted: BotMove) -> Option<serde_json::Value> {
+        serde_json::to_value(Game::bot_move(self, wanted)?).ok()
+    }
+
     fn authenticate<'a>(&'a self, login: &'a Login) -> BoxFuture<'a, Result<String>> {
         Box::pin(async move { Game::authenticate(self, login).await })
     }
@@ -181,8 +186,9 @@ impl Rules {
         schema.stages = u8::from(size_of::<G::Chunk>() > 0);
         game.declare(&mut schema);
         let manifest = schema.finish()?;
-        let (declared, stages, seed) =
-            (Arc::new(Declared::new(manifest, schema.locals)), schema.stages, schema.seed);
+        let locals = std::mem::take(&mut schema.locals);
+        let declared = Arc::new(Declared::new(manifest, locals, |class| schema.sight_of(class)));
+        let (stages, seed) = (schema.stages, schema.seed);
         let (guests, page, logic) = (schema.guests, schema.page, Box::new(game));
         let mut rules = Self {
             job_limit: schema.job_limit,
@@ -215,6 +221,11 @@ impl Rules {
     /// What a player of the `bots` command sends next.
     pub fn bot_input(&self, at: Location, dice: u64) -> Option<serde_json::Value> {
         self.logic.bot_input(at, dice)
+    }
+
+    /// The input with which a player of `bots --square` makes a move.
+    pub fn bot_move(&self, wanted: BotMove) -> Option<serde_json::Value> {
+        self.logic.bot_move(wanted)
     }
 
     /// Whether it has a class for players.

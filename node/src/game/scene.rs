@@ -2,11 +2,14 @@
 
 use std::{cell::Cell, sync::Arc};
 
-use marchland_shared::model::{Location, Recipient, Section, SectionPos, random_uuid};
+use marchland_shared::model::{
+    EntityId, EntityRecord, Location, Reason, Recipient, Refusal, Section, SectionPos, Visibility,
+    random_uuid,
+};
 use rand::Rng;
 use rand_pcg::Pcg64;
 
-use super::declared::Declared;
+use super::{declared::Declared, spawn::Spawn};
 use crate::state::{EntityKey, RegionState};
 
 /// Everything that a region's hooks can reach.
@@ -16,6 +19,8 @@ pub(crate) struct Scene {
     pub tick: u64,
     /// Milliseconds since 1970.
     pub wall_clock: u64,
+    /// Whether the cluster's version can store who sees an entity.
+    pub stores_visibility: bool,
     pub(super) random: Pcg64,
     /// The entity that a search last found. A hook is likely to ask about it next, and this saves a look-up by id.
     pub(super) last_found: Cell<Option<EntityKey>>,
@@ -28,6 +33,7 @@ impl Scene {
             declared,
             tick,
             wall_clock: 0,
+            stores_visibility: false,
             random: Pcg64::new(seed, seed >> 64),
             last_found: None.into(),
         }
@@ -35,6 +41,21 @@ impl Scene {
 
     pub fn uuid(&mut self) -> [u8; 16] {
         random_uuid(self.random.random())
+    }
+
+    /// The record of a new entity, if the game and the cluster allow it.
+    pub fn create(&mut self, spawn: Spawn) -> Result<EntityRecord, Refusal> {
+        self.check_visibility(&spawn.visibility)?;
+        let id = EntityId::from_bytes(self.uuid());
+        self.declared.create(id, spawn)
+    }
+
+    pub(super) fn check_visibility(&self, visibility: &Visibility) -> Result<(), Refusal> {
+        if !self.stores_visibility && *visibility != Visibility::default() {
+            return Err(Reason::UpgradeIncomplete
+                .because("an audience can be set only after `marchland upgrade finalize`"));
+        }
+        visibility.check()
     }
 
     pub fn recipient(&self, subject: Subject) -> Recipient {

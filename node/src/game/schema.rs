@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, time::Duration};
 
 use marchland_shared::model::{
-    Attribute, Attributes, Class, Location, Manifest, Value, World, WorldName, limits,
+    Attribute, Attributes, Class, ClassSight, Location, Manifest, Value, World, WorldName, limits,
 };
 
 use super::{
@@ -41,6 +41,7 @@ pub struct ClassSchema {
     name: String,
     parent: Option<String>,
     attributes: Vec<(&'static str, Attribute)>,
+    sight: ClassSight,
 }
 
 /// A mistake in a game's declaration.
@@ -59,7 +60,7 @@ macro_rules! ensure {
 
 impl Schema {
     pub(super) fn new() -> Self {
-        let mut globals = ClassSchema { name: "globals".into(), parent: None, attributes: Vec::new() };
+        let mut globals = ClassSchema::new("globals");
         globals.attr(WEATHER, "clear".into()).map(RULES);
         let (name, worlds, classes, locals) = Default::default();
         Self {
@@ -105,7 +106,7 @@ impl Schema {
 
     /// Adds a class.
     pub fn class(&mut self, name: &str) -> &mut ClassSchema {
-        self.classes.push_mut(ClassSchema { name: name.into(), parent: None, attributes: Vec::new() })
+        self.classes.push_mut(ClassSchema::new(name))
     }
 
     /// Adds the class of players' characters, which are created at `home`. Without one, nobody can play.
@@ -192,6 +193,16 @@ impl Schema {
         })
     }
 
+    /// How far and how often a class is seen, by its own declaration or by its nearest ancestor's.
+    pub(super) fn sight_of(&self, class: &Class) -> ClassSight {
+        let lineage = std::iter::once(&class.name).chain(&class.ancestors);
+        let declared = lineage.filter_map(|name| self.classes.iter().find(|it| it.name == *name));
+        declared.fold(ClassSight::default(), |own, it| ClassSight {
+            within: own.within.or(it.sight.within),
+            every: own.every.or(it.sight.every),
+        })
+    }
+
     fn flatten(&self, class: &ClassSchema) -> Result<Class, SchemaError> {
         let (name, mut lineage) = (&class.name, vec![class]);
         while let Some(parent) = &lineage[lineage.len() - 1].parent {
@@ -201,6 +212,10 @@ impl Schema {
                 SchemaError(format!("class {name:?} extends {parent:?}, which is not declared"))
             })?);
         }
+        ensure!(
+            class.sight.every.is_none_or(|ticks| (1..=200).contains(&ticks)),
+            "`seen_every` of class {name:?} is not from 1 to 200 ticks"
+        );
         let mut attributes = BTreeMap::<String, Attribute>::new();
         for ancestor in lineage.iter().rev() {
             check_names("attribute", ancestor.attributes.iter().map(|(name, _)| *name))?;
@@ -235,6 +250,23 @@ fn check_names<'a>(what: &str, names: impl IntoIterator<Item = &'a str>) -> Resu
 }
 
 impl ClassSchema {
+    fn new(name: &str) -> Self {
+        Self { name: name.into(), parent: None, attributes: Vec::new(), sight: ClassSight::default() }
+    }
+
+    /// Shows its entities only to players whose own chunk is within this many of theirs. A class that extends this one
+    /// inherits that.
+    pub fn seen_within(&mut self, chunks: u32) -> &mut Self {
+        self.sight.within = Some(chunks);
+        self
+    }
+
+    /// Corrects where a client has one of its entities at most once in this many ticks, up to 200. In between, the
+    /// client moves it by its last velocity. This is inherited too, and applies from version 3 of the protocol.
+    pub fn seen_every(&mut self, ticks: u32) -> &mut Self {
+        self.sight.every = Some(ticks);
+        self
+    }
     /// Inherits another class's attributes. An entity of this class also counts as one of that.
     pub fn extends(&mut self, parent: &str) -> &mut Self {
         self.parent = Some(parent.into());

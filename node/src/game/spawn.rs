@@ -1,6 +1,6 @@
 //! Describing an entity that does not exist yet.
 
-use marchland_shared::model::{Attributes, Location, Value};
+use marchland_shared::model::{Attributes, Audience, Facing, Location, Value, Visibility};
 
 use super::Field;
 
@@ -12,17 +12,32 @@ pub struct Spawn {
     pub(crate) location: Location,
     pub(crate) attributes: Attributes,
     pub(crate) load_radius: u32,
+    pub(crate) facing: Facing,
+    pub(crate) visibility: Visibility,
 }
 
 impl Spawn {
     /// An entity of a class, with the default of each attribute.
     pub fn new(class: &str, location: Location) -> Self {
-        Self { class: class.into(), location, attributes: Attributes::new(), load_radius: 0 }
+        let (attributes, facing, visibility) = Default::default();
+        Self { class: class.into(), location, attributes, load_radius: 0, facing, visibility }
     }
 
     /// Gives an attribute, or one key of a map, a value.
     pub fn with<F: Field>(mut self, field: F, value: F::Type) -> Self {
         assign(&mut self.attributes, field, value);
+        self
+    }
+
+    /// Has it look this way.
+    pub fn facing(mut self, facing: Facing) -> Self {
+        self.facing = facing;
+        self
+    }
+
+    /// Shows it to these players alone, from its first tick. See [`Cx::set_audience`](super::Cx::set_audience).
+    pub fn audience(mut self, audience: Audience) -> Self {
+        self.visibility.entity = audience;
         self
     }
 

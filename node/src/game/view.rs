@@ -1,6 +1,6 @@
 //! Reading another entity.
 
-use marchland_shared::model::{Class, EntityId, LastKnown, Location};
+use marchland_shared::model::{Class, EntityId, Facing, LastKnown, Location};
 
 use super::{Field, attr::sealed::AttrType as _};
 use crate::state::Entity;
@@ -36,6 +36,11 @@ impl<'a> View<'a> {
     /// Where it is, or was.
     pub fn location(&self) -> Location {
         self.location
+    }
+
+    /// Which way it looks. `None` for an entity that is only remembered.
+    pub fn facing(&self) -> Option<Facing> {
+        if let Source::Present(entity) = self.source { Some(entity.facing) } else { None }
     }
 
     /// Whether it is of this class, or of one that extends it.

@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use marchland_proto::play::{CloseReason, Closed};
 use marchland_shared::{
     model::{
-        Avatar, ClusterVersion, ConnectionId, EntityId, EntityRecord, Generations, Request, Section,
+        Address, Avatar, ClusterVersion, ConnectionId, EntityId, EntityRecord, Generations, Request, Section,
         StoreIndex,
     },
     protocol::{
@@ -19,12 +19,16 @@ use marchland_shared::{
 };
 
 use super::client::closed;
-use crate::{line::Line, process::Process};
+use crate::{line::Line, process::Process, views::Visit};
 
 /// Longer than a failover, and short enough that the client can try another gateway before its stay lapses.
 const PATIENCE: Duration = Duration::from_secs(10);
 /// How long to wait for one call to a region, which may be lost without a word.
 const ATTEMPT: Duration = Duration::from_secs(2);
+
+/// How long a login waits for an overloaded region or gateway before it is turned away, and how often it asks.
+pub const WAIT_FOR_ROOM: Duration = Duration::from_secs(7);
+pub const ASK_FOR_ROOM_EVERY: Duration = Duration::from_millis(500);
 
 /// A connection, and the character that it holds.
 #[derive(Clone, Copy)]
@@ -90,11 +94,16 @@ impl CharacterLocator {
             .await
     }
 
+    /// Waits until this node has heard from the directory.
+    pub async fn cluster_version(&self) -> Result<ClusterVersion, Closed> {
+        let version = self.process.mirror.wait_for_roster(|roster| roster.cluster.map(|_| roster.version()));
+        self.in_time(async { Ok(version.await) }).await
+    }
+
     pub async fn characters(&self, account: &str) -> Result<Characters, Closed> {
-        let Process { coordinators, mirror, .. } = &*self.process;
+        let coordinators = &self.process.coordinators;
         self.in_time(async {
-            let version = mirror.wait_for_roster(|roster| roster.cluster.map(|_| roster.version())).await;
-            let generations = match version >= ClusterVersion::SECOND {
+            let generations = match self.cluster_version().await? >= ClusterVersion::SECOND {
                 true => coordinators.call_until_answered(&FindGenerations(account.into()), || ()).await,
                 false => Generations::default(),
             };
@@ -119,7 +128,8 @@ impl CharacterLocator {
 
     /// Returns the last input that has been applied.
     pub async fn enter(&self, held: HeldCharacter, entry: Entry) -> Result<u64, Closed> {
-        let (mut backoff, mut first) = (self.process.env.backoff(), None);
+        let env = &self.process.env;
+        let (mut backoff, mut first, began) = (env.backoff(), None, env.now());
         self.in_time(async {
             loop {
                 let found = self.locate(held.entity).await;
@@ -138,19 +148,30 @@ impl CharacterLocator {
                     }
                     _ => {}
                 }
-                if !matches!(
-                    self.ask(section, held, Step::Enter(avatar.logins, entry)).await,
-                    Some(Answer::Done(_))
-                ) {
-                    backoff.pause().await;
+                match self.ask(section, held, Step::Enter(avatar.logins, entry)).await {
+                    Some(Answer::Done(_)) => {}
+                    Some(Answer::Refused(why)) if env.now() - began >= WAIT_FOR_ROOM => {
+                        return Err(closed(
+                            CloseReason::Unavailable,
+                            format!("{}; try again later", why.message),
+                        ));
+                    }
+                    Some(Answer::Refused(_)) => env.sleep(ASK_FOR_ROOM_EVERY).await,
+                    _ => backoff.pause().await,
                 }
             }
         })
         .await
     }
 
-    pub async fn attach(&self, held: HeldCharacter, seen: Seen) -> Result<(Line, Attached), Closed> {
-        let (Process { lines, mirror, .. }, mut backoff) = (&*self.process, self.process.env.backoff());
+    /// Opens a line to a new viewer. `version` is of the client's protocol.
+    pub async fn attach(
+        &self,
+        held: HeldCharacter,
+        seen: Seen,
+        version: u32,
+    ) -> Result<(Line, Attached), Closed> {
+        let (lines, mut backoff) = (&self.process.lines, self.process.env.backoff());
         self.in_time(async {
             loop {
                 let (avatar, section) = self.locate(held.entity).await?;
@@ -158,18 +179,35 @@ impl CharacterLocator {
                     return Err(close_reason(&avatar));
                 }
                 let mut line = lines.open();
-                let attach = Attach { gateway: lines.address.clone(), line: line.id, seen: seen.clone() };
-                if let Some(Answer::Attached(attached)) =
-                    self.ask(section, held, Step::Attach(attach.into())).await
-                    && let Some(node) = mirror.read().roster.named(&attached.owner.node)
-                {
-                    lines.connect(&mut line, &node.who.address, attached.line);
-                    return Ok((line, *attached));
+                let attach =
+                    Attach { gateway: lines.address.clone(), line: line.outlet.id(), seen: seen.clone() };
+                if let Some((node, attached)) = self.find_viewer(section, held, attach, version).await {
+                    lines.connect(&mut line, &node, attached.line);
+                    return Ok((line, attached));
                 }
                 backoff.pause().await;
             }
         })
         .await
+    }
+
+    /// Asks once for a viewer, and returns the address of its node too.
+    async fn find_viewer(
+        &self,
+        section: Option<Section>,
+        held: HeldCharacter,
+        attach: Attach,
+        version: u32,
+    ) -> Option<(Address, Attached)> {
+        let (Process { lines, mirror, views, .. }, HeldCharacter { entity, holder }) = (&*self.process, held);
+        if mirror.read().roster.version() >= ClusterVersion::SECOND {
+            let visit = Visit { entity, holder, section: section?, attach, version, follows: true };
+            return Some((lines.address.clone(), views.attach(visit).await?));
+        }
+        let Answer::Attached(attached) = self.ask(section, held, Step::Attach(attach.into())).await? else {
+            return None;
+        };
+        Some((mirror.read().roster.named(&attached.owner.node)?.who.address.clone(), *attached))
     }
 
     pub async fn leave(&self, held: HeldCharacter) -> Result<(), Closed> {

@@ -1,6 +1,6 @@
 //! From a new connection to a character in the world. Only the last step touches a region.
 
-use std::{net::IpAddr, panic::AssertUnwindSafe};
+use std::{collections::BTreeMap, net::IpAddr, panic::AssertUnwindSafe};
 
 use futures::FutureExt;
 use marchland_proto::play::{
@@ -8,8 +8,8 @@ use marchland_proto::play::{
 };
 use marchland_shared::{
     model::{
-        Avatar, CHARACTERS, ConnectionId, EntityId, EntityRecord, Extras, Fingerprint, ViewRamp, digest,
-        size_of_entry,
+        Avatar, CHARACTERS, ChunkPos, ClusterVersion, ConnectionId, EntityId, EntityRecord, Extras,
+        Fingerprint, ViewRamp, WorldName, digest, limits, size_of_entry,
     },
     player::VERSION,
     protocol::play::{Entry, Seen},
@@ -18,7 +18,7 @@ use marchland_shared::{
 
 use super::{
     Gateway,
-    characters::{Characters, HeldCharacter, expired},
+    characters::{ASK_FOR_ROOM_EVERY, Characters, HeldCharacter, WAIT_FOR_ROOM, expired},
     client::{Client, closed},
     names::is_legible,
 };
@@ -38,6 +38,18 @@ fn is_plain(text: &str) -> bool {
     !text.trim().is_empty() && !text.chars().any(char::is_control)
 }
 
+/// The chunks that a resume names, with their stamps.
+fn kept_chunks(kept: &[play::KeptChunks]) -> Result<BTreeMap<ChunkPos, u64>, Closed> {
+    let longest = 2 * ViewRamp::RANGE.end() + 1;
+    if kept.len() > limits::KEPT_RUNS || kept.iter().any(|run| run.count > longest) {
+        return Err(closed(CloseReason::Malformed, "a resume names at most 200 runs of at most 65 chunks"));
+    }
+    let chunks = |&play::KeptChunks { x, z, count, stamp }| {
+        (0..count).map(move |step| (ChunkPos { x, z: z.saturating_add_unsigned(step) }, stamp))
+    };
+    Ok(kept.iter().flat_map(chunks).collect())
+}
+
 impl Gateway {
     /// Returns what the client has seen, too.
     pub(super) async fn admit(
@@ -54,7 +66,10 @@ impl Gateway {
             );
             return Err(closed(CloseReason::VersionTooOld, why));
         }
-        client.version = hello.version.min(VERSION);
+        // Until an upgrade is finalized, frames may be made by the first release.
+        let is_finalized =
+            hello.version < 3 || self.characters.cluster_version().await? >= ClusterVersion::SECOND;
+        client.version = hello.version.min(if is_finalized { VERSION } else { 2 });
         let (game, gateway) = (manifest.name.clone(), self.name.clone());
         client
             .send(Say::Welcome(play::Welcome {
@@ -65,22 +80,25 @@ impl Gateway {
             }))
             .await?;
 
-        let (entity, secret, beat, view) = match client.requests.next().await? {
+        let (entity, secret, resumed, view) = match client.requests.next().await? {
             Asked::Login(login) => {
                 let account = self.authenticate(login, from).await?;
                 let (entity, view) = self.choose(client, &account).await?;
+                self.wait_for_room().await?;
                 (entity, format!("{:032x}", env.random()), None, view)
             }
-            Asked::Resume(play::Resume { token, beat }) => {
+            Asked::Resume(play::Resume { token, beat, world, kept }) => {
+                let chunks = kept_chunks(if client.version < 3 { &[] } else { &kept })?;
+                let seen = Seen { world: Some(WorldName::new(&world)), chunks, beat, last_input: 0 };
                 let (entity, secret) = token.split_once('.').ok_or_else(expired)?;
-                (entity.parse().map_err(|_| expired())?, secret.into(), Some(beat), None)
+                (entity.parse().map_err(|_| expired())?, secret.into(), Some(seen), None)
             }
             _ => return Err(out_of_turn("Login or Resume")),
         };
         let held = HeldCharacter { entity, holder: ConnectionId::from_bytes(env.random().to_be_bytes()) };
         let entry = Entry {
             secret: Fingerprint::from_bytes(digest(secret.as_bytes())),
-            resumes: beat.is_some(),
+            resumes: resumed.is_some(),
             view,
         };
         let last_input = self.characters.enter(held, entry).await?;
@@ -92,7 +110,23 @@ impl Gateway {
         client
             .send(Say::Joined(joined))
             .await
-            .map(|()| (held, Seen { last_input, beat: beat.unwrap_or_default(), ..Seen::default() }))
+            .map(|()| (held, Seen { last_input, ..resumed.unwrap_or_default() }))
+    }
+
+    /// Those who play come first, so a login waits while this node cannot keep up with their frames.
+    async fn wait_for_room(&self) -> Result<(), Closed> {
+        let env = &self.process.env;
+        let began = env.now();
+        while self.process.views.is_overloaded() {
+            if env.now() - began >= WAIT_FOR_ROOM {
+                return Err(closed(
+                    CloseReason::Unavailable,
+                    "this node is too busy for another player; try again later",
+                ));
+            }
+            env.sleep(ASK_FOR_ROOM_EVERY).await;
+        }
+        Ok(())
     }
 
     async fn authenticate(

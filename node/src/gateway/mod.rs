@@ -7,9 +7,9 @@ mod client;
 mod lobby;
 mod names;
 mod outgoing;
-mod portions;
 mod relay;
 mod session;
+mod split;
 mod throttle;
 
 use std::{
@@ -107,7 +107,10 @@ impl Gateway {
         let read = |outgoing: Outgoing| {
             play::PlayResponse::decode(&*outgoing.encode_to_vec()).map_err(|error| error.to_string())
         };
-        self.connect(Ipv4Addr::LOCALHOST.into(), incoming.boxed()).map(read).boxed()
+        self.connect(Ipv4Addr::LOCALHOST.into(), incoming.boxed())
+            .flat_map(|it| futures::stream::iter(it.as_protobuf()))
+            .map(read)
+            .boxed()
     }
 
     async fn serve(&self, mut client: Client, from: IpAddr) -> Result<Closed, Closed> {

@@ -9,7 +9,7 @@ use marchland_shared::{
     public,
 };
 
-use super::{Outgoing, client::closed, portions::portions};
+use super::{Outgoing, client::closed, split::split_into_frames};
 use crate::line::{Frame, FrameHead, Signal};
 
 #[derive(Default)]
@@ -70,8 +70,8 @@ impl Session {
         Ok(Signal::View(*self.view.insert(view)))
     }
 
-    /// Returns what the new region may not have had.
-    pub fn attached(&mut self, Attached { owner, rewound, .. }: Attached) -> Vec<Signal> {
+    /// Call when a region has taken the player on.
+    pub fn attached(&mut self, Attached { owner, rewound, .. }: Attached) {
         if rewound {
             (self.seen.world, self.head) = (None, None);
             self.say(Say::Reset(play::Reset {}));
@@ -80,6 +80,10 @@ impl Session {
         if std::mem::replace(&mut self.whereabouts, whereabouts.clone()) != whereabouts {
             self.say(Say::Whereabouts(whereabouts));
         }
+    }
+
+    /// What a new line must be sent again.
+    pub fn unapplied(&self) -> Vec<Signal> {
         let inputs = self.pending.iter().map(|(sequence, json)| Signal::Input(*sequence, json.clone()));
         inputs.chain(self.view.map(Signal::View)).collect()
     }
@@ -97,7 +101,7 @@ impl Session {
         if std::mem::replace(&mut seen.world, world) != world {
             seen.chunks.clear();
         }
-        let (before, has_words) = (seen.last_input, !body.words.is_empty());
+        let before = seen.last_input;
         (seen.beat, seen.last_input) = (beat, head.last_input);
         body.withdrawn.iter().for_each(|chunk| _ = seen.chunks.remove(chunk));
         let fresh =
@@ -105,37 +109,50 @@ impl Session {
         self.pending.retain(|(sequence, _)| *sequence > head.last_input);
         self.view.take_if(|view| *view == head.view);
 
-        for word in std::mem::take(&mut body.words) {
-            self.say(match word {
+        for message in std::mem::take(&mut body.messages) {
+            self.say(match message {
                 PlayerMessage::Notice(json) => Say::Notice(play::Notice { json }),
                 PlayerMessage::Refusal(sequence, message) => {
                     Say::Refusal(play::Refusal { sequence, message })
                 }
             });
         }
-        if self.head.replace(head) != Some(head) || body.changes_the_view() || has_words {
-            let mut frames = portions(body.pieces).into_iter().peekable();
+        if self.version >= 3 {
+            self.backlog.extend(body.update.map(|update| Say::Update(*update).into()));
+        } else if self.head.replace(head) != Some(head) || body.changes_the_view() {
+            let mut frames = split_into_frames(body.pieces).into_iter().peekable();
             while let Some(pieces) = frames.next() {
                 // Only the last frame counts the input, or a client that predicts would stop before it has the whole
                 // update.
                 let is_last = frames.peek().is_none();
+                // A chunk's terrain may all but fill a frame, so what is withdrawn goes ahead of a large one.
+                if !is_last && !body.withdrawn.is_empty() {
+                    let withdrawn = body.withdrawn.drain(..).map(public::chunk).collect();
+                    self.say(Say::Frame(play::Frame {
+                        withdrawn,
+                        last_input: before,
+                        ..head_of(&head, beat)
+                    }));
+                }
                 let frame = play::Frame {
-                    chunks: Vec::new(),
                     withdrawn: body.withdrawn.drain(..).map(public::chunk).collect(),
-                    location: Some(public::location(&head.location)),
-                    view_distance: head.view,
+
                     last_input: if is_last { head.last_input } else { before },
                     private_attributes: public::attributes(if is_last {
                         std::mem::take(&mut body.private)
                     } else {
                         Default::default()
                     }),
-                    arrivals: head.arrivals,
-                    beat,
+                    ..head_of(&head, beat)
                 };
                 self.backlog.push_back_mut(Say::Frame(frame).into()).pieces = pieces;
             }
         }
         fresh as u64
     }
+}
+
+fn head_of(head: &FrameHead, beat: u64) -> play::Frame {
+    let location = Some(public::location(&head.location));
+    play::Frame { location, view_distance: head.view, arrivals: head.arrivals, beat, ..Default::default() }
 }

@@ -13,10 +13,10 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use tokio::sync::mpsc;
 
-use super::{EncodedChunk, Envelope, Line, Signal};
+use super::{Ask, EncodedChunk, Envelope, Inlet, Line, Outlet, Signal};
 
-/// Room for a window of frames, or for all of a player's pending inputs.
-const INBOX: usize = 2 * limits::PENDING_INPUTS;
+/// Room for a window of frames or batches, for all of a player's pending inputs, or for a feed's asks in 5 s.
+const INBOX: usize = 1024;
 const TRUNK: usize = 1 << 16;
 const BATCH: usize = 4096;
 const RELAY_LIMIT: Duration = Duration::from_secs(1);
@@ -61,7 +61,7 @@ impl LineRouter {
             *sweep_at = 2 * lines.len() + 16;
         }
         lines.insert(id, sender);
-        Line { id, inbox, far: None, sent: 0, received: 0 }
+        Line { outlet: Outlet { id, far: None, sent: 0 }, inlet: Inlet { inbox, far: None, received: 0 } }
     }
 
     pub fn connect(&self, line: &mut Line, node: &Address, far: LineId) {
@@ -70,7 +70,7 @@ impl LineRouter {
         } else {
             Some(self.trunk(node))
         };
-        line.far = way.map(|way| (far, way));
+        (line.outlet.far, line.inlet.far) = (way.map(|way| (far, way)), Some(far));
     }
 
     fn trunk(&self, node: &Address) -> mpsc::Sender<Envelope> {
@@ -114,6 +114,13 @@ fn pack(first: Envelope, waiting: &mut mpsc::Receiver<Envelope>) -> (Relay, usiz
     while let Some(mut envelope) = next {
         if let Signal::Input(_, json) = &envelope.signal {
             bytes += json.len();
+        } else if let Signal::Batch(batch) = &envelope.signal {
+            bytes += batch.bytes;
+        } else if let Signal::Asks(asks) = &envelope.signal {
+            bytes += asks
+                .iter()
+                .map(|ask| if let Ask::Input(_, _, json) = ask { json.len() } else { 0 })
+                .sum::<usize>();
         } else if let Signal::Frame(frame) = &mut envelope.signal {
             // The frames keep their pieces until the end, so an address stands for one piece.
             let place = |piece: &EncodedChunk| {

@@ -1,11 +1,16 @@
-//! What a region and a gateway say to each other about one player.
+//! What is said on a line, and the frames that a viewer sends to its gateway.
 
 use std::sync::{Arc, OnceLock};
 
 use marchland_proto::play::{self, ChunkUpdate};
-use marchland_shared::model::{Attributes, ChunkPos, LineId, Location, PlayerMessage};
+use marchland_shared::{
+    model::{Attributes, ChunkPos, LineId, Location, PlayerMessage},
+    protocol::play::Attached,
+};
 use minicbor::{Decode, Encode};
 use prost::Message;
+
+use super::{Ask, Batch};
 
 #[derive(Debug, Encode, Decode)]
 pub struct Envelope {
@@ -24,7 +29,7 @@ pub struct Envelope {
 pub enum Signal {
     #[n(0)]
     Frame(#[n(0)] Box<Frame>),
-    /// How many frames the gateway has taken.
+    /// How many signals this end has taken. A region that does not tick sends one to show that it is there.
     #[n(1)]
     Ack(#[n(0)] u64),
     #[n(2)]
@@ -34,6 +39,15 @@ pub enum Signal {
     /// The other end has gone, or something was lost on the way.
     #[n(4)]
     Cut,
+    /// From a region, on a feed.
+    #[n(5)]
+    Batch(#[n(0)] Box<Batch>),
+    /// To a region, on a feed.
+    #[n(6)]
+    Asks(#[n(0)] Vec<Ask>),
+    /// The viewer has followed its character to another region. It says so only to a gateway on its own node.
+    #[n(7)]
+    Followed(#[n(0)] Box<Attached>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
@@ -68,17 +82,23 @@ pub struct FrameBody {
     #[n(2)]
     pub stamps: Vec<(ChunkPos, u64)>,
     #[n(3)]
-    pub words: Vec<PlayerMessage>,
+    pub messages: Vec<PlayerMessage>,
+    /// For version 3 of the protocol, in place of `private` and `pieces`. Such a frame never leaves its node.
+    #[cbor(skip)]
+    pub update: Option<Box<play::Update>>,
     #[cbor(skip)]
     pub pieces: Vec<EncodedChunk>,
     /// Between nodes, the pieces are these of their batch.
     #[n(4)]
-    pub(super) places: Vec<u32>,
+    pub places: Vec<u32>,
 }
 
 impl FrameBody {
     pub fn changes_the_view(&self) -> bool {
-        !(self.private.is_empty() && self.withdrawn.is_empty() && self.pieces.is_empty())
+        !(self.private.is_empty()
+            && self.withdrawn.is_empty()
+            && self.pieces.is_empty()
+            && self.update.is_none())
     }
 }
 

@@ -19,5 +19,5 @@ pub use self::{
     error::{Error, HUNG_RUNNERS},
     incarnation::Incarnation,
     rpc_router::RpcRouter,
-    services::Process,
+    services::{Directory, Process},
 };

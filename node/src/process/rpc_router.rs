@@ -12,7 +12,7 @@ use marchland_shared::{
             Answer, Deliver, GetNodeReport, Measure, NodeReport, Observe, Operation, Place, PrepareMove,
             Routed, Write,
         },
-        play::{PlayerCall, Step},
+        play::{OpenFeed, PlayerCall, Step},
     },
 };
 use parking_lot::RwLock;
@@ -24,6 +24,7 @@ use crate::{
     actor::{Caller, Event, Rpc, Work, place_span, remove_span},
     line::Relay,
     runner::ActorId,
+    views::Visit,
 };
 
 const CALLS: usize = 32_768;
@@ -45,15 +46,28 @@ impl RpcRouter {
         *self.current.write() = incarnation;
     }
 
-    async fn take_player_call(
+    async fn take_player_call(&self, call: Routed<PlayerCall>) -> Result<Answer, Fault> {
+        let Routed { section, work: PlayerCall { entity, holder, step: Step::Attach(attach) }, .. } = call
+        else {
+            return self.take(call).await;
+        };
+        // The gateway may be of the first release, whose clients speak at most version 2 of the protocol.
+        let visit = Visit { entity, holder, section, attach: *attach, version: 2, follows: false };
+        Ok(self
+            .process
+            .views
+            .attach(visit)
+            .await
+            .map_or(Answer::Again, |attached| Answer::Attached(attached.into())))
+    }
+
+    async fn open_feed(
         &self,
-        Routed { section, seen, trace, work }: Routed<PlayerCall>,
+        Routed { section, seen, trace, work }: Routed<OpenFeed>,
     ) -> Result<Answer, Fault> {
-        let (lines, mut line) = (&self.process.lines, None);
-        if let Step::Attach(attach) = &work.step {
-            lines.connect(line.insert(lines.open()), &attach.gateway, attach.line);
-        }
-        self.take(Routed { section, seen, trace, work: Work::PlayerCall(work, line) }).await
+        let mut line = self.process.lines.open();
+        self.process.lines.connect(&mut line, &work.node, work.line);
+        self.take(Routed { section, seen, trace, work: line }).await
     }
 
     async fn prepare_move(&self, call: PrepareMove) -> Result<(), Fault> {
@@ -141,6 +155,7 @@ impl Endpoint for RpcRouter {
             Method::Measure => serve(&request, |call: Routed<Measure>| self.take(call)).await,
             Method::Observe => serve(&request, |call: Routed<Observe>| self.take(call)).await,
             Method::Attend => serve(&request, |call| self.take_player_call(call)).await,
+            Method::OpenFeed => serve(&request, |call| self.open_feed(call)).await,
             Method::Relay => {
                 serve(&request, async |call: Relay| {
                     self.process.lines.deliver(call);

@@ -11,7 +11,9 @@ use marchland_shared::{
     router::{Proposer, Router},
 };
 
-use crate::{actor::NodeContext, game::Rules, line::LineRouter, metrics::Metrics, workers::JobThreads};
+use crate::{
+    actor::NodeContext, game::Rules, line::LineRouter, metrics::Metrics, views::Views, workers::JobThreads,
+};
 
 const PROPOSE_LIMIT: Duration = Duration::from_secs(1);
 
@@ -24,7 +26,8 @@ pub struct Process {
     pub runners: usize,
     pub context: Arc<NodeContext>,
     pub jobs: JobThreads,
-    pub lines: LineRouter,
+    pub lines: Arc<LineRouter>,
+    pub views: Views,
     pub metrics: Arc<Metrics>,
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use marchland_shared::model::{Attribute, Class, Manifest};
+use marchland_shared::model::{Attribute, Class, ClassSight, Manifest};
 
 /// An attribute's name, with a hash that was worked out when the game was compiled.
 #[derive(Clone, Copy, Debug)]
@@ -32,11 +32,12 @@ pub struct ClassLayout {
     pub declared: Class,
     /// In order of name.
     pub slots: Vec<(String, Attribute)>,
-    pub has_volatile: bool,
+
     /// False for a class that only another version of the game has, and for an entity that could not be migrated.
     pub known: bool,
-    /// The [bits](bit) of the slots that every player may see.
-    pub public: u64,
+    /// The [bits](bit) of the slots that are volatile.
+    pub volatile: u64,
+    pub sight: ClassSight,
     /// Hashes and their slots, each at its `position`. The length is chosen so that none collide.
     table: Vec<(u64, usize)>,
 }
@@ -56,10 +57,13 @@ impl ClassLayout {
             Some(table)
         };
         let table = (slots.len() + 1..).find_map(table_of).expect("the hashes differ");
-        let public = slots.iter().enumerate().filter(|(_, (_, it))| !it.private && !it.hidden);
         Self {
-            public: public.fold(0, |bits, (slot, _)| bits | bit(slot)),
-            has_volatile: slots.iter().any(|(_, attribute)| attribute.volatile),
+            volatile: slots
+                .iter()
+                .enumerate()
+                .filter(|(_, (_, it))| it.volatile)
+                .fold(0, |bits, (slot, _)| bits | bit(slot)),
+            sight: ClassSight::default(),
             known: true,
             declared,
             slots,
@@ -92,14 +96,11 @@ fn position(hash: u64, length: usize) -> usize {
 pub struct Classes(BTreeMap<String, Arc<ClassLayout>>);
 
 impl Classes {
-    pub fn new(manifest: &Manifest) -> Self {
-        Self(
-            manifest
-                .classes
-                .iter()
-                .map(|(name, class)| (name.clone(), Arc::new(ClassLayout::new(class.clone()))))
-                .collect(),
-        )
+    pub fn new(manifest: &Manifest, sight_of: impl Fn(&Class) -> ClassSight) -> Self {
+        let layout = |class: &Class| {
+            Arc::new(ClassLayout { sight: sight_of(class), ..ClassLayout::new(class.clone()) })
+        };
+        Self(manifest.classes.iter().map(|(name, class)| (name.clone(), layout(class))).collect())
     }
 
     /// During an upgrade a node can meet a class that it does not know. It keeps such entities whole.

@@ -3,8 +3,12 @@
 use std::sync::Arc;
 
 use glam::DVec3;
-use marchland_shared::model::{
-    Avatar, ChunkPos, ChunkRect, EntityId, EntityRecord, Extras, Motion, Stay, StoreIndex, Task, WorldName,
+use marchland_shared::{
+    model::{
+        Avatar, ChunkPos, ChunkRect, EntityId, EntityRecord, Extras, Facing, Motion, Stay, StoreIndex, Task,
+        Visibility, WorldName,
+    },
+    wire::Shared,
 };
 
 use super::{
@@ -19,6 +23,7 @@ pub struct Entity {
     pub class: Arc<ClassLayout>,
     pub attrs: Attrs,
     pub velocity: DVec3,
+    pub facing: Facing,
     pub version: u64,
     pub load_radius: u32,
     pub game_version: u32,
@@ -66,6 +71,7 @@ impl Entity {
             attrs: Attrs::new(&class, record.attributes),
             class,
             velocity: record.velocity.into(),
+            facing: record.facing.unwrap_or_default(),
             version: record.version,
             load_radius: record.load_radius,
             game_version: record.game_version,
@@ -87,6 +93,7 @@ impl Entity {
             class: self.class.declared.name.clone(),
             location: world.at(self.position),
             velocity: self.velocity.into(),
+            facing: self.facing.unless_default(),
             attributes: self.attrs.by_name(&self.class),
             version: self.version,
             vehicle: self.vehicle,
@@ -122,6 +129,17 @@ impl Entity {
     #[inline]
     pub fn is_offline(&self) -> bool {
         self.avatar().is_some_and(|avatar| avatar.stay.is_none())
+    }
+
+    /// `None` is the default.
+    #[inline]
+    pub fn visibility(&self) -> Option<&Shared<Visibility>> {
+        self.extras.as_ref()?.visibility.as_ref()
+    }
+
+    /// Whether it may have moved, or changed a volatile attribute, since the last checkpoint began.
+    pub fn awaits_checkpoint(&self) -> bool {
+        self.saved == Saved::Moved || (self.saved == Saved::Stale && self.velocity != DVec3::ZERO)
     }
 
     pub fn tasks(&self) -> &[Task] {

@@ -31,9 +31,12 @@ pub use self::{
     copy::TerrainCopy,
     entities::{EntityKey, Slot},
     entity::{Entity, Saved},
-    grid::ChunkGrid,
+    grid::{ChunkGrid, GridCell, PagePos},
     notes::{Job, Note, NoteKey},
     operations::LocalHooks,
-    region::{AttrsDraft, Edits, RegionState, Save, Savepoint, SectionTransfer, TerrainEdit, TerrainOrder},
+    region::{
+        AttrsDraft, EditedColumns, Edits, RegionState, Save, Savepoint, SectionTransfer, TerrainEdit,
+        TerrainOrder,
+    },
     sections::LoadedTicket,
 };

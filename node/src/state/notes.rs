@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, ops::RangeInclusive};
 
 use marchland_shared::{
-    model::{ChunkPos, Globals, Location, Recipient, Task, Tick, Value, digest},
+    model::{ChunkPos, Globals, Location, Progress, Recipient, Task, Tick, Value, digest},
     wire,
 };
 use minicbor::{Decode, Encode, bytes::ByteVec};
@@ -27,9 +27,16 @@ pub enum NoteKey {
     Populated(#[n(0)] ChunkPos),
     #[n(6)]
     Globals,
+    /// How far the actor that wrote this had committed. From cluster version 2.
+    #[n(7)]
+    Progress,
 }
 
 impl NoteKey {
+    /// The chunk whose terrain the note changes, if it is such a note.
+    pub(super) fn edited_chunk(&self) -> Option<ChunkPos> {
+        if let Self::Piece(chunk, _) | Self::Tile(chunk, _) = self { Some(*chunk) } else { None }
+    }
     pub(super) const TIMERS: RangeInclusive<Self> =
         Self::Timer(Tick(0), 0)..=Self::Timer(Tick(u64::MAX), u64::MAX);
     pub(super) const JOBS: RangeInclusive<Self> = Self::Job(0)..=Self::Job(u64::MAX);
@@ -47,6 +54,8 @@ pub enum Note {
     Bytes(#[n(0)] ByteVec),
     #[n(4)]
     Globals(#[n(0)] Globals),
+    #[n(5)]
+    Progress(#[n(0)] Progress),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

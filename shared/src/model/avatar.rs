@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use minicbor::{Decode, Encode};
 
-use super::{ConnectionId, EntityId, Fingerprint, ViewRamp, digest};
+use super::{ConnectionId, EntityId, Fingerprint, Progress, ViewRamp, digest};
 
 /// How many characters one account may have.
 pub const CHARACTERS: u8 = 8;
@@ -45,10 +45,11 @@ pub struct Stay {
     pub sight: ViewRamp,
     #[n(2)]
     pub last_input: u64,
-    /// Counts the frames sent that show something. A gateway that has seen more has seen what a crash undid.
+    /// Before cluster version 2, counts the ticks that a gateway was sent. One that has seen more has seen what a crash
+    /// undid.
     #[n(3)]
     pub beat: u64,
-    /// The last such count, so that a gateway that asks twice is told twice.
+    /// The last beat that was found to be undone, so that a gateway that asks twice is told twice.
     #[n(4)]
     pub undone: Option<u64>,
     #[n(5)]
@@ -61,9 +62,12 @@ pub struct Stay {
     /// How the stay's last region ended. `None` while a region runs the stay, and before cluster version 2.
     #[n(8)]
     pub continuity: Option<Continuity>,
+    /// While the continuity is broken: how far the actors that crashed had committed.
+    #[n(9)]
+    pub crashed_at: Option<Vec<Progress>>,
 }
 
-/// Stands in for the beat of a client that resumes without one.
+/// Tells a region that takes a stay over whether its client may have seen something that is now undone.
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 #[cbor(index_only)]
 pub enum Continuity {
@@ -143,7 +147,31 @@ impl Stay {
             unattended,
             unsent,
             continuity: None,
+            crashed_at: None,
         }
+    }
+
+    /// Whether a crash has undone something that a client with this beat has seen. `now` is of the stay's actor.
+    pub fn has_lost(&mut self, beat: u64, now: Progress) -> bool {
+        let is_broken = self.continuity == Some(Continuity::Broken);
+        let is_undone = match Progress::of_beat(beat) {
+            Some(seen) => {
+                is_broken
+                    && !now.is_of_same_run(seen)
+                    && !self.crashed_at.iter().flatten().any(|it| it.covers(seen))
+            }
+            // A client that gives no beat may have seen anything that the crash undid.
+            None if beat == 0 => return is_broken,
+            None => {
+                let stored = self.beat;
+                self.beat = stored.max(beat);
+                stored < beat
+            }
+        };
+        if is_undone {
+            self.undone = Some(beat);
+        }
+        self.undone == Some(beat)
     }
 
     /// Whether its client is there, and has to be sent what waits before there is room for more.

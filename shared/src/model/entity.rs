@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 
 use super::{
-    Avatar, ChunkRect, EntityId, HandoffId, Location, Motion, Owner, Reason, Refusal, RequestId, Section,
-    SectionSize, Task, TicketId, Value, WorldName, limits, value,
+    Avatar, ChunkRect, EntityId, Facing, HandoffId, Location, Motion, Owner, Reason, Refusal, RequestId,
+    Section, SectionSize, Task, TicketId, Value, Visibility, WorldName, limits, value,
 };
-use crate::trace::Trace;
+use crate::{trace::Trace, wire::Shared};
 
 pub type Attributes = BTreeMap<String, Value>;
 
@@ -36,6 +36,9 @@ pub struct EntityRecord {
     pub game_version: u32,
     #[n(9)]
     pub extras: Option<Box<Extras>>,
+    /// `None` is the default. From cluster version 2.
+    #[n(10)]
+    pub facing: Option<Facing>,
 }
 
 /// What travels with an entity, but most have none of.
@@ -51,6 +54,9 @@ pub struct Extras {
     pub arrived_from: Option<Location>,
     #[n(3)]
     pub avatar: Option<Box<Avatar>>,
+    /// `None` is the default.
+    #[n(4)]
+    pub visibility: Option<Shared<Visibility>>,
 }
 
 impl Extras {
@@ -62,7 +68,9 @@ impl Extras {
     }
 
     pub fn whole_size(&self) -> usize {
-        self.size() + self.avatar.as_ref().map_or(0, |avatar| avatar.size())
+        self.size()
+            + self.avatar.as_ref().map_or(0, |avatar| avatar.size())
+            + self.visibility.as_ref().map_or(0, |visibility| visibility.size())
     }
 }
 

@@ -20,6 +20,8 @@ pub const MAILBOX_LETTERS: u64 = 10_000;
 pub const MAILBOX_BYTES: u64 = 64 << 20;
 /// A vehicle and everything that rides it.
 pub const TREE_ENTITIES: usize = 256;
+/// How many players an audience may name.
+pub const AUDIENCE_PLAYERS: usize = 1000;
 /// The largest load radius, in chunks.
 pub const LOAD_RADIUS: u32 = 32;
 /// The longest side of a ticket, in chunks.
@@ -41,6 +43,8 @@ pub const ENTITY_OVERHEAD: usize = 256;
 
 /// The largest message from a player's client, and the largest notice to one.
 pub const REQUEST_BYTES: usize = 16 << 10;
+/// How many runs of chunks a client may name when it resumes.
+pub const KEPT_RUNS: usize = 200;
 /// A player's inputs that have yet to be applied.
 pub const PENDING_INPUTS: usize = 256;
 pub const PENDING_BYTES: usize = 256 << 10;

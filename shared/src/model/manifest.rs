@@ -115,6 +115,7 @@ impl Manifest {
             class: class.name.clone(),
             location,
             velocity: [0.0; 3],
+            facing: None,
             attributes: Attributes::new(),
             version: 0,
             vehicle: None,

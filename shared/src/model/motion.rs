@@ -3,7 +3,48 @@
 use glam::DVec3;
 use minicbor::{Decode, Encode};
 
-use super::EntityId;
+use super::{EntityId, Reason, Refusal};
+
+/// Which way an entity looks, in radians. A new entity looks east.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Encode, Decode, serde::Serialize, serde::Deserialize)]
+#[non_exhaustive]
+pub struct Facing {
+    /// Along the ground: 0 is east (+x), and π/2 is south (+z).
+    #[n(0)]
+    pub yaw: f32,
+    /// Above the horizon: π/2 is straight up.
+    #[n(1)]
+    pub pitch: f32,
+}
+
+impl Facing {
+    /// A facing with these angles.
+    pub const fn new(yaw: f32, pitch: f32) -> Self {
+        Self { yaw, pitch }
+    }
+
+    /// Looking along a vector.
+    pub fn along(way: DVec3) -> Self {
+        Self::new(way.z.atan2(way.x) as f32, way.y.atan2(way.x.hypot(way.z)) as f32)
+    }
+
+    /// The form that is stored and sent, in which the default takes no room.
+    #[doc(hidden)]
+    pub fn unless_default(self) -> Option<Self> {
+        (self != Self::default()).then_some(self)
+    }
+
+    #[doc(hidden)]
+    pub fn checked(self) -> Result<Self, Refusal> {
+        match self.yaw.is_finite() && self.pitch.is_finite() {
+            true => Ok(self),
+            false => {
+                Err(Reason::NotFinite
+                    .because(format!("the facing ({}, {}) is not finite", self.yaw, self.pitch)))
+            }
+        }
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
 pub struct Motion {

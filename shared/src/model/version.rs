@@ -34,6 +34,9 @@ impl ClusterVersion {
                 "one sender's order across regions, and ignoring late copies of a portal's arrival",
             ),
             (Self::SECOND, "a reset for clients that resume without a beat"),
+            (Self::SECOND, "player protocol 3, and views that are made at each player's gateway"),
+            (Self::SECOND, "saving which way entities face, and choosing who sees them"),
+            (Self::SECOND, "generating a region's terrain on its next node before it moves"),
             (Self::SECOND, "the audit's count of creations and deletions"),
         ];
         additions.into_iter().filter(move |(since, _)| *since > self).map(|(_, what)| what)

@@ -48,6 +48,7 @@ pub struct Join {
     pub(super) secret: String,
     pub(super) character: String,
     pub(super) view_distance: u32,
+    pub(super) version: u32,
     authority: Option<Vec<u8>>,
 }
 
@@ -61,6 +62,7 @@ impl Join {
             secret,
             character: account.into(),
             view_distance,
+            version: super::VERSION,
             authority,
         }
     }
@@ -78,6 +80,12 @@ impl Join {
     /// Asks for a view distance of 2 to 32 chunks. By default the character keeps its setting.
     pub fn view_distance(self, chunks: u32) -> Self {
         Self { view_distance: chunks, ..self }
+    }
+
+    /// Speaks no later version of the protocol than this.
+    #[doc(hidden)]
+    pub fn protocol(self, version: u32) -> Self {
+        Self { version, ..self }
     }
 
     /// Connects over TLS, and trusts the certificate authorities in this PEM text.

@@ -1,6 +1,9 @@
 //! A client of the player protocol, which resumes by itself when its gateway goes.
 
+mod handles;
 mod join;
+pub mod motion;
+mod sighted;
 mod surroundings;
 
 use std::{
@@ -11,14 +14,16 @@ use std::{
 
 use futures::StreamExt;
 use marchland_proto::play::{
-    self, CloseReason, PlayRequest, play_request::Kind as Say, play_response::Kind as Heard,
+    self, CloseReason, PlayRequest, PlayResponse, play_request::Kind as Say, play_response::Kind as Heard,
 };
 use parking_lot::Mutex;
+use prost::Message;
 use tokio::sync::mpsc;
 
 pub use self::{
     join::{Dial, Join, Responses},
-    surroundings::{Sighted, Surroundings},
+    sighted::Sighted,
+    surroundings::Surroundings,
 };
 use crate::{
     env::Env,
@@ -27,7 +32,9 @@ use crate::{
 };
 
 /// The newest version of the protocol.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
+/// The most that the parts of one message may hold.
+const MESSAGE_BYTES: usize = 1 << 30;
 /// A gateway says something every second.
 const SILENCE: Duration = Duration::from_secs(3);
 /// A world without a quorum keeps its players, so this is longer than a stay lasts unattended.
@@ -103,10 +110,27 @@ pub struct Player {
     surroundings: Surroundings,
 }
 
+impl Link {
+    /// Returns a message, unless it is a part that more follow.
+    fn join_parts(&mut self, response: PlayResponse) -> Result<PlayResponse, String> {
+        let Some(Heard::Part(part)) = response.kind else { return Ok(response) };
+        self.parts.extend(part.data);
+        match part.last {
+            _ if self.parts.len() > MESSAGE_BYTES => Err("it sent a message of over 1 GiB".into()),
+            true => {
+                PlayResponse::decode(&*std::mem::take(&mut self.parts)).map_err(|error| error.to_string())
+            }
+            false => Ok(PlayResponse::default()),
+        }
+    }
+}
+
 struct Link {
     requests: mpsc::Sender<PlayRequest>,
     /// Never locked. It only lets a player be shared between threads.
     responses: Mutex<Responses>,
+    /// The parts of a message that have come so far.
+    parts: Vec<u8>,
 }
 
 impl Player {
@@ -259,9 +283,9 @@ impl Player {
                 () = self.env.sleep_until(self.due) => Err("it has gone silent".into()),
             };
             self.due = self.env.now() + SILENCE;
-            match heard {
-                Ok(play::PlayResponse { kind: Some(kind) }) => return Ok(kind),
-                Ok(_of_a_later_version) => {}
+            match heard.and_then(|response| link.join_parts(response)) {
+                Ok(PlayResponse { kind: Some(kind) }) => return Ok(kind),
+                Ok(_a_part_or_of_a_later_version) => {}
                 Err(why) => self.lose(&why)?,
             }
         }
@@ -270,11 +294,15 @@ impl Player {
     fn connect(&mut self) {
         let (requests, queue) = mpsc::channel(2 * limits::PENDING_INPUTS);
         let responses = Mutex::new(self.dial.dial(&self.gateways[0], queue));
-        (self.link, self.due) = (Some(Link { requests, responses }), self.env.now() + SILENCE);
-        self.say(Say::Hello(play::Hello { version: VERSION }));
+        (self.link, self.due) =
+            (Some(Link { requests, responses, parts: Vec::new() }), self.env.now() + SILENCE);
+        self.say(Say::Hello(play::Hello { version: self.join.version }));
         let Join { account, secret, character: name, view_distance, .. } = self.join.clone();
         match self.stay.clone() {
-            Some((_, token)) => self.say(Say::Resume(play::Resume { token, beat: self.beat })),
+            Some((_, token)) => {
+                let (world, kept) = self.surroundings.to_keep();
+                self.say(Say::Resume(play::Resume { token, beat: self.beat, world, kept }));
+            }
             None => {
                 self.say(Say::Login(play::Login { account, secret }));
                 self.say(Say::Choose(play::Choose { name, create: true, view_distance }));
@@ -298,12 +326,22 @@ impl Player {
     fn take(&mut self, heard: Heard) -> Result<Option<Event>, PlayError> {
         match heard {
             Heard::Frame(frame) => {
-                self.beat = frame.beat;
-                while self.pending.pop_front_if(|input| input.sequence <= frame.last_input).is_some() {}
-                self.wanted_view.take_if(|view| *view == frame.view_distance);
-                let arrived = std::mem::replace(&mut self.arrivals, frame.arrivals) < frame.arrivals;
-                self.surroundings.apply(frame).map_err(PlayError::Closed)?;
-                return Ok(Some(if arrived { Event::Arrived } else { Event::Changed }));
+                let event = self.take_head(frame.beat, frame.last_input, frame.view_distance, frame.arrivals);
+                return self.surroundings.apply_frame(frame).map(|()| Some(event)).map_err(PlayError::Closed);
+            }
+            Heard::Update(update) => {
+                let event =
+                    self.take_head(update.beat, update.last_input, update.view_distance, update.arrivals);
+                let own = self
+                    .stay
+                    .as_ref()
+                    .ok_or_else(|| PlayError::Closed("an update came before the login".into()))?
+                    .0;
+                return self
+                    .surroundings
+                    .apply_update(update, own)
+                    .map(|()| Some(event))
+                    .map_err(PlayError::Closed);
             }
             Heard::Joined(joined) => return self.joined(joined).map(|()| Some(Event::Reset)),
             Heard::Reset(_) => {
@@ -329,9 +367,21 @@ impl Player {
                 CloseReason::Replaced => return Err(PlayError::Replaced),
                 _ => return Err(PlayError::Closed(closed.message)),
             },
-            Heard::Welcome(_) | Heard::Characters(_) | Heard::KeepAlive(_) => {}
+            Heard::Welcome(_) | Heard::Characters(_) | Heard::KeepAlive(_) | Heard::Part(_) => {}
         }
         Ok(None)
+    }
+
+    /// Takes in what every frame has, and returns the event for the frame.
+    fn take_head(&mut self, beat: u64, last_input: u64, view_distance: u32, arrivals: u32) -> Event {
+        self.beat = beat;
+        while self.pending.pop_front_if(|input| input.sequence <= last_input).is_some() {}
+        self.wanted_view.take_if(|view| *view == view_distance);
+        if std::mem::replace(&mut self.arrivals, arrivals) < arrivals {
+            Event::Arrived
+        } else {
+            Event::Changed
+        }
     }
 
     fn joined(&mut self, joined: play::Joined) -> Result<(), PlayError> {
@@ -340,8 +390,8 @@ impl Player {
             .parse()
             .map_err(|_| PlayError::Closed("the character's id is not a UUID".into()))?;
         self.resumes += u64::from(self.stay.is_some());
-        (self.stay, self.lost, self.surroundings) =
-            (Some((id, joined.resume_token)), None, Surroundings::default());
+        (self.stay, self.lost) = (Some((id, joined.resume_token)), None);
+        self.surroundings.rejoin();
         self.pending.retain(|input| input.sequence > joined.last_input);
         self.pending.clone().into_iter().for_each(|input| self.say(Say::Input(input)));
         self.wanted_view

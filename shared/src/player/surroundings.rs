@@ -4,13 +4,17 @@ use std::collections::BTreeMap;
 
 use glam::DVec3;
 use marchland_proto::{
-    play::{ChunkUpdate, EntityUpdate, Frame},
+    play::{ChunkUpdate, EntityChange, EntityUpdate, Frame, KeptChunks, TileUpdate, Update},
     v1,
 };
 use serde::de::DeserializeOwned;
 
+use super::{
+    handles::Handles,
+    sighted::{Sighted, id},
+};
 use crate::{
-    model::{Attributes, ChunkPos, EntityId, Location, Value},
+    model::{Attributes, ChunkPos, EntityId, Location, Value, WorldName, limits},
     public,
 };
 
@@ -19,8 +23,13 @@ use crate::{
 pub struct Surroundings {
     location: Option<Location>,
     view_distance: u32,
+    tick: u64,
     private: Attributes,
     chunks: BTreeMap<ChunkPos, Chunk>,
+    /// In version 3. In version 2 the chunks hold the entities.
+    handles: Handles,
+    /// The chunks that a resume has named, and their world, until the first update after it.
+    kept: Option<(WorldName, BTreeMap<ChunkPos, Chunk>)>,
 }
 
 #[derive(Debug, Default)]
@@ -28,31 +37,9 @@ struct Chunk {
     terrain: String,
     /// The tiles that have changed since the terrain was sent.
     tiles: BTreeMap<u32, String>,
+    /// Known in version 3.
+    stamp: Option<u64>,
     entities: BTreeMap<EntityId, Sighted>,
-}
-
-/// An entity as a player sees it.
-#[derive(Clone, Debug, PartialEq)]
-#[non_exhaustive]
-pub struct Sighted {
-    /// The entity's id.
-    pub id: EntityId,
-    /// The name of the entity's class.
-    pub class: String,
-    /// The character's name, if it is a player.
-    pub player_name: Option<String>,
-    /// Where the entity is, in blocks.
-    pub position: DVec3,
-    /// How fast the entity moves, in blocks a second.
-    pub velocity: DVec3,
-    /// The entity that it rides.
-    pub vehicle: Option<EntityId>,
-    /// The public ones.
-    pub attributes: BTreeMap<String, Value>,
-}
-
-fn id(text: &str) -> Result<EntityId, String> {
-    text.parse().map_err(|_| format!("{text:?} is not an entity's id"))
 }
 
 impl Surroundings {
@@ -64,6 +51,12 @@ impl Surroundings {
     /// How far to render, in chunks.
     pub fn view_distance(&self) -> u32 {
         self.view_distance
+    }
+
+    /// The tick that the last frame was of, as the player's region counts them. The count jumps when the player changes
+    /// region. It is 0 if the server speaks only version 2 of the protocol.
+    pub fn tick(&self) -> u64 {
+        self.tick
     }
 
     /// One of the player's own private attributes.
@@ -88,42 +81,111 @@ impl Surroundings {
 
     /// Everything in view, the player too.
     pub fn entities(&self) -> impl Iterator<Item = &Sighted> {
-        self.chunks.values().flat_map(|chunk| chunk.entities.values())
+        self.chunks.values().flat_map(|chunk| chunk.entities.values()).chain(self.handles.entities())
     }
 
-    /// Fails if the frame does not follow from those before it.
-    pub(super) fn apply(&mut self, frame: Frame) -> Result<(), String> {
-        let at = frame.location.ok_or("a frame has no location")?;
-        if self
-            .location
-            .replace(Location::new(&at.world, at.x, at.y, at.z))
-            .is_none_or(|old| old.world() != at.world)
+    /// The world, and as many of the chunks as a resume may name.
+    pub(super) fn to_keep(&self) -> (String, Vec<KeptChunks>) {
+        let shown = self.location.map(|at| (WorldName::of(&at), &self.chunks));
+        let Some((world, chunks)) = shown.or(self.kept.as_ref().map(|(world, chunks)| (*world, chunks)))
+        else {
+            return Default::default();
+        };
+        let mut runs = Vec::<KeptChunks>::new();
+        for (&ChunkPos { x, z }, stamp) in chunks.iter().filter_map(|(pos, chunk)| Some((pos, chunk.stamp?)))
         {
+            match runs.last_mut() {
+                Some(run)
+                    if (run.x, run.z.saturating_add_unsigned(run.count), run.stamp) == (x, z, stamp) =>
+                {
+                    run.count += 1
+                }
+                _ => runs.push(KeptChunks { x, z, count: 1, stamp }),
+            }
+        }
+        runs.truncate(limits::KEPT_RUNS);
+        (world.to_string(), runs)
+    }
+
+    /// Empties it for a new connection. The chunks that [`Self::to_keep`] names come back with the next update.
+    pub(super) fn rejoin(&mut self) {
+        let ((world, runs), old) = (self.to_keep(), std::mem::take(self));
+        let mut chunks = old.kept.map_or(old.chunks, |(_, chunks)| chunks);
+        let named: u32 = runs.iter().map(|run| run.count).sum();
+        chunks.retain(|_, chunk| chunk.stamp.is_some());
+        self.kept = Some((WorldName::new(&world), chunks.into_iter().take(named as usize).collect()));
+    }
+
+    fn begin(
+        &mut self,
+        at: Option<v1::Location>,
+        view_distance: u32,
+        withdrawn: Vec<v1::ChunkPos>,
+    ) -> Result<(), String> {
+        let at = at.ok_or("a frame has no location")?;
+        let at = Location::new(&at.world, at.x, at.y, at.z);
+        let mut world = self.location.replace(at).map(|old| WorldName::of(&old));
+        if let Some((its_world, chunks)) = self.kept.take() {
+            (world, self.chunks) = (Some(its_world), chunks);
+        }
+        if world != Some(WorldName::of(&at)) {
             self.chunks.clear();
         }
-        self.view_distance = frame.view_distance;
-        self.private.extend(public::read_attributes(frame.private_attributes));
-        for v1::ChunkPos { x, z } in frame.withdrawn {
+        self.view_distance = view_distance;
+        for v1::ChunkPos { x, z } in withdrawn {
             self.chunks.remove(&ChunkPos { x, z }).ok_or("a chunk is withdrawn that was never sent")?;
         }
-        for update in frame.chunks {
-            let v1::ChunkPos { x, z } = update.chunk.ok_or("an update names no chunk")?;
-            let pos = ChunkPos { x, z };
-            if update.fresh && self.chunks.insert(pos, Chunk::default()).is_some() {
-                return Err(format!("chunk {pos} was sent twice"));
-            }
-            self.chunks.get_mut(&pos).ok_or_else(|| format!("chunk {pos} was never sent"))?.apply(update)?;
+        Ok(())
+    }
+
+    fn chunk(&mut self, pos: Option<v1::ChunkPos>, is_fresh: bool) -> Result<&mut Chunk, String> {
+        let v1::ChunkPos { x, z } = pos.ok_or("an update names no chunk")?;
+        let pos = ChunkPos { x, z };
+        if is_fresh && self.chunks.insert(pos, Chunk::default()).is_some() {
+            return Err(format!("chunk {pos} was sent twice"));
+        }
+        self.chunks.get_mut(&pos).ok_or_else(|| format!("chunk {pos} was never sent"))
+    }
+
+    /// For version 2. Fails if the frame does not follow from those before it.
+    pub(super) fn apply_frame(&mut self, frame: Frame) -> Result<(), String> {
+        self.kept = None;
+        self.begin(frame.location, frame.view_distance, frame.withdrawn)?;
+        self.private.extend(public::read_attributes(frame.private_attributes));
+        frame.chunks.into_iter().try_for_each(|update| self.chunk(update.chunk, update.fresh)?.apply(update))
+    }
+
+    /// For version 3. `own` is the player's character.
+    pub(super) fn apply_update(&mut self, mut update: Update, own: EntityId) -> Result<(), String> {
+        self.begin(update.location.take(), update.view_distance, std::mem::take(&mut update.withdrawn))?;
+        for terrain in std::mem::take(&mut update.chunks) {
+            let chunk = self.chunk(terrain.chunk, terrain.fresh)?;
+            chunk.stamp = Some(terrain.stamp);
+            chunk.edit(terrain.terrain_json, terrain.tiles);
+        }
+        self.tick = update.tick;
+        let is_private =
+            |it: &EntityChange| !it.private_attributes.is_empty() || it.maps.iter().any(|map| map.private);
+        let has_private = update.entities.iter().any(is_private);
+        self.handles.apply(update)?;
+        if let Some(own) = self.handles.entities().take_while(|_| has_private).find(|entity| entity.id == own)
+        {
+            self.private.clone_from(&own.private_attributes);
         }
         Ok(())
     }
 }
 
 impl Chunk {
-    fn apply(&mut self, update: ChunkUpdate) -> Result<(), String> {
-        if !update.terrain_json.is_empty() {
-            (self.terrain, self.tiles) = (update.terrain_json, BTreeMap::new());
+    fn edit(&mut self, terrain: String, tiles: Vec<TileUpdate>) {
+        if !terrain.is_empty() {
+            (self.terrain, self.tiles) = (terrain, BTreeMap::new());
         }
-        self.tiles.extend(update.tiles.into_iter().map(|tile| (tile.index, tile.json)));
+        self.tiles.extend(tiles.into_iter().map(|tile| (tile.index, tile.json)));
+    }
+
+    fn apply(&mut self, update: ChunkUpdate) -> Result<(), String> {
+        self.edit(update.terrain_json, update.tiles);
         if update.clear_entities {
             self.entities.clear();
         }
@@ -138,16 +200,12 @@ impl Chunk {
     fn see(&mut self, update: EntityUpdate) -> Result<(), String> {
         let (id, position) = (id(&update.id)?, DVec3::new(update.x, update.y, update.z));
         if !update.class_name.is_empty() {
-            let (class, player_name) =
-                (update.class_name, Some(update.player_name).filter(|name| !name.is_empty()));
-            let (velocity, vehicle, attributes) = Default::default();
-            self.entities
-                .insert(id, Sighted { id, class, player_name, position, velocity, vehicle, attributes });
+            self.entities.insert(id, Sighted::new(id, update.class_name, update.player_name));
         }
         let entity =
             self.entities.get_mut(&id).ok_or_else(|| format!("entity {id} changed, and had not come"))?;
         entity.position = position;
-        entity.velocity = update.velocity.map_or(DVec3::ZERO, |it| DVec3::new(it.x, it.y, it.z));
+        entity.velocity = public::read_velocity(update.velocity);
         entity.vehicle = update.vehicle_id.parse().ok();
         entity.attributes.extend(public::read_attributes(update.attributes));
         Ok(())

@@ -80,7 +80,12 @@ pub fn group_of(method: Method) -> Option<Group> {
         Method::Directory | Method::Follow => Some(Group::Directory),
         Method::Store | Method::Load => Some(Group::Store),
         Method::Write | Method::Place | Method::Observe | Method::Deliver | Method::Measure => None,
-        Method::Find | Method::Generations | Method::Attend | Method::Relay | Method::Survey => None,
+        Method::Find
+        | Method::Generations
+        | Method::Attend
+        | Method::OpenFeed
+        | Method::Relay
+        | Method::Survey => None,
         Method::Describe | Method::Piece | Method::Join | Method::PrepareMove | Method::Unspecified => None,
     }
 }

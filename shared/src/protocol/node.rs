@@ -6,13 +6,13 @@ use minicbor::{Decode, Encode};
 
 use super::{
     Call, Method,
-    play::{Attached, PlayerCall},
+    play::{Attached, OpenFeed, PlayerCall},
 };
 use crate::{
     model::{
-        Attributes, Direction, DirectoryIndex, EntityId, EntityRecord, Handoff, Letter, Location, Mailbox,
-        Motion, MoveId, Owner, Recipient, Refusal, RegionId, Request, RequestId, Section, StoreIndex, Ticket,
-        TicketId, Token,
+        Attributes, Direction, DirectoryIndex, EntityId, EntityRecord, Facing, Handoff, Letter, Location,
+        Mailbox, Motion, MoveId, Owner, Recipient, Refusal, RegionId, Request, RequestId, Section,
+        StoreIndex, Ticket, TicketId, Token,
     },
     trace::Trace,
 };
@@ -57,6 +57,9 @@ pub enum Operation {
         patch: Attributes,
         #[n(3)]
         expected_version: Option<u64>,
+        /// From cluster version 2.
+        #[n(4)]
+        facing: Option<Facing>,
     },
     #[n(2)]
     Delete(#[n(0)] EntityId),
@@ -136,6 +139,8 @@ pub struct LiveState {
     /// Why it has been set aside, if it has.
     #[n(4)]
     pub failure: Option<String>,
+    #[n(5)]
+    pub facing: Option<Facing>,
 }
 
 impl Call for Routed<Write> {
@@ -150,6 +155,11 @@ impl Call for Routed<Place> {
 
 impl Call for Routed<Observe> {
     const METHOD: Method = Method::Observe;
+    type Reply = Answer;
+}
+
+impl Call for Routed<OpenFeed> {
+    const METHOD: Method = Method::OpenFeed;
     type Reply = Answer;
 }
 

@@ -75,7 +75,18 @@ pub struct Entry {
     pub view: Option<u32>,
 }
 
-/// Opens a line for frames and inputs.
+/// Opens a line on which a region tells a node what its players there can see. Before cluster version 2, a node asks
+/// only its own regions.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct OpenFeed {
+    #[n(0)]
+    pub node: Address,
+    #[n(1)]
+    pub line: LineId,
+}
+
+/// Opens a line for one player's frames and inputs. Before cluster version 2, a gateway asks this of the region's node,
+/// which makes the frames.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Attach {
     #[n(0)]
@@ -102,7 +113,7 @@ pub struct Seen {
 
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Attached {
-    /// The region's end.
+    /// The far end of the line.
     #[n(0)]
     pub line: LineId,
     #[n(1)]

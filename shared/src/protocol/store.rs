@@ -7,7 +7,7 @@ use minicbor::{Decode, Encode, bytes::ByteVec};
 use super::{Call, Method};
 use crate::{
     model::{
-        Aside, Attributes, BackupId, ClusterVersion, Direction, EntityId, EntityRecord, Fingerprint,
+        Aside, Attributes, BackupId, ClusterVersion, Direction, EntityId, EntityRecord, Facing, Fingerprint,
         Generations, Handoff, HandoffId, Letter, Location, Mailbox, PackedMotion, Refusal, Request,
         RequestId, Route, Section, SectionSize, Sequence, StoreIndex, Tick, Ticket, TicketId, Token,
     },
@@ -207,9 +207,15 @@ pub enum Change {
     Remove(#[n(0)] EntityId),
     #[n(2)]
     Depart(#[n(0)] Handoff),
-    /// Replaces the section's checkpoint: motion, and volatile attributes.
+    /// Replaces the section's checkpoint: motion, volatile attributes, and from cluster version 2 the facings that are
+    /// not the default.
     #[n(3)]
-    Motion(#[n(0)] Section, #[n(1)] PackedMotion, #[cbor(n(2), default)] BTreeMap<EntityId, Attributes>),
+    Motion(
+        #[n(0)] Section,
+        #[n(1)] PackedMotion,
+        #[cbor(n(2), default)] BTreeMap<EntityId, Attributes>,
+        #[n(3)] Option<BTreeMap<EntityId, Facing>>,
+    ),
     #[n(4)]
     RemoveTicket(#[n(0)] TicketId),
     #[n(5)]
@@ -230,13 +236,31 @@ pub enum Change {
     SetAside(#[n(0)] Aside),
 }
 
+impl Commit {
+    /// Leaves out what a replica of the first release would drop, and so diverge over.
+    pub fn keep_to_first_version(&mut self) {
+        self.turnover = None;
+        for change in &mut self.changes {
+            match change {
+                Change::Put(_, record) | Change::Outcome(Outcome { entity: Some(record), .. }) => {
+                    record.facing = None
+                }
+                Change::Motion(.., facings) => *facings = None,
+                _ => {}
+            }
+        }
+    }
+}
+
 impl Change {
     /// Roughly its encoded bytes.
     pub fn size(&self) -> usize {
         match self {
             Self::Put(_, entity) => entity.size(),
-            Self::Motion(_, packed, volatile) => {
-                packed.size() + volatile.values().map(crate::model::size_of_map).sum::<usize>()
+            Self::Motion(_, packed, volatile, facings) => {
+                packed.size()
+                    + 32 * facings.as_ref().map_or(0, BTreeMap::len)
+                    + volatile.values().map(crate::model::size_of_map).sum::<usize>()
             }
             Self::Note(_, key, value) => 64 + key.len() + value.as_ref().map_or(0, |value| value.len()),
             Self::Post(_, letter) | Self::SetAside(Aside { letter, .. }) => letter.size(),

@@ -30,25 +30,26 @@ function act(input) {
 }
 
 /** @param {PlayResponse} message */
-function heard({ welcome, joined, frame, reset, refusal, notice, whereabouts }) {
+function heard({ welcome, joined, update, frame, reset, refusal, notice, whereabouts }) {
   if (welcome) gateway = welcome.gateway ?? '';
   if (joined) {
-    if (!game.hidden) toast(`Resumed through node ${gateway}.`);
+    if (game.hidden) world.chunks.clear();
+    else toast(`Resumed through node ${gateway}.`);
     world.ownId = joined.entity_id;
     write('#gateway', gateway);
     banner('');
     showGame(true);
   }
+  if (reset) world.chunks.clear();
   if (joined || reset) {
-    world.chunks.clear();
+    world.forgetEntities();
     controls.restate();
   }
   if (reset) toast('The world went back a moment, after a crash.');
-  if (frame) {
-    const before = world.name;
-    world.apply(frame);
-    if (world.name !== before) controls.showTools();
-  }
+  const before = world.name;
+  if (update) world.applyUpdate(update);
+  if (frame) world.applyFrame(frame);
+  if (world.name !== before) controls.showTools();
   if (refusal) toast(refusal.message ?? 'The game refused that.');
   if (notice) {
     /** @type {{from: string, gold: number}} */
@@ -91,7 +92,7 @@ element('#login').addEventListener('submit', (event) => {
   enter.disabled = true;
   write('#me', name);
   write('#farewell', '');
-  session = new Session(name, { heard, ended, interrupted: () => banner('Finding another gateway…') });
+  session = new Session(name, { heard, ended, kept: () => world.keep(), interrupted: () => banner('Finding another gateway…') });
 });
 element('#logout').addEventListener('click', () => session?.logOut());
 setUpPanels(world, (input) => {

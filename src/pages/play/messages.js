@@ -5,41 +5,57 @@
 /** @typedef {Record<string, {int_value?: string, text_value?: string}>} Attributes */
 
 /**
- * @typedef {object} EntityUpdate
- * @property {string} id
+ * @typedef {object} EntityChange
+ * @property {number} [handle]
+ * @property {string} [id]
  * @property {string} [class_name]
  * @property {string} [player_name]
- * @property {number} [x]
- * @property {number} [z]
- * @property {Pair} [velocity]
+ * @property {Pair & {velocity?: Pair, held?: boolean}} [pose]
  * @property {Attributes} [attributes]
  */
 
 /**
- * @typedef {object} ChunkUpdate
+ * @typedef {object} TerrainUpdate
  * @property {Pair} [chunk]
  * @property {boolean} [fresh]
  * @property {string} [terrain_json]
  * @property {{index?: number, json: string}[]} [tiles]
- * @property {boolean} [clear_entities]
- * @property {string[]} [left]
- * @property {EntityUpdate[]} [entities]
+ * @property {string} [stamp]
  */
 
 /**
- * @typedef {object} Frame
- * @property {ChunkUpdate[]} [chunks]
- * @property {Pair[]} [withdrawn]
+ * @typedef {object} Update
+ * @property {number} [elapsed]
  * @property {Location} [location]
  * @property {number} [view_distance]
  * @property {string} [last_input]
  * @property {number} [arrivals]
  * @property {string} [beat]
+ * @property {Pair[]} [withdrawn]
+ * @property {TerrainUpdate[]} [chunks]
+ * @property {boolean} [clear_entities]
+ * @property {number[]} [gone]
+ * @property {EntityChange[]} [entities]
+ * @property {number[]} [motion]
+ */
+
+/**
+ * Version 2, which a cluster speaks until its upgrade is finalized, has frames in place of updates.
+ * @typedef {Pair & {id: string, class_name?: string, player_name?: string, velocity?: Pair, attributes?: Attributes}} EntityUpdate
+ * @typedef {TerrainUpdate & {clear_entities?: boolean, left?: string[], entities?: EntityUpdate[]}} ChunkUpdate
+ * @typedef {Omit<Update, 'chunks'> & {chunks?: ChunkUpdate[]}} Frame
+ */
+
+/**
+ * The chunks that a resume names.
+ * @typedef {{world: string, kept: {x: number, z: number, count: number, stamp: string}[]}} Kept
  */
 
 /**
  * @typedef {object} PlayResponse
+ * @property {Update} [update]
  * @property {Frame} [frame]
+ * @property {{data?: string, last?: boolean}} [part]
  * @property {{gateway?: string}} [welcome]
  * @property {object} [characters]
  * @property {{entity_id: string, resume_token: string, last_input?: string}} [joined]
@@ -59,7 +75,7 @@
  *   | {give: {to: string, gold: number}}} Input
  */
 
-export const VERSION = 2;
+export const VERSION = 3;
 /** The side of a chunk, in blocks. */
 export const CHUNK = 16;
 /** In chunks. */

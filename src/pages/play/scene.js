@@ -7,7 +7,8 @@ import { ART, paintTerrain } from './tiles.js';
 import { goldOf, nameOf } from './world.js';
 
 /** @import { Pen, Pixel, Point } from './canvas.js' */
-/** @import { Chunk, Entity, World } from './world.js' */
+/** @import { Entity } from './entities.js' */
+/** @import { Chunk, World } from './world.js' */
 
 const DARK = '#0a0e17';
 /** How long a drawn position takes to close most of its gap to the true one. */

@@ -2,11 +2,12 @@
 
 import { VERSION, VIEW_DISTANCE } from './messages.js';
 
-/** @import { Input, PlayResponse } from './messages.js' */
+/** @import { Input, Kept, PlayResponse } from './messages.js' */
 
 /**
  * @typedef {object} Listener
  * @property {(message: PlayResponse) => void} heard
+ * @property {() => Kept} kept The chunks that need not be sent again after a resume.
  * @property {() => void} interrupted The connection is gone, and another is on its way.
  * @property {(why: string) => void} ended
  */
@@ -34,6 +35,8 @@ export class Session {
   #sequence = 0;
   /** @type {{sequence: number, json: string}[]} */
   #pending = [];
+  /** The parts of a large message that have come so far, with a character for each byte. */
+  #parts = '';
 
   /**
    * @param {string} name
@@ -84,6 +87,7 @@ export class Session {
       this.#receive(JSON.parse(data));
     };
     this.#socket = socket;
+    this.#parts = '';
     this.#expectMore();
   }
 
@@ -92,19 +96,36 @@ export class Session {
     this.#timer = setTimeout(() => this.#lost('The server does not answer.'), SILENCE_MS);
   }
 
-  /** @param {PlayResponse} message */
+  /**
+   * @param {PlayResponse} message
+   * @returns {void}
+   */
   #receive(message) {
-    const { welcome, characters, joined, frame, refusal, gateways, closed } = message;
+    const { welcome, characters, joined, refusal, gateways, closed, part } = message;
+    const frame = message.update ?? message.frame;
+    if (part) return this.#joinParts(atob(part.data ?? ''), part.last ?? false);
     if (closed) return this.#closed(closed.reason ?? '', closed.message || 'The server closed the connection.');
     if (refusal && !this.#playing) return this.#end(refusal.message ?? '');
-    const resume = { token: this.#token, beat: this.#beat };
-    if (welcome) this.#send(this.#token ? { resume } : { login: { account: this.#name } });
+    if (welcome && this.#token) this.#send({ resume: { token: this.#token, beat: this.#beat, ...this.#listener.kept() } });
+    else if (welcome) this.#send({ login: { account: this.#name } });
     if (characters) this.#send({ choose: { name: this.#name, create: true, view_distance: VIEW_DISTANCE } });
     if (joined) this.#joined(joined.resume_token, Number(joined.last_input ?? 0));
     if (frame) this.#acknowledge(Number(frame.last_input ?? 0));
     if (frame) this.#beat = frame.beat ?? '0';
     if (gateways) this.#gateways = gateways.addresses ?? [];
     this.#listener.heard(message);
+  }
+
+  /**
+   * @param {string} bytes
+   * @param {boolean} last
+   */
+  #joinParts(bytes, last) {
+    this.#parts += bytes;
+    if (!last) return;
+    const whole = Uint8Array.from(this.#parts, (byte) => byte.charCodeAt(0));
+    this.#parts = '';
+    this.#receive(JSON.parse(new TextDecoder().decode(whole)));
   }
 
   /**

@@ -1,29 +1,23 @@
 // The client's copy of what is in view, built from frames.
 
+import { Entities } from './entities.js';
 import { CHUNK, EDIT_REACH, VIEW_DISTANCE } from './messages.js';
 
 /** @import { Point } from './canvas.js' */
-/** @import { Attributes, ChunkUpdate, Frame, Pair } from './messages.js' */
-
-/**
- * @typedef {object} Entity
- * @property {string} id
- * @property {string} className
- * @property {string} playerName
- * @property {number} x
- * @property {number} z
- * @property {Point} velocity
- * @property {Attributes} attributes
- */
+/** @import { Entity } from './entities.js' */
+/** @import { Frame, Kept, Pair, TerrainUpdate, Update } from './messages.js' */
 
 /**
  * @typedef {object} Chunk
  * @property {number} x
  * @property {number} z
  * @property {number[]} tiles
- * @property {Map<string, Entity>} entities
+ * @property {string} [stamp] Names its terrain, in version 3.
  * @property {number} edition Goes up when its tiles, or those next to them, change.
  */
+
+/** The most runs of chunks that a resume may name. */
+const KEPT_RUNS = 200;
 
 /** @param {Pair} [position] */
 function keyOf({ x = 0, z = 0 } = {}) {
@@ -49,9 +43,43 @@ export class World {
   arrivals = 0;
   /** @type {Map<string, Chunk>} */
   chunks = new Map();
+  #entities = new Entities();
+
+  /** @param {Update} update */
+  applyUpdate(update) {
+    this.#applyTerrain({ ...update, chunks: update.chunks?.map((chunk) => ({ stamp: '0', ...chunk })) ?? [] });
+    this.#entities.applyUpdate(update);
+  }
 
   /** @param {Frame} frame */
-  apply(frame) {
+  applyFrame(frame) {
+    if (frame.location?.world !== this.name) this.forgetEntities();
+    this.#applyTerrain(frame);
+    this.#entities.applyFrame(frame);
+  }
+
+  forgetEntities() {
+    this.#entities = new Entities();
+  }
+
+  /**
+   * Names the chunks for a resume, and forgets those that cannot be named.
+   * @returns {Kept}
+   */
+  keep() {
+    /** @type {Kept['kept']} */
+    const kept = [];
+    for (const { x, z, stamp } of [...this.chunks.values()].sort((a, b) => a.x - b.x || a.z - b.z)) {
+      const run = kept.at(-1);
+      if (run && run.x === x && run.z + run.count === z && run.stamp === stamp) run.count++;
+      else if (stamp && kept.length < KEPT_RUNS) kept.push({ x, z, count: 1, stamp });
+      else this.chunks.delete(keyOf({ x, z }));
+    }
+    return { world: this.name, kept };
+  }
+
+  /** @param {Update} frame */
+  #applyTerrain(frame) {
     if (frame.location) {
       const { world = '', x = 0, z = 0 } = frame.location;
       if (world !== this.name) this.chunks.clear();
@@ -65,7 +93,7 @@ export class World {
   }
 
   entities() {
-    return [...this.chunks.values()].flatMap((chunk) => [...chunk.entities.values()]);
+    return this.#entities.all();
   }
 
   /**
@@ -90,32 +118,18 @@ export class World {
     return this.distanceTo({ x: x + 0.5, z: z + 0.5 }) <= EDIT_REACH;
   }
 
-  /** @param {ChunkUpdate} update */
+  /** @param {TerrainUpdate} update */
   #update(update) {
     const { x = 0, z = 0 } = update.chunk ?? {};
     const key = keyOf({ x, z });
-    if (update.fresh) this.chunks.set(key, { x, z, tiles: [], entities: new Map(), edition: 0 });
+    if (update.fresh) this.chunks.set(key, { x, z, tiles: [], edition: 0 });
     const chunk = this.chunks.get(key);
     if (!chunk) throw new Error(`the server updated chunk ${key}, which is not in view`);
 
     if (update.terrain_json) chunk.tiles = JSON.parse(update.terrain_json);
     for (const { index = 0, json } of update.tiles ?? []) chunk.tiles[index] = JSON.parse(json);
     if (update.terrain_json || update.tiles?.length) this.#touch(chunk);
-
-    if (update.clear_entities) chunk.entities.clear();
-    for (const id of update.left ?? []) chunk.entities.delete(id);
-    for (const entity of update.entities ?? []) {
-      const known = entity.class_name ? undefined : chunk.entities.get(entity.id);
-      chunk.entities.set(entity.id, {
-        id: entity.id,
-        className: known?.className ?? entity.class_name ?? '',
-        playerName: known?.playerName ?? entity.player_name ?? '',
-        x: entity.x ?? 0,
-        z: entity.z ?? 0,
-        velocity: { x: entity.velocity?.x ?? 0, z: entity.velocity?.z ?? 0 },
-        attributes: { ...known?.attributes, ...entity.attributes },
-      });
-    }
+    if (update.stamp) chunk.stamp = update.stamp;
   }
 
   /**

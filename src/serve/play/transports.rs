@@ -15,7 +15,10 @@ use axum::{
     http::Uri,
     response::{IntoResponse, Response},
 };
-use futures::{SinkExt, Stream, StreamExt, stream::BoxStream};
+use futures::{
+    SinkExt, Stream, StreamExt,
+    stream::{self, BoxStream},
+};
 use marchland_node::Outgoing;
 use marchland_proto::play::{PlayRequest, play_request::Kind};
 use marchland_shared::model::limits::REQUEST_BYTES;
@@ -45,7 +48,9 @@ impl Visitor {
 pub(super) async fn grpc(Extension(visitor): Extension<Arc<Visitor>>, request: Request) -> Response {
     let play = tower::service_fn(move |call: tonic::Request<Streaming<PlayRequest>>| {
         let requests = call.into_inner().map(|request| request.map_err(|status| status.message().into()));
-        ready(Ok::<_, Status>(tonic::Response::new(visitor.play(requests).map(Ok))))
+        ready(Ok::<_, Status>(tonic::Response::new(
+            visitor.play(requests).flat_map(|it| stream::iter(it.as_protobuf())).map(Ok),
+        )))
     });
     let mut server =
         Grpc::new(ProstCodec::<Outgoing, PlayRequest>::default()).max_decoding_message_size(REQUEST_BYTES);
@@ -84,13 +89,15 @@ async fn converse(visitor: &Visitor, socket: WebSocket, may_log_in: bool) {
     };
     let mut responses = visitor.play(messages.map(read));
     while let Some(outgoing) = responses.next().await {
-        let message = match binary.get() {
+        let messages: Vec<_> = match binary.get() {
             None if outgoing.is_keep_alive() => continue,
-            Some(true) => Message::binary(outgoing.encode_to_vec()),
-            _ => Message::text(outgoing.json()),
+            Some(true) => outgoing.as_protobuf().map(|it| Message::binary(it.encode_to_vec())).collect(),
+            _ => outgoing.as_json().into_iter().map(Message::text).collect(),
         };
-        if !matches!(env.timeout(WRITE_LIMIT, sink.send(message)).await, Some(Ok(()))) {
-            return;
+        for message in messages {
+            if !matches!(env.timeout(WRITE_LIMIT, sink.send(message)).await, Some(Ok(()))) {
+                return;
+            }
         }
     }
     drop(responses);

@@ -1,6 +1,7 @@
 //! What the benchmarks share.
 
 mod client;
+pub mod crowd;
 pub mod etcd;
 pub mod race;
 

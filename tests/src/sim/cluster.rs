@@ -25,6 +25,7 @@ use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
 use super::{
+    Tap,
     disk::Mounted,
     network::{Listener, Net, Socket},
     probe::{Eye, Probe},
@@ -133,11 +134,27 @@ impl Cluster {
 
     /// Logs in through these nodes, with commas between.
     pub async fn join(&self, nodes: &str, account: &str, view: u32) -> Result<Player, PlayError> {
-        let gateways: Vec<_> = nodes.split(',').map(|name| address(name).to_string()).collect();
-        Join::new(&gateways.join(","), account)
-            .view_distance(view)
-            .enter_over(self.env.clone(), self.net.clone())
+        Self::login(nodes, account, view).enter_over(self.env.clone(), self.net.clone()).await
+    }
+
+    /// [`Self::join`] with a version of the protocol, and a tap on all that the client is sent.
+    pub async fn join_tapped(
+        &self,
+        nodes: &str,
+        account: &str,
+        view: u32,
+        protocol: u32,
+        tap: &Tap,
+    ) -> Result<Player, PlayError> {
+        Self::login(nodes, account, view)
+            .protocol(protocol)
+            .enter_over(self.env.clone(), tap.on(self.net.clone()))
             .await
+    }
+
+    fn login(nodes: &str, account: &str, view: u32) -> Join {
+        let gateways: Vec<_> = nodes.split(',').map(|name| address(name).to_string()).collect();
+        Join::new(&gateways.join(","), account).view_distance(view)
     }
 
     /// The machine of a process's current run, or of its last.

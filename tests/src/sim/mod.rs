@@ -11,6 +11,7 @@ mod network;
 mod operator;
 mod players;
 mod probe;
+mod tap;
 
 use std::{
     cell::RefCell,
@@ -22,6 +23,7 @@ use std::{
 
 use anyhow::{Result, anyhow, bail, ensure};
 use futures::future::{join_all, try_join_all};
+use marchland_node::Pacing;
 use marchland_proto::v1;
 use marchland_shared::simulation::Executor;
 use tokio_util::sync::CancellationToken;
@@ -30,6 +32,7 @@ pub use self::{
     cluster::{Cluster, NODES, SECTION, Shape},
     faults::Fault,
     network::{CLIENT, Fate, Packet},
+    tap::Tap,
 };
 use crate::{
     requests::{at, spawn},
@@ -95,7 +98,7 @@ pub fn run(seed: u64) -> Result<Report> {
         compact_after: [16 << 10, 256 << 10, 8 << 20][seed as usize % 3],
         rebalance: seed % 4 >= 2,
         newcomer: seed % 11 < 3,
-        ..Shape::default()
+        pacing: Pacing { client_rate: [64_000, 0, 100, 1000][(seed / 2 % 4) as usize], ..Pacing::DEFAULT },
     };
     let mut faults = BTreeMap::new();
     let report = script(seed, shape, async |cluster| {
@@ -138,7 +141,7 @@ pub fn run(seed: u64) -> Result<Report> {
         };
         tokio::try_join!(
             endured,
-            try_join_all((0..players).map(|n| players::play(cluster, n, planned, &calm)))
+            try_join_all((0..players).map(|n| players::play(cluster, n, seed, planned, &calm)))
         )?;
         cluster.all_tick().await?;
         penpals.finish(api).await?;

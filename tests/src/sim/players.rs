@@ -1,5 +1,5 @@
 //! Players in a seed. No input may be applied twice or out of order, and every frame must follow from the
-//! last. If only planned things happen, none may be lost either, and nobody may be dropped.
+//! last, in any version of the protocol. No player may be sent what another has hidden. If only planned things happen, none may be lost either, and nobody may be dropped.
 
 use std::time::Duration;
 
@@ -11,18 +11,27 @@ use marchland::{
 use marchland_proto::v1::send_message_request::To;
 use tokio_util::sync::CancellationToken;
 
-use super::Cluster;
+use super::{Cluster, Tap};
 use crate::{
     ground::{Input, Msg},
     players::{middle_of, reading, sees_the_same},
     requests::int,
 };
 
-pub async fn play(cluster: &Cluster, number: u32, planned: bool, calm: &CancellationToken) -> Result<()> {
+pub async fn play(
+    cluster: &Cluster,
+    number: u32,
+    seed: u64,
+    planned: bool,
+    calm: &CancellationToken,
+) -> Result<()> {
     let (api, account, mut count) = (&cluster.api, format!("player {number}"), 0);
+    let (protocol, tap) = ([3, 2, 3, 1, 3][(seed / 2 + u64::from(number)) as usize % 5], Tap::default());
     let mut player = loop {
         let stay = async {
-            let mut player = cluster.join(&cluster.nodes().join(","), &account, 2).await?;
+            let mut player =
+                cluster.join_tapped(&cluster.nodes().join(","), &account, 2, protocol, &tap).await?;
+            player.send(&Input::Haunt(format!("the ghost of {account}")))?;
             act(cluster, &mut player, &mut count, calm).await.map(|verdict| verdict.map(|()| player))
         };
         match stay.await {
@@ -40,6 +49,11 @@ pub async fn play(cluster: &Cluster, number: u32, planned: bool, calm: &Cancella
         let seen = player.surroundings().terrain::<u32>(chunk);
         ensure!(seen == stored.parse().ok(), "{account} sees {seen:?} in chunk {chunk:?}, which is {stored}");
     }
+    ensure!(
+        !tap.has(&format!("the ghost of player {}", 1 - number)),
+        "{account} was sent what is hidden from it"
+    );
+    ensure!(!planned || tap.has(&format!("the ghost of {account}")), "{account} never saw its own ghost");
     let id = player.id().to_string();
     player.log_out().await?;
     let entity = api.entity(&id).await?;
@@ -69,7 +83,26 @@ async fn act(
                 0.0,
             );
             let input = match api.number(0..40) {
-                _ if stopping => Some(Input::Walk(DVec3::ZERO)),
+                _ if stopping => {
+                    [Input::ShowTo(None), Input::Confide(Vec::new())]
+                        .iter()
+                        .try_for_each(|it| player.send(it).map(drop))?;
+                    Some(Input::Walk(DVec3::ZERO))
+                }
+                12 => Some(Input::ShowTo((api.number(0..2) == 0).then(Vec::new))),
+                13 => Some(Input::Confide(
+                    player
+                        .surroundings()
+                        .entities()
+                        .map(|it| it.id)
+                        .take(api.number(0..9) as usize)
+                        .collect(),
+                )),
+                14..17 => Some(Input::Swerve),
+                17 => Some(Input::Stow(
+                    api.number(0..3).to_string(),
+                    Some(api.number(0..3).into()).filter(|it| *it > 0),
+                )),
                 0 => Some(Input::Teleport(place)),
                 1 => Some(Input::Portal(place)),
                 2..6 => Some(Input::Paint(api.number(2..1000).cast_unsigned())),

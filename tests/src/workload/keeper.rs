@@ -117,6 +117,7 @@ impl Keeper {
             version: 1,
             vehicle_id: vehicle.cloned().unwrap_or_default(),
             load_radius: u32::from(self.api.number(0..4) == 0),
+            facing: Some(v1::Facing::default()),
             ..Default::default()
         };
         self.flock.insert(entity.id.clone(), entity.clone());
@@ -130,6 +131,7 @@ impl Keeper {
             load_radius,
             vehicle_id,
             request_id,
+            facing: None,
         };
         self.write(&id, Write::Spawn(request)).await
     }

@@ -37,6 +37,27 @@ async fn logs(cluster: &Cluster, parts: &[&str]) -> Result<()> {
     cluster.api.eventually(logged).await
 }
 
+#[tokio::test]
+async fn a_tick_that_is_slow_for_all_of_its_hooks_is_not_taken_for_hung() -> Result<()> {
+    let (cluster, _, bomb) = clock_and_bomb().await?;
+    for _ in 0..6 {
+        cluster
+            .api
+            .spawn(v1::SpawnEntityRequest {
+                attributes: bomb.attributes.clone(),
+                ..spawn("bomb", at(9000, 0))
+            })
+            .await?;
+    }
+    // One tick of seven naps takes 7 s, and a hook may take 5 s.
+    fs::write(cluster.path("fuse"), "nap")?;
+    cluster.api.env.sleep(std::time::Duration::from_millis(7500)).await;
+    fs::remove_file(cluster.path("fuse"))?;
+    cluster.api.delete(&bomb.id).await?;
+    ensure!(!cluster.log("a").contains("restarts from its last commit"));
+    Ok(())
+}
+
 async fn ticks_on(api: &Api, clock: &v1::Entity) -> Result<()> {
     let before = int(&api.entity(&clock.id).await?, "age");
     api.eventually(|| async {

@@ -49,7 +49,13 @@ impl Bench {
     fn apply(&mut self, command: Command) -> Reply {
         self.log.push(command.clone());
         let (reply, change) = self.directory.apply(DirectoryIndex(self.log.len() as u64), command);
-        change.inspect(|change| self.copy.apply(change));
+        change.inspect(|change| {
+            self.copy.apply(&if change.index.0 % 2 == 0 {
+                change.with_edits()
+            } else {
+                change.with_whole_regions()
+            })
+        });
         reply
     }
 

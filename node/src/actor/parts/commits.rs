@@ -10,7 +10,8 @@ use std::{
 
 use marchland_shared::{
     model::{
-        EntityId, Globals, HandoffId, Owner, RequestId, Route, SectionPos, StoreIndex, limits::ByteBudget,
+        EntityId, Globals, HandoffId, Owner, Progress, RequestId, Route, SectionPos, StoreIndex,
+        limits::ByteBudget,
     },
     protocol::{
         node::Answer,
@@ -25,7 +26,7 @@ use super::{dedup::DedupWindow, pending_routes::PendingRoutes};
 use crate::{
     actor::messages::{Departure, Rpc},
     poison::Culprit,
-    state::{RegionState, SectionTransfer},
+    state::{Note, NoteKey, RegionState, SectionTransfer},
 };
 
 /// With nobody waiting, changes are committed when the oldest is this old.
@@ -121,12 +122,51 @@ pub struct Commits {
     last_checkpoint: Instant,
     applied: DedupWindow,
     routes: PendingRoutes,
+    /// How many commits and checkpoints have been started.
+    progress: Progress,
+    /// The section whose note has that, if the region has had players.
+    progress_home: Option<SectionPos>,
 }
 
 impl Commits {
-    pub fn new(now: Instant) -> Self {
+    /// `run` is a random number.
+    pub fn new(now: Instant, run: u32) -> Self {
         let (next, in_flight, committed, applied, routes) = Default::default();
-        Self { next, in_flight, committed, last_checkpoint: now, applied, routes }
+        let progress = Progress { run, ..Progress::default() };
+        Self {
+            next,
+            in_flight,
+            committed,
+            last_checkpoint: now,
+            applied,
+            routes,
+            progress,
+            progress_home: None,
+        }
+    }
+
+    /// The commit that holds every durable change so far, and the checkpoint that will hold the next soft one.
+    pub fn saved_by(&self, state: &RegionState) -> Progress {
+        let Progress { run, commits, checkpoints } = self.progress;
+        Progress {
+            run,
+            commits: commits.wrapping_add(state.has_changes().into()),
+            checkpoints: checkpoints + 1,
+        }
+    }
+
+    /// Numbers the commit that is being built. If players watch, it stores that number, to compare their beats with.
+    fn count_commit(&mut self, state: &mut RegionState, is_checkpoint: bool, is_watched: bool) {
+        self.progress.commits = self.progress.commits.wrapping_add(1);
+        self.progress.checkpoints += u32::from(is_checkpoint);
+        if is_watched {
+            self.progress_home = self
+                .progress_home
+                .filter(|home| state.owns(*home))
+                .or_else(|| state.sections().positions().next());
+            self.progress_home
+                .map(|home| state.put_note(home, NoteKey::Progress, Some(Note::Progress(self.progress))));
+        }
     }
 
     pub fn committed(&self) -> StoreIndex {
@@ -195,12 +235,13 @@ impl Commits {
         !self.is_in_flight() && !self.next.offers.iter().any(|offered| is_leaving(offered.section))
     }
 
-    /// Starts a commit if one is due. `inquires` is whether the store can answer questions about routes and handoffs.
+    /// Starts a commit if one is due. `is_finalized` is whether the cluster's version is 2 or later.
     pub fn start_if_due(
         &mut self,
         state: &mut RegionState,
         leaving: Leaving,
-        inquires: bool,
+        is_finalized: bool,
+        has_players: bool,
         now: Instant,
     ) -> Option<Started> {
         if state.has_changes() {
@@ -240,6 +281,9 @@ impl Commits {
         let fitting = batch.offers.iter().take_while(|offered| budget.take(offered.size));
         self.next.offers = batch.offers.split_off(fitting.count());
         batch.offers.iter().for_each(|offered| state.touch(offered.section));
+        if state.has_changes() {
+            self.count_commit(state, checkpoint, is_finalized && has_players);
+        }
         let mut commit =
             state.take_commit(batch.offers.iter().map(|offered| offered.offer.clone()).collect());
         batch.released.iter().for_each(|pos| drop(state.give_up(*pos)));
@@ -250,12 +294,12 @@ impl Commits {
         if commit.sections.is_empty() {
             return Some(Started::Nothing(batch.into()));
         }
-        if inquires {
+        if is_finalized {
             batch.routes = self.routes.ask();
             let handoffs = batch.portals.iter().map(|(id, _)| *id).collect();
             commit.inquiry = Some(Outstanding { routes: batch.routes.clone(), handoffs });
         } else {
-            commit.turnover = None;
+            commit.keep_to_first_version();
         }
         batch.oldest_change.get_or_insert(now);
         self.in_flight = Some(batch);

@@ -8,6 +8,7 @@ use std::{
 use glam::DVec3;
 use marchland_shared::protocol::node::{Window, Workload};
 
+use super::clock::TICK;
 use crate::state::RegionState;
 
 const SECOND: Duration = Duration::from_secs(1);
@@ -35,6 +36,12 @@ impl Meter {
         let turn =
             Window { span: Duration::ZERO, ticks: tick.is_some().into(), ticking, longest: ticking, busy };
         self.buckets.back_mut().into_iter().for_each(|(_, bucket)| *bucket = sum(*bucket, turn));
+    }
+
+    /// Whether ticks have lately taken nearly all of the time that there is for them.
+    pub fn is_overloaded(&self, now: Instant) -> bool {
+        let lately = self.window(now, SECOND * 2);
+        lately.ticking > TICK * lately.ticks * 9 / 10
     }
 
     fn window(&self, now: Instant, long: Duration) -> Window {

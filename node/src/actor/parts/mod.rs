@@ -4,18 +4,19 @@ mod claims;
 mod clock;
 mod commits;
 mod dedup;
+mod feeds;
 mod hook_runner;
 mod meter;
 mod pending_routes;
-mod subscribers;
+
 mod triage;
 
 pub use self::{
     claims::Claims,
     clock::{TICK, TICK_GRID, TickClock},
     commits::{Batch, CommitSpan, Commits, Leaving, Offered, Started, Waiter},
+    feeds::{Feeds, Pacing, Request},
     hook_runner::{Failure, HookRunner, UNKNOWN_SUBJECT, brief},
     meter::Meter,
-    subscribers::{Pacing, Subscribers},
     triage::{NodeContext, Pending, Triage, Verdict, VersionRules},
 };

@@ -11,7 +11,7 @@ use marchland_shared::{
     protocol::node::{Held, HeldKind},
 };
 
-use super::subscribers::Pacing;
+use super::feeds::Pacing;
 use crate::poison::{Culprit, HeldBack, Suspects};
 
 /// How long an unreadable message waits before it is set aside, in case a node that can read it has only just joined.

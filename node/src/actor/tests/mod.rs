@@ -11,6 +11,7 @@ use marchland_shared::{
     protocol::{
         Fault,
         node::{Answer, Operation, Place, Write},
+        play::{Entry, PlayerCall, Step},
         store::{Change, Commit, Home, Receipt, Rejection, Verdict},
     },
     simulation::Executor,
@@ -21,7 +22,7 @@ use tracing::Span;
 use super::*;
 use crate::{
     game::{Attr, EntityCx, Game, Result, Schema},
-    line::{Line, LineRouter, Signal},
+    line::{Ask, Line, LineRouter, Seat, Seating, Signal},
     state::{Entity, Save, Saved, SectionTransfer},
 };
 
@@ -195,6 +196,7 @@ fn update() -> Operation {
         remove: Vec::new(),
         patch: [("gold".into(), 5.into())].into(),
         expected_version: None,
+        facing: None,
     }
 }
 
@@ -395,38 +397,68 @@ impl Network for Nowhere {
     fn send(&self, _: &Address, _: SendRequest) {}
 }
 
-#[test]
-fn snapshots_and_deltas_are_encoded_once_for_all_who_watch() {
-    let (mut bench, executor, here) = (Bench::new(), Executor::new(0), "a:1".parse::<Address>().unwrap());
-    let env = executor.machine("a").env();
-    let lines = LineRouter::new(env.clone(), Peers::new(env, Arc::new(Nowhere)), here.clone());
-    let mut gateways = [3, 4].map(|n| {
-        let (id, stay) = (EntityId::from_bytes([n; 16]), Stay::new(ConnectionId::from_bytes([n; 16]), 2));
-        let avatar = Avatar { stay: Some(stay), view: 2, ..Avatar::new("ada".into(), n.to_string()) };
-        let extras = Some(Extras { avatar: Some(avatar.into()), ..Extras::default() }.into());
-        let record = EntityRecord { extras, ..bench.record(id, 100.0) };
-        let entity = Entity::new(&bench.actor.scene.declared.classes, record, StoreIndex(10), Saved::Whole);
-        bench.actor.scene.state.admit(vec![entity]);
-        let (mut region, mut gateway) = (lines.open(), lines.open());
-        lines.connect(&mut region, &here, gateway.id);
-        lines.connect(&mut gateway, &here, region.id);
-        bench.actor.subscribers.admit(id, region, Default::default(), bench.now.instant);
-        gateway
-    });
-    let pieces = |gateway: &mut Line| -> Vec<_> {
-        let signals = std::iter::from_fn(|| gateway.try_receive());
-        signals
-            .flat_map(|it| if let Signal::Frame(frame) = it { frame.body.pieces } else { Vec::new() })
-            .collect()
-    };
-    // The 15 chunks in view that the region holds, and then one step a tick.
-    for (speed, count) in [(0.0, 15), (1.0, 4)] {
-        bench.push(ONE, speed);
-        bench.tick(4);
-        let [first, second] = gateways.each_mut().map(pieces);
-        assert_eq!((first.len(), second.len()), (count, count));
-        assert!(first.iter().zip(&second).all(|(a, b)| std::ptr::eq(a.protobuf(), b.protobuf())));
+impl Bench {
+    /// Adds characters beside the first entity, and returns a feed on which the first `seated` of them have sat down.
+    fn feed(&mut self, characters: u8, seated: u8) -> (Line, Arc<Executor>) {
+        let (executor, here) = (Executor::new(0), "a:1".parse::<Address>().unwrap());
+        let env = executor.machine("a").env();
+        let lines = LineRouter::new(env.clone(), Peers::new(env, Arc::new(Nowhere)), here.clone());
+        let (mut region, mut node) = (lines.open(), lines.open());
+        lines.connect(&mut region, &here, node.outlet.id());
+        lines.connect(&mut node, &here, region.outlet.id());
+        self.actor.feeds.open(region, self.now.instant);
+        for n in 0..characters {
+            let (entity, holder) = (EntityId::from_bytes([10 + n; 16]), ConnectionId::from_bytes([n; 16]));
+            let stay = (n < seated).then(|| Stay::new(holder, 2));
+            let avatar = Avatar { stay, view: 2, ..Avatar::new("ada".into(), n.to_string()) };
+            let extras = Some(Extras { avatar: Some(avatar.into()), ..Extras::default() }.into());
+            let record = EntityRecord { extras, ..self.record(entity, 100.0) };
+            let character =
+                Entity::new(&self.actor.scene.declared.classes, record, StoreIndex(10), Saved::Whole);
+            self.actor.scene.state.admit(vec![character]);
+            node.outlet.send(Signal::Asks(vec![Ask::Sit(
+                Seat(n.into()),
+                Seating { entity, holder, beat: 0, last_input: 0 },
+            )]));
+        }
+        (node, executor)
     }
+}
+
+#[test]
+fn a_node_is_sent_each_entity_once_however_many_watch_and_nothing_while_it_walks_on() {
+    let mut bench = Bench::new();
+    let (mut feed, _executor) = bench.feed(40, 40);
+    let mut sent_in = |bench: &mut Bench, ticks| {
+        bench.tick(ticks);
+        let signals = std::iter::from_fn(|| feed.inlet.try_receive());
+        let batches = signals.filter_map(|it| if let Signal::Batch(batch) = it { Some(batch) } else { None });
+        batches
+            .map(|it| (it.arrived.len(), it.steered.len() + it.changed.len() + it.news.len()))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(sent_in(&mut bench, 2), [(41, 40), (0, 0)]);
+    bench.push(ONE, 7.3);
+    assert_eq!(sent_in(&mut bench, 1), [(0, 1)]);
+    assert_eq!(sent_in(&mut bench, 40), [(0, 0); 40]);
+}
+
+#[test]
+fn an_overloaded_region_refuses_a_login_with_the_reason_until_it_keeps_up_again() {
+    let mut bench = Bench::new();
+    let _feed = bench.feed(41, 40);
+    bench.tick(1);
+    bench.actor.record_turn(bench.now.instant, TICK * 2, Some(TICK * 2));
+    let (entity, holder) = (EntityId::from_bytes([50; 16]), ConnectionId::from_bytes([50; 16]));
+    let entry = Entry { secret: Fingerprint::from_bytes([0; 16]), resumes: false, view: None };
+    let login = PlayerCall { entity, holder, step: Step::Enter(0, entry) };
+    assert!(
+        matches!(bench.send(login.clone()).try_recv(), Ok(Answer::Refused(why)) if why.message.contains("crowded"))
+    );
+    bench.tick(45);
+    let _answer = bench.send(login);
+    let state = &bench.actor.scene.state;
+    assert!(!state[state.key(entity).unwrap()].is_offline() && bench.actor.feeds.players() == 40);
 }
 
 #[test]

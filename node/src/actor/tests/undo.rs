@@ -23,7 +23,7 @@ const TALLY: Local<i64> = Local::new("tally");
 const EDGE: f64 = 256.0;
 /// An entity with this id panics in its tick.
 const NIL: EntityId = EntityId::from_bytes([0; 16]);
-const KINDS_OF_CALL: u8 = 27;
+const KINDS_OF_CALL: u8 = 29;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 enum Step {
@@ -131,6 +131,10 @@ fn call_as_entity(me: &mut EntityCx<Random>, step: &Step) -> Result {
         23 => me.track(other),
         24 => me.last_known(other).is_some().then(|| me.untrack(other)).ok_or(Error::refuse("untracked")),
         25 => me.replace_tile(BlockPos::of(there), n).map(drop),
+        26 => me.set_facing(Facing::new(n.into(), 1.0)),
+        27 => me
+            .set_audience(me.audience().without(other))
+            .and(me.set_private_audience(Audience::only([other]))),
         _ => me.set_chunk(BlockPos::of(there), Tiles::from_fn(|_| n)),
     }
 }
@@ -156,6 +160,7 @@ struct Stage {
 impl Stage {
     fn new() -> Self {
         let (mut bench, mut global) = (Bench::of(Random), Bench::of(Random));
+        bench.actor.scene.stores_visibility = true;
         for n in 0..4 {
             let mut record =
                 bench.record(EntityId::from_bytes([10 + n; 16]), EDGE - 3.0 + 2.0 * f64::from(n));

@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use glam::DVec3;
-use marchland_shared::model::{EntityId, Location, Value, limits};
+use marchland_shared::model::{EntityId, Facing, Location, Value, limits};
 
 use super::EntityCx;
 use crate::{
@@ -57,6 +57,17 @@ impl<G: Game> EntityCx<'_, G> {
             return Err(ErrorKind::InvalidArgument.because(format!("the velocity {velocity} is not finite")));
         }
         self.scene.state.set_velocity(self.key(), velocity);
+        Ok(())
+    }
+
+    /// Which way it looks.
+    pub fn facing(&self) -> Facing {
+        self.this().facing
+    }
+
+    /// Turns it. Like its position, this is saved every 5 s. It has no effect on how the entity moves.
+    pub fn set_facing(&mut self, facing: Facing) -> Result {
+        self.scene.state.set_facing(self.key(), facing.checked().map_err(error_of)?);
         Ok(())
     }
 

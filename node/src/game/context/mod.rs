@@ -6,6 +6,7 @@ mod mail;
 mod place;
 mod player;
 mod terrain;
+mod visibility;
 
 use std::{
     marker::PhantomData,

@@ -155,9 +155,9 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
 
     /// Creates an entity within reach.
     pub fn spawn(&mut self, spawn: Spawn) -> Result<EntityId> {
-        let id = EntityId::from_bytes(self.scene.uuid());
-        let record = self.scene.declared.create(id, spawn).map_err(error_of)?;
+        let record = self.scene.create(spawn).map_err(error_of)?;
         self.check_reach(&record.location)?;
+        let id = record.id;
         self.scene.state.spawn(Entity::new(
             &self.scene.declared.classes,
             record,

@@ -1,6 +1,6 @@
 //! Questions about terrain: what is loaded, and how it has been edited.
 
-use marchland_shared::model::{ChunkPos, ChunkRect, Location};
+use marchland_shared::model::{ChunkPos, ChunkRect, Location, SectionPos};
 
 use crate::state::{Note, NoteKey, RegionState, notes::stamp};
 
@@ -19,6 +19,17 @@ impl RegionState {
                 && !self.is_preloaded(ChunkRect::around(chunk, spread))
         };
         self.entities().iter().any(|(_, entity)| awaits(entity.chunk))
+    }
+
+    /// The chunks of a rectangle that have been edited.
+    pub fn edited_chunks(&self, rect: ChunkRect) -> impl Iterator<Item = ChunkPos> {
+        let has_notes = |pos: &SectionPos| self.sections().get(*pos).is_some_and(|it| it.notes.count() > 0);
+        let parts = self
+            .size()
+            .covering(rect)
+            .filter(has_notes)
+            .filter_map(move |pos| self.size().rect(pos).overlap(rect));
+        parts.flat_map(ChunkRect::chunks).filter(|chunk| self.terrain_notes(*chunk).next().is_some())
     }
 
     /// The tile that an edit has put in a column, if one has.

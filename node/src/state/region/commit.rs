@@ -36,18 +36,21 @@ impl RegionState {
             }
         }
         if keys.iter().any(|key| self[*key].saved == Saved::Moved) {
-            let mut volatile = BTreeMap::new();
+            let (mut volatile, mut facings) = (BTreeMap::new(), BTreeMap::new());
             let packed = PackedMotion::pack(keys.into_iter().filter_map(|key| {
                 let entity = &mut self.entities[key];
                 matches!(entity.saved, Saved::Moved | Saved::Checkpointed).then(|| {
                     entity.saved = Saved::Checkpointed;
                     volatile.extend(
-                        entity.class.has_volatile.then(|| (entity.id, entity.attrs.volatile(&entity.class))),
+                        (entity.class.volatile != 0)
+                            .then(|| (entity.id, entity.attrs.volatile(&entity.class))),
                     );
+                    facings.extend(entity.facing.unless_default().map(|facing| (entity.id, facing)));
                     (entity.id, entity.motion())
                 })
             }));
-            self.journal.add_change(pos, Change::Motion(self.section(pos), packed, volatile));
+            let facings = (!facings.is_empty()).then_some(facings);
+            self.journal.add_change(pos, Change::Motion(self.section(pos), packed, volatile, facings));
         } else if has_deadlines {
             self.journal.touch(pos);
         }

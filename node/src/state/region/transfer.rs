@@ -47,6 +47,10 @@ impl SectionTransfer {
 impl RegionState {
     pub fn adopt(&mut self, section: SectionTransfer) {
         let SectionTransfer { pos, token, clock, entities, tickets, notes, since, terrain, .. } = section;
+        // A gateway that has been watching these chunks takes them for unedited.
+        for chunk in notes.keys().filter_map(NoteKey::edited_chunk) {
+            self.unshown_terrain.entry(chunk).or_default().insert(None);
+        }
         self.sections.insert(pos, token, clock, since, Notes::new(notes));
         self.chunks.add_section(pos, terrain);
         self.admit(entities);

@@ -5,7 +5,9 @@
 
 use glam::DVec3;
 use marchland_shared::{
-    model::{ChunkPos, EntityId, Extras, Globals, SectionPos, TicketId, Value, limits, size_of_entry},
+    model::{
+        ChunkPos, EntityId, Extras, Facing, Globals, SectionPos, TicketId, Value, limits, size_of_entry,
+    },
     wire::Shared,
 };
 use thin_vec::ThinVec;
@@ -34,6 +36,7 @@ pub(super) enum Undo {
     /// With the version of the game that had written them.
     Attributes(EntityKey, Box<Attrs>, u32),
     Velocity(EntityKey, DVec3),
+    Facing(EntityKey, Facing),
     /// With the entity's place in its chunk's list, if it left that chunk.
     Position(EntityKey, DVec3, Option<usize>),
     Vehicle(EntityKey, Option<EntityId>),
@@ -229,6 +232,7 @@ impl RegionState {
             }
             Undo::Velocity(key, velocity) => self.entities[key].velocity = velocity,
             Undo::Position(key, position, place) => drop(self.relocate(key, position, place)),
+            Undo::Facing(key, facing) => self.entities[key].facing = facing,
             Undo::Vehicle(key, vehicle) => self.entities[key].vehicle = vehicle,
             Undo::Riders(key, riders) => self.entities[key].riders = riders,
             Undo::Pinned(key, pinned) => self.entities[key].pinned = pinned,

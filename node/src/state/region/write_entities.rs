@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use glam::DVec3;
 use marchland_shared::{
-    model::{ChunkPos, EntityId, Extras, HandoffId, Refusal, Tick, Value},
+    model::{ChunkPos, EntityId, Extras, Facing, HandoffId, Refusal, Tick, Value, Visibility},
     protocol::store::{Change, Home},
+    wire::Shared,
 };
 use thin_vec::ThinVec;
 
@@ -93,6 +94,23 @@ impl RegionState {
         self.undo.keep(|| Undo::Velocity(key, old));
         if old != velocity {
             self.save(key, Save::WithMotion);
+        }
+    }
+
+    pub fn set_facing(&mut self, key: EntityKey, facing: Facing) {
+        if self[key].facing != facing {
+            self.edit(key, Save::WithMotion, |entity| {
+                Undo::Facing(key, std::mem::replace(&mut entity.facing, facing))
+            });
+        }
+    }
+
+    pub fn set_visibility(&mut self, key: EntityKey, visibility: Visibility) {
+        let visibility = (visibility != Visibility::default()).then(|| Shared::new(visibility));
+        if self[key].visibility() != visibility.as_ref() {
+            self.edit_extras(key, Save::Durably, |extras| {
+                extras.get_or_insert_default().visibility = visibility
+            });
         }
     }
 

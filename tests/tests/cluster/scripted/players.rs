@@ -6,9 +6,10 @@ use marchland::{
     client::{Event, PlayError},
 };
 use marchland_proto::play::{self, CloseReason, play_request::Kind as Say, play_response::Kind as Heard};
+use marchland_proto::v1::send_message_request::To;
 use marchland_shared::protocol::Method;
 use marchland_tests::{
-    ground::Input,
+    ground::{Input, Msg},
     players::{has_whole_view, reading, sees_the_same, until},
     requests::{attribute, int},
     sim::SECTION,
@@ -20,7 +21,7 @@ use super::{raw::*, *};
 fn an_older_client_is_sent_only_what_it_can_read_and_a_newer_one_is_served() -> Result<()> {
     each(0..1, async |cluster, _| {
         assert_eq!(Raw::open(cluster, [hello(0)]).closed().await?, CloseReason::VersionTooOld);
-        for (asked, spoken, extras) in [(1, 1, 0), (2, 2, 2), (99, 2, 2)] {
+        for (asked, spoken, extras) in [(1, 1, 0), (2, 2, 2), (99, 3, 2)] {
             let says = [
                 hello(asked),
                 login("ada", ""),
@@ -83,7 +84,10 @@ fn a_client_that_breaks_a_rule_is_closed_with_the_reason() -> Result<()> {
             (vec![], CloseReason::LoginTimedOut),
             (vec![hello(2), login("ada", "")], CloseReason::LoginTimedOut),
             (vec![login("ada", "")], CloseReason::Malformed),
-            (vec![hello(2), Say::Resume(play::Resume { token: "x".into(), beat: 0 })], CloseReason::Expired),
+            (
+                vec![hello(2), Say::Resume(play::Resume { token: "x".into(), ..Default::default() })],
+                CloseReason::Expired,
+            ),
             (playing(vec![input(1, &Input::Count(1)), input(3, &Input::Count(3))]), CloseReason::Malformed),
             (
                 playing((1..=300).map(|n| input(n, &Input::Walk(DVec3::ZERO))).collect()),
@@ -107,7 +111,8 @@ fn a_second_login_replaces_the_first_whose_token_is_then_void() -> Result<()> {
         let token = first.joined().await?.resume_token;
         let mut second = cluster.join("b", "ada", 2).await?;
         assert_eq!(reading(&mut second, first.closed()).await??, CloseReason::Replaced);
-        let mut resumed = Raw::open(cluster, [hello(2), Say::Resume(play::Resume { token, beat: 0 })]);
+        let mut resumed =
+            Raw::open(cluster, [hello(2), Say::Resume(play::Resume { token, ..Default::default() })]);
         assert_eq!(reading(&mut second, resumed.closed()).await??, CloseReason::Expired);
         let _third = cluster.join("c", "ada", 2).await?;
         let why =
@@ -245,7 +250,11 @@ fn a_resume_that_the_client_gave_up_on_does_not_take_the_character_back() -> Res
         let token =
             Raw::open(cluster, [hello(2), login("ada", ""), choose("ada", 2)]).joined().await?.resume_token;
         let resume = |node| {
-            Raw::at(cluster, node, [hello(2), Say::Resume(play::Resume { token: token.clone(), beat: 0 })])
+            Raw::at(
+                cluster,
+                node,
+                [hello(2), Say::Resume(play::Resume { token: token.clone(), ..Default::default() })],
+            )
         };
         let cut = cluster.net.cut(|packet| packet.from == "b" && packet.method == Some(Method::Attend));
         let mut abandoned = resume("b");
@@ -314,5 +323,30 @@ fn forty_five_large_carts_in_one_chunk_come_in_frames_that_any_client_takes() ->
         .await?;
         let mut player = cluster.join("b", "bob", 2).await?;
         sees_the_same(&cluster.api, &mut player, &["cart"]).await
+    })
+}
+
+#[test]
+fn a_bystander_is_told_to_reset_for_a_change_or_a_step_that_is_undone_and_for_none_that_is_saved()
+-> Result<()> {
+    each(0..6, async |cluster, case| {
+        let (api, marker) = (&cluster.api, live(cluster, "marker", 16, "b").await?);
+        let mut player = cluster.join_tapped("a", "ada", 2, 2 + case as u32 % 2, &Default::default()).await?;
+        reading(&mut player, cluster.env.sleep(SECOND * 12)).await?;
+        // An input is saved within 200 ms if it is durable, and otherwise with the next checkpoint.
+        let (undone, input) = match case / 2 {
+            0 => (false, Input::Stow("saved".into(), Some(1))),
+            1 => (true, Input::Stow("undone".into(), Some(1))),
+            _ => (true, Input::Walk(DVec3::X)),
+        };
+        let later = Msg::Plan(marker.id.parse()?, 2, Msg::Do(input).into());
+        reading(&mut player, api.send(To::EntityId(marker.id.clone()), later)).await??;
+        let _unsaved =
+            undone.then(|| cluster.net.cut(|it| it.from == "b" && it.method == Some(Method::Store)));
+        reading(&mut player, cluster.env.sleep(SECOND / 2)).await?;
+        cluster.kill("b", FOR_GOOD);
+        reading(&mut player, cluster.env.sleep(SECOND * 10)).await?;
+        assert_eq!(player.rewinds(), u64::from(undone));
+        Ok(())
     })
 }

@@ -1,4 +1,4 @@
-//! Cutting a tick's chunk updates into frames that any client takes.
+//! Cutting a tick's chunk updates into frames that any client of protocol 1 or 2 takes.
 
 use marchland_proto::play::{ChunkUpdate, Frame};
 use prost::Message;
@@ -9,7 +9,7 @@ use crate::line::EncodedChunk;
 pub const FRAME_BYTES: usize = 512 << 10;
 
 /// The updates of each frame, in order. There is always one.
-pub fn portions(pieces: Vec<EncodedChunk>) -> Vec<Vec<EncodedChunk>> {
+pub fn split_into_frames(pieces: Vec<EncodedChunk>) -> Vec<Vec<EncodedChunk>> {
     let (mut frames, mut frame, mut bytes) = (Vec::new(), Vec::new(), 0);
     for piece in pieces {
         if piece.protobuf().len() > FRAME_BYTES {

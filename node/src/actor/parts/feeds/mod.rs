@@ -1,0 +1,184 @@
+//! The nodes that have players in a region, and the batch that each is sent every tick.
+//!
+//! A tick costs what has changed, times the number of those nodes, and a few steps for each player. Frames, snapshots
+//! and slow clients cost the region nothing: [`crate::views`] sees to them.
+
+mod feed;
+mod shown;
+mod watcher;
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use marchland_shared::model::{EntityId, Progress, SoftArrival};
+use slab::Slab;
+
+pub use self::watcher::Request;
+use self::{feed::Feed, shown::ShownEntities, watcher::Watcher};
+use crate::{
+    game::Rules,
+    line::{Ask, Line, News, Seat, Seating},
+    state::RegionState,
+};
+
+/// How often a region that does not tick shows that it is there.
+const PAUSED_HEARTBEAT: Duration = Duration::from_millis(500);
+
+/// How fast the players in a node's regions, and at its gateway, are given the world.
+#[derive(Clone, Copy, Debug)]
+pub struct Pacing {
+    pub arrival: SoftArrival,
+    /// Chunks a second for each player, as is the next. 0 is no limit.
+    pub chunk_load_rate: u32,
+    pub chunk_send_rate: u32,
+    /// Bytes of motion a second for each client of protocol 3. 0 is no limit.
+    pub client_rate: u32,
+}
+
+impl Pacing {
+    pub const DEFAULT: Self = Self {
+        arrival: SoftArrival { view_distance: 2, restore_ticks: 200 },
+        chunk_load_rate: 500,
+        chunk_send_rate: 250,
+        client_rate: 64_000,
+    };
+}
+
+pub struct Feeds {
+    pacing: Pacing,
+    feeds: Slab<Feed>,
+    watchers: BTreeMap<EntityId, Watcher>,
+    shown: ShownEntities,
+    last_sent: Option<Instant>,
+}
+
+impl Feeds {
+    pub fn new(pacing: Pacing) -> Self {
+        let (feeds, watchers, shown) = Default::default();
+        Self { pacing, feeds, watchers, shown, last_sent: None }
+    }
+
+    /// How many characters have a viewer.
+    pub fn players(&self) -> usize {
+        self.watchers.len()
+    }
+
+    pub fn arrival(&self) -> SoftArrival {
+        self.pacing.arrival
+    }
+
+    pub fn open(&mut self, line: Line, now: Instant) {
+        self.feeds.insert(Feed::new(line, now));
+    }
+
+    /// Sends a character's viewer away, if it has one.
+    pub fn dismiss(&mut self, entity: EntityId) {
+        if let Some(watcher) = self.watchers.remove(&entity) {
+            self.feeds[watcher.feed].unseat(watcher.seat, watcher.rect(), News::Gone);
+        }
+    }
+
+    /// Takes in what has come. `progress` is the actor's, or `None` before cluster version 2.
+    pub fn listen(&mut self, state: &mut RegionState, progress: Option<Progress>, now: Instant) {
+        for index in self.feeds.iter().map(|(index, _)| index).collect::<Vec<_>>() {
+            let Some(asks) = self.feeds[index].listen(now) else {
+                self.feeds.remove(index).characters().for_each(|entity| drop(self.watchers.remove(&entity)));
+                continue;
+            };
+            for ask in asks {
+                match ask {
+                    Ask::Sit(seat, seating) => self.seat(index, seat, seating, state, progress, now),
+                    Ask::Leave(seat) => {
+                        self.feeds[index].character(seat).into_iter().for_each(|it| self.dismiss(it))
+                    }
+                    Ask::Input(seat, number, json) => self.queue(index, seat, Request::Input(number, json)),
+                    Ask::View(seat, view) => self.queue(index, seat, Request::View(view)),
+                    Ask::Heard(seat) => self.watcher(index, seat).into_iter().for_each(Watcher::heard),
+                    Ask::Terrain(chunks) => self.feeds[index].want(chunks),
+                }
+            }
+        }
+    }
+
+    fn seat(
+        &mut self,
+        feed: usize,
+        seat: Seat,
+        seating: Seating,
+        state: &mut RegionState,
+        progress: Option<Progress>,
+        now: Instant,
+    ) {
+        let Some(watcher) = Watcher::new(feed, seat, seating, state, progress, self.pacing, now) else {
+            return self.feeds[feed].tell(seat, News::Gone);
+        };
+        self.dismiss(seating.entity);
+        self.feeds[feed].seat(seat, seating.entity);
+        self.watchers.insert(seating.entity, watcher);
+    }
+
+    fn watcher(&mut self, feed: usize, seat: Seat) -> Option<&mut Watcher> {
+        self.watchers.get_mut(&self.feeds[feed].character(seat)?)
+    }
+
+    fn queue(&mut self, feed: usize, seat: Seat, request: Request) {
+        if self.watcher(feed, seat).is_some_and(|watcher| !watcher.queue(request)) {
+            self.feeds[feed].character(seat).into_iter().for_each(|entity| self.dismiss(entity));
+        }
+    }
+
+    /// The characters whose players have asked for something.
+    pub fn asking(&self) -> Vec<EntityId> {
+        self.watchers
+            .iter()
+            .filter(|(_, watcher)| watcher.has_requests())
+            .map(|(entity, _)| *entity)
+            .collect()
+    }
+
+    pub fn next_request(&mut self, entity: EntityId) -> Option<Request> {
+        self.watchers.get_mut(&entity)?.next_request()
+    }
+
+    /// Call in place of a tick that the region has to skip, so that its players are not taken elsewhere.
+    pub fn keep_open(&mut self, now: Instant) {
+        if self.last_sent.is_none_or(|last| now - last >= PAUSED_HEARTBEAT) {
+            self.last_sent = Some(now);
+            self.feeds.iter_mut().for_each(|(_, feed)| feed.send_heartbeat());
+        }
+    }
+
+    /// Sends each feed its batch. Call at the end of each tick.
+    pub fn send(
+        &mut self,
+        state: &mut RegionState,
+        rules: &Rules,
+        tick: u64,
+        saved_by: Progress,
+        now: Instant,
+    ) {
+        let edited = state.take_unshown_terrain();
+        if self.feeds.is_empty() {
+            self.shown = ShownEntities::default();
+            return;
+        }
+        self.last_sent = Some(now);
+        self.watchers.retain(|entity, watcher| {
+            let (feed, key) = (&mut self.feeds[watcher.feed], state.key(*entity));
+            match key.filter(|key| state[*key].stay().is_some()) {
+                Some(key) => watcher.report(state, key, feed, now),
+                None => feed.unseat(watcher.seat, watcher.rect(), key.map_or(News::Moved, |_| News::Gone)),
+            }
+            key.is_some_and(|key| state[key].stay().is_some())
+        });
+        let differences = self.shown.update(state, saved_by.checkpoints);
+        for (_, feed) in &mut self.feeds {
+            feed.apply_coverage(state);
+            feed.add_entities(state, &self.shown, &differences);
+            feed.add_terrain(state, rules, &edited);
+            feed.send(tick, saved_by);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! Crowds of walking players, scattered and packed. The ratio is the owner's CPU for each player, over the first
+//! release's.
+//!
+//! `CASES` names the cases to run, with commas between, and `ROUNDS` is how often `cost` runs each side.
+
+use std::{
+    process::{Command, Stdio},
+    time::Duration,
+};
+
+use anyhow::{Context, Result, ensure};
+use marchland_proto::v1;
+use marchland_tests::{
+    bench::{
+        self, TICK, Target,
+        crowd::{Crowd, Figures},
+    },
+    process::Cluster,
+    requests::ticket,
+};
+
+const CHECKOUT: &str = env!("CARGO_BIN_EXE_bazaar");
+const SCATTERED: Crowd = Crowd {
+    server: CHECKOUT,
+    bots: CHECKOUT,
+    players: 2000,
+    square: 20_000,
+    protocol: 3,
+    section_size: 16,
+    client_rate: None,
+    // A view takes 10 s to fill after a teleport.
+    settle: 15,
+    measure: 15,
+};
+const PACKED: Crowd = Crowd { players: 1000, square: 64, measure: 10, ..SCATTERED };
+/// Near enough together to be one region.
+const ONE_REGION: Crowd = Crowd { players: 1000, square: 10_000, ..SCATTERED };
+
+async fn row(
+    name: &str,
+    crowd: Crowd,
+    meanwhile: impl AsyncFnOnce(&Cluster) -> Result<()>,
+) -> Result<Figures> {
+    let it = crowd.run(meanwhile).await?;
+    println!(
+        "{name:<16} {:>6} {:>6} {:>7} {:>7} {:>7} {:>5.1} {:>6.1} {:>5.2} {:>8.0} {:>5.2} {:>7.2} {:>5.2} {:>5.0}{}",
+        crowd.square,
+        it.joined,
+        it.dropped,
+        it.rewinds,
+        it.regions,
+        it.ticks_a_second,
+        it.slowest_frames_a_second,
+        it.longest_gap,
+        it.bytes_a_second,
+        it.owner,
+        it.servers,
+        it.load,
+        it.owner_megabytes,
+        if it.counts { "" } else { "  (not all joined and walked)" }
+    );
+    Ok(it)
+}
+
+async fn walk(name: &str, crowd: Crowd) -> Result<Figures> {
+    row(name, crowd, async |_| Ok(())).await
+}
+
+fn median(name: &str, mut ratios: Vec<f64>) -> f64 {
+    ratios.sort_by(f64::total_cmp);
+    let middle = ratios[ratios.len() / 2];
+    println!("  {name}: {middle:.2}, from {:.2} to {:.2}", ratios[0], ratios[ratios.len() - 1]);
+    middle
+}
+
+/// Returns the ratio of the owners' CPU.
+async fn cost(rounds: u32) -> Result<f64> {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/release");
+    let built = Command::new(script).args(["bazaar", "release"]).stderr(Stdio::inherit()).output()?;
+    ensure!(built.status.success(), "cannot build the first release");
+    let (first, mut owners, mut servers) =
+        (String::from_utf8(built.stdout)?.leak().trim(), Vec::new(), Vec::new());
+    for _ in 0..rounds {
+        let (old, new) =
+            (walk("0.1.0", Crowd { server: first, ..SCATTERED }).await?, walk("checkout", SCATTERED).await?);
+        if old.counts && new.counts {
+            owners.push(new.owner / old.owner);
+            servers.push(new.servers / old.servers);
+        }
+    }
+    ensure!(!owners.is_empty(), "no round counts");
+    median("all servers' CPU, over 0.1.0's", servers);
+    Ok(median("the owner's CPU, over 0.1.0's", owners))
+}
+
+async fn bytes() -> Result<()> {
+    let (new, old) =
+        (walk("packed", PACKED).await?, walk("packed, version 2", Crowd { protocol: 2, ..PACKED }).await?);
+    println!("  bytes to a client, over protocol 2's: {:.4}", new.bytes_a_second / old.bytes_a_second);
+    let free = walk("no budget", Crowd { players: 500, client_rate: Some(0), ..PACKED }).await?;
+    println!(
+        "  bytes for each walking entity and tick: {:.2}",
+        free.bytes_a_second / 500.0 / free.ticks_a_second
+    );
+    Ok(())
+}
+
+async fn largest_region(cluster: &Cluster) -> Result<u64> {
+    let loads = cluster.api.list_region_loads(Default::default()).await?.loads;
+    Ok(loads.iter().max_by_key(|it| it.players).and_then(|it| it.region.as_ref()).context("no region")?.id)
+}
+
+/// Makes a region beyond the square's edge, links it to the crowd's, and waits until the two have come apart again.
+async fn merge_and_split(cluster: &Cluster) -> Result<()> {
+    let api = &cluster.api;
+    api.load(500, 0).await?;
+    let bridge = api.create_ticket(ticket((250, 0), (480, 0))).await?.ticket.context("no ticket")?;
+    let count = async || anyhow::Ok(api.list_region_loads(Default::default()).await?.loads.len());
+    api.env.sleep(Duration::from_secs(1)).await;
+    let merged = count().await?;
+    api.unload(&bridge.id).await?;
+    api.env.sleep(Duration::from_secs(29)).await;
+    ensure!(count().await? > merged, "the regions have not split");
+    Ok(())
+}
+
+async fn relocate(cluster: &Cluster) -> Result<()> {
+    let api = &cluster.api;
+    api.uncordon_node(v1::UncordonNodeRequest { name: "d".into(), request_id: api.id() }).await?;
+    api.relocate(largest_region(cluster).await?, "d").await.map(drop).map_err(Into::into)
+}
+
+async fn gaps() -> Result<()> {
+    let reshaped = row("merge and split", Crowd { measure: 32, ..ONE_REGION }, merge_and_split).await?;
+    let moved = row("move", Crowd { measure: 8, ..ONE_REGION }, relocate).await?;
+    let [reshaped, moved] = [reshaped, moved].map(|it| it.longest_gap / TICK.as_secs_f64());
+    println!("  the longest gap, in ticks: {reshaped:.1} in a merge and a split, and {moved:.1} in a move");
+    Ok(())
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let cases = std::env::var("CASES").unwrap_or("cost,many,sparse,small-sections,bytes,crush,gaps".into());
+    let (rounds, mut ratio) = (std::env::var("ROUNDS").map_or(Ok(3), |rounds| rounds.parse())?, None);
+    println!(
+        "                 SQUARE JOINED DROPPED REWINDS REGIONS TICKS FRAMES   GAP    BYTES OWNER SERVERS  LOAD    MB"
+    );
+    for case in cases.split(',') {
+        match case {
+            "cost" => ratio = Some(cost(rounds).await?),
+            "scattered" => drop(walk(case, SCATTERED).await?),
+            "many" => drop(walk(case, Crowd { players: 5000, ..SCATTERED }).await?),
+            "sparse" => drop(walk(case, Crowd { square: 50_000, measure: 30, ..SCATTERED }).await?),
+            "small-sections" => drop(walk(case, Crowd { section_size: 4, measure: 30, ..SCATTERED }).await?),
+            "bytes" => bytes().await?,
+            "crush" => drop(walk(case, Crowd { players: 3500, measure: 15, ..PACKED }).await?),
+            "gaps" => gaps().await?,
+            _ => anyhow::bail!("there is no case {case:?}"),
+        }
+    }
+    ratio.into_iter().for_each(|ratio| bench::conclude("crowd", ratio, Target::AtMost(0.25)));
+    Ok(())
+}
