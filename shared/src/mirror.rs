@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use itertools::Itertools;
 use minicbor::{Decode, Encode};
 use parking_lot::{RwLock, RwLockReadGuard};
 use tokio::sync::watch;
@@ -45,8 +46,12 @@ struct History {
 fn weight(change: &Change) -> usize {
     let published =
         change.published.as_ref().map_or(0, |it| crate::model::size_of_map(&it.globals.values) / 32);
-    // A coordinator keeps each edited region whole too, but that shares most of its columns with the next.
-    let unshared = change.upserted.iter().map(|region| 4 * region.sections.len().isqrt());
+    // A coordinator keeps each edited region whole too. That shares with the next all but the columns that were edited.
+    let unshared = change.upserted.iter().map(|region| {
+        let edits = change.edits().iter().filter(|edit| edit.region.id == region.id);
+        let columns = edits.flat_map(|edit| &edit.sections).map(|(pos, _)| pos.x).dedup();
+        region.sections.len().isqrt() + columns.map(|x| region.sections.column_len(x)).sum::<usize>()
+    });
     let edits = change.edits().iter().map(|edit| edit.sections.len());
     32 + published
         + change.new_regions().map(|it| it.sections.len()).chain(edits).chain(unshared).sum::<usize>()

@@ -1,4 +1,4 @@
-//! Crowds of walking players, scattered and packed. The ratio is the owner's CPU for each player, over the first
+//! Crowds of walking players, scattered and packed. The ratio is the owner's CPU for each player and tick, over the first
 //! release's.
 //!
 //! `CASES` names the cases to run, with commas between, and `ROUNDS` is how often `cost` runs each side.
@@ -78,19 +78,25 @@ async fn cost(rounds: u32) -> Result<f64> {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/release");
     let built = Command::new(script).args(["bazaar", "release"]).stderr(Stdio::inherit()).output()?;
     ensure!(built.status.success(), "cannot build the first release");
-    let (first, mut owners, mut servers) =
-        (String::from_utf8(built.stdout)?.leak().trim(), Vec::new(), Vec::new());
+    let (first, mut ratios) = (String::from_utf8(built.stdout)?.leak().trim(), Vec::new());
     for _ in 0..rounds {
         let (old, new) =
             (walk("0.1.0", Crowd { server: first, ..SCATTERED }).await?, walk("checkout", SCATTERED).await?);
         if old.counts && new.counts {
-            owners.push(new.owner / old.owner);
-            servers.push(new.servers / old.servers);
+            ratios.push([
+                new.servers / old.servers,
+                new.owner / old.owner,
+                old.ticks_a_second / new.ticks_a_second,
+            ]);
         }
     }
-    ensure!(!owners.is_empty(), "no round counts");
-    median("all servers' CPU, over 0.1.0's", servers);
-    Ok(median("the owner's CPU, over 0.1.0's", owners))
+    ensure!(!ratios.is_empty(), "no round counts");
+    let of = |ratio: fn(&[f64; 3]) -> f64| ratios.iter().map(ratio).collect();
+    median("all servers' CPU a second, over 0.1.0's", of(|[servers, ..]| *servers));
+    median("the owner's CPU a second, over 0.1.0's", of(|[_, owner, _]| *owner));
+    // A side that cannot keep up does less in a second, and so looks cheaper than it is.
+    median("all servers' CPU a tick, over 0.1.0's", of(|[servers, _, ticks]| servers * ticks));
+    Ok(median("the owner's CPU a tick, over 0.1.0's", of(|[_, owner, ticks]| owner * ticks)))
 }
 
 async fn bytes() -> Result<()> {
@@ -148,12 +154,12 @@ async fn main() -> Result<()> {
     for case in cases.split(',') {
         match case {
             "cost" => ratio = Some(cost(rounds).await?),
-            "scattered" => drop(walk(case, SCATTERED).await?),
-            "many" => drop(walk(case, Crowd { players: 5000, ..SCATTERED }).await?),
-            "sparse" => drop(walk(case, Crowd { square: 50_000, measure: 30, ..SCATTERED }).await?),
-            "small-sections" => drop(walk(case, Crowd { section_size: 4, measure: 30, ..SCATTERED }).await?),
+            "scattered" => _ = walk(case, SCATTERED).await?,
+            "many" => _ = walk(case, Crowd { players: 5000, ..SCATTERED }).await?,
+            "sparse" => _ = walk(case, Crowd { square: 50_000, measure: 30, ..SCATTERED }).await?,
+            "small-sections" => _ = walk(case, Crowd { section_size: 4, measure: 30, ..SCATTERED }).await?,
             "bytes" => bytes().await?,
-            "crush" => drop(walk(case, Crowd { players: 3500, measure: 15, ..PACKED }).await?),
+            "crush" => _ = walk(case, Crowd { players: 3500, measure: 15, ..PACKED }).await?,
             "gaps" => gaps().await?,
             _ => anyhow::bail!("there is no case {case:?}"),
         }

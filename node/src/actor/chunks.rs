@@ -24,6 +24,9 @@ impl Actor {
         now: Now,
     ) {
         let (world, pos) = (self.scene.state.world().name, self.scene.state.size().of_chunk(chunk));
+        if !self.scene.state.awaits(chunk, order) {
+            return;
+        }
         let whom = world.at([f64::from(chunk.x) * 16.0, 0.0, f64::from(chunk.z) * 16.0].into()).into();
         let GeneratedChunk { terrain, spawns } = match draft {
             Ok(draft) => draft,
@@ -34,10 +37,8 @@ impl Actor {
             }
         };
         let state = &mut self.scene.state;
-        if !state.receive_terrain(chunk, order, terrain)
-            || spawns.is_empty()
-            || state.note(pos, &NoteKey::Populated(chunk)).is_some()
-        {
+        state.receive_terrain(chunk, terrain);
+        if spawns.is_empty() || state.note(pos, &NoteKey::Populated(chunk)).is_some() {
             return;
         }
         // This note commits with the entities, so they are spawned only once.

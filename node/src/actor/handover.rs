@@ -47,7 +47,7 @@ impl Actor {
         }
         let mut shedding = std::mem::take(&mut self.shedding);
         shedding.retain(|pos, _| self.scene.state.owns(*pos));
-        self.running_jobs.retain(|(pos, _)| !shedding.contains_key(pos));
+        self.running_jobs.abandon(|pos| shedding.contains_key(&pos));
         let mut parts = std::collections::BTreeMap::<_, Vec<_>>::new();
         shedding.iter().for_each(|(pos, part)| parts.entry(part).or_default().push(*pos));
         let (parts, sections): (Vec<_>, Vec<_>) =

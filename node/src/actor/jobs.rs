@@ -1,7 +1,7 @@
 //! Starting the game's jobs, and taking in their results.
 
 use marchland_shared::{
-    model::{ChunkRect, ClusterVersion, Content, Letter, RequestId, SectionPos, digest},
+    model::{ChunkRect, ClusterVersion, Content, Letter, RequestId, digest},
     protocol::node::HeldKind,
     wire,
 };
@@ -9,12 +9,9 @@ use tracing::Span;
 
 use super::{
     Actor, Now,
-    parts::{Pending, Verdict, Waiter, brief},
+    parts::{JobRun, Pending, Verdict, Waiter, brief},
 };
 use crate::game::Result;
-
-/// How many jobs one region runs at a time. This is a small share of the node's threads for jobs.
-const JOBS: usize = 8;
 
 impl Actor {
     /// Each job starts after the next commit, so that nothing is done on behalf of a tick that a crash undoes.
@@ -22,18 +19,15 @@ impl Actor {
         let (state, mut sections, mut unreadable) = (&self.scene.state, Vec::new(), Vec::new());
         for (pos, number, job) in state.jobs() {
             sections.extend(Some(pos).filter(|pos| sections.last() != Some(pos)));
-            if job.not_before > now.wall_clock
-                || self.running_jobs.len() >= JOBS
-                || self.running_jobs.contains(&(pos, number))
-            {
+            if job.not_before > now.wall_clock || !self.running_jobs.may_start((pos, number)) {
                 continue;
             }
             let id = RequestId::from_bytes(digest(&wire::encode(&(state.section(pos), number))));
             match self.decide(None, Pending { kind: HeldKind::Job, id, to: job.to, json: &job.message }, now)
             {
                 Verdict::Handle => {
-                    self.running_jobs.insert((pos, number));
-                    self.commits.wait(Waiter::Job(pos, number, job.message.clone()), Span::none());
+                    let run = self.running_jobs.start((pos, number));
+                    self.commits.wait(Waiter::Job(run, job.message.clone()), Span::none());
                 }
                 Verdict::SetAside(reason) => unreadable.push((pos, number, id, reason)),
                 Verdict::Wait => {}
@@ -53,8 +47,8 @@ impl Actor {
         }
     }
 
-    pub(super) fn finish_job(&mut self, pos: SectionPos, number: u64, result: Result<String>, now: Now) {
-        if self.running_jobs.remove(&(pos, number))
+    pub(super) fn finish_job(&mut self, run: JobRun, result: Result<String>, now: Now) {
+        if let Some((pos, number)) = self.running_jobs.finish(run)
             && self.scene.state.owns(pos)
             && let Some(job) = self.scene.state.take_job(pos, number)
         {

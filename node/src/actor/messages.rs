@@ -17,6 +17,7 @@ use marchland_shared::{
 use tokio::sync::oneshot;
 use tracing::Span;
 
+use super::parts::JobRun;
 use crate::{
     game::{GeneratedChunk, Result, Visit},
     line::Line,
@@ -45,8 +46,8 @@ pub enum Event {
     Park(Vec<Vec<SectionPos>>),
     /// A chunk's terrain, with the number of the order that asked for it.
     Generated(ChunkPos, u64, Result<GeneratedChunk>),
-    /// The result of the job with this number in this section.
-    Finished(SectionPos, u64, Result<String>),
+    /// A job's result.
+    Finished(JobRun, Result<String>),
 }
 
 /// A call from another process. Dropping it unanswered tells its sender to look in the store and try again.
@@ -100,8 +101,8 @@ pub enum Effect {
     Report(Report),
     /// Chunks to generate, and the numbers of orders to cancel.
     Generate(Vec<TerrainOrder>, Vec<u64>),
-    /// A job to run: its section, its number and its message.
-    Run(SectionPos, u64, String),
+    /// A job to run, with its message.
+    Run(JobRun, String),
 }
 
 pub struct Departure {

@@ -35,7 +35,7 @@ mod tick;
 mod writes;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::BTreeMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -46,10 +46,10 @@ use marchland_shared::{
     wire::Shared,
 };
 
-use self::parts::{Claims, Commits, Feeds, HookRunner, Meter, TickClock, Triage};
+use self::parts::{Claims, Commits, Feeds, HookRunner, Meter, RunningJobs, TickClock, Triage};
 pub use self::{
     messages::{Caller, Departure, Effect, Event, Loss, Now, Report, Rpc, TickPosition, Work},
-    parts::{NodeContext, Pacing, TICK, TICK_GRID, VersionRules},
+    parts::{JobRun, NodeContext, Pacing, TICK, TICK_GRID, VersionRules},
     teleport::{place_span, remove_span},
 };
 use crate::{
@@ -81,8 +81,7 @@ pub struct Actor {
     feeds: Feeds,
     meter: Meter,
     tick_order: Vec<Slot>,
-    /// The jobs that have been started, by section and number.
-    running_jobs: BTreeSet<(SectionPos, u64)>,
+    running_jobs: RunningJobs,
     /// The sections that a split has given to other regions, each with the first section of its part.
     shedding: BTreeMap<SectionPos, SectionPos>,
     /// Calls that wait for room in a commit, for a tree to be unpinned, or for terrain to load.
@@ -120,7 +119,7 @@ impl Actor {
             commits: Commits::new(position.due, seed as u32),
             meter: Meter::default(),
             tick_order: Vec::new(),
-            running_jobs: BTreeSet::new(),
+            running_jobs: RunningJobs::default(),
             shedding: BTreeMap::new(),
             deferred: Vec::new(),
             retry_deferred: false,
@@ -176,7 +175,7 @@ impl Actor {
             // Whichever actor has the sections next does these again.
             Event::Generated(..) | Event::Finished(..) if self.phase != Phase::Running => {}
             Event::Generated(chunk, order, generated) => self.take_chunk(chunk, order, generated, now),
-            Event::Finished(pos, number, result) => self.finish_job(pos, number, result, now),
+            Event::Finished(run, result) => self.finish_job(run, result, now),
         }
     }
 

@@ -1,5 +1,7 @@
 //! Players coming, acting and going.
 
+use std::collections::BTreeSet;
+
 use marchland_shared::{
     model::{
         ClusterVersion, ConnectionId, Continuity, EntityId, Location, Mailbox, PlayerMessage, Progress,
@@ -11,9 +13,11 @@ use marchland_shared::{
     },
 };
 
+use tracing::Span;
+
 use super::{
     Actor, Caller, Now,
-    parts::{Failure, Request, brief},
+    parts::{Failure, Request, Waiter, brief},
 };
 use crate::{
     game::{Hook, Subject},
@@ -24,7 +28,7 @@ use crate::{
 const UNATTENDED_TICKS: u32 = 300;
 /// A region that is overloaded refuses logins once it has this many players. With fewer, they are not the cause.
 const CROWD: usize = 32;
-/// How many crashes a stay remembers until its client is back. A client that missed more is told to reset.
+/// How many crashes a stay remembers.
 const CRASHES_KEPT: usize = 8;
 
 impl Actor {
@@ -100,6 +104,15 @@ impl Actor {
             .filter_map(|id| state.key(*id))
             .filter(|key| marks && state[*key].stay().is_some())
             .collect();
+        let is_sealed = |key: &&EntityKey| {
+            state[**key].stay().is_some_and(|stay| stay.continuity == Some(Continuity::Sealed))
+        };
+        let sealed: BTreeSet<_> = playing.iter().filter(is_sealed).map(|key| state[*key].id).collect();
+        if !sealed.is_empty() {
+            // The stored seal must be gone before a player sees anything that a crash could undo.
+            self.feeds.withhold(sealed);
+            self.commits.wait(Waiter::Withheld, Span::none());
+        }
         for key in playing {
             state.with_stay(key, |stay, _| {
                 stay.continuity = (stay.continuity != Some(Continuity::Sealed)).then_some(Continuity::Broken);
@@ -109,7 +122,6 @@ impl Actor {
                     stay.crashed_at = Some(runs.split_off(runs.len().saturating_sub(CRASHES_KEPT)));
                 }
             });
-            // The stored seal must be gone before the region does anything that a crash could undo.
             state.save(key, Save::Durably);
             self.commits.hurry();
         }

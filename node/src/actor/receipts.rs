@@ -58,6 +58,7 @@ impl Actor {
         if let Some(member) = offered.pinned.and_then(|id| state.key(id)) {
             state.pin(member, false);
         }
+        let section = offered.section;
         let answer = match (verdict, offered.offer) {
             (Verdict::Declined, _) => Answer::Declined,
             (Verdict::Taken(_), Offer::Ticket(_, stored)) => {
@@ -79,6 +80,10 @@ impl Actor {
         };
         let _ = offered.reply.send(answer);
         self.run_arrival_hooks(&arrived, now);
+        if self.phase != Phase::Running {
+            // The others were sealed when the actor began to park.
+            self.seal_stays(&[section]);
+        }
     }
 
     fn release_waiters(&mut self, batch: Batch) {
@@ -86,7 +91,8 @@ impl Actor {
         for (waiter, _) in batch.waiters {
             match waiter {
                 Waiter::Reply(reply, answer) => drop(reply.send(answer)),
-                Waiter::Job(pos, number, message) => self.effects.push(Effect::Run(pos, number, message)),
+                Waiter::Job(run, message) => self.effects.push(Effect::Run(run, message)),
+                Waiter::Withheld => self.feeds.stop_withholding(),
                 Waiter::Depart(departure) => self.effects.push(Effect::Depart(departure)),
             }
         }

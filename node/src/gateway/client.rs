@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use futures::{StreamExt, stream::BoxStream};
+use futures::{
+    StreamExt,
+    stream::{BoxStream, SelectAll},
+};
 use marchland_proto::play::{CloseReason, Closed, PlayRequest, play_request, play_response};
 use marchland_shared::env::Env;
 use tokio::sync::mpsc;
@@ -33,7 +36,7 @@ pub fn too_slow() -> Closed {
 
 pub struct Requests {
     env: Env,
-    incoming: Incoming,
+    incoming: SelectAll<Incoming>,
     pub rate_limit: RateLimit,
 }
 
@@ -72,6 +75,8 @@ impl Client {
     pub fn new(env: Env, incoming: Incoming, out: mpsc::Sender<Outgoing>) -> Self {
         let mut rate_limit = RateLimit::empty(REQUESTS_A_SECOND, BURST, env.now());
         rate_limit.grant(BURST);
+        // This polls the connection only once it has woken its task, and not for every frame that goes out.
+        let incoming = futures::stream::select_all([incoming]);
         Self { requests: Requests { env, incoming, rate_limit }, out, version: 0 }
     }
 

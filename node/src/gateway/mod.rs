@@ -15,12 +15,13 @@ mod throttle;
 use std::{
     net::{IpAddr, Ipv4Addr},
     sync::Arc,
+    task::{Context, Poll, ready},
     time::Duration,
 };
 
 use futures::{StreamExt, stream::BoxStream};
 use marchland_proto::play::{self, CloseReason, Closed, play_response::Kind as Say};
-use marchland_shared::{env::Env, metrics::Gauge, player::Responses};
+use marchland_shared::{metrics::Gauge, player::Responses};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{Semaphore, mpsc};
@@ -71,7 +72,7 @@ impl Gateway {
 
     /// Serves one client. What it returns ends after `Closed`, and `incoming` is dropped by then.
     pub fn connect(self: &Arc<Self>, from: IpAddr, incoming: Incoming) -> BoxStream<'static, Outgoing> {
-        let (env, (out, queue)) = (self.process.env.clone(), mpsc::channel(QUEUE));
+        let (env, (out, mut queue)) = (self.process.env.clone(), mpsc::channel(QUEUE));
         let close_permit = out.clone().try_reserve_owned().expect("the queue is new");
         let (gateway, client) = (self.clone(), Client::new(env.clone(), incoming, out));
         let permit = self.connection_permits.clone().try_acquire_owned().ok();
@@ -91,14 +92,27 @@ impl Gateway {
             }
         });
         // The permit lasts as long as the queue, so the memory of slow clients is under the cap too.
-        let next = async |(env, mut queue, held): (Env, mpsc::Receiver<_>, _)| {
-            let outgoing = env
-                .timeout(KEEP_ALIVE, queue.recv())
-                .await
-                .unwrap_or_else(|| Some(Say::KeepAlive(play::KeepAlive {}).into()))?;
-            Some((outgoing, (env, queue, held)))
+        let held = (permit, self.connections.token());
+        let (mut last_sent, mut timer) = (env.now(), env.sleep(KEEP_ALIVE));
+        // Setting a timer anew for each frame is costly, so it is only looked at when it runs out.
+        let next = move |context: &mut Context| loop {
+            let _held = &held;
+            let outgoing = match queue.poll_recv(context) {
+                Poll::Ready(outgoing) => outgoing,
+                Poll::Pending => {
+                    ready!(timer.as_mut().poll(context));
+                    let is_due = env.now() - last_sent >= KEEP_ALIVE;
+                    timer = env.sleep_until(if is_due { env.now() } else { last_sent } + KEEP_ALIVE);
+                    if !is_due {
+                        continue;
+                    }
+                    Some(Say::KeepAlive(play::KeepAlive {}).into())
+                }
+            };
+            last_sent = env.now();
+            return Poll::Ready(outgoing);
         };
-        futures::stream::unfold((env, queue, (permit, self.connections.token())), next).boxed()
+        futures::stream::poll_fn(next).boxed()
     }
 
     /// Serves a client in this process, as from loopback.

@@ -23,6 +23,8 @@ pub struct Session {
     latest: Option<u64>,
     /// A view distance that the client has asked for, and no frame has shown yet.
     view: Option<u32>,
+    /// Whether the last thing from the viewer was a notice or a refusal. The client then needs its beat.
+    sent_message: bool,
     whereabouts: play::Whereabouts,
     gateways: Option<Vec<String>>,
     /// For the client. No frame is taken while this holds anything, which is what bounds it.
@@ -98,7 +100,9 @@ impl Session {
     /// Returns how many chunks are new to the client.
     pub fn frame(&mut self, Frame { beat, head, mut body }: Frame) -> u64 {
         let (seen, world) = (&mut self.seen, Some(WorldName::of(&head.location)));
-        if std::mem::replace(&mut seen.world, world) != world {
+        // In version 3, only an update tells the client of another world.
+        let is_told = self.version < 3 || body.update.is_some();
+        if is_told && std::mem::replace(&mut seen.world, world) != world {
             seen.chunks.clear();
         }
         let before = seen.last_input;
@@ -109,6 +113,7 @@ impl Session {
         self.pending.retain(|(sequence, _)| *sequence > head.last_input);
         self.view.take_if(|view| *view == head.view);
 
+        let follows_message = std::mem::replace(&mut self.sent_message, !body.messages.is_empty());
         for message in std::mem::take(&mut body.messages) {
             self.say(match message {
                 PlayerMessage::Notice(json) => Say::Notice(play::Notice { json }),
@@ -119,7 +124,7 @@ impl Session {
         }
         if self.version >= 3 {
             self.backlog.extend(body.update.map(|update| Say::Update(*update).into()));
-        } else if self.head.replace(head) != Some(head) || body.changes_the_view() {
+        } else if self.head.replace(head) != Some(head) || body.changes_the_view() || follows_message {
             let mut frames = split_into_frames(body.pieces).into_iter().peekable();
             while let Some(pieces) = frames.next() {
                 // Only the last frame counts the input, or a client that predicts would stop before it has the whole

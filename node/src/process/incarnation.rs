@@ -1,11 +1,14 @@
 //! Everything that a node does under one lease. When the lease ends, all of it is dropped.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use marchland_shared::{
     atlas::{Cluster, Region},
     env::Env,
-    model::{DirectoryIndex, NodeId, SectionPos, World},
+    model::{DirectoryIndex, NodeId, World},
     protocol::store::{Commit, Rejection},
     router::Proposer,
     wire::Shared,
@@ -20,7 +23,7 @@ use super::{
     store_client::StoreClient,
 };
 use crate::{
-    actor::{Actor, Effect, Event, Loss, Report, TICK_GRID, TickPosition, VersionRules},
+    actor::{Actor, Effect, Event, JobRun, Loss, Report, TICK_GRID, TickPosition, VersionRules},
     runner::{ActorId, Runners},
     supervisor::{Action, Supervisor},
     workers::Generator,
@@ -108,9 +111,7 @@ impl Incarnation {
                     self.handoff_driver.deliver(departure);
                 }
                 Effect::Generate(orders, cancelled) => self.generator.update(actor, orders, cancelled),
-                Effect::Run(pos, number, message) => {
-                    self.env.spawn(self.clone().run_job(actor, pos, number, message))
-                }
+                Effect::Run(run, message) => self.env.spawn(self.clone().run_job(actor, run, message)),
                 Effect::Report(report) => {
                     if matches!(report, Report::Parked(..) | Report::Lost(_)) {
                         self.generator.cancel_all(actor);
@@ -134,9 +135,9 @@ impl Incarnation {
         }
     }
 
-    async fn run_job(self: Arc<Self>, actor: ActorId, pos: SectionPos, number: u64, message: String) {
+    async fn run_job(self: Arc<Self>, actor: ActorId, run: JobRun, message: String) {
         let result = self.process.jobs.run(&self.env, self.process.rules.clone(), message).await;
-        self.runners.post(actor, Event::Finished(pos, number, result));
+        self.runners.post(actor, Event::Finished(run, result));
     }
 
     async fn supervise(self: Arc<Self>) {
@@ -181,6 +182,11 @@ impl Incarnation {
                     this.move_copies.hand_to(first.world, transfers);
                 }
                 this.tell_supervisor(|supervisor| supervisor.loaded(sections, transfers));
+            }),
+            Action::Discard(sections) => self.env.spawn_dedicated("discard", async move {
+                // By then the region runs on its target, which may share this machine's cores.
+                this.env.sleep(Duration::from_secs(1)).await;
+                drop(sections);
             }),
             Action::Prepare(target, call) => self.env.spawn(async move {
                 // Whatever becomes of the call, the move goes on. At worst the region then waits for its terrain.

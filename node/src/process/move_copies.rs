@@ -11,7 +11,7 @@ use marchland_shared::{
     protocol::node::PrepareMove,
 };
 use parking_lot::Mutex;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::store_client::StoreClient;
 use crate::{
@@ -24,8 +24,11 @@ use crate::{
 pub const PREPARE_LIMIT: Duration = Duration::from_secs(5);
 /// The target answers by then with whatever it has.
 const COPY_LIMIT: Duration = Duration::from_millis(4500);
-/// By then the move is over or cancelled.
-const KEPT_FOR: Duration = Duration::from_secs(12);
+/// This long after that, the move is over or cancelled.
+const KEPT_FOR: Duration = Duration::from_secs(8);
+
+/// How many copies are made at a time, each on a thread. A drain begins all of its moves at once.
+const AT_ONCE: usize = 8;
 
 /// Each copy, by its move, with its world.
 type Copies = BTreeMap<(RegionId, MoveId), (WorldName, TerrainCopy)>;
@@ -37,6 +40,7 @@ pub struct MoveCopies {
     generator: Arc<Generator>,
     size: SectionSize,
     copies: Arc<Mutex<Copies>>,
+    turns: Semaphore,
 }
 
 impl MoveCopies {
@@ -47,7 +51,7 @@ impl MoveCopies {
         generator: Arc<Generator>,
         size: SectionSize,
     ) -> Self {
-        Self { env, rules, store, generator, size, copies: Arc::default() }
+        Self { env, rules, store, generator, size, copies: Arc::default(), turns: Semaphore::new(AT_ONCE) }
     }
 
     /// Returns once the region's terrain is ready, or as much of it as there was time for.
@@ -56,6 +60,7 @@ impl MoveCopies {
             (self.env.now() + COPY_LIMIT, self.rules.declared.manifest.reach.div_ceil(16));
         let known = |world: &WorldName| self.rules.declared.manifest.world(world.as_str()).is_ok();
         let Some(world) = sections.first().map(|(section, _)| section.world).filter(known) else { return };
+        let Some(_turn) = self.env.timeout_at(deadline, self.turns.acquire()).await else { return };
         let read = self.env.timeout_at(deadline, self.store.read(&self.rules, &sections, Vec::new()));
         let Some(Some(transfers)) = read.await else { return };
 
@@ -68,7 +73,10 @@ impl MoveCopies {
             }
             copies.lock().insert((region, id), (world, copy));
             let _ = done.send(());
-            env.sleep(KEPT_FOR).await;
+        });
+        let copies = self.copies.clone();
+        self.env.spawn(async move {
+            env.sleep_until(deadline + KEPT_FOR).await;
             let _unused = copies.lock().remove(&(region, id));
         });
         let _ = finished.await;
@@ -76,8 +84,9 @@ impl MoveCopies {
 
     /// Gives sections that have just been loaded whatever terrain is ready for them.
     pub fn hand_to(&self, world: WorldName, loaded: &mut [SectionTransfer]) {
-        for (_, copy) in self.copies.lock().values_mut().filter(|(its, _)| *its == world) {
-            loaded.iter_mut().for_each(|section| copy.hand_to(section));
-        }
+        self.copies.lock().retain(|_, (its_world, copy)| {
+            loaded.iter_mut().filter(|_| *its_world == world).for_each(|section| copy.hand_to(section));
+            !copy.is_empty()
+        });
     }
 }

@@ -67,6 +67,8 @@ pub struct Chunks {
     /// Chunks whose terrain may have to be ordered or dropped.
     to_review: Vec<ChunkPos>,
     last_order: u64,
+    /// Orders for chunks that have left with their sections, until they are cancelled.
+    abandoned: Vec<u64>,
     /// The corners of each rectangle that is kept loaded without a ticket, and the ticks that it has left.
     kept: BTreeMap<(ChunkPos, ChunkPos), u32>,
 }
@@ -84,6 +86,7 @@ impl Chunks {
             known_to_tick,
             to_review,
             last_order: 0,
+            abandoned: Vec::new(),
             kept,
         }
     }
@@ -263,7 +266,8 @@ impl Chunks {
 
     /// Drops the terrain that no ticket needs. Returns what to order, and the numbers of the orders to cancel.
     pub(super) fn review(&mut self, is_owned: impl Fn(ChunkPos) -> bool) -> (Vec<Needed>, Vec<u64>) {
-        let (mut needed, mut cancelled, mut last_order) = (Vec::new(), Vec::new(), self.last_order);
+        let (mut needed, mut cancelled, mut last_order) =
+            (Vec::new(), std::mem::take(&mut self.abandoned), self.last_order);
         for pos in std::mem::take(&mut self.to_review) {
             self.all.edit(pos, |chunk| {
                 if chunk.tickets == 0 || !is_owned(pos) {
@@ -286,12 +290,14 @@ impl Chunks {
         (needed, cancelled)
     }
 
-    /// Returns false if the order is no longer awaited.
-    pub(super) fn receive(&mut self, pos: ChunkPos, order: u64, terrain: Terrain) -> bool {
-        self.all.edit(pos, |chunk| {
-            let awaited = matches!(chunk.terrain, Generation::Ordered(number) if number == order);
-            awaited.then(|| chunk.terrain = Generation::Ready(terrain)).is_some()
-        })
+    pub(super) fn awaits(&self, pos: ChunkPos, order: u64) -> bool {
+        self.all
+            .get(pos)
+            .is_some_and(|it| matches!(it.terrain, Generation::Ordered(number) if number == order))
+    }
+
+    pub(super) fn receive(&mut self, pos: ChunkPos, terrain: Terrain) {
+        self.all.edit(pos, |chunk| chunk.terrain = Generation::Ready(terrain));
     }
 
     /// Takes in whatever terrain has come with a section.
@@ -306,11 +312,13 @@ impl Chunks {
     /// Takes out the terrain of a section that is leaving.
     pub(super) fn remove_section(&mut self, section: SectionPos) -> Vec<(ChunkPos, Terrain)> {
         let (mut taken, mut was_needed) = (Vec::new(), false);
-        self.all.edit_used(self.size.rect(section), |pos, chunk| {
-            if let Generation::Ready(terrain) = std::mem::take(&mut chunk.terrain) {
+        self.all.edit_used(self.size.rect(section), |pos, chunk| match std::mem::take(&mut chunk.terrain) {
+            Generation::Ready(terrain) => {
                 was_needed |= chunk.tickets > 0;
                 taken.push((pos, terrain));
             }
+            Generation::Ordered(order) => self.abandoned.push(order),
+            Generation::Absent => {}
         });
         if was_needed {
             self.losses += 1;

@@ -20,6 +20,10 @@ impl TerrainCopy {
         Self { size, sections: sections.into_iter().map(|section| (section.pos, section)).collect() }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.sections.is_empty()
+    }
+
     /// An order for each chunk that the region's tickets need. `spread` is how far a ticking ticket loads beyond itself.
     pub fn orders(&self, world: WorldName, spread: u32) -> Vec<TerrainOrder> {
         let (mut ordered, mut orders) = (ChunkGrid::<u32>::default(), Vec::new());

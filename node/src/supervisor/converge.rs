@@ -13,6 +13,9 @@ use tracing::{Span, info_span};
 use super::{Action, Leaving, Supervised, Supervisor, Unassigned};
 use crate::{actor::Event, runner::ActorId};
 
+/// Freeing this many sections takes long enough to be worth a thread.
+const MANY_SECTIONS: usize = 256;
+
 impl Supervisor {
     /// `changed` has every region that the directory has changed since the last call. Without it, all are looked at.
     pub fn converge(&mut self, atlas: &Atlas, changed: Option<BTreeSet<RegionId>>) -> Vec<Action> {
@@ -34,7 +37,13 @@ impl Supervisor {
         // Only a change of grants makes this look at every unassigned section. After each load that would slow a
         // large failover.
         if regranted {
-            self.unassigned.retain(|section, (token, _)| granted(section, *token));
+            let gone = self.unassigned.extract_if(.., |section, (token, _)| !granted(section, *token));
+            let parked =
+                gone.filter_map(
+                    |(_, (_, it))| if let Unassigned::Parked(section, _) = it { Some(section) } else { None },
+                );
+            let parked: Vec<_> = parked.collect();
+            self.actions.extend((parked.len() >= MANY_SECTIONS).then_some(Action::Discard(parked)));
         }
         for section in changed_sections {
             if self.unassigned.get(&section).is_some_and(|(token, _)| !granted(&section, *token)) {

@@ -35,6 +35,8 @@ pub enum Action {
     Post(ActorId, Event),
     /// A command to repeat until the directory has it.
     Propose(Command),
+    /// Free these where that holds nothing up.
+    Discard(Vec<SectionTransfer>),
     /// Have the target of a move, at this address, get ready. Then call [`Supervisor::prepared`].
     Prepare(Address, PrepareMove),
 }

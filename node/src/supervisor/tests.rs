@@ -68,6 +68,7 @@ impl Bench {
             }
             Action::Post(actor, Event::Park(_)) => format!("park {}", actor.0),
             Action::Post(actor, Event::Shed(parts)) => format!("shed {}: {}", actor.0, parts[0][0].x),
+            Action::Discard(sections) => format!("discard {}", sections.len()),
             Action::Prepare(_, call) => format!("prepare{}", tokens(&call.sections)),
             Action::Post(actor, _) => format!("reshape {}", actor.0),
             Action::Propose(Command::Yield { id, epoch, .. }) => format!("yield move {id} at epoch {epoch}"),

@@ -139,7 +139,7 @@ impl ByChunk {
         self.stale.extend(changes.iter().filter(|(_, change)| change.fresh).map(|(chunk, _)| chunk));
 
         // After a step, a class that is seen only nearby may have come into sight or left it anywhere.
-        let looked_at: Vec<_> = match eye.has_moved {
+        let looked_at: Vec<_> = match eye.has_moved() && picture.has_short_ranges() {
             true => picture
                 .cells_in(eye.rect)
                 .filter(|(_, cell)| cell.changed_in > 0)
@@ -208,8 +208,10 @@ impl ByChunk {
                 self.stale.extend(cells.filter(|(_, cell)| cell.changed_in > since).map(|(chunk, _)| chunk))
             }
             None => {
-                self.stale
-                    .extend(cells.filter(|(_, cell)| !cell.entities.is_empty()).map(|(chunk, _)| chunk));
+                // This round's update of a chunk that is now empty may name an entity that the client never had.
+                let cells =
+                    cells.filter(|(_, it)| !it.entities.is_empty() || it.changed_in == picture.round());
+                self.stale.extend(cells.map(|(chunk, _)| chunk));
                 self.stale.extend(self.populated.drain());
                 self.sights.clear();
             }

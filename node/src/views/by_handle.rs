@@ -1,7 +1,7 @@
 //! Entities in version 3 of the protocol, where a client holds each under a small number.
 //!
-//! A round costs a client what has happened near it, not what it sees. Only after a step into another chunk, after a
-//! round that it has missed, and now and then to correct rounding, is everything in view looked at.
+//! A round costs a client what has happened near it, not what it sees. Everything in view is looked at only after a round
+//! that the client has missed, now and then to correct rounding, and after a step if some class is seen only nearby.
 
 use marchland_proto::play::{EntityChange, MapChange, TerrainUpdate, Update};
 use marchland_shared::public;
@@ -20,7 +20,7 @@ use crate::line::FrameBody;
 /// Entities that come into view are added to an update until they take this many bytes. The rest come later.
 const ARRIVAL_BYTES: usize = 256 << 10;
 /// A velocity is rounded, so a client's entity slowly strays. Each is checked at least once in this many ticks.
-const CHECK_EVERY: u64 = 64;
+const CHECK_EVERY: u64 = 160;
 
 /// An entity that the client has.
 struct Known {
@@ -82,8 +82,12 @@ impl ByHandle {
             draft.update.clear_entities = true;
         }
         self.consider(eye.slot, picture, eye, &mut draft);
-        if eye.has_moved || !eye.is_current(picture.round()) || tick >= self.next_check {
-            self.next_check = tick + CHECK_EVERY;
+        if (eye.has_moved() && picture.has_short_ranges())
+            || !eye.is_current(picture.round())
+            || tick >= self.next_check
+        {
+            // By the character's slot, so that clients take turns.
+            self.next_check = tick + CHECK_EVERY - (tick + u64::from(eye.slot)) % CHECK_EVERY;
             let mut unseen: Vec<_> = self
                 .known
                 .keys()
@@ -94,17 +98,20 @@ impl ByHandle {
             let in_view = picture.cells_in(eye.rect).flat_map(|(_, cell)| &cell.entities);
             unseen.iter().chain(in_view).for_each(|slot| self.consider(*slot, picture, eye, &mut draft));
         } else {
-            picture
-                .news_near(eye.rect)
-                .flat_map(|news| &news.slots)
-                .for_each(|slot| self.consider(*slot, picture, eye, &mut draft));
+            changes(picture, eye).for_each(|slot| self.consider(slot, picture, eye, &mut draft));
         }
         self.correct(picture, eye, &mut draft);
 
         let Draft { mut update, checkpoint, .. } = draft;
         let has_entities =
             !(update.gone.is_empty() && update.entities.is_empty() && update.motion.is_empty());
-        if is_needed || was_moving || has_entities || !chunks.is_empty() || !body.withdrawn.is_empty() {
+        // An update that only says that time has passed is the first to go for a client that lags.
+        if is_needed
+            || (was_moving && eye.has_room)
+            || has_entities
+            || !chunks.is_empty()
+            || !body.withdrawn.is_empty()
+        {
             let elapsed = tick.saturating_sub(std::mem::replace(&mut self.sent_at, tick));
             (update.tick, update.elapsed) = (tick, u32::try_from(elapsed).unwrap_or(u32::MAX));
             update.withdrawn = body.withdrawn.iter().copied().map(public::chunk).collect();
@@ -223,6 +230,21 @@ impl ByHandle {
             draft.checkpoint = draft.checkpoint.max(entity.checkpoint);
         }
     }
+}
+
+/// The slots of the entities that this round may have changed for a player who saw the last.
+fn changes<'a>(picture: &'a Picture, eye: &'a Eye) -> impl Iterator<Item = u32> + 'a {
+    let (now, last) = (eye.rect, eye.last_rect.filter(|_| eye.has_moved()));
+    let strips =
+        last.into_iter().flat_map(move |last| last.without(Some(now)).chain(now.without(Some(last))));
+    let in_strips = strips.flat_map(|strip| picture.cells_in(strip)).flat_map(|(_, cell)| &cell.entities);
+    let news = [Some(now), last].into_iter().flatten().flat_map(|rect| picture.news_near(rect));
+    let slots = news.flat_map(move |news| {
+        let crosses_edge =
+            move |(_, from, to): &&(u32, _, _)| last.unwrap_or(now).contains(*from) != now.contains(*to);
+        news.slots.iter().chain(news.crossings.iter().filter(crosses_edge).map(|(slot, ..)| slot))
+    });
+    slots.chain(in_strips).copied()
 }
 
 /// The attributes that have changed after a round, and that the player may see. Maps go by key where they can.

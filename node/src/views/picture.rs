@@ -41,8 +41,10 @@ impl GridCell for Cell {
 pub struct PageNews {
     /// The chunks in which an entity has come, gone, moved or changed.
     pub chunks: Vec<ChunkPos>,
-    /// The entities that have done anything but go on within their chunk, or that have left. Some are here twice.
+    /// The entities that have come, gone, or done anything but go on by their velocity. Some are here twice.
     pub slots: Vec<u32>,
+    /// The entities that have only drifted into another chunk, each with the chunks that it came from and went to.
+    pub crossings: Vec<(u32, ChunkPos, ChunkPos)>,
     /// The entities that every player could see in a chunk when the round began, and that are no longer so.
     pub departed: Vec<(ChunkPos, EntityId)>,
     /// In order, each with the stamp that its chunk had before.
@@ -56,6 +58,8 @@ pub struct Picture {
     /// It is only looked up, so its order affects nothing.
     news: FxHashMap<PagePos, PageNews>,
     wanted: Vec<ChunkPos>,
+    /// How many of the entities are of a class that is seen only nearby.
+    short_ranged: usize,
     round: u64,
     tick: u64,
     saved_by: Progress,
@@ -65,7 +69,17 @@ pub struct Picture {
 impl Picture {
     pub fn new() -> Self {
         let (entities, cells, news, wanted, saved_by) = Default::default();
-        Self { entities, cells, news, wanted, round: 1, tick: 0, saved_by, is_incomplete: true }
+        Self {
+            entities,
+            cells,
+            news,
+            wanted,
+            short_ranged: 0,
+            round: 1,
+            tick: 0,
+            saved_by,
+            is_incomplete: true,
+        }
     }
 
     pub fn round(&self) -> u64 {
@@ -84,6 +98,11 @@ impl Picture {
     /// Whether some entities that players should see have yet to come.
     pub fn is_incomplete(&self) -> bool {
         self.is_incomplete
+    }
+
+    /// Whether any entity is of a class that is seen only nearby.
+    pub fn has_short_ranges(&self) -> bool {
+        self.short_ranged > 0
     }
 
     #[inline]
@@ -144,7 +163,8 @@ impl Picture {
         for (slot, sighting) in arrived {
             self.remove(slot);
             let entity = Pictured::new(sighting, self.round, tick);
-            self.enter(slot, entity.chunk());
+            self.short_ranged += usize::from(entity.sight.within.is_some());
+            self.enter(slot, entity.chunk(), true);
             self.entities.resize_with(self.entities.len().max(slot as usize + 1), || None);
             self.entities[slot as usize] = Some(entity.into());
         }
@@ -183,24 +203,34 @@ impl Picture {
             return self.note(chunk, is_notable.then_some(slot));
         }
         let was_common = entity.place_anew(self.round) && !was_restricted;
-        self.leave(slot, from, was_common.then_some(id));
-        self.enter(slot, chunk);
+        let is_notable = is_notable || entity.sight.within.is_some();
+        self.leave(slot, from, was_common.then_some(id), is_notable);
+        self.enter(slot, chunk, is_notable);
+        if !is_notable {
+            let pages =
+                [Some(PagePos::of(from)), Some(PagePos::of(chunk)).filter(|page| *page != PagePos::of(from))];
+            pages
+                .into_iter()
+                .flatten()
+                .for_each(|page| self.news.entry(page).or_default().crossings.push((slot, from, chunk)));
+        }
     }
 
     fn remove(&mut self, slot: u32) {
         if let Some(mut entity) = self.entities.get_mut(slot as usize).and_then(Option::take) {
             let was_common = entity.place_anew(self.round) && !entity.is_restricted();
-            self.leave(slot, entity.chunk(), was_common.then_some(entity.id));
+            self.short_ranged -= usize::from(entity.sight.within.is_some());
+            self.leave(slot, entity.chunk(), was_common.then_some(entity.id), true);
         }
     }
 
-    fn enter(&mut self, slot: u32, chunk: ChunkPos) {
+    fn enter(&mut self, slot: u32, chunk: ChunkPos, is_notable: bool) {
         self.cells.edit(chunk, |cell| cell.entities.push(slot));
-        self.note(chunk, Some(slot));
+        self.note(chunk, is_notable.then_some(slot));
     }
 
-    fn leave(&mut self, slot: u32, chunk: ChunkPos, departed: Option<EntityId>) {
-        self.note(chunk, Some(slot));
+    fn leave(&mut self, slot: u32, chunk: ChunkPos, departed: Option<EntityId>, is_notable: bool) {
+        self.note(chunk, is_notable.then_some(slot));
         self.cells.edit(chunk, |cell| cell.entities.retain(|other| *other != slot));
         self.news.entry(PagePos::of(chunk)).or_default().departed.extend(departed.map(|id| (chunk, id)));
     }

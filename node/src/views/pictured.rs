@@ -18,8 +18,8 @@ pub struct Eye {
     pub middle: ChunkPos,
     /// The chunks in view.
     pub rect: ChunkRect,
-    /// Whether those differ from the last look's.
-    pub has_moved: bool,
+    /// Those of the last look.
+    pub last_rect: Option<ChunkRect>,
     /// The round of the last look, if that was at this picture.
     pub since: Option<u64>,
     /// Whether the client can take what is large.
@@ -27,6 +27,9 @@ pub struct Eye {
 }
 
 impl Eye {
+    pub fn has_moved(&self) -> bool {
+        self.last_rect != Some(self.rect)
+    }
     /// Whether this round's news is all that the player has missed.
     pub fn is_current(&self, round: u64) -> bool {
         self.since == Some(round - 1)

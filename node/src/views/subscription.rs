@@ -111,7 +111,7 @@ impl Subscription {
                     state,
                 ),
                 News::State(state) => viewer.set_state(state),
-                News::Messages(messages) => viewer.tell(messages, now),
+                News::Messages(messages) => viewer.tell(messages, tick, batch.saved_by, now),
                 News::Moved if viewer.stand_up(&self.picture, size) => {
                     following.extend(self.viewers.remove_entry(&seat))
                 }

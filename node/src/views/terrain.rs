@@ -73,9 +73,9 @@ impl ClientTerrain {
         player: PlayerState,
         now: Instant,
     ) -> (Vec<ChunkPos>, TerrainChanges) {
-        let all_sent = self.lacking.is_empty() && !eye.has_moved && player.radius == player.view;
+        let all_sent = self.lacking.is_empty() && !eye.has_moved() && player.radius == player.view;
         self.pace = player.pace.or(self.pace.filter(|_| !all_sent));
-        let withdrawn = if eye.has_moved { self.move_view(picture, eye) } else { Vec::new() };
+        let withdrawn = if eye.has_moved() { self.move_view(picture, eye) } else { Vec::new() };
         let mut changes = TerrainChanges::new();
         if eye.is_current(picture.round()) {
             self.pass_on_edits(picture, eye, &mut changes);

@@ -72,6 +72,20 @@ struct Seated {
     checkpoint: u32,
     /// The region has yet to hear that the client keeps up.
     owes_word: bool,
+    /// The client has had a notice or a refusal since its last frame, and needs a frame for the beat that covers it.
+    owes_beat: bool,
+}
+
+impl Seated {
+    /// The beat of what the client is shown in a tick. `checkpoint` holds the soft changes among that.
+    fn beat(&mut self, tick: u64, saved_by: Progress, checkpoint: u32) -> u64 {
+        // Any checkpoint but the last two has been stored. Keeping close to those stops the number from wrapping.
+        self.checkpoint = self.checkpoint.max(checkpoint).max(saved_by.checkpoints.saturating_sub(2));
+        match self.beat_offset {
+            Some(offset) => tick.wrapping_add(offset),
+            None => Progress { checkpoints: self.checkpoint, ..saved_by }.beat(),
+        }
+    }
 }
 
 pub struct Viewer {
@@ -157,7 +171,14 @@ impl Viewer {
         beat_offset: Option<u64>,
         state: PlayerState,
     ) {
-        self.seated = Ok(Seated { state, beat_offset, shown_in: None, checkpoint: 0, owes_word: true });
+        self.seated = Ok(Seated {
+            state,
+            beat_offset,
+            shown_in: None,
+            checkpoint: 0,
+            owes_word: true,
+            owes_beat: false,
+        });
         self.set_state(state);
         if rewound
             || std::mem::replace(&mut self.section.world, WorldName::of(&location)) != self.section.world
@@ -198,8 +219,11 @@ impl Viewer {
     }
 
     /// Notices and refusals are passed on at once, however slow the client. The region bounds how many there are.
-    pub fn tell(&mut self, messages: Vec<PlayerMessage>, now: Instant) {
-        self.seated.iter_mut().for_each(|seated| seated.owes_word = true);
+    pub fn tell(&mut self, messages: Vec<PlayerMessage>, tick: u64, saved_by: Progress, now: Instant) {
+        if let Ok(seated) = &mut self.seated {
+            (seated.owes_word, seated.owes_beat) = (true, true);
+            self.seating.beat = seated.beat(tick, saved_by, 0);
+        }
         self.send(FrameBody { messages, ..FrameBody::default() }, now);
     }
 
@@ -262,15 +286,15 @@ impl Viewer {
             position: location.position(),
             middle: own.chunk(),
             rect: ChunkRect::around(own.chunk(), state.radius),
-            has_moved: self.terrain.rect() != Some(ChunkRect::around(own.chunk(), state.radius)),
+            last_rect: self.terrain.rect(),
             since: seated.shown_in.replace(picture.round()),
             // What is large, and can wait, does so while half of the window is in use.
             has_room: unacknowledged < WINDOW / 2,
         };
         let (withdrawn, chunks) = self.terrain.update(picture, &eye, state, now);
         let stamps = chunks.iter().map(|(chunk, change)| (*chunk, change.stamp)).collect();
-        let (mut body, is_new_head) =
-            (FrameBody { withdrawn, stamps, ..FrameBody::default() }, is_first || self.head != Some(head));
+        let mut body = FrameBody { withdrawn, stamps, ..FrameBody::default() };
+        let is_new_head = std::mem::take(&mut seated.owes_beat) || is_first || self.head != Some(head);
         let checkpoint = match &mut self.entities {
             Entities::ByChunk(entities) => {
                 entities.fill(&mut body, chunks, &self.terrain, picture, shared, &eye)
@@ -284,12 +308,10 @@ impl Viewer {
             return;
         }
         let saved_by = picture.saved_by();
-        // Any checkpoint but the last two has been stored. Keeping close to those stops the number from wrapping.
-        seated.checkpoint = seated.checkpoint.max(checkpoint).max(saved_by.checkpoints.saturating_sub(2));
-        self.seating.beat = match seated.beat_offset {
-            Some(offset) => picture.tick().wrapping_add(offset),
-            None => Progress { checkpoints: seated.checkpoint, ..saved_by }.beat(),
-        };
+        // The view distance is saved with checkpoints, as motion is.
+        let is_new_view = self.head.is_some_and(|last| last.view != head.view);
+        let checkpoint = if is_new_view { saved_by.checkpoints } else { checkpoint };
+        self.seating.beat = seated.beat(picture.tick(), saved_by, checkpoint);
         if let Some(update) = &mut body.update {
             describe(update, &head, self.seating.beat);
         }

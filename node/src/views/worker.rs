@@ -14,6 +14,7 @@ use futures::{
     stream::{self, AbortHandle, BoxStream, SelectAll},
 };
 use marchland_shared::{
+    atlas::Atlas,
     env::Env,
     mirror::Mirror,
     model::{ClusterVersion, Owner, Section},
@@ -141,9 +142,11 @@ impl Worker {
             if now - last_pulse >= PULSE {
                 let span = now - std::mem::replace(&mut last_pulse, now);
                 self.pulse(span > PULSE * 8 && busy < span / 2, now);
-                let is_overloaded =
-                    std::mem::take(&mut busy) > span * 4 / 5 && !self.subscriptions.is_empty();
-                self.overloaded.store(is_overloaded, Ordering::Relaxed);
+                self.overloaded.store(std::mem::take(&mut busy) > span * 4 / 5, Ordering::Relaxed);
+            }
+            if self.subscriptions.is_empty() {
+                // No pulse comes until the next viewer does, and logins wait for this flag.
+                self.overloaded.store(false, Ordering::Relaxed);
             }
         }
     }
@@ -283,7 +286,15 @@ async fn open_feed(
         };
         let mut line = may_ask.then(|| lines.open())?;
         let call = OpenFeed { node: lines.address.clone(), line: line.outlet.id() };
-        if let Answer::Attached(attached) = router.send_if_owned(section, None, call).await
+        let node_of = |atlas: &Atlas| atlas.owner(section).and_then(|region| region.node_id());
+        let asked = node_of(&mirror.read());
+        let answer = tokio::select! {
+            biased;
+            answer = router.send_if_owned(section, None, call) => answer,
+            // The source of a move would say so only once it has let go of the whole region.
+            () = mirror.wait(|atlas| (node_of(atlas) != asked).then_some(())) => continue,
+        };
+        if let Answer::Attached(attached) = answer
             && let Some(node) = mirror.read().roster.named(&attached.owner.node)
         {
             lines.connect(&mut line, &node.who.address, attached.line);

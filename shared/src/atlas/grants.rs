@@ -37,6 +37,11 @@ impl Grants {
         self.len == 0
     }
 
+    /// How many sections have this x.
+    pub fn column_len(&self, x: i32) -> usize {
+        self.columns.get(&x).map_or(0, |column| column.len())
+    }
+
     pub fn get(&self, pos: SectionPos) -> Option<Grant> {
         self.columns.get(&pos.x)?.get(&pos.z).copied()
     }

@@ -62,7 +62,7 @@ pub struct Stay {
     /// How the stay's last region ended. `None` while a region runs the stay, and before cluster version 2.
     #[n(8)]
     pub continuity: Option<Continuity>,
-    /// While the continuity is broken: how far the actors that crashed had committed.
+    /// How far the actors that crashed during the stay had committed.
     #[n(9)]
     pub crashed_at: Option<Vec<Progress>>,
 }
@@ -156,7 +156,10 @@ impl Stay {
         let is_broken = self.continuity == Some(Continuity::Broken);
         let is_undone = match Progress::of_beat(beat) {
             Some(seen) => {
-                is_broken
+                // A client whose connection had stalled may come with its beat after frames have begun again.
+                let crashes = self.crashed_at.iter().flatten().copied();
+                let mut crashes = crashes.chain(self.undone.and_then(Progress::of_beat));
+                (is_broken || crashes.any(|it| it.is_of_same_run(seen)))
                     && !now.is_of_same_run(seen)
                     && !self.crashed_at.iter().flatten().any(|it| it.covers(seen))
             }
@@ -191,5 +194,21 @@ impl Stay {
         while self.unsent_bytes() > UNSENT_BYTES {
             self.unsent.pop_front();
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_client_that_comes_late_with_an_older_beat_learns_of_a_crash_only_if_it_saw_what_was_undone() {
+        let at = |run, commits| Progress { run, commits, checkpoints: 0 };
+        let mut stay = Stay::new(ConnectionId::from_bytes([1; 16]), 2);
+        (stay.continuity, stay.crashed_at) = (Some(Continuity::Broken), Some(vec![at(1, 5)]));
+        assert!(stay.has_lost(at(1, 7).beat(), at(2, 0)));
+        stay.continuity = None;
+        let beats = [at(1, 5), at(1, 6), at(2, 3), at(9, 9)].map(Progress::beat);
+        assert_eq!(beats.map(|beat| stay.has_lost(beat, at(2, 0))), [false, true, false, false]);
     }
 }

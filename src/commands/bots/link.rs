@@ -23,6 +23,9 @@ use tokio_tungstenite::{
     tungstenite::{self, protocol::WebSocketConfig},
 };
 
+/// Each read first fills this much with zeros, and most frames are under a hundred bytes.
+const READ_BYTES: usize = 2048;
+
 /// What one bot has been sent since it was last asked.
 #[derive(Clone, Copy, Default)]
 pub struct Traffic {
@@ -146,7 +149,7 @@ impl Dial for BotLink {
         let connect = async move {
             let socket = TcpStream::connect(to.as_str()).await?;
             socket.set_nodelay(true)?;
-            let config = WebSocketConfig::default().read_buffer_size(4096);
+            let config = WebSocketConfig::default().read_buffer_size(READ_BYTES);
             let (socket, _) =
                 client_async_with_config(format!("ws://{to}/play"), socket, Some(config)).await?;
             let ((mut sink, messages), mut parts) = (socket.split(), Vec::new());

@@ -3,7 +3,14 @@
 mod link;
 mod walker;
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use anyhow::{Result, bail, ensure};
 use marchland_node::game::{BotMove, DVec3, Rules};
@@ -55,6 +62,7 @@ struct Troupe {
     report: Mutex<Report>,
     /// Of each bot that has joined.
     traffic: Mutex<Vec<Arc<Mutex<Traffic>>>>,
+    failures_in_a_row: AtomicU32,
     over: CancellationToken,
 }
 
@@ -75,14 +83,28 @@ impl Session {
         let tls = args.gateway_ca.as_deref().map(trusting).transpose()?;
         let (env, tasks, door) =
             (&self.client.env, TaskTracker::new(), Arc::new(Semaphore::new(JOINING_AT_ONCE as usize)));
-        let (report, traffic, over) = Default::default();
-        let troupe = Arc::new(Troupe { env: env.clone(), rules, square: args.square, report, traffic, over });
+        let (report, traffic, failures_in_a_row, over) = Default::default();
+        let troupe = Arc::new(Troupe {
+            env: env.clone(),
+            rules,
+            square: args.square,
+            report,
+            traffic,
+            failures_in_a_row,
+            over,
+        });
         for number in 0..args.count {
             gateways.rotate_left(1);
             let join = Join::new(&gateways.join(","), &format!("{} {number}", args.prefix));
             let join = join.view_distance(args.view_distance).protocol(args.protocol);
             let link = BotLink { env: env.clone(), tls: tls.clone(), traffic: Arc::default() };
             let (troupe, turn) = (troupe.clone(), door.clone().acquire_owned().await?);
+            // A cluster that is full keeps each login waiting for seconds, so trying thousands more would take an age.
+            if troupe.failures_in_a_row.load(Relaxed) >= JOINING_AT_ONCE && troupe.report.lock().joined > 0 {
+                let why = format!("not tried, since the {JOINING_AT_ONCE} before were turned away");
+                troupe.report.lock().errors.insert(why, args.count - number);
+                break;
+            }
             env.spawn(tasks.track_future(async move {
                 let entered = troupe.enter(join, link).await;
                 drop(turn);
@@ -137,7 +159,9 @@ fn show(report: &Report) -> String {
 impl Troupe {
     async fn enter(&self, join: Join, link: BotLink) -> Result<Player, PlayError> {
         let traffic = link.traffic.clone();
-        let player = join.enter_over(self.env.clone(), Arc::new(link)).await?;
+        let entered = join.enter_over(self.env.clone(), Arc::new(link)).await;
+        let player = entered.inspect_err(|_| _ = self.failures_in_a_row.fetch_add(1, Relaxed))?;
+        self.failures_in_a_row.store(0, Relaxed);
         self.traffic.lock().push(traffic);
         self.report.lock().joined += 1;
         Ok(player)

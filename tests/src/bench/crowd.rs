@@ -10,7 +10,7 @@ use crate::process::{Cluster, Program, Setup, usage};
 
 /// The owner first. The last is cordoned too, until a region is to move there.
 const NODES: [&str; 4] = ["a", "b", "c", "d"];
-const JOIN_LIMIT: Duration = Duration::from_secs(300);
+const JOIN_LIMIT: Duration = Duration::from_secs(150);
 
 #[derive(Clone, Copy)]
 pub struct Crowd {

@@ -49,6 +49,7 @@ pub async fn play(
         let seen = player.surroundings().terrain::<u32>(chunk);
         ensure!(seen == stored.parse().ok(), "{account} sees {seen:?} in chunk {chunk:?}, which is {stored}");
     }
+    ensure!(!planned || player.rewinds() == 0, "{account} was told to reset, and nothing has crashed");
     ensure!(
         !tap.has(&format!("the ghost of player {}", 1 - number)),
         "{account} was sent what is hidden from it"

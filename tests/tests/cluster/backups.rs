@@ -101,7 +101,9 @@ async fn holds_the_fixture(api: &Api, fixture: &Path) -> Result<()> {
     let expected: v1::ListEntitiesResponse =
         serde_json::from_slice(&fs::read(fixture.join("entities.json"))?)?;
     let mut found: BTreeMap<_, _> = api.entities("").await?;
-    for entity in expected.entities {
+    for mut entity in expected.entities {
+        // A release that had no facings stored none.
+        entity.facing.get_or_insert_default();
         let mut stored = found.remove(&entity.id).with_context(|| format!("{entity:?} is lost"))?;
         stored.attributes.retain(|name, _| entity.attributes.contains_key(name));
         assert_eq!(essence(stored), essence(entity.clone()));

@@ -22,7 +22,7 @@ use marchland_shared::{
 use tokio::sync::oneshot;
 use tracing::{Span, info_span};
 
-use super::{dedup::DedupWindow, pending_routes::PendingRoutes};
+use super::{dedup::DedupWindow, pending_routes::PendingRoutes, running_jobs::JobRun};
 use crate::{
     actor::messages::{Departure, Rpc},
     poison::Culprit,
@@ -66,8 +66,10 @@ impl Batch {
 pub enum Waiter {
     Reply(oneshot::Sender<Answer>, Answer),
     Depart(Box<Departure>),
-    /// A job to start: its section, its number and its message.
-    Job(SectionPos, u64, String),
+    /// A job to start, with its message.
+    Job(JobRun, String),
+    /// Players whose frames wait: see [`super::Feeds::withhold`].
+    Withheld,
 }
 
 /// A part of a commit that the store may decline: a spawn, a new ticket or an arrival.

@@ -8,7 +8,7 @@ mod feeds;
 mod hook_runner;
 mod meter;
 mod pending_routes;
-
+mod running_jobs;
 mod triage;
 
 pub use self::{
@@ -18,5 +18,6 @@ pub use self::{
     feeds::{Feeds, Pacing, Request},
     hook_runner::{Failure, HookRunner, UNKNOWN_SUBJECT, brief},
     meter::Meter,
+    running_jobs::{JobRun, RunningJobs},
     triage::{NodeContext, Pending, Triage, Verdict, VersionRules},
 };

@@ -63,9 +63,14 @@ impl RegionState {
         (needed.into_iter().map(order).collect(), cancelled)
     }
 
-    /// Returns false if the order is no longer awaited.
-    pub fn receive_terrain(&mut self, chunk: ChunkPos, order: u64, terrain: Terrain) -> bool {
-        self.owns(self.size.of_chunk(chunk)) && self.chunks.receive(chunk, order, terrain)
+    /// Whether an order for terrain has been neither answered nor cancelled.
+    pub fn awaits(&self, chunk: ChunkPos, order: u64) -> bool {
+        self.owns(self.size.of_chunk(chunk)) && self.chunks.awaits(chunk, order)
+    }
+
+    /// Call only with the answer to an order that the region [awaits](Self::awaits).
+    pub fn receive_terrain(&mut self, chunk: ChunkPos, terrain: Terrain) {
+        self.chunks.receive(chunk, terrain);
     }
 
     /// Loads chunks for a few seconds, for work that waits for them. Whoever still waits after that asks again.

@@ -19,7 +19,7 @@ use prost::Message;
 use super::*;
 
 async fn act(cluster: &Cluster, entity: &str, input: Input) -> Result<()> {
-    cluster.api.send(To::EntityId(entity.into()), Msg::Do(input)).await.map(drop).map_err(Into::into)
+    cluster.api.send(To::EntityId(entity.into()), Msg::Do(input)).await.map(drop)
 }
 
 fn sighted<'a>(player: &'a Player, id: &str) -> Option<&'a Sighted> {
@@ -200,7 +200,7 @@ fn neither_a_move_nor_a_resume_sends_an_unchanged_chunk_again() -> Result<()> {
         cluster.kill("a", FOR_GOOD);
         act(cluster, &home.id, Input::Paint(9)).await?;
         until(api, &mut player, |it| {
-            it.resumes() == 1 && has_whole_view(it) && it.surroundings().terrain((1, 0)) == Some(9)
+            it.resumes() == 1 && has_whole_view(it) && it.surroundings().terrain((1, 1)) == Some(9)
         })
         .await?;
         assert_eq!(

@@ -1,5 +1,7 @@
 //! Players' connections, with something going wrong.
 
+use std::sync::atomic::{AtomicU64, Ordering};
+
 use anyhow::ensure;
 use marchland::{
     DVec3,
@@ -347,6 +349,55 @@ fn a_bystander_is_told_to_reset_for_a_change_or_a_step_that_is_undone_and_for_no
         cluster.kill("b", FOR_GOOD);
         reading(&mut player, cluster.env.sleep(SECOND * 10)).await?;
         assert_eq!(player.rewinds(), u64::from(undone));
+        Ok(())
+    })
+}
+
+#[test]
+fn a_notice_or_a_view_distance_that_is_undone_brings_a_reset_too() -> Result<()> {
+    each(0..8, async |cluster, case| {
+        let (api, node) = (&cluster.api, ["a", "b"][case as usize / 2 % 2]);
+        live(cluster, "marker", 16, node).await?;
+        let mut player =
+            cluster.join_tapped("a,c", "ada", 2, 2 + case as u32 % 2, &Default::default()).await?;
+        reading(&mut player, cluster.env.sleep(SECOND * 12)).await?;
+        let (id, is_notice) = (player.id(), case < 4);
+        if is_notice {
+            let later = Msg::Plan(id, 2, Msg::Tell("you have won".into()).into());
+            reading(&mut player, api.send(To::EntityId(id.to_string()), later)).await??;
+        } else {
+            player.set_view_distance(3)?;
+        }
+        let _unsaved = cluster.net.cut(move |it| it.from == node && it.method == Some(Method::Store));
+        reading(&mut player, cluster.env.sleep(SECOND / 2)).await?;
+        cluster.kill(node, FOR_GOOD);
+        reading(&mut player, cluster.env.sleep(SECOND * 10)).await?;
+        assert_eq!(player.rewinds(), 1);
+        Ok(())
+    })
+}
+
+#[test]
+fn nothing_that_is_seen_just_after_a_move_is_undone_without_a_reset() -> Result<()> {
+    each(0..8, async |cluster, case| {
+        let marker = live(cluster, "marker", 16, "b").await?;
+        let mut player = cluster.join("a", "ada", 2).await?;
+        reading(&mut player, cluster.env.sleep(SECOND * 6)).await?;
+        // One of the cases lets the target load the region, and commit nothing.
+        let calls = AtomicU64::new(0);
+        let _unsaved = cluster.net.cut(move |it| {
+            it.from == "c"
+                && it.method == Some(Method::Store)
+                && calls.fetch_add(1, Ordering::Relaxed) >= case
+        });
+        let moving = cluster.env.timeout(SECOND / 4, cluster.api.relocate(marker.region_id, "c"));
+        reading(&mut player, moving).await?;
+        player.send(&Input::Count(1))?;
+        reading(&mut player, cluster.env.sleep(SECOND / 2)).await?;
+        cluster.kill("c", FOR_GOOD);
+        reading(&mut player, cluster.env.sleep(SECOND * 15)).await?;
+        assert_eq!(player.pending(), 0);
+        assert!(player.rewinds() == 1 || player.surroundings().private("counted") == Some(&1.into()));
         Ok(())
     })
 }

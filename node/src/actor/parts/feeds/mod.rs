@@ -8,7 +8,7 @@ mod shown;
 mod watcher;
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet, VecDeque},
     time::{Duration, Instant},
 };
 
@@ -51,13 +51,14 @@ pub struct Feeds {
     feeds: Slab<Feed>,
     watchers: BTreeMap<EntityId, Watcher>,
     shown: ShownEntities,
+    withheld: VecDeque<BTreeSet<EntityId>>,
     last_sent: Option<Instant>,
 }
 
 impl Feeds {
     pub fn new(pacing: Pacing) -> Self {
-        let (feeds, watchers, shown) = Default::default();
-        Self { pacing, feeds, watchers, shown, last_sent: None }
+        let (feeds, watchers, shown, withheld) = Default::default();
+        Self { pacing, feeds, watchers, shown, withheld, last_sent: None }
     }
 
     /// How many characters have a viewer.
@@ -71,6 +72,16 @@ impl Feeds {
 
     pub fn open(&mut self, line: Line, now: Instant) {
         self.feeds.insert(Feed::new(line, now));
+    }
+
+    /// Tells these characters' viewers nothing for now, so that they make no frames.
+    pub fn withhold(&mut self, characters: BTreeSet<EntityId>) {
+        self.withheld.push_back(characters);
+    }
+
+    /// Ends the oldest [`Self::withhold`].
+    pub fn stop_withholding(&mut self) {
+        self.withheld.pop_front();
     }
 
     /// Sends a character's viewer away, if it has one.
@@ -168,6 +179,7 @@ impl Feeds {
         self.watchers.retain(|entity, watcher| {
             let (feed, key) = (&mut self.feeds[watcher.feed], state.key(*entity));
             match key.filter(|key| state[*key].stay().is_some()) {
+                Some(_) if self.withheld.iter().any(|characters| characters.contains(entity)) => {}
                 Some(key) => watcher.report(state, key, feed, now),
                 None => feed.unseat(watcher.seat, watcher.rect(), key.map_or(News::Moved, |_| News::Gone)),
             }

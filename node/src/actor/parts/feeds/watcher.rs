@@ -105,7 +105,7 @@ impl Watcher {
             stay.sight.load(|chunks| self.loads.take(chunks, now));
             stay.beat += u64::from(self.counts);
             if self.is_watching {
-                (stay.continuity, stay.crashed_at) = (None, None);
+                stay.continuity = None;
             }
             let keeps_up = self.unheard_ticks < UNHEARD_TICKS;
             if keeps_up {
