@@ -3,7 +3,9 @@
 use marchland_proto::v1;
 use marchland_shared::{
     atlas::{Cause, Grants, Region, RegionEdit, Roster},
-    model::{ChunkPos, EntityRecord, Handoff, Kind, Level, Location, Manifest, Owner, SectionPos, Ticket},
+    model::{
+        ChunkPos, EntityRecord, Facing, Handoff, Kind, Level, Location, Manifest, Owner, SectionPos, Ticket,
+    },
     protocol::{Description, node::Placed},
     public::{self, attributes, value},
     trace::Trace,
@@ -96,7 +98,7 @@ pub fn entity(record: EntityRecord, state: v1::EntityState, owner: Option<Owner>
         region_id: owner.as_ref().map_or(0, |owner| owner.region.0),
         node: owner.map(|owner| owner.node).unwrap_or_default(),
         failure: String::new(),
-        facing: Some(public::facing(record.facing.unwrap_or_default())),
+        facing: record.facing.and_then(Facing::unless_default).map(public::facing),
     }
 }
 

@@ -117,7 +117,7 @@ impl Keeper {
             version: 1,
             vehicle_id: vehicle.cloned().unwrap_or_default(),
             load_radius: u32::from(self.api.number(0..4) == 0),
-            facing: Some(v1::Facing::default()),
+            facing: None,
             ..Default::default()
         };
         self.flock.insert(entity.id.clone(), entity.clone());

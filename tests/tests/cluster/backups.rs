@@ -101,9 +101,7 @@ async fn holds_the_fixture(api: &Api, fixture: &Path) -> Result<()> {
     let expected: v1::ListEntitiesResponse =
         serde_json::from_slice(&fs::read(fixture.join("entities.json"))?)?;
     let mut found: BTreeMap<_, _> = api.entities("").await?;
-    for mut entity in expected.entities {
-        // A release that had no facings stored none.
-        entity.facing.get_or_insert_default();
+    for entity in expected.entities {
         let mut stored = found.remove(&entity.id).with_context(|| format!("{entity:?} is lost"))?;
         stored.attributes.retain(|name, _| entity.attributes.contains_key(name));
         assert_eq!(essence(stored), essence(entity.clone()));

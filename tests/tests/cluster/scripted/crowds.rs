@@ -256,7 +256,7 @@ fn a_facing_is_set_by_the_api_and_by_hooks_and_outlasts_a_teleport_and_a_crash()
             .context("it was taken")?;
         assert!(refusal.message().contains("not finite"));
         api.update_entity(turn(v1::Facing::default())).await?;
-        assert_eq!(api.entity(&cart.id).await?.facing, Some(v1::Facing::default()));
+        assert_eq!(api.entity(&cart.id).await?.facing, None);
 
         for input in [
             Input::Swerve,
