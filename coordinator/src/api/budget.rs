@@ -79,3 +79,20 @@ pub fn charge_until_sent(mut response: axum::response::Response) -> axum::respon
     let own = move |data| Bytes::from_owner(Owned(data, charge.clone()));
     response.map(|body| Body::new(body.map_frame(move |frame| frame.map_data(&own))))
 }
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+
+    use super::*;
+
+    #[tokio::test]
+    async fn only_two_scans_and_sixteen_lists_run_at_once() {
+        let (budget, env) = (Budget::new(), marchland_shared::system::env());
+        let mut scans: Vec<_> = (0..2).map(|_| Box::pin(budget.scan(std::future::pending::<()>()))).collect();
+        scans.iter_mut().for_each(|scan| assert!(scan.now_or_never().is_none()));
+        assert!(budget.scan(async {}).now_or_never().is_none(), "a third scan ran");
+        let _turns = futures::future::try_join_all((0..16).map(|_| budget.begin_list(&env))).await.unwrap();
+        assert!(budget.begin_list(&env).now_or_never().is_none(), "a seventeenth list began");
+    }
+}

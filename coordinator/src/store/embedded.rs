@@ -188,13 +188,7 @@ impl Store for Group<Embedded> {
     }
 
     async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault> {
-        self.read_unless_restoring(move |reader, _| match Counters::complete(reader.rows)? {
-            Some(_) => {
-                reader.list(rows::DUE, after.map(|it| rows::mailbox(rows::DUE, it)), limit, |_, row| Ok(row))
-            }
-            None => letters::waiting(reader.rows, after, limit),
-        })
-        .await
+        self.read_unless_restoring(move |reader, _| due(reader, after, limit)).await
     }
 
     async fn letters(
@@ -241,5 +235,19 @@ impl Store for Group<Embedded> {
             },
         );
         Ok(pages.boxed())
+    }
+}
+
+/// The mailboxes that a sweep has to look at.
+pub(super) fn due(
+    reader: &mut Reader,
+    after: Option<Mailbox>,
+    limit: usize,
+) -> crate::disk::Result<Listed<Mailbox>> {
+    match Counters::complete(reader.rows)? {
+        Some(_) => {
+            reader.list(rows::DUE, after.map(|it| rows::mailbox(rows::DUE, it)), limit, |_, row| Ok(row))
+        }
+        None => letters::waiting(reader.rows, after, limit),
     }
 }

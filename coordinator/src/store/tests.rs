@@ -366,7 +366,7 @@ fn the_census_counts_through_commits_and_leaves_offline_characters_out_of_what_i
     let Counters { turnover, letters_waiting, .. } = Counters::complete(&bench.rows).unwrap().unwrap();
     assert!(steps > 2);
     assert_eq!((turnover.created - turnover.deleted, letters_waiting), (3001, 3000 + 2 * u64::from(steps)));
-    let due = Reader::new(&bench.rows).list(rows::DUE, None, 5000, |_, row: Mailbox| Ok(row)).unwrap().items;
+    let due = embedded::due(&mut Reader::new(&bench.rows), None, 5000).unwrap().items;
     assert!(due.into_iter().eq([1].into_iter().chain(11..=10 + steps).map(|n| Mailbox::Entity(numbered(n)))));
 }
 

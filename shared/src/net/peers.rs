@@ -127,3 +127,37 @@ impl From<Fault> for CallResponse {
         Self { body: wire::encode(&Err::<(), _>(fault)).into(), ..Self::default() }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Default)]
+    struct Sizes(parking_lot::Mutex<Vec<usize>>);
+
+    #[async_trait::async_trait]
+    impl Network for Sizes {
+        async fn call(&self, _: &Address, _: CallRequest) -> Result<CallResponse, Fault> {
+            Err(Fault::TimedOut)
+        }
+
+        fn send(&self, _: &Address, message: SendRequest) {
+            self.0.lock().extend(crate::net::parts::cut_send(message).iter().map(|part| part.message.len()));
+        }
+    }
+
+    #[tokio::test]
+    async fn a_large_message_goes_in_parts_once_the_cluster_is_finalized() {
+        let sizes = Arc::new(Sizes::default());
+        let (peers, to) = (Peers::new(crate::system::env(), sizes.clone()), "a:1".parse().unwrap());
+        peers.send(&to, Group::Store, vec![0; 5 << 20]);
+        assert_eq!(std::mem::take(&mut *sizes.0.lock()), [5 << 20]);
+        peers.upgrade(ClusterVersion::SECOND);
+        peers.send(&to, Group::Store, vec![0; 5 << 20]);
+        let sizes = sizes.0.lock();
+        assert!(
+            sizes.iter().all(|size| *size < 4 << 20) && sizes.iter().sum::<usize>() == 5 << 20,
+            "{sizes:?}"
+        );
+    }
+}

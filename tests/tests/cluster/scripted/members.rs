@@ -98,3 +98,17 @@ fn two_wiped_disks_found_no_empty_world_and_do_not_turn_the_whole_one_away() -> 
         sim::script(seed, Shape::default(), script).map(drop).with_context(|| format!("seed {seed}"))
     })
 }
+
+#[test]
+fn a_leader_holds_back_a_removal_while_raft_cannot_reach_a_voter_that_answers_calls() -> Result<()> {
+    each(0..3, async |cluster, _| {
+        let marker = live(cluster, "marker", 16, "a").await?;
+        let _cut = cluster
+            .net
+            .cut(|it| it.method.is_none() && matches!((it.from, it.to), ("3", "1" | "2") | ("1" | "2", "3")));
+        cluster.env.sleep(SECOND * 5).await;
+        let _ = cluster.env.timeout(SECOND * 5, remove(cluster, 2, 0)).await;
+        assert_eq!(int(&cluster.api.at(0).set(&marker.id, "gold", 7).await?, "gold"), 7);
+        Ok(())
+    })
+}

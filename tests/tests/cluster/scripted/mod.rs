@@ -9,6 +9,7 @@ mod moves;
 mod players;
 mod poison;
 mod raw;
+mod reads;
 mod restores;
 mod upgrades;
 mod views;

@@ -401,3 +401,24 @@ fn nothing_that_is_seen_just_after_a_move_is_undone_without_a_reset() -> Result<
         Ok(())
     })
 }
+
+#[test]
+fn a_client_that_resumes_without_a_beat_is_reset_after_a_crash() -> Result<()> {
+    each(0..2, async |cluster, _| {
+        live(cluster, "marker", 16, "a").await?;
+        let mut first = Raw::open(cluster, [hello(2), login("ada", ""), choose("ada", 2)]);
+        let token = first.joined().await?.resume_token;
+        first.find(|heard| matches!(heard, Heard::Frame(_)).then_some(())).await?;
+        cluster.kill("a", FOR_GOOD);
+        cluster.env.sleep(SECOND * 6).await;
+        let resume = Say::Resume(play::Resume { token, ..Default::default() });
+        let mut second = Raw::at(cluster, "c", [hello(2), resume]);
+        let reset_first = second.find(|heard| match heard {
+            Heard::Reset(_) => Some(true),
+            Heard::Frame(_) => Some(false),
+            _ => None,
+        });
+        ensure!(reset_first.await?, "a frame came with no reset");
+        Ok(())
+    })
+}

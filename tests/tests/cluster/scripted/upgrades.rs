@@ -128,3 +128,27 @@ fn what_no_version_can_read_any_more_is_set_aside_and_what_is_behind_it_goes_on(
         Ok(())
     })
 }
+
+#[test]
+fn a_locations_task_of_the_new_version_waits_out_a_rollback() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        let deploy = async |nodes: &[&str], version| {
+            for node in nodes {
+                cluster.deploy(node, version).await;
+                cluster.api.wait_for_nodes(3).await?;
+            }
+            anyhow::Ok(())
+        };
+        deploy(&["a"], 2).await?;
+        let pal = live(cluster, "penpal", 16, "a").await?;
+        let here = Target::Place(Location::new("overworld", 16.0, 64.0, 16.0));
+        tell(cluster, &pal, Msg::Pass(vec![(here, 200, Msg::Novel((), 7))])).await?;
+        deploy(&["a"], 1).await?;
+        cluster.env.sleep(SECOND * 60).await;
+        assert_eq!(letters(cluster).await?, ["Waiting Task Novel"]);
+        deploy(&["a", "b", "c"], 2).await?;
+        cluster.env.sleep(SECOND * 10).await;
+        assert_eq!(letters(cluster).await?, [""; 0]);
+        Ok(())
+    })
+}
