@@ -1,7 +1,7 @@
 //! What a driver does as time passes: elections, snapshots, and the care of its members.
 
 use marchland_shared::model::CoordinatorId;
-use raft::{ProgressState, SnapshotStatus, eraftpb::Message};
+use raft::{ProgressState, SnapshotStatus, StateRole, eraftpb::Message};
 use tokio::sync::mpsc;
 
 use super::{Driver, ELECTION_TICKS, HEARTBEAT_TICKS};
@@ -99,13 +99,21 @@ impl<M: Machine> Driver<M> {
         Ok(())
     }
 
-    /// raft-rs would use the thread's own randomness, and a simulation could not be replayed.
+    /// Followers stand for election in turn, since after a split vote the next round ends so late that regions pause.
+    /// Later rounds are at random. raft-rs would use the thread's randomness, and a simulation could not be replayed.
     fn draw_election_timeout(&mut self) {
         let raft = &mut self.raft.raft;
         let round = Some((raft.term, raft.state));
         if self.upkeep.timeout.1 != round || raft.election_elapsed == 0 {
-            self.upkeep.timeout =
-                (ELECTION_TICKS + self.handle.env.random() as usize % ELECTION_TICKS, round);
+            let voters = || self.state.members.voters();
+            let turn = voters().position(|id| id.0 == raft.id).filter(|_| raft.state == StateRole::Follower);
+            let delay = match turn {
+                Some(turn) => {
+                    (turn + raft.term as usize) % voters().count() * ELECTION_TICKS / voters().count()
+                }
+                None => self.handle.env.random() as usize % ELECTION_TICKS,
+            };
+            self.upkeep.timeout = (ELECTION_TICKS + delay, round);
         }
         raft.set_randomized_election_timeout(self.upkeep.timeout.0);
     }
