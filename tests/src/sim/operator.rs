@@ -22,6 +22,14 @@ pub async fn finish_upgrade(cluster: &Cluster) -> Result<()> {
         cluster.deploy(node, 2).await;
         cluster.api.wait_for_nodes(cluster.shape.nodes).await?;
     }
+    // A node that had crashed is still listed, with its old version, until its lease ends.
+    let upgraded = || async {
+        let nodes = cluster.api.status().await?.nodes;
+        let is_new = |node: &v1::Node| node.build.as_ref().and_then(|it| it.game_version) == Some(2);
+        ensure!(nodes.len() == cluster.shape.nodes && nodes.iter().all(is_new), "{nodes:?}");
+        Ok(())
+    };
+    cluster.api.eventually(upgraded).await?;
     let finalized = || async { Ok(cluster.api.finalize_upgrade(Default::default()).await?.upgrade) };
     let versions = cluster.api.eventually(finalized).await?.unwrap_or_default().game_versions;
     ensure!(versions == [2], "versions {versions:?} may still run");
