@@ -1,4 +1,5 @@
-//! What a world ten times the size costs. `REGIONS` is the larger size, each with 100 sections and 100 entities.
+//! What a world ten times the size costs. `REGIONS` is the larger size, each with 100 sections and 100 entities
+//! of a class that does not tick.
 //!
 //! The ratio is that of the worst of the times and memories that should be linear, over 10.
 
@@ -8,7 +9,7 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use marchland_tests::{
     api::Api,
-    bench::{self, Readings, Target, race},
+    bench::{self, Target, race},
     process::{Setup, usage},
     requests::owner,
 };
@@ -16,15 +17,17 @@ use marchland_tests::{
 /// The first four should be linear, and the rest flat.
 const NAMES: [&str; 7] = [
     "to fill, s",
-    "a tick of all, ms",
+    "idle node, % core",
     "node, MB",
     "coordinator, MB",
     "a claim, ms",
     "a merge, ms",
     "a split, ms",
 ];
-/// One checkpoint.
-const RUN: Duration = Duration::from_millis(4500);
+/// Longer than a region keeps chunks loaded for a message.
+const SETTLE: Duration = Duration::from_secs(6);
+/// Four checkpoints.
+const RUN: Duration = Duration::from_secs(18);
 
 /// The medians of five of each, far from the rest. A split includes the 3 s that its land lingers.
 async fn reshape(api: &Api) -> Result<[Duration; 3]> {
@@ -55,20 +58,20 @@ async fn figures(regions: i32) -> Result<[f64; 7]> {
         Setup::new(env!("CARGO_BIN_EXE_race")).sized(1, 1).with("MARCHLAND_SECTION_SIZE", 2).start().await?;
     let (api, began) = (&cluster.api, cluster.api.env.now());
     stream::iter(0..regions)
-        .map(|field| race::field(api, field, 16, "marker", 100))
+        .map(|field| race::field(api, field, 16, "crate", 100))
         .buffer_unordered(64)
         .try_collect::<()>()
         .await?;
     let filled = (api.env.now() - began).as_secs_f64();
     let [node, coordinator] =
         [usage::resident_megabytes(cluster.pid("a"))?, usage::resident_megabytes(cluster.pid("1"))?];
+    api.env.sleep(SETTLE).await;
     let cpu = usage::cpu(cluster.pid("a"))?;
-    let (gains, _) = Readings::over(&cluster, RUN).await?;
-    let ticks = gains.ticks_per_region(regions);
-    let tick = (usage::cpu(cluster.pid("a"))? - cpu).as_secs_f64() * 1000.0 / ticks;
+    api.env.sleep(RUN).await;
+    let idle = (usage::cpu(cluster.pid("a"))? - cpu).div_duration_f64(RUN) * 100.0;
     let [claim, merge, split] = reshape(api).await?.map(|time| time.as_secs_f64() * 1000.0);
     race::count(api, regions as u64 * 100).await?;
-    Ok([filled, tick, node, coordinator, claim, merge, split])
+    Ok([filled, idle, node, coordinator, claim, merge, split])
 }
 
 #[tokio::main(flavor = "current_thread")]

@@ -7,6 +7,7 @@
 //! | File | Does |
 //! | --- | --- |
 //! | [`tick`] | One tick, in order |
+//! | [`sleep`] | Skips the ticks in which nothing would happen |
 //! | [`rpcs`], [`writes`] | Takes calls from other processes, and applies the API's writes |
 //! | [`teleport`] | Removes a traveller, and places one |
 //! | [`letters`], [`tasks`], [`jobs`] | Delivers messages, runs what is due, and starts jobs |
@@ -27,6 +28,7 @@ mod parts;
 mod players;
 mod receipts;
 mod rpcs;
+mod sleep;
 mod tasks;
 mod teleport;
 #[cfg(test)]
@@ -161,6 +163,7 @@ impl Actor {
     }
 
     pub fn handle(&mut self, event: Event, now: Now) {
+        self.wake(now.instant);
         self.scene.wall_clock = now.wall_clock;
         self.retry_deferred |= !matches!(event, Event::Rpc(_));
         match event {

@@ -12,6 +12,7 @@ impl Actor {
     /// Call when the actor is [due](Self::due). Without `leased`, time passes and the world stands still.
     /// Returns whether it ticked.
     pub fn tick(&mut self, now: Now, leased: bool) -> bool {
+        self.wake(now.instant);
         let state = &self.scene.state;
         let warm = self
             .clock
@@ -34,7 +35,7 @@ impl Actor {
         // A task that was sent between ticks counts its delay from before this tick.
         self.empty_outbox(now);
         self.scene.tick += 1;
-        self.scene.state.advance_clocks();
+        self.scene.state.advance_clocks(1);
         self.triage.tick();
         self.run_timers(now);
         if self.scene.state.is_global() {
@@ -78,7 +79,11 @@ impl Actor {
             }
             return;
         }
-        let position = self.scene.state[key].position();
+        let entity = &self.scene.state[key];
+        if !entity.class.ticks {
+            return self.scene.state.step(key, TICK.as_secs_f64());
+        }
+        let position = entity.position();
         match self.run_tick(key, id, now) {
             Err(failure) => self.fail(key, id, failure, now),
             // An entity that its hook has teleported does not also step.

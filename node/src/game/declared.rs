@@ -1,7 +1,7 @@
 //! What a game has declared, in the forms that hooks look it up in.
 
 use marchland_shared::{
-    model::{Class, ClassSight, EntityId, EntityRecord, Extras, Manifest, Refusal, Visibility},
+    model::{Class, EntityId, EntityRecord, Extras, Manifest, Refusal, Visibility},
     wire::Shared,
 };
 
@@ -16,9 +16,9 @@ pub(crate) struct Declared {
 }
 
 impl Declared {
-    pub fn new(manifest: Manifest, locals: Locals, sight_of: impl Fn(&Class) -> ClassSight) -> Self {
+    pub fn new(manifest: Manifest, locals: Locals, layout_of: impl Fn(&Class) -> ClassLayout) -> Self {
         Self {
-            classes: Classes::new(&manifest, sight_of),
+            classes: Classes::new(&manifest, layout_of),
             globals: ClassLayout::new(manifest.globals.clone()),
             manifest,
             locals,

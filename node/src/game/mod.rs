@@ -71,7 +71,7 @@ pub trait Game: Send + Sync + Sized + 'static {
         Ok(())
     }
 
-    /// Runs 20 times a second for each entity whose chunk is ticking.
+    /// Runs 20 times a second for each entity whose chunk is ticking, unless its class [opts out](ClassSchema::ticks).
     ///
     /// After an error the entity is reported and set aside: it stands still for 10 s, and is then tried again.
     /// A player is kicked instead.

@@ -187,7 +187,7 @@ impl Rules {
         game.declare(&mut schema);
         let manifest = schema.finish()?;
         let locals = std::mem::take(&mut schema.locals);
-        let declared = Arc::new(Declared::new(manifest, locals, |class| schema.sight_of(class)));
+        let declared = Arc::new(Declared::new(manifest, locals, |class| schema.layout_of(class)));
         let (stages, seed) = (schema.stages, schema.seed);
         let (guests, page, logic) = (schema.guests, schema.page, Box::new(game));
         let mut rules = Self {

@@ -10,7 +10,7 @@ use super::{
     Attr, AttrType, Local, MapAttr, Spawn,
     local::{Locals, Typed},
 };
-use crate::state::hash;
+use crate::state::{ClassLayout, hash};
 
 /// A global that every game has. It is `"clear"` until the game sets it.
 pub const WEATHER: Attr<String> = Attr::new("weather");
@@ -42,6 +42,7 @@ pub struct ClassSchema {
     parent: Option<String>,
     attributes: Vec<(&'static str, Attribute)>,
     sight: ClassSight,
+    ticks: Option<bool>,
 }
 
 /// A mistake in a game's declaration.
@@ -193,14 +194,17 @@ impl Schema {
         })
     }
 
-    /// How far and how often a class is seen, by its own declaration or by its nearest ancestor's.
-    pub(super) fn sight_of(&self, class: &Class) -> ClassSight {
-        let lineage = std::iter::once(&class.name).chain(&class.ancestors);
-        let declared = lineage.filter_map(|name| self.classes.iter().find(|it| it.name == *name));
-        declared.fold(ClassSight::default(), |own, it| ClassSight {
-            within: own.within.or(it.sight.within),
-            every: own.every.or(it.sight.every),
-        })
+    /// A class with the settings that are not stored. Each is the class's own, or its nearest ancestor's.
+    pub(super) fn layout_of(&self, class: &Class) -> ClassLayout {
+        let names = std::iter::once(&class.name).chain(&class.ancestors);
+        let lineage = names.filter_map(|name| self.classes.iter().find(|it| it.name == *name));
+        let sight = ClassSight {
+            within: lineage.clone().find_map(|it| it.sight.within),
+            every: lineage.clone().find_map(|it| it.sight.every),
+        };
+        let mut layout = ClassLayout::new(class.clone());
+        (layout.sight, layout.ticks) = (sight, lineage.clone().find_map(|it| it.ticks).unwrap_or(true));
+        layout
     }
 
     fn flatten(&self, class: &ClassSchema) -> Result<Class, SchemaError> {
@@ -251,7 +255,13 @@ fn check_names<'a>(what: &str, names: impl IntoIterator<Item = &'a str>) -> Resu
 
 impl ClassSchema {
     fn new(name: &str) -> Self {
-        Self { name: name.into(), parent: None, attributes: Vec::new(), sight: ClassSight::default() }
+        Self {
+            name: name.into(),
+            parent: None,
+            attributes: Vec::new(),
+            sight: ClassSight::default(),
+            ticks: None,
+        }
     }
 
     /// Shows its entities only to players whose own chunk is within this many of theirs. A class that extends this one
@@ -267,6 +277,16 @@ impl ClassSchema {
         self.sight.every = Some(ticks);
         self
     }
+
+    /// Whether [`Game::tick`](super::Game::tick) runs for its entities, as it does by default. Without it they still
+    /// move by their velocity, take messages and run tasks. This is inherited.
+    ///
+    /// Turn it off for scenery, chests and dropped items: a region in which nothing acts costs almost nothing.
+    pub fn ticks(&mut self, ticks: bool) -> &mut Self {
+        self.ticks = Some(ticks);
+        self
+    }
+
     /// Inherits another class's attributes. An entity of this class also counts as one of that.
     pub fn extends(&mut self, parent: &str) -> &mut Self {
         self.parent = Some(parent.into());

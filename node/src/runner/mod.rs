@@ -245,6 +245,9 @@ impl Runners {
         let before = now();
         let ticked = before.instant >= turn.actor.due() && turn.actor.tick(before, leased);
         let (after, effects) = (self.env.now(), turn.actor.poll(now()));
+        if ticked {
+            turn.actor.sleep_if_idle();
+        }
         let (busy, tick) = (self.env.now() - began, ticked.then(|| after - before.instant));
         turn.actor.record_turn(began, busy, tick);
         self.metrics.busy.inc_by(busy.as_secs_f64());

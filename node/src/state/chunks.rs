@@ -183,9 +183,14 @@ impl Chunks {
         }
     }
 
-    /// Call each tick. Lets go of what [`Self::keep_loaded`] has not been asked for lately.
-    pub(super) fn age_kept(&mut self) {
-        self.kept.values_mut().for_each(|left| *left -= 1);
+    /// In how many ticks [`Self::age_kept`] will next let go of something.
+    pub fn kept_for(&self) -> Option<u32> {
+        self.kept.values().min().copied()
+    }
+
+    /// Call as ticks pass. Lets go of what [`Self::keep_loaded`] has not been asked for lately.
+    pub(super) fn age_kept(&mut self, ticks: u32) {
+        self.kept.values_mut().for_each(|left| *left = left.saturating_sub(ticks));
         for ((min, max), _) in self.kept.extract_if(.., |_, left| *left == 0).collect::<Vec<_>>() {
             self.remove_ticket(ChunkRect { min, max }, Level::Loaded);
         }

@@ -38,6 +38,8 @@ pub struct ClassLayout {
     /// The [bits](bit) of the slots that are volatile.
     pub volatile: u64,
     pub sight: ClassSight,
+    /// Whether the game's `tick` runs for it.
+    pub ticks: bool,
     /// Hashes and their slots, each at its `position`. The length is chosen so that none collide.
     table: Vec<(u64, usize)>,
 }
@@ -64,6 +66,7 @@ impl ClassLayout {
                 .filter(|(_, (_, it))| it.volatile)
                 .fold(0, |bits, (slot, _)| bits | bit(slot)),
             sight: ClassSight::default(),
+            ticks: true,
             known: true,
             declared,
             slots,
@@ -96,11 +99,8 @@ fn position(hash: u64, length: usize) -> usize {
 pub struct Classes(BTreeMap<String, Arc<ClassLayout>>);
 
 impl Classes {
-    pub fn new(manifest: &Manifest, sight_of: impl Fn(&Class) -> ClassSight) -> Self {
-        let layout = |class: &Class| {
-            Arc::new(ClassLayout { sight: sight_of(class), ..ClassLayout::new(class.clone()) })
-        };
-        Self(manifest.classes.iter().map(|(name, class)| (name.clone(), layout(class))).collect())
+    pub fn new(manifest: &Manifest, layout_of: impl Fn(&Class) -> ClassLayout) -> Self {
+        Self(manifest.classes.iter().map(|(name, class)| (name.clone(), layout_of(class).into())).collect())
     }
 
     /// During an upgrade a node can meet a class that it does not know. It keeps such entities whole.

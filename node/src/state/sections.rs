@@ -123,9 +123,9 @@ impl Sections {
         (section.token, clock)
     }
 
-    /// Advances every clock by one tick, and returns the tickets whose time is up.
-    pub(super) fn advance(&mut self) -> Vec<(SectionPos, TicketId)> {
-        self.ticks += 1;
+    /// Advances every clock, and returns the tickets whose time is up.
+    pub(super) fn advance(&mut self, ticks: u32) -> Vec<(SectionPos, TicketId)> {
+        self.ticks += u64::from(ticks);
         self.timed.retain(|pos| self.all[pos].notes.count() > 0 || !self.all[pos].tickets.is_empty());
         let mut expired = Vec::new();
         for &pos in &self.timed {

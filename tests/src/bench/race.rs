@@ -56,6 +56,7 @@ impl Game for Race {
         for class in ["mover", "marker", "hopper"] {
             schema.class(class).attr(GOLD, 0);
         }
+        schema.class("crate").extends("marker").ticks(false);
         schema.class("thinker").extends("mover");
         schema.class("pacer").attr(LAST, 0).volatile().attr(GAP, 0);
     }

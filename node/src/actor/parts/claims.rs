@@ -59,6 +59,11 @@ impl Claims {
         &self.dead
     }
 
+    /// Whether a review would ask for nothing, however late it came.
+    pub fn is_settled(&self) -> bool {
+        self.idle.is_empty() && self.claimed.is_empty()
+    }
+
     pub fn update(&mut self, region: Shared<Region>) {
         self.regranted
             .extend(region.sections.changes_since(&self.region.sections).into_iter().map(|(pos, _)| pos));

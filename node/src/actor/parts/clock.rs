@@ -12,15 +12,34 @@ pub struct TickClock {
     due: Instant,
     /// When the actor started, until its first tick.
     warming_since: Option<Instant>,
+    /// How many ticks the region sleeps through, the first of them at `due`.
+    sleeps_for: u32,
 }
 
 impl TickClock {
     pub fn new(due: Instant) -> Self {
-        Self { due, warming_since: Some(due) }
+        Self { due, warming_since: Some(due), sleeps_for: 0 }
     }
 
     pub fn due(&self) -> Instant {
-        self.due
+        self.due + TICK * self.sleeps_for
+    }
+
+    /// How many ticks are due before a time.
+    pub fn ticks_before(&self, time: Instant) -> u32 {
+        let ticks = time.saturating_duration_since(self.due).as_nanos().div_ceil(TICK.as_nanos());
+        u32::try_from(ticks).unwrap_or(u32::MAX)
+    }
+
+    pub fn sleep(&mut self, ticks: u32) {
+        self.sleeps_for = ticks;
+    }
+
+    /// Ends a sleep, and returns when each tick that it has passed over was due.
+    pub fn wake(&mut self, now: Instant) -> impl ExactSizeIterator<Item = Instant> + use<> {
+        let (first, slept) = (self.due, std::mem::take(&mut self.sleeps_for).min(self.ticks_before(now)));
+        self.due += TICK * slept;
+        (0..slept).map(move |tick| first + TICK * tick)
     }
 
     /// Moves on to the next tick, skipping any that were missed. Returns false while the region is warming up.

@@ -184,6 +184,12 @@ impl Commits {
         self.next.waiting()
     }
 
+    /// When the next checkpoint is due, if no commit is in flight or needed before then.
+    pub fn idle_until(&self) -> Option<Instant> {
+        let is_needed = self.next.oldest_change.is_some() || self.next.urgent || self.waiting() > 0;
+        (!is_needed && !self.is_in_flight()).then(|| self.last_checkpoint + CHECKPOINT_EVERY)
+    }
+
     /// Whether the region has as much to lose in a crash as it may, and so must not tick.
     pub fn is_too_far_ahead(&self, now: Instant) -> bool {
         let oldest =

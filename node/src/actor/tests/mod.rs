@@ -1,6 +1,7 @@
 //! What an actor commits, and what it holds back until then.
 #![expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
 
+mod sleep;
 mod undo;
 
 use glam::DVec3;

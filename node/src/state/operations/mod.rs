@@ -2,6 +2,7 @@
 
 mod avatars;
 mod failures;
+mod idleness;
 mod locals;
 mod motion;
 mod search;

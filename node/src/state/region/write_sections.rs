@@ -82,11 +82,11 @@ impl RegionState {
         old.inspect(|it| self.chunks.remove_ticket(it.stored.ticket.rect, it.stored.ticket.level))
     }
 
-    /// Advances every section's clock by one tick, and removes the tickets whose time is up.
-    pub fn advance_clocks(&mut self) {
+    /// Advances every section's clock, and removes the tickets whose time is up.
+    pub fn advance_clocks(&mut self, ticks: u32) {
         self.undo.assert_closed();
-        self.chunks.age_kept();
-        self.sections.advance().iter().for_each(|(home, id)| self.remove_ticket(*home, id));
+        self.chunks.age_kept(ticks);
+        self.sections.advance(ticks).iter().for_each(|(home, id)| self.remove_ticket(*home, id));
     }
 
     /// For the global region. [`Self::save_globals`] then puts them in a commit.

@@ -66,6 +66,10 @@ impl Feeds {
         self.watchers.len()
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.feeds.is_empty()
+    }
+
     pub fn arrival(&self) -> SoftArrival {
         self.pacing.arrival
     }

@@ -1,0 +1,33 @@
+//! Sleeping through the ticks in which nothing would happen.
+//!
+//! Such a tick only advances clocks, so a region that wakes advances them all at once, and no game can tell.
+
+use std::time::{Duration, Instant};
+
+use super::Actor;
+
+impl Actor {
+    /// Call after a tick and its [poll](Self::poll). The actor is then not [due](Self::due) until it has something
+    /// to do, or until its next checkpoint. Any event wakes it.
+    pub fn sleep_if_idle(&mut self) {
+        let is_unneeded = self.feeds.is_empty()
+            && self.deferred.is_empty()
+            && self.shedding.is_empty()
+            && self.claims.is_settled()
+            && !self.triage.is_wary();
+        if is_unneeded && let Some(checkpoint) = self.commits.idle_until() {
+            let (most, reach) = (self.clock.ticks_before(checkpoint), self.scene.declared.manifest.reach);
+            self.clock.sleep(self.scene.state.idle_ticks(most, reach.into()));
+        }
+    }
+
+    pub(super) fn wake(&mut self, now: Instant) {
+        let slept = self.clock.wake(now);
+        if slept.len() > 0 {
+            self.scene.tick += slept.len() as u64;
+            self.scene.state.advance_clocks(slept.len() as u32);
+            // They count as ticks that took no time: a region that sleeps is not behind.
+            slept.for_each(|due| self.meter.record(due, Duration::ZERO, Some(Duration::ZERO)));
+        }
+    }
+}
