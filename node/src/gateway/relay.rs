@@ -44,50 +44,58 @@ impl Gateway {
             let (takes_frames, idle) =
                 (line.is_some() && session.backlog.is_empty(), session.backlog.is_empty());
             let signal = tokio::select! {
-                            biased;
-                            () = &mut pulse => {
-                                (pulse, leaving) = (env.sleep(CHECK_EVERY), leaving.map(|pulses| pulses + u32::from(line.is_some())));
-                                (silent, unread) = (silent + u32::from(idle), unread + u32::from(!idle));
-                                if CHECK_EVERY * unread > READ_LIMIT {
-                                    return Err(too_slow());
-                                }
-                                session.announce_gateways(self.addresses().iter().map(Address::to_string).collect());
-                                line.take_if(|_| silent >= SILENT_PULSES);
-                                line.as_ref().map(|line| Signal::Ack(line.inlet.received()))
-                            }
-                            room = client.out.reserve(), if !idle => {
-                                room.map_err(|_| hung_up())?.send(session.backlog.pop_front().unwrap_or_default());
-                                unread = 0;
-                                None
-                            }
-                            attached = &mut attaching => {
-                                let (new, attached) = attached?;
-                                let line = line.insert(new);
-                                session.attached(attached);
-            session.unapplied().into_iter().for_each(|signal| line.outlet.send(signal));
-                                silent = 0;
-                                None
-                            }
-                            Some(signal) = OptionFuture::from(line.as_mut().map(|line| line.inlet.receive())), if takes_frames => {
-                                match signal {
-                                    Signal::Frame(frame) => _ = self.process.metrics.sent.inc_by(session.frame(*frame)),
-                                    Signal::Followed(attached) => session.attached(*attached),
-                                    _ => line = None,
-                                }
-                                silent = 0;
-                                line.as_ref().map(|line| line.inlet.received()).filter(|count| count % (WINDOW / 4) == 0).map(Signal::Ack)
-                            }
-                            request = client.requests.next(), if leaving.is_none() => match request? {
-                                Asked::Input(input) => session.input(input)?,
-                                Asked::SetView(view) => Some(session.set_view(view.view_distance)?),
-                                Asked::Logout(_) => {
-                                    leaving = Some(0);
-                                    None
-                                }
-                                _ => return Err(closed(CloseReason::Malformed, "the client has joined already")),
-                            },
-                        };
+                biased;
+                () = &mut pulse => {
+                    pulse = env.sleep(CHECK_EVERY);
+                    leaving = leaving.map(|pulses| pulses + u32::from(line.is_some()));
+                    (silent, unread) = (silent + u32::from(idle), unread + u32::from(!idle));
+                    if CHECK_EVERY * unread > READ_LIMIT {
+                        return Err(too_slow());
+                    }
+                    session.announce_gateways(self.addresses().iter().map(Address::to_string).collect());
+                    line.take_if(|_| silent >= SILENT_PULSES);
+                    line.as_ref().map(|line| Signal::Ack(line.inlet.received()))
+                }
+                room = client.out.reserve(), if !idle => {
+                    room.map_err(|_| hung_up())?.send(session.backlog.pop_front().unwrap_or_default());
+                    unread = 0;
+                    None
+                }
+                attached = &mut attaching => {
+                    let (new, attached) = attached?;
+                    let line = line.insert(new);
+                    session.attached(attached);
+                    session.unapplied().into_iter().for_each(|signal| line.outlet.send(signal));
+                    silent = 0;
+                    None
+                }
+                Some(signal) = OptionFuture::from(line.as_mut().map(|line| line.inlet.receive())), if takes_frames => {
+                    match signal {
+                        Signal::Frame(frame) => _ = self.process.metrics.sent.inc_by(session.frame(*frame)),
+                        Signal::Followed(attached) => session.attached(*attached),
+                        _ => line = None,
+                    }
+                    silent = 0;
+                    line.as_ref().map(|line| line.inlet.received()).filter(|count| count % (WINDOW / 4) == 0).map(Signal::Ack)
+                }
+                request = client.requests.next(), if leaving.is_none() => match request? {
+                    Asked::Input(input) => session.input(input)?,
+                    Asked::SetView(view) => Some(session.set_view(view.view_distance)?),
+                    Asked::Logout(_) => {
+                        leaving = Some(0);
+                        None
+                    }
+                    _ => return Err(closed(CloseReason::Malformed, "the client has joined already")),
+                },
+            };
             line.iter_mut().zip(signal).for_each(|(line, signal)| line.outlet.send(signal));
+            // There is nearly always room, and this saves each frame a round of the `select`.
+            while !session.backlog.is_empty()
+                && let Ok(room) = client.out.try_reserve()
+            {
+                room.send(session.backlog.pop_front().unwrap_or_default());
+                unread = 0;
+            }
         }
         self.characters.leave(held).await.map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
     }

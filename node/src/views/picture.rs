@@ -131,12 +131,15 @@ impl Picture {
 
     /// A chunk's stamp and its JSON. If the picture lacks that, it is asked for when the round ends.
     pub fn terrain(&mut self, chunk: ChunkPos) -> Option<(u64, Arc<str>)> {
-        self.cells.edit(chunk, |cell| {
-            if cell.terrain.is_none() && !std::mem::replace(&mut cell.is_asked, true) {
+        match self.cells.get(chunk) {
+            Some(Cell { stamp, terrain: Some(json), .. }) => return Some((*stamp, json.clone())),
+            Some(cell) if cell.is_asked => {}
+            _ => {
+                self.cells.edit(chunk, |cell| cell.is_asked = true);
                 self.wanted.push(chunk);
             }
-            Some((cell.stamp, cell.terrain.clone()?))
-        })
+        }
+        None
     }
 
     /// Returns the chunks whose terrain the region is to be asked for.
