@@ -86,6 +86,9 @@ pub struct Actor {
     running_jobs: RunningJobs,
     /// The sections that a split has given to other regions, each with the first section of its part.
     shedding: BTreeMap<SectionPos, SectionPos>,
+    /// The actor has been told to park, into these parts. Its players are sent one more frame first, so that their gap
+    /// begins with the parking, and not up to a tick before it.
+    parks_after_tick: Option<Vec<Vec<SectionPos>>>,
     /// Calls that wait for room in a commit, for a tree to be unpinned, or for terrain to load.
     deferred: Vec<Rpc>,
     /// Something has happened that a deferred call may have been waiting for.
@@ -123,6 +126,7 @@ impl Actor {
             tick_order: Vec::new(),
             running_jobs: RunningJobs::default(),
             shedding: BTreeMap::new(),
+            parks_after_tick: None,
             deferred: Vec::new(),
             retry_deferred: false,
             effects: Vec::new(),
@@ -174,6 +178,7 @@ impl Actor {
             Event::Committed(Ok(receipt)) => self.take_receipt(receipt, now),
             Event::Committed(Err(rejection)) => self.end(Report::Lost(Loss::Rejected(rejection))),
             Event::Shed(parts) => self.shed_soon(parts),
+            Event::Park(parts) if self.feeds.players() > 0 => self.parks_after_tick = Some(parts),
             Event::Park(parts) => self.begin_parking(parts, now),
             // Whichever actor has the sections next does these again.
             Event::Generated(..) | Event::Finished(..) if self.phase != Phase::Running => {}

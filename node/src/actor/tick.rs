@@ -13,16 +13,31 @@ impl Actor {
     /// Returns whether it ticked.
     pub fn tick(&mut self, now: Now, leased: bool) -> bool {
         self.wake(now.instant);
-        let state = &self.scene.state;
-        let warm = self
-            .clock
-            .advance(now.instant, state.sections().positions().len() > 0, || state.awaits_terrain());
+        let ticked = self.tick_if_able(now, leased);
+        if let Some(parts) = self.parks_after_tick.take() {
+            self.begin_parking(parts, now);
+        }
+        ticked
+    }
+
+    fn tick_if_able(&mut self, now: Now, leased: bool) -> bool {
         // A node without its lease goes silent, so that gateways look for their players' characters again.
+        if leased {
+            let state = &mut self.scene.state;
+            let progress = self.triage.allows(ClusterVersion::SECOND).then(|| self.commits.saved_by(state));
+            self.feeds.listen(state, progress, now.instant);
+        }
+        let (state, feeds) = (&self.scene.state, &self.feeds);
+        let has_sections = state.sections().positions().len() > 0;
+        let warm = self.clock.advance(
+            now.instant,
+            has_sections,
+            || state.awaits_terrain(),
+            || feeds.awaits_viewers(state),
+        );
         if !leased {
             return false;
         }
-        let progress = self.triage.allows(ClusterVersion::SECOND).then(|| self.commits.saved_by(state));
-        self.feeds.listen(&mut self.scene.state, progress, now.instant);
         if !warm
             || self.phase != Phase::Running
             || self.quarantined

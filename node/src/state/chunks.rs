@@ -36,6 +36,13 @@ struct Chunk {
     surrounded: Cell<u64>,
 }
 
+impl Chunk {
+    /// Whether it has terrain, or an order for that, just if a ticket needs it.
+    fn is_settled(&self) -> bool {
+        (self.tickets == 0) == matches!(self.terrain, Generation::Absent)
+    }
+}
+
 impl GridCell for Chunk {
     #[inline]
     fn is_blank(&self) -> bool {
@@ -228,7 +235,9 @@ impl Chunks {
                     chunk.distance = pos.distance(middle);
                 }
                 add(&mut chunk.tickets);
-                self.to_review.extend(((first || chunk.tickets == 0) && has_terrain).then_some(pos));
+                self.to_review.extend(
+                    (has_terrain && (first || chunk.tickets == 0) && !chunk.is_settled()).then_some(pos),
+                );
             });
         }
         (by > 0).then(|| count_ticking(self));
@@ -274,6 +283,10 @@ impl Chunks {
         let (mut needed, mut cancelled, mut last_order) =
             (Vec::new(), std::mem::take(&mut self.abandoned), self.last_order);
         for pos in std::mem::take(&mut self.to_review) {
+            // Only a section that is here has terrain or orders, since it takes them along when it leaves.
+            if self.all.get(pos).is_none_or(Chunk::is_settled) {
+                continue;
+            }
             self.all.edit(pos, |chunk| {
                 if chunk.tickets == 0 || !is_owned(pos) {
                     if let Generation::Ordered(order) = std::mem::take(&mut chunk.terrain) {

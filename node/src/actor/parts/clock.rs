@@ -6,7 +6,9 @@ pub const TICK: Duration = Duration::from_millis(50);
 /// A node's ticks fall on multiples of this, so that one wake-up of a runner serves many small regions.
 pub const TICK_GRID: Duration = Duration::from_millis(10);
 /// The longest that a region waits for its terrain before its first tick.
-const WARM_UP: Duration = Duration::from_secs(1);
+const TERRAIN_WAIT: Duration = Duration::from_secs(1);
+/// The longest that it waits for its players' viewers.
+const VIEWER_WAIT: Duration = Duration::from_millis(120);
 
 pub struct TickClock {
     due: Instant,
@@ -45,14 +47,21 @@ impl TickClock {
     /// Moves on to the next tick, skipping any that were missed. Returns false while the region is warming up.
     ///
     /// A new actor waits for its sections, which a runner may not have handed it yet. It also waits a little for
-    /// their terrain, or else after each move its clocks would run while its entities could not.
+    /// their terrain, or else after each move its clocks would run while its entities could not. And it waits for
+    /// its players' viewers, which would otherwise just miss the first tick, and have no frame until the second.
     pub fn advance(
         &mut self,
         now: Instant,
         has_sections: bool,
         awaits_terrain: impl FnOnce() -> bool,
+        awaits_viewers: impl FnOnce() -> bool,
     ) -> bool {
-        self.warming_since.take_if(|since| has_sections && (now - *since >= WARM_UP || !awaits_terrain()));
+        self.warming_since.take_if(|since| {
+            let waited = now - *since;
+            has_sections
+                && (waited >= VIEWER_WAIT || !awaits_viewers())
+                && (waited >= TERRAIN_WAIT || !awaits_terrain())
+        });
         let step = if self.warming_since.is_some() { TICK_GRID } else { TICK };
         let missed = now.saturating_duration_since(self.due).as_nanos() / step.as_nanos();
         self.due += step * (u32::try_from(missed).unwrap_or(u32::MAX - 1) + 1);

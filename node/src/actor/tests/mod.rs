@@ -445,6 +445,31 @@ fn a_node_is_sent_each_entity_once_however_many_watch_and_nothing_while_it_walks
 }
 
 #[test]
+fn a_region_with_players_sends_one_more_batch_before_it_parks() {
+    let mut bench = Bench::new();
+    let (mut feed, _executor) = bench.feed(1, 1);
+    bench.tick(1);
+    bench.actor.handle(Event::Park(Vec::new()), bench.now);
+    assert!(bench.effects().is_empty());
+    bench.tick(1);
+    let signals = std::iter::from_fn(|| feed.inlet.try_receive());
+    assert_eq!(signals.filter(|it| matches!(it, Signal::Batch(_))).count(), 2);
+    assert_ne!(bench.actor.phase, Phase::Running);
+}
+
+#[test]
+fn a_new_actor_waits_for_its_players_viewers_but_only_briefly() {
+    for (has_viewer, grid_steps) in [(true, 0), (false, 12)] {
+        let mut bench = Bench::new();
+        let _feed = Some(bench.feed(1, 1)).filter(|_| has_viewer);
+        let first_tick = (0..100).position(|step| {
+            bench.actor.tick(Now { instant: bench.now.instant + TICK_GRID * step, ..bench.now }, true)
+        });
+        assert_eq!(first_tick, Some(grid_steps));
+    }
+}
+
+#[test]
 fn an_overloaded_region_refuses_a_login_with_the_reason_until_it_keeps_up_again() {
     let mut bench = Bench::new();
     let _feed = bench.feed(41, 40);

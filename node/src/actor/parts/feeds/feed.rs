@@ -20,6 +20,8 @@ const SILENCE: Duration = Duration::from_secs(3);
 const UNACKNOWLEDGED: u64 = 100;
 /// Entities that are new to the node, and terrain, wait while it is this many batches behind.
 const BUSY: u64 = 30;
+/// How many chunks a player sees at view distance 2.
+const SMALL_VIEW_CHUNKS: usize = 25;
 
 pub struct Feed {
     line: Line,
@@ -114,23 +116,32 @@ impl Feed {
 
     /// Counts the strips of chunks that views have gained and lost.
     pub fn apply_coverage(&mut self, state: &RegionState) {
-        for (from, to) in std::mem::take(&mut self.moved_views) {
+        let moved = std::mem::take(&mut self.moved_views);
+        // When a whole crowd sits down, it costs less to check every entity than to look into every chunk.
+        let new_views = moved.iter().filter(|(from, _)| from.is_none()).count();
+        let checks_all = new_views * SMALL_VIEW_CHUNKS > state.entities().slots().len();
+        if checks_all {
+            self.unchecked.extend(state.entities().slots());
+        }
+        for (from, to) in moved {
             for strip in to.into_iter().flat_map(|to| to.without(from)) {
                 let newly = state.edited_chunks(strip).filter(|chunk| !self.covers(*chunk));
                 let edits: Vec<_> = newly
                     .map(|chunk| ChunkEdit { chunk, stamp: state.stamp(chunk), tiles: Vec::new() })
                     .collect();
                 self.next.edits.extend(edits);
-                self.count(state, strip, 1);
+                self.count(state, strip, 1, checks_all);
             }
-            from.into_iter().flat_map(|from| from.without(to)).for_each(|strip| self.count(state, strip, -1));
+            from.into_iter()
+                .flat_map(|from| from.without(to))
+                .for_each(|strip| self.count(state, strip, -1, checks_all));
         }
     }
 
-    fn count(&mut self, state: &RegionState, strip: ChunkRect, by: i32) {
+    fn count(&mut self, state: &RegionState, strip: ChunkRect, by: i32, checks_all: bool) {
         self.coverage.edit_rect(strip, |chunk, players| {
             let before = std::mem::replace(players, players.saturating_add_signed(by));
-            if before == 0 || *players == 0 {
+            if !checks_all && (before == 0 || *players == 0) {
                 self.unchecked.extend(state.chunks().entities(chunk));
             }
         });

@@ -70,6 +70,15 @@ impl Feeds {
         self.feeds.is_empty()
     }
 
+    /// Whether some character is online, and a tick would show its player nothing.
+    pub fn awaits_viewers(&self, state: &RegionState) -> bool {
+        !self.withheld.is_empty()
+            || state
+                .entities()
+                .iter()
+                .any(|(_, it)| it.stay().is_some() && !self.watchers.contains_key(&it.id))
+    }
+
     pub fn arrival(&self) -> SoftArrival {
         self.pacing.arrival
     }
