@@ -7,6 +7,7 @@
 //! | File | Holds |
 //! | --- | --- |
 //! | [`subscription`] | One feed, with its picture and its viewers |
+//! | [`turns`] | Which viewers go first, when there is no time for all |
 //! | [`pictured`] | One entity of a picture, and what each player may see of it |
 //! | [`terrain`] | Which chunks a client has, and which it is sent next |
 //! | [`by_chunk`] | Entities in versions 1 and 2 of the protocol |
@@ -22,6 +23,7 @@ mod picture;
 mod pictured;
 mod subscription;
 mod terrain;
+mod turns;
 mod viewer;
 mod worker;
 

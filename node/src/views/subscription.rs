@@ -13,6 +13,7 @@ use marchland_shared::{
 use super::{
     by_chunk::SharedUpdates,
     picture::Picture,
+    turns::Turns,
     viewer::{End, Viewer},
 };
 use crate::line::{Ask, Batch, News, Seat, Signal};
@@ -37,6 +38,7 @@ pub struct Subscription {
     has_news: bool,
     swept: Instant,
     viewers: BTreeMap<Seat, Box<Viewer>>,
+    turns: Turns<Seat>,
 }
 
 impl Subscription {
@@ -52,6 +54,7 @@ impl Subscription {
             has_news: false,
             swept: now,
             viewers,
+            turns: Turns::new(),
         }
     }
 
@@ -123,13 +126,19 @@ impl Subscription {
         following
     }
 
-    /// Has each viewer send a frame of what has changed. Returns whether there is something to ask of the region.
-    pub fn show(&mut self, now: Instant) -> bool {
+    pub fn has_news(&self) -> bool {
+        self.has_news
+    }
+
+    /// Has viewers send frames of what has changed, for as long as `has_time`. The others catch up in a later round.
+    /// Returns whether there is something to ask of the region.
+    pub fn show(&mut self, now: Instant, has_time: impl Fn() -> bool) -> bool {
         if std::mem::take(&mut self.has_news) {
             let mut shared = SharedUpdates::default();
-            for (seat, viewer) in &mut self.viewers {
-                viewer.show(*seat, &mut self.picture, &mut shared, &mut self.asks, now);
-            }
+            self.turns.round(&mut self.viewers, |seat, viewer| {
+                viewer.show(seat, &mut self.picture, &mut shared, &mut self.asks, now);
+                has_time()
+            });
             let wanted = self.picture.end_round();
             self.asks.extend((!wanted.is_empty()).then_some(Ask::Terrain(wanted)));
         }
@@ -160,8 +169,8 @@ impl Subscription {
     }
 
     /// Shows what has come so far, and returns the viewers that go on elsewhere. The others' lines are cut.
-    pub fn close(mut self, size: SectionSize, now: Instant) -> Following {
-        self.show(now);
+    pub fn close(mut self, size: SectionSize, now: Instant, has_time: impl Fn() -> bool) -> Following {
+        self.show(now, has_time);
         let Self { viewers, picture, .. } = self;
         viewers
             .into_iter()

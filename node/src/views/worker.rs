@@ -1,7 +1,7 @@
 //! The thread that takes in every feed's batches, and has the viewers make frames.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, VecDeque},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -43,6 +43,9 @@ const PULSE: Duration = Duration::from_millis(250);
 const ASK_EVERY: Duration = Duration::from_millis(10);
 /// How long a region has to answer a feed, through a move or a load.
 const OPEN_LIMIT: Duration = Duration::from_secs(2);
+/// The longest that frames are made for at a stretch. However large a crowd, pulses must go on: lines that fell silent
+/// would be cut, and all of their clients sent everything again.
+const SHOW_LIMIT: Duration = Duration::from_millis(400);
 /// The most that is taken in between two rounds of frames.
 const AT_ONCE: usize = 65_536;
 
@@ -73,7 +76,7 @@ pub struct Worker {
     /// The feed that each viewer is on. It is never iterated, and an entry may outlast its viewer by a pulse.
     seats: FxHashMap<Seat, FeedId>,
     /// The subscriptions that have had a batch since their last round, and those that have something to ask.
-    to_show: Vec<FeedId>,
+    to_show: VecDeque<FeedId>,
     to_ask: Vec<FeedId>,
     signals: SelectAll<BoxStream<'static, (Source, Signal)>>,
     last_number: u64,
@@ -126,8 +129,11 @@ impl Worker {
                 let Some(Some((source, signal))) = self.signals.next().now_or_never() else { break };
                 self.take(source, signal);
             }
-            for id in std::mem::take(&mut self.to_show) {
-                if self.subscriptions.get_mut(&id).is_some_and(|subscription| subscription.show(env.now())) {
+            let has_time = time_to_show(&env);
+            while has_time()
+                && let Some(id) = self.to_show.pop_front()
+            {
+                if self.subscriptions.get_mut(&id).is_some_and(|it| it.show(env.now(), &has_time)) {
                     self.to_ask.push(id);
                 }
             }
@@ -234,7 +240,7 @@ impl Worker {
             }
             (_, Signal::Ack(_)) => subscription.take_heartbeat(now),
             (_, Signal::Batch(batch)) => {
-                self.to_show.push(id);
+                self.to_show.extend((!subscription.has_news()).then_some(id));
                 for (seat, viewer) in subscription.take_batch(*batch, size(), now) {
                     self.seat(seat, viewer);
                 }
@@ -247,7 +253,7 @@ impl Worker {
     fn close(&mut self, id: FeedId) {
         let size = self.mirror.read().roster.cluster.map(|cluster| cluster.section_size).unwrap_or_default();
         let Some(subscription) = self.subscriptions.remove(&id) else { return };
-        for (seat, viewer) in subscription.close(size, self.env.now()) {
+        for (seat, viewer) in subscription.close(size, self.env.now(), time_to_show(&self.env)) {
             self.seat(seat, viewer);
         }
     }
@@ -266,6 +272,12 @@ impl Worker {
         dead.into_iter().for_each(|id| self.close(id));
         self.seats.retain(|seat, id| self.subscriptions.get(id).is_some_and(|it| it.has(*seat)));
     }
+}
+
+/// Returns a check of whether a stretch of making frames that begins now may go on.
+fn time_to_show(env: &Env) -> impl Fn() -> bool + use<'_> {
+    let until = env.now() + SHOW_LIMIT;
+    move || env.now() < until
 }
 
 /// Asks whichever region has a section, until one answers. Before cluster version 2, that must be on this node.
