@@ -32,6 +32,10 @@ pub async fn play(
             let mut player =
                 cluster.join_tapped(&cluster.nodes().join(","), &account, 2, protocol, &tap).await?;
             player.send(&Input::Haunt(format!("the ghost of {account}")))?;
+            // A player who left in the same tick would rightly never see it.
+            while player.pending() > 0 {
+                player.next().await?;
+            }
             act(cluster, &mut player, &mut count, calm).await.map(|verdict| verdict.map(|()| player))
         };
         match stay.await {
