@@ -3,10 +3,7 @@
 //!
 //! `CASES` names the cases to run, with commas between, and `ROUNDS` is how often `cost` runs each side.
 
-use std::{
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use marchland_proto::v1;
@@ -14,6 +11,7 @@ use marchland_tests::{
     bench::{
         self, TICK, Target,
         crowd::{Crowd, Figures},
+        median,
     },
     process::Cluster,
     requests::ticket,
@@ -66,19 +64,9 @@ async fn walk(name: &str, crowd: Crowd) -> Result<Figures> {
     row(name, crowd, async |_| Ok(())).await
 }
 
-fn median(name: &str, mut ratios: Vec<f64>) -> f64 {
-    ratios.sort_by(f64::total_cmp);
-    let middle = ratios[ratios.len() / 2];
-    println!("  {name}: {middle:.2}, from {:.2} to {:.2}", ratios[0], ratios[ratios.len() - 1]);
-    middle
-}
-
 /// Returns the ratio of the owners' CPU.
 async fn cost(rounds: u32) -> Result<f64> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/release");
-    let built = Command::new(script).args(["bazaar", "release"]).stderr(Stdio::inherit()).output()?;
-    ensure!(built.status.success(), "cannot build the first release");
-    let (first, mut ratios) = (String::from_utf8(built.stdout)?.leak().trim(), Vec::new());
+    let (first, mut ratios) = (bench::first_release("bazaar")?, Vec::new());
     for _ in 0..rounds {
         let (old, new) =
             (walk("0.1.0", Crowd { server: first, ..SCATTERED }).await?, walk("checkout", SCATTERED).await?);
@@ -147,7 +135,7 @@ async fn gaps() -> Result<()> {
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let cases = std::env::var("CASES").unwrap_or("cost,many,sparse,small-sections,bytes,crush,gaps".into());
-    let (rounds, mut ratio) = (std::env::var("ROUNDS").map_or(Ok(3), |rounds| rounds.parse())?, None);
+    let (rounds, mut ratio) = (bench::rounds(3)?, None);
     println!(
         "                 SQUARE JOINED DROPPED REWINDS REGIONS TICKS FRAMES   GAP    BYTES OWNER SERVERS  LOAD    MB"
     );

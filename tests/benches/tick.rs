@@ -1,4 +1,5 @@
-//! A node's CPU time for each entity and tick, over a plain loop's with the same rule and neighbour query.
+//! A node's CPU time for each entity and tick, over a plain loop's with the same rule and neighbour query, and over the
+//! first release's. `ROUNDS` is how often each side runs.
 
 use std::{hint::black_box, time::Duration};
 
@@ -18,9 +19,22 @@ const SIDE: usize = 12;
 /// Three checkpoints.
 const RUN: Duration = Duration::from_millis(13_500);
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
-    let cluster = Setup::new(env!("CARGO_BIN_EXE_race")).sized(3, 1).start().await?;
+/// What one run on a cluster has measured.
+struct Figures {
+    /// The node's seconds of CPU time for each entity and tick.
+    cost: f64,
+    ticks_a_second: f64,
+    /// The share of the runners' time that they waited for a lock.
+    lock_waits: f64,
+    /// For each entity.
+    memory_bytes: f64,
+    /// For each entity and second.
+    commit_bytes: f64,
+    store_cores: f64,
+}
+
+async fn on_a_cluster(program: &'static str) -> Result<Figures> {
+    let cluster = Setup::new(program).sized(3, 1).start().await?;
     let (api, node) = (&cluster.api, cluster.pid("a"));
     for field in 0..REGIONS {
         race::field(api, field, SIDE as i32, "", 0).await?;
@@ -34,37 +48,50 @@ async fn main() -> Result<()> {
     let store = cluster.pid(cluster.leaders().await?[1]);
     let (before, cpu, store_cpu) = (sample().await?, usage::cpu(node)?, usage::cpu(store)?);
     let (gains, seconds) = Readings::over(&cluster, RUN).await?;
-    let store_share = (usage::cpu(store)? - store_cpu).as_secs_f64() / seconds;
+    let store_cores = (usage::cpu(store)? - store_cpu).as_secs_f64() / seconds;
     let (cpu, memory) = (usage::cpu(node)? - cpu, usage::resident_megabytes(node)? - empty);
     ensure!(
         before.iter().zip(sample().await?).all(|(old, new)| old.location != new.location),
         "some stood still"
     );
     let ticks = gains.ticks_per_region(REGIONS);
-    drop(cluster);
+    Ok(Figures {
+        cost: cpu.as_secs_f64() / ticks / ENTITIES,
+        ticks_a_second: ticks / seconds,
+        lock_waits: gains.get("runner_lock_wait_seconds_total") / gains.get("runner_busy_seconds_total"),
+        memory_bytes: memory * 1e6 / ENTITIES,
+        commit_bytes: gains.get("commit_bytes_total") / seconds / ENTITIES,
+        store_cores,
+    })
+}
 
-    let (ours, theirs) = (cpu.as_secs_f64() / ticks / ENTITIES, plain(RUN.div_duration_f64(TICK) as u32)?);
+async fn row(name: &str, program: &'static str) -> Result<f64> {
+    let it = on_a_cluster(program).await?;
     println!(
-        "a node        {:>6.0} ns for each entity and tick, at {:.1} ticks a second",
-        ours * 1e9,
-        ticks / seconds
+        "{name:<12} {:>5.0} {:>5.1} {:>9.3}% {:>6.0} {:>7.1} {:>5.3}",
+        it.cost * 1e9,
+        it.ticks_a_second,
+        it.lock_waits * 100.0,
+        it.memory_bytes,
+        it.commit_bytes,
+        it.store_cores
     );
-    println!("a plain loop  {:>6.0} ns", theirs * 1e9);
-    println!(
-        "lock waits    {:>6.3}% of the runners' time",
-        100.0 * gains.get("runner_lock_wait_seconds_total") / gains.get("runner_busy_seconds_total")
-    );
-    println!("memory        {:>6.0} bytes for each entity", memory * 1e6 / ENTITIES);
-    println!(
-        "commits       {:>6.1} bytes for each entity and second",
-        gains.get("commit_bytes_total") / seconds / ENTITIES
-    );
-    println!(
-        "the store's leader used {:.1}% of a core, so a whole one would serve {:.1} million",
-        store_share * 100.0,
-        ENTITIES / store_share / 1e6
-    );
-    bench::conclude("tick", ours / theirs, Target::AtMost(2.0));
+    Ok(it.cost)
+}
+
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let (first, mut over_first, mut over_plain) = (bench::first_release("race")?, Vec::new(), Vec::new());
+    println!("                NS TICKS LOCK WAITS MEMORY COMMITS STORE");
+    for _ in 0..bench::rounds(5)? {
+        let (old, new) = (row("0.1.0", first).await?, row("checkout", env!("CARGO_BIN_EXE_race")).await?);
+        let plain = plain(RUN.div_duration_f64(TICK) as u32)?;
+        println!("a plain loop {:>5.0}", plain * 1e9);
+        over_first.push(new / old);
+        over_plain.push(new / plain);
+    }
+    bench::median("over 0.1.0's", over_first);
+    bench::conclude("tick", bench::median("over a plain loop's", over_plain), Target::AtMost(2.0));
     Ok(())
 }
 

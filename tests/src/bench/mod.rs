@@ -5,9 +5,14 @@ pub mod crowd;
 pub mod etcd;
 pub mod race;
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{
+    collections::BTreeMap,
+    num::NonZero,
+    process::{Command, Stdio},
+    time::Duration,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use marchland_shared::system;
 
@@ -31,6 +36,28 @@ pub fn conclude(name: &str, ratio: f64, target: Target) {
         Target::AtMost(target) => ("at most", target),
     };
     println!("{}", serde_json::json!({ "name": name, "ratio": ratio, "bound": bound, "target": target }));
+}
+
+/// Builds one of the first release's programs, and returns its path.
+pub fn first_release(program: &str) -> Result<&'static str> {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/release");
+    let built = Command::new(script).args([program, "release"]).stderr(Stdio::inherit()).output()?;
+    ensure!(built.status.success(), "cannot build the first release");
+    Ok(String::from_utf8(built.stdout)?.leak().trim())
+}
+
+/// How often each side runs: `ROUNDS`, if that is set.
+pub fn rounds(default: u32) -> Result<u32> {
+    let set = std::env::var("ROUNDS").ok().map(|rounds| rounds.parse::<NonZero<u32>>());
+    Ok(set.transpose().context("ROUNDS must be a whole number above 0")?.map_or(default, NonZero::get))
+}
+
+/// Prints the median of some ratios with their range, and returns it.
+pub fn median(name: &str, mut ratios: Vec<f64>) -> f64 {
+    ratios.sort_by(f64::total_cmp);
+    let middle = ratios[ratios.len() / 2];
+    println!("  {name}: {middle:.2}, from {:.2} to {:.2}", ratios[0], ratios[ratios.len() - 1]);
+    middle
 }
 
 pub fn percentile(times: &mut [Duration], share: f64) -> Duration {
