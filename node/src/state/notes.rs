@@ -90,6 +90,12 @@ pub(super) fn stamp<'a>(edits: impl Iterator<Item = (&'a NoteKey, &'a Note)>) ->
     u64::from_be_bytes([a, b, c, d, e, f, g, h])
 }
 
+#[cfg(test)]
+thread_local! {
+    /// How many notes this thread has gone through, for tests of what an operation costs.
+    pub(super) static NOTES_READ: std::cell::Cell<usize> = const { std::cell::Cell::new(0) };
+}
+
 /// One section's notes.
 pub struct Notes {
     by_key: BTreeMap<NoteKey, Note>,
@@ -133,7 +139,10 @@ impl Notes {
     }
 
     pub fn range(&self, keys: RangeInclusive<NoteKey>) -> impl DoubleEndedIterator<Item = (&NoteKey, &Note)> {
-        self.by_key.range(keys)
+        let notes = self.by_key.range(keys);
+        #[cfg(test)]
+        let notes = notes.inspect(|_| NOTES_READ.set(NOTES_READ.get() + 1));
+        notes
     }
 
     pub fn find_timer(&self, at: &Location, task: &str) -> Option<NoteKey> {

@@ -74,14 +74,10 @@ struct Inbox<M: Machine> {
     jobs: mpsc::Receiver<disk::Result<Finished>>,
 }
 
-/// Rebuilds the machine from the disk, which blocks, and then runs the group until the scope ends.
-pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt> {
-    let (env, disk) = (options.env.clone(), options.disk.clone());
-    let log = Log::open(&options)?;
-    let state = State::new(machine, &log.base.snapshot, snapshots::load(&*disk, &log.base.snapshot)?)?;
-    let config = Config {
-        id: options.id.0,
-        applied: state.index,
+fn config(id: CoordinatorId, applied: u64) -> Config {
+    Config {
+        id: id.0,
+        applied,
         election_tick: ELECTION_TICKS,
         heartbeat_tick: HEARTBEAT_TICKS,
         pre_vote: true,
@@ -93,7 +89,15 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
         max_committed_size_per_ready: 256 << 10,
         max_uncommitted_size: 64 << 20,
         ..Config::default()
-    };
+    }
+}
+
+/// Rebuilds the machine from the disk, which blocks, and then runs the group until the scope ends.
+pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt> {
+    let (env, disk) = (options.env.clone(), options.disk.clone());
+    let log = Log::open(&options)?;
+    let state = State::new(machine, &log.base.snapshot, snapshots::load(&*disk, &log.base.snapshot)?)?;
+    let config = config(options.id, state.index);
     let founding_poll =
         log.is_unfounded().then(|| FoundingPoll::new(options.id, log.base.disk, state.members.voters()));
     let link = Link::new(options, log.base.disk);
@@ -290,5 +294,42 @@ impl<M: Machine> Driver<M> {
     fn label(&mut self, change: Option<MemberChange>) -> Vec<u8> {
         self.proposed += 1;
         wire::encode(&Label { boot: self.boot, number: self.proposed, change })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use raft::storage::MemStorage;
+
+    use super::*;
+
+    /// A follower stores entries in the places after a message's index, whatever their own numbers say.
+    #[test]
+    fn the_entries_of_each_message_follow_its_index_even_after_a_refusal() {
+        let storage = MemStorage::new_with_conf_state((vec![1, 2], vec![]));
+        let logger = slog::Logger::root(slog::Discard, slog::o!());
+        let mut leader = raft::Raft::new(&config(CoordinatorId(1), 0), storage, &logger).unwrap();
+        leader.become_candidate();
+        leader.become_leader();
+        let answer = |index, reject| Message {
+            msg_type: MessageType::MsgAppendResponse,
+            from: 2,
+            to: 1,
+            term: 1,
+            index,
+            reject,
+            reject_hint: 1,
+            ..Default::default()
+        };
+        leader.step(answer(1, false)).unwrap();
+        assert!(leader.append_entry(&mut [Default::default(), Default::default()]));
+        leader.bcast_append();
+        // Those entries are lost on the way. An empty message is still queued when the follower says so.
+        leader.msgs.clear();
+        leader.bcast_append();
+        leader.step(answer(3, true)).unwrap();
+        let sent: Vec<_> =
+            leader.msgs.iter().map(|it| (it.index, it.entries.iter().map(|it| it.index).collect())).collect();
+        assert_eq!(sent, [(3, vec![]), (1, vec![2, 3])]);
     }
 }

@@ -147,3 +147,31 @@ impl RegionState {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use marchland_shared::model::{SectionSize, Token, World, WorldName};
+
+    use super::*;
+    use crate::state::{SectionTransfer, notes::NOTES_READ};
+
+    #[test]
+    fn replacing_or_cancelling_a_named_task_reads_none_of_the_others_at_its_location() {
+        const TASKS: usize = 1000;
+        let (at, pos) = (Location::new("overworld", 1.0, 0.0, 1.0), SectionPos { x: 0, z: 0 });
+        let world = World { name: WorldName::of(&at), border: 3e7 };
+        let mut state = RegionState::new(world, SectionSize::default(), None);
+        state.adopt(SectionTransfer::empty(pos, Token(1), Tick(0)));
+        let names = || (0..TASKS).map(|number| format!("task {number}"));
+        let before = NOTES_READ.get();
+        for (name, due) in names().map(|name| (name, 5)).chain(names().map(|name| (name, 9))) {
+            let task = Task { name, due: Tick(due), period: 0, message: String::new(), from: at.into() };
+            state.schedule_at(at, task).unwrap();
+        }
+        names().skip(1).for_each(|name| state.cancel_at(at, &name));
+        // Each of the two rounds reads one note for each task, to find its place in its tick.
+        assert!(NOTES_READ.get() - before <= 2 * TASKS, "{} notes were read", NOTES_READ.get() - before);
+        let left: Vec<_> = state.notes(pos, NoteKey::TIMERS).map(|(key, _)| key.clone()).collect();
+        assert_eq!(left, [NoteKey::Timer(Tick(9), 0)]);
+    }
+}

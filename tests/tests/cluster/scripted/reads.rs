@@ -32,3 +32,29 @@ fn near_takes_no_longer_for_what_is_far_away() -> Result<()> {
         Ok(())
     })
 }
+
+/// Scans share the store's thread with commits, so a commit waits for all that are let in before it.
+#[test]
+fn lists_take_turns_at_the_store_and_writes_do_not_queue_behind_them() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        let (api, env) = (&cluster.api, &cluster.env);
+        let marker = api.anchor(at(0, 0), "a").await?;
+        let (began, listed) = (env.now(), std::cell::Cell::new(0));
+        let list = async || {
+            api.list_entities(Default::default()).await?;
+            listed.set(listed.get() + 1);
+            anyhow::Ok(())
+        };
+        list().await?;
+        let (one, began) = (env.now() - began, env.now());
+        let write = async { api.set(&marker.id, "gold", 1).await.map(|_| listed.get()) };
+        let (lists, listed_before_the_write) =
+            futures::join!(futures::future::try_join_all((0..300).map(|_| list())), write);
+        let (all, _) = (env.now() - began, lists?);
+        anyhow::ensure!(
+            listed_before_the_write? < 100 && all > one * 20,
+            "one took {one:?}, and all {all:?}"
+        );
+        Ok(())
+    })
+}
