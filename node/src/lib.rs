@@ -39,7 +39,7 @@ use tracing::info_span;
 
 pub use self::{
     actor::Pacing,
-    gateway::{Gateway, Incoming, Outgoing},
+    gateway::{Gateway, HungUp, Incoming, Outbound, Outgoing},
     process::Error,
 };
 use self::{

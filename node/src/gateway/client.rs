@@ -7,11 +7,9 @@ use futures::{
     stream::{BoxStream, SelectAll},
 };
 use marchland_proto::play::{CloseReason, Closed, PlayRequest, play_request, play_response};
-use marchland_shared::env::Env;
-use tokio::sync::mpsc;
+use marchland_shared::{env::Env, rate_limit::RateLimit};
 
-use super::Outgoing;
-use marchland_shared::rate_limit::RateLimit;
+use super::writer::Writer;
 
 const REQUESTS_A_SECOND: u32 = 100;
 const BURST: u32 = 200;
@@ -64,15 +62,15 @@ impl Requests {
     }
 }
 
-pub struct Client {
+pub struct Client<'a> {
     pub requests: Requests,
-    pub out: mpsc::Sender<Outgoing>,
+    pub out: &'a Writer,
     /// The version of the protocol that the client speaks.
     pub version: u32,
 }
 
-impl Client {
-    pub fn new(env: Env, incoming: Incoming, out: mpsc::Sender<Outgoing>) -> Self {
+impl<'a> Client<'a> {
+    pub fn new(env: Env, incoming: Incoming, out: &'a Writer) -> Self {
         let mut rate_limit = RateLimit::empty(REQUESTS_A_SECOND, BURST, env.now());
         rate_limit.grant(BURST);
         // This polls the connection only once it has woken its task, and not for every frame that goes out.
@@ -81,7 +79,7 @@ impl Client {
     }
 
     pub async fn send(&mut self, kind: play_response::Kind) -> Result<(), Closed> {
-        let sent = self.requests.env.timeout(READ_LIMIT, self.out.send(kind.into())).await;
+        let sent = self.requests.env.timeout(READ_LIMIT, self.out.write(kind)).await;
         sent.ok_or_else(too_slow)?.map_err(|_| hung_up())
     }
 }

@@ -54,7 +54,7 @@ impl Gateway {
     /// Returns what the client has seen, too.
     pub(super) async fn admit(
         &self,
-        client: &mut Client,
+        client: &mut Client<'_>,
         from: IpAddr,
     ) -> Result<(HeldCharacter, Seen), Closed> {
         let (env, manifest) = (&self.process.env, &self.process.rules.declared.manifest);
@@ -153,7 +153,11 @@ impl Gateway {
     }
 
     /// Returns the view distance too, if the client gives one.
-    async fn choose(&self, client: &mut Client, account: &str) -> Result<(EntityId, Option<u32>), Closed> {
+    async fn choose(
+        &self,
+        client: &mut Client<'_>,
+        account: &str,
+    ) -> Result<(EntityId, Option<u32>), Closed> {
         let mut owned = self.characters.characters(account).await?;
         let characters = owned.records.iter().filter_map(|record| self.describe(record)).collect();
         client.send(Say::Characters(play::Characters { characters })).await?;

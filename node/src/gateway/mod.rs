@@ -11,34 +11,51 @@ mod relay;
 mod session;
 mod split;
 mod throttle;
+mod writer;
 
 use std::{
     net::{IpAddr, Ipv4Addr},
     sync::Arc,
-    task::{Context, Poll, ready},
     time::Duration,
 };
 
-use futures::{StreamExt, stream::BoxStream};
+use futures::{SinkExt, StreamExt, stream::BoxStream};
 use marchland_proto::play::{self, CloseReason, Closed, play_response::Kind as Say};
 use marchland_shared::{metrics::Gauge, player::Responses};
 use parking_lot::Mutex;
 use prost::Message;
-use tokio::sync::{Semaphore, mpsc};
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio_util::{
+    sync::{CancellationToken, PollSender},
+    task::{TaskTracker, task_tracker::TaskTrackerToken},
+};
 
 use self::{
     characters::CharacterLocator,
     client::{Client, closed, hung_up},
     throttle::Throttle,
+    writer::Writer,
 };
-pub use self::{client::Incoming, outgoing::Outgoing};
+pub use self::{
+    client::Incoming,
+    outgoing::Outgoing,
+    writer::{HungUp, Outbound},
+};
 use crate::process::Process;
 
-/// How many messages may wait for a client's connection: eight, and one place that is kept for `Closed`.
+/// How many messages may wait for a client that takes them as a stream: eight, and a place for `Closed`.
 const QUEUE: usize = 8 + 1;
 const LOGIN_LIMIT: Duration = Duration::from_secs(30);
-const KEEP_ALIVE: Duration = Duration::from_secs(1);
+/// How long a client has to take its last messages. One that was too slow, and then wakes, is so told why it was dropped.
+const CLOSE_LIMIT: Duration = Duration::from_secs(30);
+
+/// One connection's place at a gateway. It is kept for as long as messages wait for the client, so that the memory of
+/// slow clients is under the cap too.
+struct Place {
+    /// `None` if the gateway is full.
+    permit: Option<OwnedSemaphorePermit>,
+    _token: TaskTrackerToken,
+}
 
 pub struct Gateway {
     process: Arc<Process>,
@@ -70,49 +87,59 @@ impl Gateway {
         }
     }
 
-    /// Serves one client. What it returns ends after `Closed`, and `incoming` is dropped by then.
+    /// Serves one client on the caller's task, so that a frame passes no queue on its way to the connection. Once
+    /// `Closed` has been flushed, it returns the connection for the caller to close, unless that has failed. `incoming`
+    /// is dropped before then.
+    pub async fn serve(&self, from: IpAddr, incoming: Incoming, outbound: Outbound) -> Option<Outbound> {
+        let (env, place) = (&self.process.env, self.take_place());
+        let writer = Writer::new(env.clone(), outbound);
+        let last = self.converse(&place, from, incoming, &writer, std::future::pending()).await;
+        env.timeout(CLOSE_LIMIT, writer.finish(last)).await;
+        writer.into_connection()
+    }
+
+    /// Serves one client on a task of its own. What it returns ends after `Closed`, and `incoming` is dropped by then.
     pub fn connect(self: &Arc<Self>, from: IpAddr, incoming: Incoming) -> BoxStream<'static, Outgoing> {
-        let (env, (out, mut queue)) = (self.process.env.clone(), mpsc::channel(QUEUE));
-        let close_permit = out.clone().try_reserve_owned().expect("the queue is new");
-        let (gateway, client) = (self.clone(), Client::new(env.clone(), incoming, out));
-        let permit = self.connection_permits.clone().try_acquire_owned().ok();
-        let full = permit.is_none().then(|| closed(CloseReason::Unavailable, "this node is full"));
-        env.spawn(async move {
-            let served = async {
-                if let Some(full) = full {
-                    full
-                } else {
-                    gateway.serve(client, from).await.unwrap_or_else(|why| why)
-                }
-            };
-            let why = gateway.stop.run_until_cancelled(Box::pin(served)).await;
-            let why = why.unwrap_or_else(|| closed(CloseReason::Redirect, "this node is stopping"));
-            if why.reason() != CloseReason::Unspecified {
-                close_permit.send(Say::Closed(why).into());
+        let (place, (sender, mut queue)) = (Arc::new(self.take_place()), mpsc::channel(QUEUE));
+        let (gateway, its_place) = (self.clone(), place.clone());
+        let place_of_last = sender.clone().try_reserve_owned().expect("the queue is new");
+        let outbound = Box::pin(PollSender::new(sender.clone()).sink_map_err(|_| HungUp));
+        let writer = Writer::new(self.process.env.clone(), outbound);
+        self.process.env.spawn(async move {
+            if let Some(last) = gateway.converse(&its_place, from, incoming, &writer, sender.closed()).await {
+                place_of_last.send(last.into());
             }
         });
-        // The permit lasts as long as the queue, so the memory of slow clients is under the cap too.
-        let held = (permit, self.connections.token());
-        let (mut last_sent, mut timer) = (env.now(), env.sleep(KEEP_ALIVE));
-        // Setting a timer anew for each frame is costly, so it is only looked at when it runs out.
-        let next = move |context: &mut Context| loop {
-            let _held = &held;
-            let outgoing = match queue.poll_recv(context) {
-                Poll::Ready(outgoing) => outgoing,
-                Poll::Pending => {
-                    ready!(timer.as_mut().poll(context));
-                    let is_due = env.now() - last_sent >= KEEP_ALIVE;
-                    timer = env.sleep_until(if is_due { env.now() } else { last_sent } + KEEP_ALIVE);
-                    if !is_due {
-                        continue;
-                    }
-                    Some(Say::KeepAlive(play::KeepAlive {}).into())
-                }
-            };
-            last_sent = env.now();
-            return Poll::Ready(outgoing);
+        futures::stream::poll_fn(move |context| {
+            let _kept = &place;
+            queue.poll_recv(context)
+        })
+        .boxed()
+    }
+
+    fn take_place(&self) -> Place {
+        let permit = self.connection_permits.clone().try_acquire_owned().ok();
+        Place { permit, _token: self.connections.token() }
+    }
+
+    /// Returns the `Closed` that the client is to be sent, if it is still there.
+    /// `abandoned` ends if the connection is known to have ended, though nothing was written to it.
+    async fn converse(
+        &self,
+        place: &Place,
+        from: IpAddr,
+        incoming: Incoming,
+        writer: &Writer,
+        abandoned: impl Future<Output = ()> + Send,
+    ) -> Option<Say> {
+        let client = Client::new(self.process.env.clone(), incoming, writer);
+        let why = tokio::select! {
+            biased;
+            () = self.stop.cancelled() => closed(CloseReason::Redirect, "this node is stopping"),
+            why = self.admit_and_relay(place, client, from, abandoned) => why.unwrap_or_else(|why| why),
+            Err(HungUp) = writer.maintain() => hung_up(),
         };
-        futures::stream::poll_fn(next).boxed()
+        (why.reason() != CloseReason::Unspecified).then_some(Say::Closed(why))
     }
 
     /// Serves a client in this process, as from loopback.
@@ -127,16 +154,23 @@ impl Gateway {
             .boxed()
     }
 
-    async fn serve(&self, mut client: Client, from: IpAddr) -> Result<Closed, Closed> {
+    async fn admit_and_relay(
+        &self,
+        place: &Place,
+        mut client: Client<'_>,
+        from: IpAddr,
+        abandoned: impl Future<Output = ()>,
+    ) -> Result<Closed, Closed> {
+        place.permit.as_ref().ok_or_else(|| closed(CloseReason::Unavailable, "this node is full"))?;
         let busy =
             || closed(CloseReason::Unavailable, "too many connections from this address have yet to join");
-        let (place, out) = (self.throttle.lock().enter_lobby(from).ok_or_else(busy)?, client.out.clone());
+        let in_lobby = self.throttle.lock().enter_lobby(from).ok_or_else(busy)?;
         let admitted = tokio::select! {
             biased;
-            () = out.closed() => return Err(hung_up()),
+            () = abandoned => return Err(hung_up()),
             admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(&mut client, from))) => admitted,
         };
-        drop(place);
+        drop(in_lobby);
         let (held, seen) = admitted
             .ok_or_else(|| closed(CloseReason::LoginTimedOut, "no character was chosen within 30 s"))??;
         let _counted = Counted::new(&self.process.metrics.players);

@@ -8,6 +8,7 @@ use futures::{
 };
 use marchland_proto::play::{CloseReason, Closed, play_request::Kind as Asked};
 use marchland_shared::{atlas::NodeState, model::limits, net::Address, protocol::play::Seen};
+use prost::Message;
 
 use super::{
     Gateway,
@@ -23,11 +24,14 @@ const CHECK_EVERY: Duration = Duration::from_millis(500);
 const SILENT_PULSES: u32 = 4;
 /// How long a logout waits for a region that it has found to apply the inputs before it.
 const LEAVING_PULSES: u32 = 10;
+/// After a message of this size, other connections have their turn. A window of such frames for each client of a crowd
+/// would take so long to write that the last clients took the gateway for dead.
+const TURN_BYTES: usize = 16 << 10;
 
 impl Gateway {
     pub(super) async fn relay(
         &self,
-        client: &mut Client,
+        client: &mut Client<'_>,
         held: HeldCharacter,
         seen: Seen,
     ) -> Result<Closed, Closed> {
@@ -43,6 +47,7 @@ impl Gateway {
             }
             let (takes_frames, idle) =
                 (line.is_some() && session.backlog.is_empty(), session.backlog.is_empty());
+            let ends_turn = session.backlog.front().is_some_and(|next| next.encoded_len() >= TURN_BYTES);
             let signal = tokio::select! {
                 biased;
                 () = &mut pulse => {
@@ -56,9 +61,12 @@ impl Gateway {
                     line.take_if(|_| silent >= SILENT_PULSES);
                     line.as_ref().map(|line| Signal::Ack(line.inlet.received()))
                 }
-                room = client.out.reserve(), if !idle => {
-                    room.map_err(|_| hung_up())?.send(session.backlog.pop_front().unwrap_or_default());
+                written = client.out.write_first(&mut session.backlog), if !idle => {
+                    written.map_err(|_| hung_up())?;
                     unread = 0;
+                    if ends_turn {
+                        tokio::task::yield_now().await;
+                    }
                     None
                 }
                 attached = &mut attaching => {
@@ -89,13 +97,6 @@ impl Gateway {
                 },
             };
             line.iter_mut().zip(signal).for_each(|(line, signal)| line.outlet.send(signal));
-            // There is nearly always room, and this saves each frame a round of the `select`.
-            while !session.backlog.is_empty()
-                && let Ok(room) = client.out.try_reserve()
-            {
-                room.send(session.backlog.pop_front().unwrap_or_default());
-                unread = 0;
-            }
         }
         self.characters.leave(held).await.map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
     }

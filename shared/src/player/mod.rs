@@ -12,7 +12,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use futures::StreamExt;
+use futures::{StreamExt, future::BoxFuture};
 use marchland_proto::play::{
     self, CloseReason, PlayRequest, PlayResponse, play_request::Kind as Say, play_response::Kind as Heard,
 };
@@ -127,8 +127,10 @@ impl Link {
 
 struct Link {
     requests: mpsc::Sender<PlayRequest>,
-    /// Never locked. It only lets a player be shared between threads.
+    /// Neither this nor the timer is ever locked. The locks only let a player be shared between threads.
     responses: Mutex<Responses>,
+    /// Runs out no later than the link counts as silent. Setting it anew for each frame would be costly.
+    timer: Mutex<BoxFuture<'static, ()>>,
     /// The parts of a message that have come so far.
     parts: Vec<u8>,
 }
@@ -280,7 +282,13 @@ impl Player {
             let heard = tokio::select! {
                 biased;
                 heard = link.responses.get_mut().next() => heard.unwrap_or_else(|| Err("it hung up".into())),
-                () = self.env.sleep_until(self.due) => Err("it has gone silent".into()),
+                () = link.timer.get_mut() => {
+                    if self.env.now() < self.due {
+                        link.timer = self.env.sleep_until(self.due).into();
+                        continue;
+                    }
+                    Err("it has gone silent".into())
+                }
             };
             self.due = self.env.now() + SILENCE;
             match heard.and_then(|response| link.join_parts(response)) {
@@ -294,8 +302,9 @@ impl Player {
     fn connect(&mut self) {
         let (requests, queue) = mpsc::channel(2 * limits::PENDING_INPUTS);
         let responses = Mutex::new(self.dial.dial(&self.gateways[0], queue));
-        (self.link, self.due) =
-            (Some(Link { requests, responses, parts: Vec::new() }), self.env.now() + SILENCE);
+        self.due = self.env.now() + SILENCE;
+        let timer = self.env.sleep_until(self.due).into();
+        self.link = Some(Link { requests, responses, timer, parts: Vec::new() });
         self.say(Say::Hello(play::Hello { version: self.join.version }));
         let Join { account, secret, character: name, view_distance, .. } = self.join.clone();
         match self.stay.clone() {

@@ -15,11 +15,8 @@ use axum::{
     http::Uri,
     response::{IntoResponse, Response},
 };
-use futures::{
-    SinkExt, Stream, StreamExt,
-    stream::{self, BoxStream},
-};
-use marchland_node::Outgoing;
+use futures::{SinkExt, Stream, StreamExt, stream};
+use marchland_node::{HungUp, Incoming, Outgoing};
 use marchland_proto::play::{PlayRequest, play_request::Kind};
 use marchland_shared::model::limits::REQUEST_BYTES;
 use prost::Message as _;
@@ -28,29 +25,30 @@ use tonic_prost::ProstCodec;
 
 use super::Visitor;
 
-/// Longer than the gateway waits for a slow client, so that one that wakes is told why it was dropped.
-const WRITE_LIMIT: Duration = Duration::from_secs(30);
+/// Messages that are ready together go out in one write, up to this size.
+const WRITE_BYTES: usize = 16 << 10;
 /// Closing with requests unread resets the connection, which could take the last message with it.
 const LINGER: Duration = Duration::from_secs(1);
 
 pub const RESUME_ONLY: &str = "/play?resume";
 
 impl Visitor {
-    fn play(
+    /// The connection counts as having a player for as long as what this returns is kept.
+    fn incoming(
         &self,
         requests: impl Stream<Item = Result<PlayRequest, String>> + Send + 'static,
-    ) -> BoxStream<'static, Outgoing> {
+    ) -> Incoming {
         let playing = self.playing.clone();
-        self.port.gateway.connect(self.address, requests.inspect(move |_| _ = Arc::as_ptr(&playing)).boxed())
+        requests.inspect(move |_| _ = Arc::as_ptr(&playing)).boxed()
     }
 }
 
 pub(super) async fn grpc(Extension(visitor): Extension<Arc<Visitor>>, request: Request) -> Response {
     let play = tower::service_fn(move |call: tonic::Request<Streaming<PlayRequest>>| {
         let requests = call.into_inner().map(|request| request.map_err(|status| status.message().into()));
-        ready(Ok::<_, Status>(tonic::Response::new(
-            visitor.play(requests).flat_map(|it| stream::iter(it.as_protobuf())).map(Ok),
-        )))
+        let responses = visitor.port.gateway.connect(visitor.address, visitor.incoming(requests));
+        let responses = responses.flat_map(|it| stream::iter(it.as_protobuf())).map(Ok);
+        ready(Ok::<_, Status>(tonic::Response::new(responses)))
     });
     let mut server =
         Grpc::new(ProstCodec::<Outgoing, PlayRequest>::default()).max_decoding_message_size(REQUEST_BYTES);
@@ -63,13 +61,16 @@ pub(super) async fn web_socket(
     upgrade: WebSocketUpgrade,
 ) -> Response {
     let may_log_in = uri.path_and_query().is_none_or(|path| path != RESUME_ONLY);
-    let upgrade =
-        upgrade.max_message_size(REQUEST_BYTES).max_frame_size(REQUEST_BYTES).read_buffer_size(4096);
+    let upgrade = upgrade
+        .max_message_size(REQUEST_BYTES)
+        .max_frame_size(REQUEST_BYTES)
+        .read_buffer_size(4096)
+        .write_buffer_size(WRITE_BYTES);
     upgrade.on_upgrade(async move |socket| converse(&visitor, socket, may_log_in).await)
 }
 
 async fn converse(visitor: &Visitor, socket: WebSocket, may_log_in: bool) {
-    let (env, (mut sink, messages), binary) = (&visitor.port.env, socket.split(), Arc::new(OnceLock::new()));
+    let (env, (sink, messages), binary) = (&visitor.port.env, socket.split(), Arc::new(OnceLock::new()));
     let form = binary.clone();
     let read = move |message: Result<Message, axum::Error>| {
         let message = message.map_err(|error| error.to_string())?;
@@ -87,21 +88,21 @@ async fn converse(visitor: &Visitor, socket: WebSocket, may_log_in: bool) {
             request => Ok(request),
         }
     };
-    let mut responses = visitor.play(messages.map(read));
-    while let Some(outgoing) = responses.next().await {
+    let write = move |outgoing: Outgoing| {
         let messages: Vec<_> = match binary.get() {
-            None if outgoing.is_keep_alive() => continue,
+            None if outgoing.is_keep_alive() => Vec::new(),
             Some(true) => outgoing.as_protobuf().map(|it| Message::binary(it.encode_to_vec())).collect(),
             _ => outgoing.as_json().into_iter().map(Message::text).collect(),
         };
-        for message in messages {
-            if !matches!(env.timeout(WRITE_LIMIT, sink.send(message)).await, Some(Ok(()))) {
-                return;
-            }
-        }
+        stream::iter(messages).map(Ok)
+    };
+    let (incoming, outbound) =
+        (visitor.incoming(messages.map(read)), sink.with_flat_map(write).sink_map_err(|_| HungUp));
+    if let Some(mut outbound) =
+        visitor.port.gateway.serve(visitor.address, incoming, Box::pin(outbound)).await
+    {
+        tokio::join!(env.timeout(LINGER, outbound.close()), env.sleep(LINGER));
     }
-    drop(responses);
-    tokio::join!(env.timeout(LINGER, sink.close()), env.sleep(LINGER));
 }
 
 /// In proto3's JSON a field that is `null` is unset. The generated readers know that only of messages.

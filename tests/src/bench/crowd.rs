@@ -105,6 +105,9 @@ impl Crowd {
 
         let output = bots.exit().await?.stderr;
         let report: serde_json::Value = serde_json::from_str(output.lines().last().context("no report")?)?;
+        for (why, count) in report["errors"].as_object().into_iter().flatten() {
+            eprintln!("{count} bots: {why}");
+        }
         let (count, figure) =
             (|name| report[name].as_u64().unwrap_or(0), |name| report[name].as_f64().unwrap_or(f64::NAN));
         Ok(Figures {
