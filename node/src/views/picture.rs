@@ -64,6 +64,8 @@ pub struct Picture {
     tick: u64,
     saved_by: Progress,
     is_incomplete: bool,
+    /// Whether a chunk counts as changed when an entity only drifts within it.
+    notes_drift: bool,
 }
 
 impl Picture {
@@ -79,7 +81,13 @@ impl Picture {
             tick: 0,
             saved_by,
             is_incomplete: true,
+            notes_drift: false,
         }
+    }
+
+    /// Call before a viewer of version 1 or 2 looks at it. Those send every step, and so need to hear of each.
+    pub fn note_drift(&mut self) {
+        self.notes_drift = true;
     }
 
     pub fn round(&self) -> u64 {
@@ -203,7 +211,10 @@ impl Picture {
         change(entity, self.round);
         let chunk = entity.chunk();
         if (chunk, entity.is_restricted()) == (from, was_restricted) {
-            return self.note(chunk, is_notable.then_some(slot));
+            if is_notable || self.notes_drift {
+                self.note(chunk, is_notable.then_some(slot));
+            }
+            return;
         }
         let was_common = entity.place_anew(self.round) && !was_restricted;
         let is_notable = is_notable || entity.sight.within.is_some();

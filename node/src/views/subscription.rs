@@ -38,7 +38,7 @@ pub struct Subscription {
     has_news: bool,
     swept: Instant,
     viewers: BTreeMap<Seat, Box<Viewer>>,
-    turns: Turns<Seat>,
+    turns: Turns,
 }
 
 impl Subscription {
@@ -54,7 +54,7 @@ impl Subscription {
             has_news: false,
             swept: now,
             viewers,
-            turns: Turns::new(),
+            turns: Turns::default(),
         }
     }
 
@@ -72,6 +72,9 @@ impl Subscription {
     }
 
     pub fn seat(&mut self, seat: Seat, mut viewer: Box<Viewer>, now: Instant) {
+        if viewer.sends_every_step() {
+            self.picture.note_drift();
+        }
         viewer.sit_down(seat, &mut self.asks, now);
         self.viewers.insert(seat, viewer);
     }

@@ -1,25 +1,26 @@
-//! Going through a map in rounds that may be cut short, so that every entry gets its turn.
+//! Going through seats in rounds that may be cut short, so that every seat gets its turn.
 
-use std::collections::BTreeMap;
+use std::{
+    collections::BTreeMap,
+    ops::Bound::{Excluded, Unbounded},
+};
 
-pub struct Turns<K> {
-    /// The last key that was served, if its round was cut short.
-    stopped_at: Option<K>,
+use crate::line::Seat;
+
+#[derive(Default)]
+pub struct Turns {
+    /// The last seat that was served, if its round was cut short.
+    stopped_at: Option<Seat>,
 }
 
-impl<K: Copy + Ord> Turns<K> {
-    pub fn new() -> Self {
-        Self { stopped_at: None }
-    }
-
-    /// Serves each entry once, or until `serve` returns false. It begins after the entry at which the last round stopped.
-    pub fn round<V>(&mut self, entries: &mut BTreeMap<K, V>, mut serve: impl FnMut(K, &mut V) -> bool) {
+impl Turns {
+    /// Serves each seat once, or until `serve` returns false. It begins after the seat at which the last round stopped.
+    pub fn round<V>(&mut self, seats: &mut BTreeMap<Seat, V>, mut serve: impl FnMut(Seat, &mut V) -> bool) {
+        let mut stops_at = |(seat, value): (&Seat, &mut V)| (!serve(*seat, value)).then_some(*seat);
         let last = self.stopped_at;
-        let mut serve_where = |is_later: bool| {
-            let mut due = entries.iter_mut().filter(|(key, _)| (Some(**key) > last) == is_later);
-            due.find_map(|(key, value)| (!serve(*key, value)).then_some(*key))
-        };
-        self.stopped_at = serve_where(true).or_else(|| last.and_then(|_| serve_where(false)));
+        let stopped_at =
+            seats.range_mut((last.map_or(Unbounded, Excluded), Unbounded)).find_map(&mut stops_at);
+        self.stopped_at = stopped_at.or_else(|| seats.range_mut(..=last?).find_map(stops_at));
     }
 }
 
@@ -29,10 +30,10 @@ mod tests {
 
     #[test]
     fn those_who_miss_a_round_are_first_in_the_next() {
-        let (mut turns, mut entries) = (Turns::new(), (1..=5).map(|key| (key, ())).collect());
+        let (mut turns, mut entries) = (Turns::default(), (1..=5).map(|key| (Seat(key), ())).collect());
         let served = [2, 2, 2, 9, 9].map(|room| {
             let mut served = Vec::new();
-            turns.round(&mut entries, |key, ()| {
+            turns.round(&mut entries, |Seat(key), ()| {
                 served.push(key);
                 served.len() < room
             });

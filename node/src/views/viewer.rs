@@ -147,6 +147,10 @@ impl Viewer {
         self.section
     }
 
+    pub fn sends_every_step(&self) -> bool {
+        matches!(self.entities, Entities::ByChunk(_))
+    }
+
     pub fn sit_down(&mut self, seat: Seat, asks: &mut Vec<Ask>, now: Instant) {
         self.seated = Err(now);
         asks.push(Ask::Sit(seat, self.seating));
