@@ -1,5 +1,7 @@
 //! What each player is sent of a busy world, and what is kept from it.
 
+use std::collections::BTreeMap;
+
 use anyhow::ensure;
 use marchland::{
     DVec3, EntityId, Facing,
@@ -9,7 +11,7 @@ use marchland_node::Pacing;
 use marchland_proto::{play::Update, v1::send_message_request::To};
 use marchland_shared::public;
 use marchland_tests::{
-    ground::{Input, Msg},
+    ground::{HOME, Input, Msg},
     players::{has_whole_view, reading, sees_the_same, until},
     requests::attribute,
     sim::{SECTION, Tap},
@@ -182,6 +184,37 @@ fn under_a_budget_the_nearest_are_right_every_tick_and_all_are_exact_once_still(
         })?;
     }
     Ok(())
+}
+
+#[test]
+fn of_a_thousand_that_swerve_in_64_blocks_the_nearest_50_are_updated_every_tick_at_the_default_budget()
+-> Result<()> {
+    each(0..1, async |cluster, _| {
+        let (api, mut ada) = (&cluster.api, cluster.join_tapped("a", "ada", 4, 3, &Tap::default()).await?);
+        let dancer = async |number: i32| {
+            let cart = api.spawn(spawn("cart", at(number % 32 * 2 - 24, number / 32 * 2 - 24))).await?;
+            act(cluster, &cart.id, Input::Dance(true)).await
+        };
+        reading(&mut ada, futures::future::try_join_all((0..1000).map(dancer))).await??;
+        reading(&mut ada, cluster.env.sleep(SECOND)).await?;
+        let carts = |ada: &Player| -> BTreeMap<_, _> {
+            let carts = ada.surroundings().entities().filter(|it| it.class == "cart");
+            carts.map(|it| (it.id, (it.position.distance(HOME.position()), it.facing))).collect()
+        };
+        for _ in 0..20 {
+            let (before, tick) = (carts(&ada), ada.surroundings().tick());
+            until(api, &mut ada, |ada| ada.surroundings().tick() > tick).await?;
+            let mut turned: Vec<_> = carts(&ada)
+                .into_iter()
+                .map(|(id, (distance, facing))| (distance, facing != before[&id].1))
+                .collect();
+            turned.sort_by(|a, b| a.0.total_cmp(&b.0));
+            assert_eq!((turned.len(), ada.surroundings().tick()), (1000, tick + 1));
+            ensure!(turned[..50].iter().all(|it| it.1), "one of the nearest was skipped");
+            ensure!(turned.iter().any(|it| !it.1), "the budget was not reached");
+        }
+        Ok(())
+    })
 }
 
 #[test]
