@@ -5,7 +5,7 @@
 
 use marchland_shared::model::SectionPos;
 
-use super::{Actor, Now, Phase, Report, TickPosition};
+use super::{Actor, Effect, Now, Phase, Report, TickPosition};
 use crate::state::{Note, NoteKey, SectionTransfer};
 
 impl Actor {
@@ -72,11 +72,19 @@ impl Actor {
         }
     }
 
-    /// Ends the actor, if it is parking and everything is committed.
-    pub(super) fn finish_parking(&mut self) {
-        let (Phase::Parking(parts), false) = (&mut self.phase, self.commits.is_in_flight()) else { return };
-        let state = &mut self.scene.state;
-        let mut parts = std::mem::take(parts);
+    /// Reports that a parking actor has committed everything. Taking a large region apart is slow, and a move need not
+    /// wait for that.
+    pub(super) fn stop_once_committed(&mut self) {
+        if let (Phase::Parking(parts), false) = (&mut self.phase, self.commits.is_in_flight()) {
+            self.phase = Phase::Stopped(std::mem::take(parts));
+            self.effects.push(Effect::Report(Report::Stopped));
+        }
+    }
+
+    /// Ends an actor that has stopped.
+    pub(super) fn hand_back(&mut self) {
+        let Phase::Stopped(parts) = &mut self.phase else { return };
+        let (state, mut parts) = (&mut self.scene.state, std::mem::take(parts));
         // A section that came after the word to park is in no part.
         parts.push(state.sections().positions().collect());
         let give_up = |part: Vec<SectionPos>| part.into_iter().filter_map(|pos| state.give_up(pos)).collect();

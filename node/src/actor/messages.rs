@@ -42,8 +42,10 @@ pub enum Event {
     Committed(Result<Receipt, Rejection>),
     /// Commit these sections and hand them back, and tick on with the rest. Each inner list will be one region.
     Shed(Vec<Vec<SectionPos>>),
-    /// Stop, commit everything, and hand the sections back. Each inner list will be one region.
+    /// Stop and commit everything. Each inner list will be one region.
     Park(Vec<Vec<SectionPos>>),
+    /// The answer to [`Report::Stopped`]: hand the sections back, and end.
+    HandBack,
     /// A chunk's terrain, with the number of the order that asked for it.
     Generated(ChunkPos, u64, Result<GeneratedChunk>),
     /// A job's result.
@@ -118,7 +120,9 @@ pub enum Report {
     Released(Vec<SectionPos>),
     /// These sections are committed, and the actor has handed them back.
     Shed(Vec<SectionTransfer>, TickPosition),
-    /// The actor has ended, with everything committed.
+    /// The actor has committed everything, and will change nothing more.
+    Stopped,
+    /// The actor has ended after that, and these were its sections.
     Parked(Vec<SectionTransfer>, TickPosition),
     /// The actor has ended, and what it held is not to be trusted.
     Lost(Loss),

@@ -65,6 +65,8 @@ enum Phase {
     Running,
     /// The actor is committing everything, to hand its sections back. Each list will be one region.
     Parking(Vec<Vec<SectionPos>>),
+    /// Everything is committed, and the actor waits for [`Event::HandBack`].
+    Stopped(Vec<Vec<SectionPos>>),
     Ended,
 }
 
@@ -180,6 +182,7 @@ impl Actor {
             Event::Shed(parts) => self.shed_soon(parts),
             Event::Park(parts) if self.feeds.players() > 0 => self.parks_after_tick = Some(parts),
             Event::Park(parts) => self.begin_parking(parts, now),
+            Event::HandBack => self.hand_back(),
             // Whichever actor has the sections next does these again.
             Event::Generated(..) | Event::Finished(..) if self.phase != Phase::Running => {}
             Event::Generated(chunk, order, generated) => self.take_chunk(chunk, order, generated, now),
@@ -192,7 +195,7 @@ impl Actor {
         if std::mem::take(&mut self.retry_deferred) {
             self.take_deferred(now);
         }
-        if !self.has_ended() {
+        if matches!(self.phase, Phase::Running | Phase::Parking(_)) {
             self.empty_outbox(now);
             self.save_globals();
             if self.phase == Phase::Running && !self.quarantined {
@@ -207,7 +210,7 @@ impl Actor {
                 // Now, before calls that come later can take the room in the next commit.
                 self.take_deferred(now);
             }
-            self.finish_parking();
+            self.stop_once_committed();
         }
         std::mem::take(&mut self.effects)
     }

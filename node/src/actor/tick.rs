@@ -13,6 +13,8 @@ impl Actor {
     /// Returns whether it ticked.
     pub fn tick(&mut self, now: Now, leased: bool) -> bool {
         self.wake(now.instant);
+        // Seating a viewer changes its stay, which an actor that has stopped could not commit.
+        let leased = leased && !matches!(self.phase, Phase::Stopped(_));
         let ticked = self.tick_if_able(now, leased);
         if let Some(parts) = self.parks_after_tick.take() {
             self.begin_parking(parts, now);

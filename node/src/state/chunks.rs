@@ -71,8 +71,8 @@ pub struct Chunks {
     losses: u64,
     /// By slot: the entity's chunk was ticking, and has not stopped since. This saves a look-up on each tick.
     known_to_tick: Vec<bool>,
-    /// Chunks whose terrain may have to be ordered or dropped.
-    to_review: Vec<ChunkPos>,
+    /// Where terrain may have to be ordered or dropped.
+    to_review: Vec<ChunkRect>,
     last_order: u64,
     /// Orders for chunks that have left with their sections, until they are cancelled.
     abandoned: Vec<u64>,
@@ -229,16 +229,16 @@ impl Chunks {
         // A chunk with no ticket is blank, and may be freed. So it counts as ticking only while it has one.
         (by < 0).then(|| count_ticking(self));
         for strip in rect.grown(spread).without(except.map(|except| except.grown(spread))) {
+            let mut needs_review = false;
             self.all.edit_rect(strip, |pos, chunk| {
                 let first = chunk.tickets == 0;
                 if first {
                     chunk.distance = pos.distance(middle);
                 }
                 add(&mut chunk.tickets);
-                self.to_review.extend(
-                    (has_terrain && (first || chunk.tickets == 0) && !chunk.is_settled()).then_some(pos),
-                );
+                needs_review |= first || chunk.tickets == 0;
             });
+            self.to_review.extend((has_terrain && needs_review).then_some(strip));
         }
         (by > 0).then(|| count_ticking(self));
         let is_in_both =
@@ -282,12 +282,12 @@ impl Chunks {
     pub(super) fn review(&mut self, is_owned: impl Fn(ChunkPos) -> bool) -> (Vec<Needed>, Vec<u64>) {
         let (mut needed, mut cancelled, mut last_order) =
             (Vec::new(), std::mem::take(&mut self.abandoned), self.last_order);
-        for pos in std::mem::take(&mut self.to_review) {
-            // Only a section that is here has terrain or orders, since it takes them along when it leaves.
-            if self.all.get(pos).is_none_or(Chunk::is_settled) {
-                continue;
-            }
-            self.all.edit(pos, |chunk| {
+        for rect in std::mem::take(&mut self.to_review) {
+            self.all.edit_used(rect, |pos, chunk| {
+                // Only a section that is here has terrain or orders, since it takes them along when it leaves.
+                if chunk.is_settled() {
+                    return;
+                }
                 if chunk.tickets == 0 || !is_owned(pos) {
                     if let Generation::Ordered(order) = std::mem::take(&mut chunk.terrain) {
                         cancelled.push(order);
@@ -323,8 +323,7 @@ impl Chunks {
         for (pos, terrain) in terrain {
             self.all.edit(pos, |chunk| chunk.terrain = Generation::Ready(terrain));
         }
-        let used = self.all.used_in(self.size.rect(section)).filter(|_| self.spread.is_some());
-        self.to_review.extend(used.map(|(pos, _)| pos));
+        self.to_review.extend(self.has_terrain().then(|| self.size.rect(section)));
     }
 
     /// Takes out the terrain of a section that is leaving.

@@ -1,6 +1,6 @@
 //! Comparing what is here with the atlas. Safe to run at any time, and as often as wanted.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, btree_map::Entry};
 
 use marchland_shared::{
     atlas::{Atlas, Move, Region},
@@ -36,20 +36,21 @@ impl Supervisor {
         };
         // Only a change of grants makes this look at every unassigned section. After each load that would slow a
         // large failover.
-        if regranted {
-            let gone = self.unassigned.extract_if(.., |section, (token, _)| !granted(section, *token));
-            let parked =
-                gone.filter_map(
-                    |(_, (_, it))| if let Unassigned::Parked(section, _) = it { Some(section) } else { None },
-                );
-            let parked: Vec<_> = parked.collect();
-            self.actions.extend((parked.len() >= MANY_SECTIONS).then_some(Action::Discard(parked)));
-        }
-        for section in changed_sections {
-            if self.unassigned.get(&section).is_some_and(|(token, _)| !granted(&section, *token)) {
-                self.unassigned.remove(&section);
-            }
-        }
+        let gone: Vec<_> = if regranted {
+            self.unassigned
+                .extract_if(.., |section, (token, _)| !granted(section, *token))
+                .map(|(_, it)| it)
+                .collect()
+        } else {
+            let take_if_gone = |section| match self.unassigned.entry(section) {
+                Entry::Occupied(entry) if !granted(&section, entry.get().0) => Some(entry.remove()),
+                _ => None,
+            };
+            changed_sections.into_iter().filter_map(take_if_gone).collect()
+        };
+        let parked = |(_, it)| if let Unassigned::Parked(section, _) = it { Some(section) } else { None };
+        let parked: Vec<_> = gone.into_iter().filter_map(parked).collect();
+        self.actions.extend((parked.len() >= MANY_SECTIONS).then_some(Action::Discard(parked)));
         self.unloadable.retain(|id| atlas.regions().get(id).is_some_and(|region| region.quarantined));
         self.leaving.retain(|id, leaving| {
             let now = atlas.regions().get(id);
@@ -106,7 +107,7 @@ impl Supervisor {
         self.actions.push(Action::Post(id, Event::Park(by_owner(&old, &actor.sections, atlas))));
     }
 
-    /// Has the target of a move get ready. Yields the region once no actor holds any of it, which is when all of it is committed.
+    /// Has the target of a move get ready. Yields the region once all of it is committed, and no actor can change it.
     fn leave(&mut self, region: &Shared<Region>, moving: Move, atlas: &Atlas) {
         let leaving = self.leaving.entry(region.id).or_insert_with(|| {
             let (id, source) = (region.id.0.cast_signed(), region.owner().node);
@@ -122,7 +123,8 @@ impl Supervisor {
             self.actions.extend(prepare);
             Leaving { id: moving.id, region: region.clone(), prepared, yielded: None, _span }
         });
-        let in_use = || region.sections.positions().any(|pos| self.held.contains_key(&region.section(pos)));
+        let holders = || region.sections.positions().filter_map(|pos| self.held.get(&region.section(pos)));
+        let in_use = || holders().any(|(_, id)| !self.actors.get(id).is_some_and(|actor| actor.has_stopped));
         if leaving.yielded != Some(region.epoch) && !in_use() {
             leaving.yielded = Some(region.epoch);
             self.actions.push(Action::Propose(Command::Yield {

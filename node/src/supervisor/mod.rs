@@ -59,12 +59,14 @@ struct Supervised {
     shedding: BTreeMap<SectionPos, Span>,
     /// Set once it has been told to park. The span of the merge or split that it parks for.
     parking: Option<Span>,
+    /// It has committed everything, and only has to hand its sections back.
+    has_stopped: bool,
 }
 
 impl Supervised {
     fn new(region: Shared<Region>) -> Self {
         let (lacking, (sections, shedding)) = (region.sections.positions().collect(), Default::default());
-        Self { region, sections, lacking, shedding, parking: None }
+        Self { region, sections, lacking, shedding, parking: None, has_stopped: false }
     }
 
     /// Notes the region's new shape. Returns the sections that the actor holds and the region has lost.
@@ -114,7 +116,7 @@ pub struct Supervisor {
     closing: bool,
     /// Sections that have been loaded or let go of since it last converged.
     changed_sections: Vec<Section>,
-    /// Regions whose moves have been prepared since then.
+    /// Regions whose moves have been prepared, or whose actors have stopped, since then.
     changed_regions: Vec<RegionId>,
     actions: Vec<Action>,
 }
@@ -178,6 +180,12 @@ impl Supervisor {
                 transfers.iter().for_each(|transfer| actor.let_go(transfer.pos));
                 let world = actor.region.world;
                 self.take_back(world, transfers, position);
+            }
+            Report::Stopped => {
+                let Some(actor) = self.actors.get_mut(&id) else { return };
+                actor.has_stopped = true;
+                self.changed_regions.push(actor.region.id);
+                self.actions.push(Action::Post(id, Event::HandBack));
             }
             Report::Parked(transfers, position) => {
                 let Some(actor) = self.forget(id) else { return };

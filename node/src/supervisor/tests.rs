@@ -67,6 +67,7 @@ impl Bench {
                 )
             }
             Action::Post(actor, Event::Park(_)) => format!("park {}", actor.0),
+            Action::Post(actor, Event::HandBack) => format!("hand back {}", actor.0),
             Action::Post(actor, Event::Shed(parts)) => format!("shed {}: {}", actor.0, parts[0][0].x),
             Action::Discard(sections) => format!("discard {}", sections.len()),
             Action::Prepare(_, call) => format!("prepare{}", tokens(&call.sections)),
@@ -110,10 +111,21 @@ fn a_source_yields_after_it_has_committed_and_resumes_only_on_the_directorys_wor
     let (mut bench, sections) = (Bench::new(), [(0, 1), (1, 1), (9, 1)]);
     bench.put(1, 1, &sections, Some(7));
     assert_eq!(bench.converge(), ["park 1"]);
-    assert_eq!(bench.parked(1, &[0, 1, 9]), ["yield move 7 at epoch 1"]);
-    assert_eq!(bench.converge(), NOTHING);
+    assert_eq!(bench.report(1, Report::Stopped), ["hand back 1", "yield move 7 at epoch 1"]);
+    assert_eq!(bench.parked(1, &[0, 1, 9]), NOTHING);
     bench.put(1, 1, &sections, None);
     assert_eq!(bench.converge(), ["start 2", "adopt 2: 0 1 9"]);
+}
+
+#[test]
+fn a_region_that_comes_back_before_its_old_actor_has_ended_is_loaded_anew_after_that() {
+    let mut bench = Bench::new();
+    bench.put(1, 1, &[(0, 1), (1, 1), (9, 1)], Some(7));
+    bench.converge();
+    bench.report(1, Report::Stopped);
+    bench.put(1, 3, &[(0, 5), (1, 5), (9, 5)], None);
+    assert_eq!(bench.converge(), NOTHING);
+    assert_eq!(bench.parked(1, &[0, 1, 9]), ["load 0@5 1@5 9@5"]);
 }
 
 #[test]

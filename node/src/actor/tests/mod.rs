@@ -298,6 +298,9 @@ fn an_actor_hands_its_sections_back_only_when_everything_is_committed_motion_inc
     bench.receipt(Vec::new());
     assert!(matches!(bench.commit().changes[..], [Change::Motion(..)]));
     bench.receipt(Vec::new());
+    assert!(matches!(&bench.effects()[..], [Effect::Report(Report::Stopped)]));
+    assert!(bench.tick(2).is_empty());
+    bench.actor.handle(Event::HandBack, bench.now);
     assert!(
         matches!(&bench.effects()[..], [Effect::Report(Report::Parked(transfers, TickPosition { tick: 2, .. }))] if transfers.len() == 2)
     );
