@@ -137,7 +137,6 @@ impl Gateway {
             biased;
             () = self.stop.cancelled() => closed(CloseReason::Redirect, "this node is stopping"),
             why = self.admit_and_relay(place, client, from, abandoned) => why.unwrap_or_else(|why| why),
-            Err(HungUp) = writer.maintain() => hung_up(),
         };
         (why.reason() != CloseReason::Unspecified).then_some(Say::Closed(why))
     }
@@ -165,16 +164,23 @@ impl Gateway {
         let busy =
             || closed(CloseReason::Unavailable, "too many connections from this address have yet to join");
         let in_lobby = self.throttle.lock().enter_lobby(from).ok_or_else(busy)?;
+        let writer = client.out;
         let admitted = tokio::select! {
             biased;
             () = abandoned => return Err(hung_up()),
             admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(&mut client, from))) => admitted,
+            Err(HungUp) = writer.maintain() => return Err(hung_up()),
         };
         drop(in_lobby);
         let (held, seen) = admitted
             .ok_or_else(|| closed(CloseReason::LoginTimedOut, "no character was chosen within 30 s"))??;
         let _counted = Counted::new(&self.process.metrics.players);
-        self.relay(&mut client, held, seen).await
+        tokio::select! {
+            biased;
+            why = self.relay(&mut client, held, seen) => why,
+            // The relay learns of a failure at its next write. A logout that is under way must go on without the client.
+            Ok(never) = writer.maintain() => match never {},
+        }
     }
 
     /// Once the node is stopping, returns when every client has been handed its redirection.

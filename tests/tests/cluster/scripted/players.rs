@@ -246,6 +246,26 @@ fn a_logout_waits_for_the_inputs_before_it_across_a_teleport() -> Result<()> {
 }
 
 #[test]
+fn a_logout_goes_on_after_its_client_has_hung_up() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        let mut client = Raw::at(cluster, "b", [hello(2), login("ada", ""), choose("ada", 2)]);
+        live(cluster, "marker", 16, "a").await?;
+        let id = client.joined().await?.entity_id;
+        let cut = cluster.net.cut(|packet| packet.from == "b" && packet.method == Some(Method::Attend));
+        client.say(Say::Logout(play::Logout {}));
+        cluster.env.sleep(SECOND / 4).await;
+        drop(client);
+        cluster.env.sleep(SECOND * 3).await;
+        assert_ne!(cluster.api.entity(&id).await?.state(), v1::EntityState::Offline);
+        drop(cut);
+        // Far sooner than a character whose client has only gone is logged out.
+        cluster.env.sleep(SECOND * 4).await;
+        assert_eq!(cluster.api.entity(&id).await?.state(), v1::EntityState::Offline);
+        Ok(())
+    })
+}
+
+#[test]
 fn a_resume_that_the_client_gave_up_on_does_not_take_the_character_back() -> Result<()> {
     each(0..2, async |cluster, _| {
         live(cluster, "marker", 16, "a").await?;
