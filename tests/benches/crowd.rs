@@ -1,7 +1,7 @@
 //! Crowds of walking players, scattered and packed. The ratio is the owner's CPU for each player and tick, over the first
 //! release's.
 //!
-//! `CASES` names the cases to run, with commas between, and `ROUNDS` is how often `cost` runs each side.
+//! `CASES` names the cases to run, with commas between, and `ROUNDS` is how often `cost` runs each side, and `gaps` its move.
 
 use std::time::Duration;
 
@@ -124,11 +124,14 @@ async fn relocate(cluster: &Cluster) -> Result<()> {
     api.relocate(largest_region(cluster).await?, "d").await.map(drop).map_err(Into::into)
 }
 
-async fn gaps() -> Result<()> {
+async fn gaps(rounds: u32) -> Result<()> {
+    let (in_ticks, mut moves) = (|it: Figures| it.longest_gap / TICK.as_secs_f64(), Vec::new());
     let reshaped = row("merge and split", Crowd { measure: 32, ..ONE_REGION }, merge_and_split).await?;
-    let moved = row("move", Crowd { measure: 8, ..ONE_REGION }, relocate).await?;
-    let [reshaped, moved] = [reshaped, moved].map(|it| it.longest_gap / TICK.as_secs_f64());
-    println!("  the longest gap, in ticks: {reshaped:.1} in a merge and a split, and {moved:.1} in a move");
+    println!("  the longest gap, in ticks: {:.1}", in_ticks(reshaped));
+    for _ in 0..rounds {
+        moves.push(in_ticks(row("move", Crowd { measure: 8, ..ONE_REGION }, relocate).await?));
+    }
+    median("the longest gap, in ticks", moves);
     Ok(())
 }
 
@@ -148,7 +151,7 @@ async fn main() -> Result<()> {
             "small-sections" => _ = walk(case, Crowd { section_size: 4, measure: 30, ..SCATTERED }).await?,
             "bytes" => bytes().await?,
             "crush" => _ = walk(case, Crowd { players: 3500, measure: 15, ..PACKED }).await?,
-            "gaps" => gaps().await?,
+            "gaps" => gaps(rounds).await?,
             _ => anyhow::bail!("there is no case {case:?}"),
         }
     }

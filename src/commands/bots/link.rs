@@ -23,8 +23,10 @@ use tokio_tungstenite::{
     tungstenite::{self, protocol::WebSocketConfig},
 };
 
-/// Each read first fills this much with zeros, and most frames are under a hundred bytes.
-const READ_BYTES: usize = 2048;
+/// The most that one read takes. It first fills that much with zeros, and in version 3 most frames are under a hundred
+/// bytes. In earlier versions a crowd's frames are far larger, and bots that read them in small pieces would fall behind.
+const READ_BYTES: usize = 2 << 10;
+const READ_BYTES_BEFORE_3: usize = 64 << 10;
 
 /// What one bot has been sent since it was last asked.
 #[derive(Clone, Copy, Default)]
@@ -134,6 +136,7 @@ pub struct BotLink {
     pub env: Env,
     /// With TLS a bot connects by gRPC, and reads everything. Otherwise it uses a WebSocket, which costs less.
     pub tls: Option<Connector>,
+    pub protocol: u32,
     pub traffic: Arc<Mutex<Traffic>>,
 }
 
@@ -146,10 +149,11 @@ impl Dial for BotLink {
             };
             return connector.dial(&to, requests).inspect_ok(count).boxed();
         }
+        let read_bytes = if self.protocol < 3 { READ_BYTES_BEFORE_3 } else { READ_BYTES };
         let connect = async move {
             let socket = TcpStream::connect(to.as_str()).await?;
             socket.set_nodelay(true)?;
-            let config = WebSocketConfig::default().read_buffer_size(READ_BYTES);
+            let config = WebSocketConfig::default().read_buffer_size(read_bytes);
             let (socket, _) =
                 client_async_with_config(format!("ws://{to}/play"), socket, Some(config)).await?;
             let ((mut sink, messages), mut parts) = (socket.split(), Vec::new());

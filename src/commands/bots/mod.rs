@@ -97,7 +97,12 @@ impl Session {
             gateways.rotate_left(1);
             let join = Join::new(&gateways.join(","), &format!("{} {number}", args.prefix));
             let join = join.view_distance(args.view_distance).protocol(args.protocol);
-            let link = BotLink { env: env.clone(), tls: tls.clone(), traffic: Arc::default() };
+            let link = BotLink {
+                env: env.clone(),
+                tls: tls.clone(),
+                protocol: args.protocol,
+                traffic: Arc::default(),
+            };
             let (troupe, turn) = (troupe.clone(), door.clone().acquire_owned().await?);
             // A cluster that is full keeps each login waiting for seconds, so trying thousands more would take an age.
             if troupe.failures_in_a_row.load(Relaxed) >= JOINING_AT_ONCE && troupe.report.lock().joined > 0 {
