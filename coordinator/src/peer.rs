@@ -64,7 +64,7 @@ impl Endpoint for PeerService {
             Method::Load => serve::<store::Load, _>(request, |call| self.store.load(call)).await,
             Method::Find => serve(request, |call| self.find(call)).await,
             Method::Describe => {
-                serve(request, async |_: Describe| Ok(Description::of_this_process(None))).await
+                serve(request, async |_: Describe| Ok(Description::of_this_coordinator())).await
             }
             Method::Generations => {
                 serve(request, async |FindGenerations(account)| {

@@ -28,7 +28,7 @@ use marchland_shared::{
     atlas::NodeState,
     env::Env,
     mirror::Mirror,
-    model::{BootId, ClusterVersion, Section, random_uuid},
+    model::{ClusterVersion, Section},
     net::{Address, Coordinators, Endpoint, Network, Peers},
     protocol::{directory::Registration, node::Routed},
     router::Router,
@@ -155,13 +155,13 @@ impl Node {
 
             let (env, scope) = process.env.scope();
             let node = Incarnation::start(env, process.clone(), granted.id, granted.cluster, granted.until);
-            self.rpc_router.set(Some(node.clone()));
+            self.rpc_router.begin_incarnation(node.clone());
             let lapse = tokio::select! {
                 biased;
                 drained = self.serve(&node, &mut hung) => return drained,
                 lapse = lease::renew(&node) => lapse,
             };
-            self.rpc_router.set(None);
+            self.rpc_router.end_incarnation();
             drop(scope);
             match lapse {
                 LeaseEnd::Foreign => return Err(Error::Foreign),
@@ -184,7 +184,7 @@ impl Node {
 
     fn registration(&self) -> Registration {
         Registration {
-            boot: BootId::from_bytes(random_uuid(self.process.env.random())),
+            boot: self.rpc_router.boot(),
             name: self.name.clone(),
             address: self.process.lines.address.clone(),
             play: self.play.clone(),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, time::Duration};
 use futures::future::join_all;
 use marchland_shared::{
     atlas::{Node, Roster},
-    model::{CoordinatorId, NodeId},
+    model::{BootId, CoordinatorId, NodeId},
     net::{Address, Peers},
     protocol::{
         Describe, Description, Fault,
@@ -36,7 +36,8 @@ impl Processes {
                 self.peers.call(&node.who.address, &GetNodeReport { teleports }, ANSWER_LIMIT).await.ok()?;
             Some((node, report))
         };
-        join_all(nodes.into_iter().map(ask)).await.into_iter().flatten().collect()
+        let (reports, is_holder) = (join_all(nodes.into_iter().map(ask)).await, self.holder_check().await);
+        reports.into_iter().flatten().filter(|(node, report)| is_holder(node.who.id, report.boot)).collect()
     }
 
     /// The members of either group.
@@ -53,12 +54,23 @@ impl Processes {
     pub async fn describe_coordinators(&self) -> BTreeMap<CoordinatorId, Description> {
         let others = self.coordinators().into_iter().filter(|(id, _)| *id != self.groups.id).collect();
         let mut described = self.describe(others).await;
-        described.insert(self.groups.id, Description::of_this_process(None));
+        described.insert(self.groups.id, Description::of_this_coordinator());
         described
     }
 
     pub async fn describe_nodes(&self, roster: &Roster) -> BTreeMap<NodeId, Description> {
-        self.describe(roster.nodes.iter().map(|(id, node)| (*id, node.who.address.clone())).collect()).await
+        let nodes = roster.nodes.iter().map(|(id, node)| (*id, node.who.address.clone())).collect();
+        let (mut described, is_holder) = (self.describe(nodes).await, self.holder_check().await);
+        described.retain(|id, description| is_holder(*id, description.boot));
+        described
+    }
+
+    /// Returns a check of whether an answer is from the holder of a node's lease. A lease outlasts a crash, and another
+    /// process may have the address by then. The first release does not say who it is, and is believed.
+    async fn holder_check(&self) -> impl Fn(NodeId, Option<BootId>) -> bool + use<> {
+        let holders = self.groups.directory.peek(|view| Ok(view.machine.directory.lease_holders())).await;
+        let holders = holders.unwrap_or_default();
+        move |node, boot| boot.is_none_or(|boot| holders.get(&node) == Some(&boot))
     }
 
     async fn describe<K: Ord>(&self, processes: Vec<(K, Address)>) -> BTreeMap<K, Description> {

@@ -1,8 +1,10 @@
 //! Nodes joining, renewing their leases, and going.
 
+use std::collections::BTreeMap;
+
 use marchland_shared::{
     atlas::{Cluster, Node, NodeRef, NodeState, Roster},
-    model::{ClusterVersion, Manifest, NodeId, Reason, Revision, Section},
+    model::{BootId, ClusterVersion, Manifest, NodeId, Reason, Revision, Section},
     protocol::directory::{Registration, Reply},
     wire::Shared,
 };
@@ -64,6 +66,10 @@ impl Directory {
         self.leases.insert(id, Lease { boot, renewal: self.applying.index, silence: 0 });
         self.activate(Section::GLOBAL.world, vec![Section::GLOBAL.pos]);
         Reply::Registered(id, cluster)
+    }
+
+    pub fn lease_holders(&self) -> BTreeMap<NodeId, BootId> {
+        self.leases.iter().map(|(node, lease)| (*node, lease.boot)).collect()
     }
 
     pub(super) fn renew(&mut self, node: NodeId) -> Reply {

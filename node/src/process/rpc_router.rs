@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use marchland_shared::{
-    model::{DirectoryIndex, Section},
+    model::{BootId, DirectoryIndex, Section, random_uuid},
     net::{CallRequest, CallResponse, Endpoint, serve},
     protocol::{
         Describe, Description, Fault, Method,
@@ -34,16 +34,32 @@ const ANSWER_LIMIT: Duration = Duration::from_secs(9);
 pub struct RpcRouter {
     process: Arc<Process>,
     current: RwLock<Option<Arc<Incarnation>>>,
+    /// Of the registration that the node has made last, or will make first.
+    boot: RwLock<BootId>,
     calls: Semaphore,
 }
 
 impl RpcRouter {
     pub fn new(process: Arc<Process>) -> Self {
-        Self { process, current: RwLock::default(), calls: Semaphore::new(CALLS) }
+        Self {
+            boot: RwLock::new(new_boot(&process)),
+            process,
+            current: RwLock::default(),
+            calls: Semaphore::new(CALLS),
+        }
     }
 
-    pub fn set(&self, incarnation: Option<Arc<Incarnation>>) {
-        *self.current.write() = incarnation;
+    pub fn boot(&self) -> BootId {
+        *self.boot.read()
+    }
+
+    pub fn begin_incarnation(&self, incarnation: Arc<Incarnation>) {
+        *self.current.write() = Some(incarnation);
+    }
+
+    pub fn end_incarnation(&self) {
+        *self.current.write() = None;
+        *self.boot.write() = new_boot(&self.process);
     }
 
     async fn take_player_call(&self, call: Routed<PlayerCall>) -> Result<Answer, Fault> {
@@ -84,6 +100,7 @@ impl RpcRouter {
             busy: self.current.read().as_ref().map(|node| node.runners.busy()).unwrap_or_default(),
             held: self.process.context.held.list(self.process.env.now()),
             teleports: if teleports { self.process.metrics.trips() } else { Vec::new() },
+            boot: Some(self.boot()),
         }
     }
 
@@ -116,6 +133,10 @@ impl RpcRouter {
         }));
         Ok(node.env.until_ended(answer).await.flatten().flatten().unwrap_or(Answer::Again))
     }
+}
+
+fn new_boot(process: &Process) -> BootId {
+    BootId::from_bytes(random_uuid(process.env.random()))
 }
 
 /// Waits out a load, merge, split or move. `None` if the section is not this node's.
@@ -164,8 +185,8 @@ impl Endpoint for RpcRouter {
                 .await
             }
             Method::Describe => {
-                let game = Some(self.process.rules.declared.manifest.version);
-                serve(&request, async |_: Describe| Ok(Description::of_this_process(game))).await
+                let game = self.process.rules.declared.manifest.version;
+                serve(&request, async |_: Describe| Ok(Description::of_this_node(game, self.boot()))).await
             }
             Method::PrepareMove => serve(&request, |call| self.prepare_move(call)).await,
             Method::Survey => serve(&request, async |call| Ok(self.survey(call))).await,

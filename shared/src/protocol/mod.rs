@@ -9,7 +9,10 @@ use minicbor::{Decode, Encode};
 
 pub use marchland_proto::peer::{Group, Method};
 
-use crate::{model::ClusterVersion, wire::Wire};
+use crate::{
+    model::{BootId, ClusterVersion},
+    wire::Wire,
+};
 
 /// A request, and the type of its reply.
 pub trait Call: Wire {
@@ -36,15 +39,27 @@ pub struct Description {
     /// A node's version of the game.
     #[n(2)]
     pub game: Option<u32>,
+    /// A node's latest registration.
+    #[n(3)]
+    pub boot: Option<BootId>,
 }
 
 impl Description {
-    pub fn of_this_process(game: Option<u32>) -> Self {
-        Self { release: env!("CARGO_PKG_VERSION").into(), speaks: ClusterVersion::NEWEST, game }
+    pub fn of_this_coordinator() -> Self {
+        Self {
+            release: env!("CARGO_PKG_VERSION").into(),
+            speaks: ClusterVersion::NEWEST,
+            game: None,
+            boot: None,
+        }
+    }
+
+    pub fn of_this_node(game: u32, boot: BootId) -> Self {
+        Self { game: Some(game), boot: Some(boot), ..Self::of_this_coordinator() }
     }
 
     pub fn of_the_first_release() -> Self {
-        Self { release: "0.1.0".into(), speaks: ClusterVersion::FIRST, game: None }
+        Self { release: "0.1.0".into(), speaks: ClusterVersion::FIRST, game: None, boot: None }
     }
 }
 

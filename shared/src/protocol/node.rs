@@ -10,8 +10,8 @@ use super::{
 };
 use crate::{
     model::{
-        Attributes, Direction, DirectoryIndex, EntityId, EntityRecord, Facing, Handoff, Letter, Location,
-        Mailbox, Motion, MoveId, Owner, Recipient, Refusal, RegionId, Request, RequestId, Section,
+        Attributes, BootId, Direction, DirectoryIndex, EntityId, EntityRecord, Facing, Handoff, Letter,
+        Location, Mailbox, Motion, MoveId, Owner, Recipient, Refusal, RegionId, Request, RequestId, Section,
         StoreIndex, Ticket, TicketId, Token,
     },
     trace::Trace,
@@ -264,6 +264,9 @@ pub struct NodeReport {
     pub teleports: Vec<RecentTeleport>,
     #[cbor(n(3), default)]
     pub held: Vec<Held>,
+    /// Its latest registration. The first release does not say.
+    #[n(4)]
+    pub boot: Option<BootId>,
 }
 
 /// Something that a region is holding back.

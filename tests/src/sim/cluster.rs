@@ -180,8 +180,13 @@ impl Cluster {
 
     /// Restarts a node with a version of the game, and returns once it has exited.
     pub async fn deploy(&self, node: &str, game: u32) {
-        self.slots.lock().get_mut(node).expect("a process").game = game;
+        self.install(node, game);
         self.terminate(node, Duration::from_millis(200)).await;
+    }
+
+    /// Has a node run a version of the game from its next start.
+    pub fn install(&self, node: &str, game: u32) {
+        self.slots.lock().get_mut(node).expect("a process").game = game;
     }
 
     /// Has a coordinator stay down once it exits, and excuses that exit.

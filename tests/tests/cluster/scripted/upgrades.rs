@@ -111,6 +111,27 @@ fn finalizing_needs_every_process_upgraded_and_then_turns_the_old_version_away()
 }
 
 #[test]
+fn a_process_that_has_yet_to_join_does_not_speak_for_the_node_that_crashed_at_its_address() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        let api = &cluster.api;
+        let games = async || {
+            let nodes = api.status().await?.nodes;
+            anyhow::Ok(nodes.into_iter().map(|it| it.build?.game_version).collect::<Vec<_>>())
+        };
+        cluster.install("a", 2);
+        cluster.kill("a", Duration::ZERO);
+        cluster.env.sleep(SECOND).await;
+        assert_eq!(games().await?, [None, Some(1), Some(1)]);
+        let refusal = api.finalize_upgrade(Default::default()).await.err().context("it was finalized")?;
+        assert!(refusal.message().contains("node a does not answer"), "{refusal}");
+
+        cluster.env.sleep(SECOND * 5).await;
+        assert_eq!(games().await?, [Some(2), Some(1), Some(1)]);
+        Ok(())
+    })
+}
+
+#[test]
 fn what_no_version_can_read_any_more_is_set_aside_and_what_is_behind_it_goes_on() -> Result<()> {
     each(0..1, async |cluster, _| {
         let pal = live(cluster, "penpal", 16, "a").await?;
