@@ -4,23 +4,20 @@ use std::time::Instant;
 
 use marchland_shared::{
     atlas::Region,
-    model::{ChunkPos, Handoff, Refusal, SectionPos},
+    model::{ChunkPos, SectionPos},
     protocol::{
         directory::Command,
-        node::{Answer, Deliver, Measure, Observe, Place, Write},
-        play::PlayerCall,
         store::{Commit, Receipt, Rejection},
     },
-    trace::{self, Trace},
     wire::Shared,
 };
-use tokio::sync::oneshot;
-use tracing::Span;
 
-use super::parts::JobRun;
+use super::{
+    calls::{Departure, Rpc},
+    parts::JobRun,
+};
 use crate::{
-    game::{GeneratedChunk, Result, Visit},
-    line::Line,
+    game::{GeneratedChunk, Result},
     state::{SectionTransfer, TerrainOrder},
 };
 
@@ -52,48 +49,6 @@ pub enum Event {
     Finished(JobRun, Result<String>),
 }
 
-/// A call from another process. Dropping it unanswered tells its sender to look in the store and try again.
-pub struct Rpc {
-    pub section: SectionPos,
-    pub work: Work,
-    pub caller: Caller,
-    /// The `mailbox` span, which ends when the actor takes the call up.
-    pub queued: Span,
-}
-
-#[derive(derive_more::From)]
-pub enum Work {
-    Write(Write),
-    Place(Place),
-    Observe(Observe),
-    Deliver(Deliver),
-    Measure(Measure),
-    Visit(Visit),
-    PlayerCall(PlayerCall),
-    /// Opens a feed. This is the region's end of its line.
-    Feed(Line),
-}
-
-/// Whoever waits for the answer to an [`Rpc`].
-pub struct Caller {
-    pub reply: oneshot::Sender<Answer>,
-    /// The `teleport` span, if the call is part of a teleport.
-    pub trace: Option<Trace>,
-    /// The span of this phase of that teleport, which ends with the phase's commit.
-    pub span: Span,
-}
-
-impl Caller {
-    pub(super) fn answer(self, answer: Answer) {
-        let _ = self.reply.send(answer);
-    }
-
-    pub(super) fn refuse(self, refusal: Refusal) {
-        trace::mark_failed(&self.span, &refusal.message);
-        self.answer(Answer::Refused(refusal));
-    }
-}
-
 pub enum Effect {
     Commit(Commit),
     /// A command for the directory, to be tried once. The actor asks again if it has to.
@@ -105,13 +60,6 @@ pub enum Effect {
     Generate(Vec<TerrainOrder>, Vec<u64>),
     /// A job to run, with its message.
     Run(JobRun, String),
-}
-
-pub struct Departure {
-    pub handoff: Handoff,
-    pub reply: Option<oneshot::Sender<Answer>>,
-    /// The `teleport` span, if the game began the teleport.
-    pub span: Span,
 }
 
 /// What an actor tells the supervisor.

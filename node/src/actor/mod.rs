@@ -17,6 +17,7 @@
 //! | [`handover`] | Takes sections in, and hands them back for a merge, split or move |
 //! | [`chunks`], [`global`] | Takes in generated terrain, and keeps the global region's values |
 
+mod calls;
 mod chunks;
 mod global;
 mod handover;
@@ -50,7 +51,8 @@ use marchland_shared::{
 
 use self::parts::{Claims, Commits, Feeds, HookRunner, Meter, RunningJobs, TickClock, Triage};
 pub use self::{
-    messages::{Caller, Departure, Effect, Event, Loss, Now, Report, Rpc, TickPosition, Work},
+    calls::{Caller, Departure, Rpc, Work},
+    messages::{Effect, Event, Loss, Now, Report, TickPosition},
     parts::{JobRun, NodeContext, Pacing, TICK, TICK_GRID, VersionRules},
     teleport::{place_span, remove_span},
 };

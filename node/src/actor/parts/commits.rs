@@ -24,7 +24,7 @@ use tracing::{Span, info_span};
 
 use super::{dedup::DedupWindow, pending_routes::PendingRoutes, running_jobs::JobRun};
 use crate::{
-    actor::messages::{Departure, Rpc},
+    actor::calls::{Departure, Rpc},
     poison::Culprit,
     state::{Note, NoteKey, RegionState, SectionTransfer},
 };
