@@ -40,8 +40,8 @@ fn progress(key: &[u8]) -> f64 {
     match *key {
         [rows::ENTITY, first, ..] => 0.8 * f64::from(first) / 256.0,
         [rows::OUTCOME, first, ..] => 0.8 + 0.1 * f64::from(first) / 256.0,
-        [..rows::ENTITY, ..] | [] => 0.0,
-        [..rows::OUTCOME, ..] => 0.8,
+        [0..rows::ENTITY, ..] | [] => 0.0,
+        [rows::ENTITY..rows::OUTCOME, ..] => 0.8,
         _ => 0.9,
     }
 }

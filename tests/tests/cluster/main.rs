@@ -6,12 +6,12 @@ mod containment;
 mod coordinators;
 mod dev;
 mod game;
+mod imports;
 mod messages;
 mod overload;
 mod players;
 mod production;
 mod refusals;
-
 mod regions;
 mod restarts;
 mod scripted;
