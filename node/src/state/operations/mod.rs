@@ -10,5 +10,7 @@ mod tasks;
 mod terrain;
 mod tracking;
 mod trees;
+#[cfg(unjournaled)]
+mod unjournaled;
 
 pub use self::locals::LocalHooks;
