@@ -19,6 +19,7 @@ mod store;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use futures::FutureExt;
 use marchland_shared::{
     atlas::NodeState,
     env::Env,
@@ -33,7 +34,7 @@ use tokio_util::sync::CancellationToken;
 pub use self::{api::Api, backup::Salvage, cluster::JoinError, raft::Halt};
 use self::{
     api::Services,
-    cluster::{Groups, Membership, Processes, Upgrader},
+    cluster::{ClaimQueue, Groups, Membership, Processes, Upgrader},
     directory::Replica,
     disk::Disk,
     leader::{balance, store_upkeep, sweeps, timers},
@@ -97,7 +98,7 @@ impl Coordinator {
     pub async fn start(env: Env, network: Arc<dyn Network>, options: Options) -> Result<Self, Error> {
         let peers = Peers::new(env.clone(), network);
         let groups = start_groups(&env, &peers, &options).await?;
-        let Groups { directory, mirror, store: embedded, .. } = groups.clone();
+        let Groups { directory, claims, mirror, store: embedded, .. } = groups.clone();
         let (store, metrics): (Arc<dyn Store>, _) =
             (Arc::new(embedded.clone()), Arc::new(Metrics::default()));
         let [look_ups, reads, mail_look_ups] = std::array::from_fn(|_| batch_look_ups(&env, store.clone()));
@@ -107,7 +108,7 @@ impl Coordinator {
             async move { group.catch_up().await.map(|()| each) }
         });
         let router =
-            Arc::new(Router::new(env.clone(), peers.clone(), mirror.clone(), Arc::new(directory.clone())));
+            Arc::new(Router::new(env.clone(), peers.clone(), mirror.clone(), Arc::new(claims.clone())));
         let (processes, (notifier, notified)) =
             (Processes::new(groups.clone(), peers.clone()), Notifier::channel());
         let (membership, stopping) =
@@ -136,7 +137,7 @@ impl Coordinator {
         ));
         let oldest_handoff = metrics.oldest_handoff.clone();
         env.spawn(sweeps::finish_handoffs(env.clone(), embedded.clone(), router.clone(), oldest_handoff));
-        env.spawn(sweeps::wake_sections(env.clone(), embedded.clone(), directory));
+        env.spawn(sweeps::wake_sections(env.clone(), embedded.clone(), claims));
         env.spawn(store_upkeep::forget_outcomes(env.clone(), embedded.clone()));
         env.spawn(store_upkeep::keep_counters(env.clone(), embedded, mirror.clone(), metrics.clone()));
 
@@ -246,7 +247,13 @@ async fn start_groups(env: &Env, peers: &Peers, options: &Options) -> Result<Gro
     };
     let mirror = Arc::new(Mirror::default());
     let directory = raft::start(directory, Replica::new(mirror.clone(), peers.clone()))?;
-    Ok(Groups { env: env.clone(), id: options.id, directory, mirror, store: raft::start(store, Embedded)? })
+    let group = directory.clone();
+    let propose = move |command| {
+        let group = group.clone();
+        async move { group.propose(&command).await }.boxed()
+    };
+    let (claims, store) = (ClaimQueue::new(env.clone(), Arc::new(propose)), raft::start(store, Embedded)?);
+    Ok(Groups { env: env.clone(), id: options.id, directory, claims, mirror, store })
 }
 
 fn batch_look_ups(env: &Env, store: Arc<dyn Store>) -> ReadBatcher<Query, Found> {

@@ -54,10 +54,7 @@ impl Endpoint for PeerService {
         let request = &request;
         let mut response = match request.method() {
             Method::Directory => {
-                serve(request, |call: directory::Command| async move {
-                    self.groups.directory.propose(&call).await
-                })
-                .await
+                serve(request, |call: directory::Command| self.groups.claims.propose(call)).await
             }
             Method::Follow => serve(request, |call| self.follow(call)).await,
             Method::Store => serve(request, |call| self.execute(call)).await,

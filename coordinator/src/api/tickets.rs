@@ -74,7 +74,7 @@ impl Api {
         while granted(&self.services.mirror.read()).is_none()
             && self.look_up(&about(&ticket.id)).await?.ticket.is_some()
         {
-            self.services.groups.retry(|| self.services.groups.directory.propose(&command)).await?;
+            self.services.groups.retry(|| self.services.groups.claims.propose(command.clone())).await?;
             self.services.env.timeout(CLAIM_AGAIN, self.services.mirror.wait(granted)).await;
         }
         Ok(())

@@ -2,15 +2,14 @@
 
 use std::{sync::Arc, time::Duration};
 
-use async_trait::async_trait;
 use marchland_shared::{
     env::Env,
     mirror::Mirror,
     model::{CoordinatorId, Reason, Refusal},
-    protocol::{Fault, directory::Command},
-    router::Proposer,
+    protocol::Fault,
 };
 
+use super::ClaimQueue;
 use crate::{directory::Replica, raft::Group, store::Embedded};
 
 /// How long a call waits for a leader. An election takes far less, so after this the caller is told.
@@ -21,6 +20,8 @@ pub struct Groups {
     pub env: Env,
     pub id: CoordinatorId,
     pub directory: Group<Replica>,
+    /// The way into the directory's log for any command that may be a claim.
+    pub claims: ClaimQueue,
     /// The directory's state, as far as this member has applied it.
     pub mirror: Arc<Mirror>,
     pub store: Group<Embedded>,
@@ -66,12 +67,5 @@ impl Groups {
                 }
             }
         }
-    }
-}
-
-#[async_trait]
-impl Proposer for Group<Replica> {
-    async fn propose(&self, command: Command) {
-        let _ = Group::propose(self, &command).await;
     }
 }

@@ -1,11 +1,13 @@
 //! This coordinator's place in the cluster: its two raft groups, the other processes, and changing either.
 
+mod claim_queue;
 mod groups;
 mod membership;
 mod processes;
 mod upgrade;
 
 pub use self::{
+    claim_queue::ClaimQueue,
     groups::{Groups, PATIENCE},
     membership::{Join, JoinError, Membership, join},
     processes::Processes,

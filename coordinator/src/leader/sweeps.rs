@@ -12,7 +12,7 @@ use marchland_shared::{
 };
 
 use crate::{
-    directory::Replica,
+    cluster::ClaimQueue,
     mail::Notifier,
     raft::Group,
     store::{Embedded, Store},
@@ -80,7 +80,7 @@ pub async fn find_due_mailboxes(env: Env, store: Group<Embedded>, notifier: Noti
 }
 
 /// Activates the cold sections that hold a ticket or a job. Their owners then claim whatever else the tickets cover.
-pub async fn wake_sections(env: Env, store: Group<Embedded>, directory: Group<Replica>) {
+pub async fn wake_sections(env: Env, store: Group<Embedded>, claims: ClaimQueue) {
     loop {
         env.sleep(WAKE_EVERY).await;
         if store.status().leads
@@ -88,7 +88,7 @@ pub async fn wake_sections(env: Env, store: Group<Embedded>, directory: Group<Re
         {
             for sections in cold.items.chunk_by(|a, b| a.world == b.world) {
                 let (world, sections) = (sections[0].world, sections.iter().map(|it| it.pos).collect());
-                let _ = directory.propose(&Command::Activate { world, sections }).await;
+                let _ = claims.propose(Command::Activate { world, sections }).await;
             }
         }
     }
