@@ -28,9 +28,10 @@ fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
     // Each player takes a file descriptor, and the soft limit is often 1,024.
     let _ = getrlimit(Resource::RLIMIT_NOFILE)
         .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
-    // The other cores are for raft's threads and the tick runners.
-    let workers = std::thread::available_parallelism().map_or(1, |cores| cores.get().div_ceil(2));
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(workers).enable_all().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(serve::io_threads())
+        .enable_all()
+        .build()?;
     let result = runtime.block_on(async {
         match command {
             Command::Dev(args) => dev::run(args, &rules).await,

@@ -6,6 +6,7 @@ mod listener;
 mod page;
 mod play;
 mod port;
+mod runtimes;
 mod stop;
 
 use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, thread::available_parallelism};
@@ -20,7 +21,7 @@ use marchland_shared::{
     telemetry::Telemetry,
 };
 
-pub use self::{listener::Listener, stop::Signals};
+pub use self::{listener::Listener, runtimes::io_threads, stop::Signals};
 use self::{
     play::{Origins, PlayPort},
     port::Port,
@@ -33,7 +34,7 @@ use crate::{
 pub const GUESTS: &str = "This game lets anyone play under any name, with no password.";
 
 async fn open(args: &ServerArgs, needs_keys: bool) -> Result<(Port, Arc<dyn Network>)> {
-    let (env, control) = (system::env(), control_runtime()?);
+    let (env, control) = (system::env(), runtimes::control()?);
     let security = Security::new(&env, args, needs_keys)?;
     let listener =
         Listener::bind(&args.listen, Listener::CLUSTER, args.insecure || security.acceptor.encrypts())
@@ -143,14 +144,17 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
             rules: rules.clone(),
             play: Play { address: play_address, max_players: play.max_players, pacing },
         };
-        let node = Node::new(env.clone(), network, options);
+        let node = Node::new(env, network, options);
         if let Some(door) = door {
             if rules.guests {
                 // `dev` says it once for all of its nodes.
                 if server.supervised { tracing::info!("{GUESTS}") } else { tracing::warn!("{GUESTS}") }
             }
             let origins = Origins { listed: play.play_origins, on_loopback: door.bound.ip().is_loopback() };
-            PlayPort { env, acceptor, gateway: node.gateway(), origins }.start(
+            // The port's sockets and tasks belong to the runtime that it starts in.
+            let runtime = runtimes::players()?;
+            let _entered = runtime.enter();
+            PlayPort { env: system::env(), acceptor, gateway: node.gateway(), origins }.start(
                 door,
                 rules.page,
                 play.max_players,
@@ -182,14 +186,4 @@ async fn traced(
     let result = life.await;
     telemetry.finish();
     result
-}
-
-/// A thread for raft, leases and commits, so that no flood of callers can make them late.
-fn control_runtime() -> Result<tokio::runtime::Handle> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let handle = runtime.handle().clone();
-    std::thread::Builder::new()
-        .name("control".into())
-        .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
-    Ok(handle)
 }
