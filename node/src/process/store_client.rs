@@ -29,16 +29,24 @@ use crate::{
 
 /// While this many batches are on their way, commits gather into the next.
 const BATCHES_IN_FLIGHT: usize = 2;
+/// How many sections may be being opened or read at once. More would only wait in the store, ahead of the commits.
+const SECTIONS_IN_FLIGHT: usize = 4096;
 
 pub struct StoreClient {
     coordinators: Arc<Coordinators>,
     failing: AtomicBool,
+    room_to_load: Semaphore,
     metrics: Arc<Metrics>,
 }
 
 impl StoreClient {
     pub fn new(coordinators: Arc<Coordinators>, metrics: Arc<Metrics>) -> Self {
-        Self { coordinators, metrics, failing: AtomicBool::new(false) }
+        Self {
+            coordinators,
+            metrics,
+            failing: AtomicBool::new(false),
+            room_to_load: Semaphore::new(SECTIONS_IN_FLIGHT),
+        }
     }
 
     /// Whether the latest attempt to reach the store failed.
@@ -54,10 +62,17 @@ impl StoreClient {
         reply
     }
 
+    /// Makes a call for this many sections once there is room. One large call leaves room for others.
+    async fn call_in_turn<C: Call>(&self, call: &C, sections: usize) -> C::Reply {
+        let _room = self.room_to_load.acquire_many(sections.min(SECTIONS_IN_FLIGHT / 2) as u32).await;
+        self.call_until_answered(call).await
+    }
+
     /// Reads only after the open has applied, so no earlier owner's commit can come after the read.
     /// `None` if a later owner has opened one of the sections.
     pub async fn load(&self, rules: &Rules, sections: &[(Section, Token)]) -> Option<Vec<SectionTransfer>> {
-        let Reply::Opened(clocks) = self.call_until_answered(&Command::Open(sections.to_vec())).await else {
+        let open = Command::Open(sections.to_vec());
+        let Reply::Opened(clocks) = self.call_in_turn(&open, sections.len()).await else {
             return None;
         };
         self.read(rules, sections, clocks).await
@@ -78,8 +93,8 @@ impl StoreClient {
         let mut transfers: Vec<_> = sections.iter().zip(clocks).map(empty).collect();
         let (mut complete, mut after) = (0, None);
         while complete < sections.len() {
-            let page =
-                self.call_until_answered(&Load { sections: sections[complete..].to_vec(), after }).await?;
+            let load = Load { sections: sections[complete..].to_vec(), after };
+            let page = self.call_in_turn(&load, load.sections.len()).await?;
             let mut at = complete;
             for transfer in transfers.iter_mut().skip(complete).take(page.complete + 1) {
                 transfer.routes.extend(&page.routes);

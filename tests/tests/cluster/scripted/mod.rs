@@ -11,6 +11,7 @@ mod poison;
 mod raw;
 mod reads;
 mod restores;
+mod shapes;
 mod upgrades;
 mod views;
 
