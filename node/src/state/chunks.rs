@@ -344,3 +344,22 @@ impl Chunks {
         taken
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_step_into_the_next_chunk_touches_one_strip_at_either_end() {
+        let mut chunks = Chunks::new(SectionSize::default(), Some(1));
+        let [from, to] = [0, 1].map(|x| ChunkRect::around(ChunkPos { x, z: 0 }, 8));
+        chunks.move_ticket(None, Some(from));
+        assert_eq!(chunks.review(|_| true).0.len(), 19 * 19);
+
+        chunks.move_ticket(Some(from), Some(to));
+        assert_eq!(chunks.to_review.iter().flat_map(|rect| rect.chunks()).count(), 2 * 19);
+        let (needed, cancelled) = chunks.review(|_| true);
+        assert_eq!((needed.len(), cancelled.len()), (19, 19));
+        assert!(needed.iter().all(|it| it.chunk.x == 10));
+    }
+}

@@ -82,6 +82,26 @@ async fn a_hundred_bots_stay_through_a_rolling_restart_of_every_node() -> Result
 }
 
 #[tokio::test]
+async fn bots_walk_in_their_square_and_report_fewer_bytes_for_protocol_3() -> Result<()> {
+    let (cluster, mut bytes) = (bazaar().sized(1, 1).start().await?, Vec::new());
+    for protocol in [2, 3] {
+        let line = format!(
+            "bots --json --count 10 --view-distance 2 --square 16 --protocol {protocol} --settle 2 --seconds 2"
+        );
+        let report = cluster.cli(&line.split(' ').collect::<Vec<_>>()).await?.json()?;
+        assert_eq!((&report["joined"], &report["dropped"]), (&json!(10), &json!(0)), "{report}");
+        assert!(report["longest_gap_seconds"].as_f64() > Some(0.0), "{report}");
+        let figure = |name| report[name].as_f64().context(name);
+        bytes.push(figure("bytes_per_client_second")? / figure("slowest_frames_per_second")?);
+    }
+    assert!(bytes[1] > 0.0 && bytes[1] < bytes[0], "bytes for each frame: {bytes:?}");
+    let players = cluster.api.entities("player").await?;
+    let places: Vec<_> = players.into_values().filter_map(|it| it.location).collect();
+    assert!(places.len() >= 10 && places.iter().all(|it| it.x.abs().max(it.z.abs()) < 64.0), "{places:?}");
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_thousand_players_who_disconnect_at_once_cost_no_lease_and_are_all_saved() -> Result<()> {
     let cluster = bazaar().start().await?;
     let (api, gone) = (&cluster.api, tokio_util::sync::CancellationToken::new());

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
-use marchland_shared::protocol::directory::{Finalize, LEASE};
+use itertools::Itertools;
+use marchland_shared::{
+    mirror::{Mirror, Update},
+    protocol::directory::{Finalize, LEASE},
+    wire,
+};
 
 use super::*;
 use crate::directory::Timers;
@@ -178,4 +183,19 @@ fn only_a_version_that_adds_runs_beside_the_one_before_and_an_old_release_is_ref
     ["a", "b", "c"].into_iter().for_each(|name| _ = bench.apply(Command::Leave(bench.node(name))));
     assert_eq!(join(&mut bench, "d", 3, &["age"]), "");
     assert!(join(&mut bench, "b", 2, &["hp", "age"]).contains("version 3"));
+}
+
+#[test]
+fn a_node_is_sent_as_little_for_a_claim_by_a_large_region_as_by_a_small_one() {
+    let sent = |side: i32| {
+        let (mut bench, mirror) = (Bench::new(&["a"]), Mirror::default());
+        bench.directory.atlas.roster.version = Some(ClusterVersion::SECOND);
+        bench.activate((-side..0).cartesian_product(-side..0));
+        mirror.update(Update::Snapshot(bench.directory.atlas.snapshot()));
+        let (before, claim) = (mirror.read().index, vec![section((0, -1)).pos]);
+        let command = Command::Activate { world: WORLD, sections: claim };
+        mirror.publish(bench.directory.apply(DirectoryIndex(before.0 + 1), command).1.unwrap());
+        wire::encode(&mirror.since_index(before)).len()
+    };
+    assert_eq!(sent(100), sent(2));
 }

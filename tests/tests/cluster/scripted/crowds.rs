@@ -102,6 +102,25 @@ fn a_class_is_seen_only_as_far_as_it_says() -> Result<()> {
 }
 
 #[test]
+fn a_class_is_corrected_only_as_often_as_it_says() -> Result<()> {
+    each(0..2, async |cluster, case| {
+        let (api, (class, every)) = (&cluster.api, [("cart", 1), ("walker", 10)][case as usize]);
+        let dancer = api.spawn(spawn(class, at(0, 8))).await?.id;
+        let mut ada = cluster.join_tapped("a", "ada", 4, 3, &Tap::default()).await?;
+        reading(&mut ada, act(cluster, &dancer, Input::Dance(true))).await??;
+        reading(&mut ada, cluster.env.sleep(SECOND)).await?;
+        let (facing, mut turns) = (|ada: &Player| sighted(ada, &dancer).map(|it| it.facing), Vec::new());
+        while turns.len() < 4 {
+            let before = facing(&ada).context("it is out of sight")?;
+            until(api, &mut ada, |ada| facing(ada) != Some(before)).await?;
+            turns.push(ada.surroundings().tick());
+        }
+        ensure!(turns.windows(2).all(|pair| pair[1] - pair[0] == every), "{class}: {turns:?}");
+        Ok(())
+    })
+}
+
+#[test]
 fn a_straight_walk_costs_no_motion_and_a_map_changes_by_key() -> Result<()> {
     each(0..1, async |cluster, _| {
         let (api, tap, cart) =
