@@ -13,8 +13,8 @@ use marchland_tests::{
         crowd::{Crowd, Figures},
         median,
     },
-    process::Cluster,
-    requests::ticket,
+    process::{Cluster, Setup, first_release},
+    requests::{owner, ticket},
 };
 
 const CHECKOUT: &str = env!("CARGO_BIN_EXE_bazaar");
@@ -66,7 +66,7 @@ async fn walk(name: &str, crowd: Crowd) -> Result<Figures> {
 
 /// Returns the ratio of the owners' CPU.
 async fn cost(rounds: u32) -> Result<f64> {
-    let (first, mut ratios) = (bench::first_release("bazaar")?, Vec::new());
+    let (first, mut ratios) = (first_release("bazaar", "release")?, Vec::new());
     for _ in 0..rounds {
         let (old, new) =
             (walk("0.1.0", Crowd { server: first, ..SCATTERED }).await?, walk("checkout", SCATTERED).await?);
@@ -135,9 +135,35 @@ async fn gaps(rounds: u32) -> Result<()> {
     Ok(())
 }
 
+/// Claims a million of the smallest sections at once, and meanwhile times reads, which wait where a renewal would.
+async fn claims() -> Result<()> {
+    let cluster = Setup::new(CHECKOUT).sized(1, 2).with("MARCHLAND_SECTION_SIZE", 2).start().await?;
+    let (api, mut longest, began) = (&cluster.api, Duration::ZERO, cluster.api.env.now());
+    let tickets = (0..64).map(|at| api.create_ticket(ticket((at * 1000, 0), (at * 1000 + 255, 255))));
+    let read = async {
+        loop {
+            let asked = api.env.now();
+            api.get_owner(owner((-500, 0))).await?;
+            longest = longest.max(api.env.now() - asked);
+        }
+    };
+    tokio::select! {
+        made = futures::future::try_join_all(tickets) => drop(made?),
+        failed = read => return failed,
+    }
+    let pauses = cluster.nodes().iter().map(|it| cluster.log(it).matches("regions are paused").count());
+    println!(
+        "claims: done in {:.1?}; the longest read took {longest:.2?}; nodes paused {} times",
+        api.env.now() - began,
+        pauses.sum::<usize>()
+    );
+    Ok(())
+}
+
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let cases = std::env::var("CASES").unwrap_or("cost,many,sparse,small-sections,bytes,crush,gaps".into());
+    let cases =
+        std::env::var("CASES").unwrap_or("cost,many,sparse,small-sections,bytes,crush,gaps,claims".into());
     let (rounds, mut ratio) = (bench::rounds(3)?, None);
     println!(
         "                 SQUARE JOINED DROPPED REWINDS REGIONS TICKS FRAMES   GAP    BYTES OWNER SERVERS  LOAD    MB"
@@ -152,6 +178,7 @@ async fn main() -> Result<()> {
             "bytes" => bytes().await?,
             "crush" => _ = walk(case, Crowd { players: 3500, measure: 15, ..PACKED }).await?,
             "gaps" => gaps(rounds).await?,
+            "claims" => claims().await?,
             _ => anyhow::bail!("there is no case {case:?}"),
         }
     }

@@ -5,6 +5,7 @@ use std::{fs, time::Duration};
 use anyhow::{Context, Result, ensure};
 use marchland_proto::v1;
 use marchland_tests::{
+    bench,
     process::{Cluster, Setup},
     requests::{at, attribute, spawn, ticket},
 };
@@ -22,8 +23,7 @@ async fn main() -> Result<()> {
     for _ in 0..3 {
         ratios.push(generation(1).await?.div_duration_f64(generation(2).await?));
     }
-    ratios.sort_by(f64::total_cmp);
-    println!("generation on two threads over one: median {:.2}, of {ratios:.2?}", ratios[1]);
+    bench::median("generation on two threads over one", ratios);
     Ok(())
 }
 

@@ -34,7 +34,6 @@ async fn main() -> Result<()> {
         println!("{one:>10.0} {two:>12.0}");
         ratios.push(two / one);
     }
-    ratios.sort_by(f64::total_cmp);
-    bench::conclude("scaling", ratios[1], Target::AtLeast(1.75));
+    bench::conclude("scaling", bench::median("two runners over one", ratios), Target::AtLeast(1.75));
     Ok(())
 }

@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use marchland::DVec3;
 use marchland_tests::{
     bench::{self, Readings, TICK, Target, race},
-    process::{Setup, usage},
+    process::{Setup, first_release, usage},
 };
 use rand::{Rng, SeedableRng};
 
@@ -81,7 +81,7 @@ async fn row(name: &str, program: &'static str) -> Result<f64> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let (first, mut over_first, mut over_plain) = (bench::first_release("race")?, Vec::new(), Vec::new());
+    let (first, mut over_first, mut over_plain) = (first_release("race", "release")?, Vec::new(), Vec::new());
     println!("                NS TICKS LOCK WAITS MEMORY COMMITS STORE");
     for _ in 0..bench::rounds(5)? {
         let (old, new) = (row("0.1.0", first).await?, row("checkout", env!("CARGO_BIN_EXE_race")).await?);

@@ -5,14 +5,9 @@ pub mod crowd;
 pub mod etcd;
 pub mod race;
 
-use std::{
-    collections::BTreeMap,
-    num::NonZero,
-    process::{Command, Stdio},
-    time::Duration,
-};
+use std::{collections::BTreeMap, num::NonZero, time::Duration};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use futures::future::try_join_all;
 use marchland_shared::system;
 
@@ -36,14 +31,6 @@ pub fn conclude(name: &str, ratio: f64, target: Target) {
         Target::AtMost(target) => ("at most", target),
     };
     println!("{}", serde_json::json!({ "name": name, "ratio": ratio, "bound": bound, "target": target }));
-}
-
-/// Builds one of the first release's programs, and returns its path.
-pub fn first_release(program: &str) -> Result<&'static str> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/release");
-    let built = Command::new(script).args([program, "release"]).stderr(Stdio::inherit()).output()?;
-    ensure!(built.status.success(), "cannot build the first release");
-    Ok(String::from_utf8(built.stdout)?.leak().trim())
 }
 
 /// How often each side runs: `ROUNDS`, if that is set.

@@ -23,7 +23,7 @@ use tower::ServiceExt;
 pub use self::{
     hosts::Hosts,
     ports::Ports,
-    program::{Output, Program, output},
+    program::{Output, Program, first_release, output},
 };
 use crate::api::{Api, Transport};
 

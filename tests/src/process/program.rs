@@ -125,3 +125,11 @@ impl Drop for Program {
         let _ = self.child.kill().and_then(|()| self.child.wait());
     }
 }
+
+/// Builds one of the first release's programs with a profile of cargo's, and returns its path.
+pub fn first_release(program: &str, profile: &str) -> Result<&'static str> {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/release");
+    let built = Command::new(script).args([program, profile]).stderr(Stdio::inherit()).output()?;
+    ensure!(built.status.success(), "cannot build the first release");
+    Ok(String::from_utf8(built.stdout)?.leak().trim())
+}

@@ -1,13 +1,13 @@
 //! A cluster of the first release, rolled to this checkout and back while it works.
 
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use marchland::client::Join;
 use marchland_tests::{
     ground::Input,
     players::{reading, until},
-    process::{Cluster, output},
+    process::{Cluster, first_release, output},
     requests::int,
     workload::{Mix, Penpals, Workload},
 };
@@ -16,13 +16,6 @@ use crate::ground;
 
 /// The first release took it, and no new character may have it.
 const INVISIBLE: &str = "\u{200b}";
-
-fn first_release() -> Result<String> {
-    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../.ci/release");
-    let built = Command::new(script).stderr(Stdio::inherit()).output()?;
-    ensure!(built.status.success(), "cannot build the first release");
-    Ok(String::from_utf8(built.stdout)?.trim().into())
-}
 
 /// Restarts these one at a time, with some hundreds of calls between.
 async fn roll(cluster: &Cluster, names: &[&str], binary: &str) -> Result<()> {
@@ -40,9 +33,10 @@ async fn roll(cluster: &Cluster, names: &[&str], binary: &str) -> Result<()> {
 #[tokio::test]
 async fn a_loaded_cluster_rolls_from_the_first_release_to_this_one_and_back_until_it_is_finalized()
 -> Result<()> {
-    let (old, cluster) = (first_release()?, ground().with("MARCHLAND_SECTION_SIZE", 2).prepare()?);
+    let (old, cluster) =
+        (first_release("ground", "dev")?, ground().with("MARCHLAND_SECTION_SIZE", 2).prepare()?);
     let (api, new, all) = (&cluster.api, cluster.setup.binary, cluster.processes());
-    all.iter().try_for_each(|name| cluster.start_with(name, cluster.command_of(&old, name)))?;
+    all.iter().try_for_each(|name| cluster.start_with(name, cluster.command_of(old, name)))?;
     cluster.ready().await?;
     let workload =
         Workload::prepare(api.clone(), Mix { traders: 20, keepers: 8, rest: 50, section: 32 }).await?;
@@ -66,7 +60,7 @@ async fn a_loaded_cluster_rolls_from_the_first_release_to_this_one_and_back_unti
         penpals.visit_the_nether(api).await?;
         ensure!(status().await?.contains("These wait for `marchland upgrade finalize`"));
 
-        roll(&cluster, &all, &old).await?;
+        roll(&cluster, &all, old).await?;
         roll(&cluster, &all, new).await?;
         cluster.cli(&["upgrade", "finalize"]).await?.text()?;
         ensure!(!status().await?.contains("finalize"));
@@ -85,7 +79,7 @@ async fn a_loaded_cluster_rolls_from_the_first_release_to_this_one_and_back_unti
 
     cluster.stop(&["3", "c"]).await?;
     for (name, cause) in [("3", "newer than this version"), ("c", "too old"), ("4", "too old")] {
-        output(&mut cluster.command_of(&old, name)).await?.complains_of(&[cause])?;
+        output(&mut cluster.command_of(old, name)).await?.complains_of(&[cause])?;
     }
     Ok(())
 }
