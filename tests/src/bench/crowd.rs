@@ -10,7 +10,8 @@ use crate::process::{Cluster, Program, Setup, usage};
 
 /// The owner first. The last is cordoned too, until a region is to move there.
 const NODES: [&str; 4] = ["a", "b", "c", "d"];
-const JOIN_LIMIT: Duration = Duration::from_secs(150);
+/// Logins are slow once the cores are full, since those who play come first.
+const JOIN_LIMIT: Duration = Duration::from_secs(300);
 
 #[derive(Clone, Copy)]
 pub struct Crowd {
