@@ -5,7 +5,7 @@
 //! - `state` is what one region holds, and [`game`] is what a game's hooks see of it.
 //! - An `actor` ticks and commits one region. `poison` remembers which hook hung it or crashed it.
 //! - The `supervisor` decides which actors there are, from what the directory says this node owns.
-//! - A `runner` is a thread that runs actors, and `workers` are the threads for generation and jobs.
+//! - A `runner` is a thread that runs actors, with helpers for large ones. `workers` are the threads for generation and jobs.
 //! - `process` connects all of that to the coordinators and to other nodes.
 //! - A player connects to a `gateway`. Its frames come from `views`, which hears from the character's actor on a `line`.
 
@@ -38,7 +38,7 @@ use tokio_util::sync::CancellationToken;
 use tracing::info_span;
 
 pub use self::{
-    actor::Pacing,
+    actor::{Pacing, TileMode},
     gateway::{Gateway, HungUp, Incoming, Outbound, Outgoing},
     process::Error,
 };
@@ -62,6 +62,7 @@ pub struct Options {
     /// Not empty.
     pub coordinators: Vec<Address>,
     pub runners: NonZeroUsize,
+    pub tiles: TileMode,
     pub rules: Arc<Rules>,
     pub play: Play,
 }
@@ -90,7 +91,7 @@ impl Node {
     pub fn new(env: Env, network: Arc<dyn Network>, options: Options) -> Self {
         let peers = Peers::new(env.clone(), network);
         let coordinators = Arc::new(Coordinators::new(env.clone(), peers.clone(), options.coordinators));
-        let Options { name, address, rules, runners, play, .. } = options;
+        let Options { name, address, rules, runners, tiles, play, .. } = options;
         let (lines, mirror) =
             (Arc::new(LineRouter::new(env.clone(), peers.clone(), address)), Arc::<Mirror>::default());
         let router = Router::new(
@@ -103,7 +104,7 @@ impl Node {
             views: views::Views::start(&env, mirror.clone(), lines.clone(), router, play.pacing),
             lines,
             runners: runners.get(),
-            context: actor::NodeContext::new(play.pacing),
+            context: actor::NodeContext::new(play.pacing, tiles, env.clone()),
             jobs: workers::JobThreads::new(),
             mirror,
             metrics: Arc::default(),

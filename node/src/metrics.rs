@@ -17,6 +17,7 @@ pub struct Metrics {
     pub ticks: Durations,
     pub overruns: Counter,
     pub busy: Seconds,
+    pub helping: Seconds,
     pub lock_wait: Seconds,
     commits: Durations,
     pub commit_bytes: Counter,
@@ -43,6 +44,7 @@ impl Default for Metrics {
             ticks: all.durations("tick_duration_seconds", "How long a region's tick takes"),
             overruns: all.add("tick_overruns", "Ticks that took over 50 ms"),
             busy: all.add("runner_busy_seconds", "Time that tick runners spent on ticks and mail"),
+            helping: all.add("helper_busy_seconds", "Time that helpers spent on the tiles of large regions"),
             lock_wait: all.add("runner_lock_wait_seconds", "Time that tick runners waited for the schedule"),
             commits: all
                 .durations("commit_duration_seconds", "From sending a batch of commits to its receipt"),

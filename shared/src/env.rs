@@ -18,6 +18,8 @@ pub trait Host: Send + Sync + 'static {
     fn now(&self) -> Instant;
     /// Milliseconds since 1970. No guarantee may depend on it.
     fn wall_clock(&self) -> u64;
+    /// The CPU time that the calling thread has taken.
+    fn cpu_time(&self) -> Duration;
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()>;
     fn random(&self) -> u128;
     /// Runs a task that never blocks.
@@ -59,6 +61,10 @@ impl Env {
 
     pub fn wall_clock(&self) -> u64 {
         self.host.wall_clock()
+    }
+
+    pub fn cpu_time(&self) -> Duration {
+        self.host.cpu_time()
     }
 
     pub fn random(&self) -> u128 {

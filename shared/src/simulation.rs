@@ -247,6 +247,11 @@ impl Machine {
 }
 
 impl Host for Machine {
+    /// Simulated work takes no time.
+    fn cpu_time(&self) -> Duration {
+        Duration::ZERO
+    }
+
     fn now(&self) -> Instant {
         let state = self.executor.state.lock();
         self.executor.epoch + state.machines[self.id].reading(state.now)

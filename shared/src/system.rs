@@ -3,10 +3,11 @@
 
 use std::{
     sync::Arc,
-    time::{Instant, SystemTime},
+    time::{Duration, Instant, SystemTime},
 };
 
 use futures::future::BoxFuture;
+use nix::time::ClockId;
 use tokio::runtime::{Builder, Handle};
 
 use crate::env::{Env, Host};
@@ -25,6 +26,10 @@ impl Host for System {
 
     fn wall_clock(&self) -> u64 {
         SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+    }
+
+    fn cpu_time(&self) -> Duration {
+        ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
     }
 
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {

@@ -61,6 +61,8 @@ pub enum ClientCommand {
     Handoffs(ClientArgs),
     /// Show how hard each region is working, the busiest first
     Tps(ClientArgs),
+    /// Time a region for a few seconds, and show where its ticks go
+    Profile(Call<ProfileArgs>),
     /// Show the nodes and the busiest regions, again every second
     Top(ClientArgs),
     /// Create an entity
@@ -176,6 +178,22 @@ pub struct MoveArgs {
     pub region: u64,
     /// The node's name
     pub node: String,
+}
+
+#[derive(Args)]
+pub struct ProfileArgs {
+    /// The region's id
+    pub region: u64,
+    /// For how long, from 0.1 to 5
+    #[arg(long, value_name = "S", default_value_t = 3.0, value_parser = profile_seconds)]
+    pub seconds: f64,
+}
+
+fn profile_seconds(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|seconds| (0.1..=5.0).contains(seconds))
+        .ok_or("a profile lasts from 0.1 to 5 seconds")
 }
 
 #[derive(Args)]

@@ -40,6 +40,9 @@ pub struct DevArgs {
     /// Never move a region to even out the load
     #[arg(long)]
     pub no_rebalance: bool,
+    /// Which regions tick on several cores
+    #[arg(long, value_name = "WHEN", default_value = "on")]
+    pub tiles: Tiles,
     #[command(flatten)]
     pub pacing: PacingArgs,
 }
@@ -116,15 +119,28 @@ pub struct NodeArgs {
     /// The cluster's coordinators
     #[arg(long, value_name = "ADDR", value_delimiter = ',', required = true)]
     pub coordinators: Vec<Address>,
-    /// Threads that tick regions [default: one for each core]
+    /// How many cores tick regions [default: all]
     #[arg(long, value_name = "N", value_parser = runners)]
     pub runners: Option<NonZeroUsize>,
+    /// Which regions tick on several of those cores
+    #[arg(long, value_name = "WHEN", default_value = "on")]
+    pub tiles: Tiles,
     #[command(flatten)]
     pub server: ServerArgs,
     #[command(flatten)]
     pub play: PlayArgs,
     #[command(flatten)]
     pub pacing: PacingArgs,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Tiles {
+    /// Those with 1,024 entities or more
+    On,
+    /// None
+    Off,
+    /// All, for a game with few entities and slow hooks
+    Always,
 }
 
 #[derive(Args)]

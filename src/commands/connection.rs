@@ -69,6 +69,7 @@ calls! {
     ClusterServiceClient.list_recent_teleports(ListRecentTeleportsRequest) -> v1::ListRecentTeleportsResponse;
     ClusterServiceClient.list_region_loads(ListRegionLoadsRequest) -> v1::ListRegionLoadsResponse;
     ClusterServiceClient.move_region(MoveRegionRequest) -> v1::MoveRegionResponse;
+    ClusterServiceClient.profile_region(ProfileRegionRequest) -> v1::ProfileRegionResponse;
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
     ClusterServiceClient.retry_region(RetryRegionRequest) -> v1::RetryRegionResponse;
     ClusterServiceClient.uncordon_node(UncordonNodeRequest) -> v1::UncordonNodeResponse;

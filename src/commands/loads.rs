@@ -20,20 +20,34 @@ impl Session {
             all.loads.extend(page.loads);
             all.next_page_token = page.next_page_token;
         }
-        let busy =
-            |load: &v1::RegionLoad| load.last_15_seconds.map_or(f64::INFINITY, |window| window.utilisation);
+        let busy = |load: &v1::RegionLoad| load.last_15_seconds.map_or(f64::INFINITY, cores);
         all.loads.sort_by(|a, b| busy(b).total_cmp(&busy(a)));
         Ok(all)
     }
 }
 
+/// A coordinator of 0.1.0 gives no `cores`.
+pub fn cores(window: v1::TickWindow) -> f64 {
+    window.cores.max(window.utilisation)
+}
+
 pub fn load_table(loads: &[v1::RegionLoad]) -> String {
-    let header =
-        ["REGION", "NODE", "TPS 15s/1m", "TICK ms", "BUSY %", "CHUNKS", "ENTITIES", "PLAYERS", "AROUND"];
+    let header = [
+        "REGION",
+        "NODE",
+        "TPS 15s/1m",
+        "TICK ms",
+        "BUSY %",
+        "CORES",
+        "CHUNKS",
+        "ENTITIES",
+        "PLAYERS",
+        "AROUND",
+    ];
     table(header, loads.iter().map(row))
 }
 
-fn row(load: &v1::RegionLoad) -> [String; 9] {
+fn row(load: &v1::RegionLoad) -> [String; 10] {
     let region = load.region.clone().unwrap_or_default();
     let windows = load.last_15_seconds.zip(load.last_minute);
     let both = |figure: fn(v1::TickWindow) -> f64| {
@@ -53,6 +67,7 @@ fn row(load: &v1::RegionLoad) -> [String; 9] {
         both(|window| window.ticks_per_second),
         both(|window| window.mean_tick_seconds * 1000.0),
         both(|window| window.utilisation * 100.0),
+        windows.map_or("-".into(), |(a, b)| format!("{:.2} / {:.2}", cores(a), cores(b))),
         count(load.chunks),
         count(load.entities) + &aside.unwrap_or_default(),
         count(load.players),

@@ -9,6 +9,7 @@ mod destination;
 mod entities;
 mod letters;
 mod loads;
+mod profile;
 mod regions;
 mod session;
 mod top;
@@ -33,6 +34,7 @@ pub async fn run(command: ClientCommand, rules: Arc<Rules>) -> Result<()> {
         ClientCommand::Owner(Call { args, client }) => open(client)?.owner(args).await,
         ClientCommand::Handoffs(client) => open(client)?.handoffs().await,
         ClientCommand::Tps(client) => open(client)?.tps().await,
+        ClientCommand::Profile(Call { args, client }) => open(client)?.profile(args).await,
         ClientCommand::Top(client) => open(client)?.top().await,
         ClientCommand::Bots(Call { args, client }) => open(client)?.bots(args, rules).await,
         ClientCommand::Spawn(Call { args, client }) => open(client)?.spawn(args).await,

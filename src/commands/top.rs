@@ -8,7 +8,7 @@ use marchland_proto::v1;
 
 use super::{
     cluster::coordinators,
-    loads::load_table,
+    loads::{cores, load_table},
     session::{Session, table, words},
 };
 
@@ -67,15 +67,14 @@ fn show(Figures { status, loads, teleports }: &Figures) -> String {
         let own = || {
             loads.iter().filter(|load| load.region.as_ref().is_some_and(|region| region.node == node.name))
         };
-        let busy =
-            own().filter_map(|load| load.last_15_seconds).fold(0.0, |sum, window| sum + window.utilisation);
+        let busy = own().filter_map(|load| load.last_15_seconds).fold(0.0, |sum, window| sum + cores(window));
         let [entities, players] = [|it: &v1::RegionLoad| it.entities, |it: &v1::RegionLoad| it.players]
             .map(|count| own().map(count).sum::<u64>().to_string());
         [
             node.name.clone(),
             words(node.state().as_str_name()),
             node.region_count.to_string(),
-            format!("{:.1}", busy * 100.0),
+            format!("{busy:.2}"),
             entities,
             players,
         ]
@@ -88,7 +87,7 @@ fn show(Figures { status, loads, teleports }: &Figures) -> String {
         Some(coordinators(status)),
         status.stale.then(|| super::cluster::NO_QUORUM.into()),
         Some(table(
-            ["NODE", "STATE", "REGIONS", "BUSY %", "ENTITIES", "PLAYERS"],
+            ["NODE", "STATE", "REGIONS", "CORES", "ENTITIES", "PLAYERS"],
             status.nodes.iter().map(node),
         )),
         (!teleports.is_empty())

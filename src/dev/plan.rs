@@ -76,6 +76,7 @@ impl Plan {
                 format!("--chunk-load-rate={chunk_load_rate}"),
                 format!("--chunk-send-rate={chunk_send_rate}"),
                 format!("--client-rate={client_rate}"),
+                format!("--tiles={:?}", args.tiles).to_lowercase(),
             ];
             role.args.extend(flags.map(OsString::from));
             role

@@ -13,7 +13,7 @@ use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, thread::available
 
 use anyhow::{Result, anyhow, bail, ensure};
 use marchland_coordinator::{Coordinator, Start, disk::DataDir};
-use marchland_node::{Node, Pacing, Play, game::Rules};
+use marchland_node::{Node, Pacing, Play, TileMode, game::Rules};
 use marchland_shared::{
     model::{ClusterVersion, SoftArrival},
     net::{Network, grpc::GrpcNetwork},
@@ -106,7 +106,7 @@ fn start(args: &CoordinatorArgs) -> Result<Start> {
 }
 
 pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
-    let NodeArgs { name, coordinators, runners, server, play, pacing } = args;
+    let NodeArgs { name, coordinators, runners, tiles, server, play, pacing } = args;
     let mut signals = Signals::new(server.supervised)?;
     let unnamed = |why| anyhow!("the host's name will not do for the node's: {why}; pass --name");
     let name = name.map_or_else(|| cli::node_name(&listener::host_name()?).map_err(unnamed), Ok)?;
@@ -141,6 +141,11 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
             address,
             coordinators,
             runners: runners.or(available_parallelism().ok()).unwrap_or(NonZeroUsize::MIN),
+            tiles: match tiles {
+                cli::Tiles::On => TileMode::On,
+                cli::Tiles::Off => TileMode::Off,
+                cli::Tiles::Always => TileMode::Always,
+            },
             rules: rules.clone(),
             play: Play { address: play_address, max_players: play.max_players, pacing },
         };

@@ -90,6 +90,7 @@ impl Cluster {
                 address: address(name),
                 coordinators: vec![address("coordinator")],
                 runners: NonZeroUsize::MIN,
+                tiles: marchland_node::TileMode::On,
                 rules: rules.clone(),
                 play: Play::DEFAULT,
             };

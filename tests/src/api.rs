@@ -61,6 +61,7 @@ calls! {
     ClusterServiceClient.get_status(GetStatusRequest) -> v1::GetStatusResponse;
     ClusterServiceClient.list_region_loads(ListRegionLoadsRequest) -> v1::ListRegionLoadsResponse;
     ClusterServiceClient.move_region(MoveRegionRequest) -> v1::MoveRegionResponse;
+    ClusterServiceClient.profile_region(ProfileRegionRequest) -> v1::ProfileRegionResponse;
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
     ClusterServiceClient.retry_region(RetryRegionRequest) -> v1::RetryRegionResponse;
     LetterServiceClient.drop_letter(DropLetterRequest) -> v1::DropLetterResponse;

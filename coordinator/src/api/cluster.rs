@@ -59,6 +59,13 @@ impl ClusterService for Api {
         self.serve(request, |it| self.order(it.request_id, Order::Uncordon(it.name))).await
     }
 
+    async fn profile_region(
+        &self,
+        request: Request<v1::ProfileRegionRequest>,
+    ) -> Reply<v1::ProfileRegionResponse> {
+        self.serve(request, |request| self.profile(request)).await
+    }
+
     async fn move_region(&self, request: Request<v1::MoveRegionRequest>) -> Reply<v1::MoveRegionResponse> {
         self.serve(request, |request| self.relocate(request)).await
     }
@@ -160,11 +167,7 @@ impl Api {
     async fn relocate(&self, request: v1::MoveRegionRequest) -> Result<v1::MoveRegionResponse, Refusal> {
         let id = RegionId(request.region_id);
         // The region may merge into another as soon as it arrives, and is then found by its land.
-        let land = || {
-            let atlas = self.services.mirror.read();
-            let region = atlas.regions().get(&id)?;
-            region.active().chain(region.sections.positions()).next().map(|pos| region.section(pos))
-        };
+        let land = || self.services.mirror.read().regions().get(&id)?.any_section();
         let before = land();
         self.order::<()>(request.request_id, Order::Move(id, request.node)).await?;
         let mut backoff = self.services.env.backoff();

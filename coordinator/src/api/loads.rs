@@ -17,13 +17,14 @@ use super::{Api, parse};
 const ANSWER_LIMIT: Duration = Duration::from_secs(2);
 
 fn window(window: Window) -> Option<v1::TickWindow> {
-    let Window { span, ticks, ticking, longest, busy } = window;
+    let Window { span, ticks, ticking, longest, busy, help } = window;
     let per = |amount: f64, whole: f64| if whole > 0.0 { amount / whole } else { 0.0 };
     Some(v1::TickWindow {
         ticks_per_second: per(ticks.into(), span.as_secs_f64()),
         mean_tick_seconds: per(ticking.as_secs_f64(), ticks.into()),
         longest_tick_seconds: longest.as_secs_f64(),
         utilisation: per(busy.as_secs_f64(), span.as_secs_f64()).min(1.0),
+        cores: per((busy + help).as_secs_f64(), span.as_secs_f64()),
     })
 }
 
@@ -70,8 +71,7 @@ impl Api {
     async fn load(&self, region: v1::Region) -> v1::RegionLoad {
         let listed =
             self.services.mirror.read().regions().get(&marchland_shared::model::RegionId(region.id)).cloned();
-        let section = listed
-            .and_then(|it| it.active().chain(it.sections.positions()).next().map(|pos| it.section(pos)));
+        let section = listed.and_then(|it| it.any_section());
         let asked = async { Some(self.services.router.send_if_owned(section?, None, Measure).await) };
         let Some(Some(Answer::Measured(load))) = self.services.env.timeout(ANSWER_LIMIT, asked).await else {
             return v1::RegionLoad { region: Some(region), ..Default::default() };

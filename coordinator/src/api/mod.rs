@@ -13,6 +13,7 @@ mod messages;
 mod ownership;
 mod parse;
 mod present;
+mod profile;
 mod routes;
 mod tickets;
 mod watch;

@@ -110,6 +110,7 @@ impl Api {
                             | Answer::Declined
                             | Answer::Seen(_)
                             | Answer::Measured(_)
+                            | Answer::Profiled(_)
                             | Answer::Attached(_) => {}
                         }
                     }

@@ -5,6 +5,7 @@ use marchland_shared::{
     protocol::{
         node::{Answer, Deliver, Measure, Observe, Place, Write},
         play::PlayerCall,
+        profile::TakeProfile,
     },
     trace::{self, Trace},
 };
@@ -29,6 +30,7 @@ pub enum Work {
     Observe(Observe),
     Deliver(Deliver),
     Measure(Measure),
+    Profile(TakeProfile),
     Visit(Visit),
     PlayerCall(PlayerCall),
     /// Opens a feed. This is the region's end of its line.

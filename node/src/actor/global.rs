@@ -47,7 +47,7 @@ impl Actor {
 
     /// A `start` that panics is undone, and runs again in place of a later `global_tick`.
     fn start(&mut self, now: Now) {
-        match self.run_and_log(Subject::Global, None, Hook::Start, now) {
+        match self.driver(now).run_and_log(Subject::Global, None, Hook::Start) {
             Some(_) => self.triage.rest_global_tick(REST_AFTER_PANIC),
             None => {
                 self.scene.state.edit_globals(|globals| globals.started = true);
@@ -66,7 +66,7 @@ impl Actor {
         }
         if !self.scene.state.globals().started {
             self.start(now);
-        } else if self.run_and_log(Subject::Global, None, Hook::GlobalTick, now).is_some() {
+        } else if self.driver(now).run_and_log(Subject::Global, None, Hook::GlobalTick).is_some() {
             self.triage.rest_global_tick(REST_AFTER_PANIC);
         }
     }

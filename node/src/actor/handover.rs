@@ -28,7 +28,7 @@ impl Actor {
         if !self.quarantined {
             self.resume_stays(&ids, &last_runs);
             self.load_globals(now);
-            self.run_arrival_hooks(&ids, now);
+            self.driver(now).run_arrival_hooks(&ids);
         }
     }
 

@@ -23,8 +23,8 @@ impl Actor {
                 continue;
             }
             let id = RequestId::from_bytes(digest(&wire::encode(&(state.section(pos), number))));
-            match self.decide(None, Pending { kind: HeldKind::Job, id, to: job.to, json: &job.message }, now)
-            {
+            let pending = Pending { kind: HeldKind::Job, id, to: job.to, json: &job.message };
+            match self.triage.decide(pending, || self.hooks.why_unreadable(&job.message), now.instant) {
                 Verdict::Handle => {
                     let run = self.running_jobs.start((pos, number));
                     self.commits.wait(Waiter::Job(run, job.message.clone()), Span::none());
@@ -35,7 +35,7 @@ impl Actor {
         }
         for (pos, number, id, reason) in unreadable {
             if let Some(job) = self.scene.state.take_job(pos, number) {
-                self.set_aside(
+                self.driver(now).set_aside(
                     Letter { id, to: job.to, from: job.to, content: Content::Job(job.message) },
                     reason,
                 );
@@ -53,9 +53,9 @@ impl Actor {
             && let Some(job) = self.scene.state.take_job(pos, number)
         {
             match result {
-                Ok(message) => self.send(job.to, job.to, Content::Message(message)),
+                Ok(message) => self.scene.send(job.to, job.to, Content::Message(message)),
                 Err(error) if self.triage.allows(ClusterVersion::SECOND) => {
-                    self.send(job.to, job.to, Content::JobFailed(job.message, brief(error.to_string())))
+                    self.scene.send(job.to, job.to, Content::JobFailed(job.message, brief(error.to_string())))
                 }
                 Err(error) => self.hooks.log_error(job.to, &error, now.instant),
             }

@@ -2,8 +2,8 @@
 
 use marchland_shared::{
     model::{
-        Addressee, Aside, ChunkRect, ClusterVersion, Content, Letter, Location, Mailbox, Reason, Recipient,
-        RequestId, Route, Section, SectionPos, Task, message_kind,
+        Addressee, ChunkRect, ClusterVersion, Content, Letter, Location, Mailbox, Reason, Recipient,
+        RequestId, Route, Section, SectionPos, Task,
     },
     protocol::{
         node::{Answer, Deliver, HeldKind},
@@ -13,7 +13,7 @@ use marchland_shared::{
 
 use super::{
     Actor, Caller, Now,
-    parts::{Pending, UNKNOWN_SUBJECT, Verdict, brief},
+    parts::{Pending, Verdict},
 };
 use crate::{
     game::{Hook, Subject, error_of},
@@ -37,12 +37,6 @@ pub(super) enum Presence {
 
 /// Sending.
 impl Actor {
-    /// Sends a letter of the runtime's own.
-    pub(super) fn send(&mut self, to: Recipient, from: Recipient, content: Content) {
-        let id = RequestId::from_bytes(self.scene.uuid());
-        self.scene.state.send(Letter { id, to, from, content });
-    }
-
     /// Call before every commit, so that each letter commits with whatever sent it.
     pub(super) fn empty_outbox(&mut self, now: Now) {
         let mut budget = self.scene.state.outbox().count() + CHAIN;
@@ -82,10 +76,14 @@ impl Actor {
         };
         // Posting for these two reasons is worth it only in a cluster that can keep the letters in order.
         let cautious = self.triage.allows(ClusterVersion::SECOND)
-            && (self.triage.is_wary() || self.has_too_much_unsent(subject));
+            && (self.triage.is_wary() || self.scene.has_too_much_unsent(subject));
         let overtakes =
             letter.route(self.scene.state.size()).is_some_and(|route| self.commits.routes().contains(route));
-        readable && !cautious && !overtakes && !self.quarantined && self.knows(subject)
+        readable
+            && !cautious
+            && !overtakes
+            && !self.quarantined
+            && self.hooks.knows(&self.scene.state, subject)
     }
 }
 
@@ -119,30 +117,23 @@ impl Actor {
         self.presence(letter.to, !matches!(letter.content, Content::Retired(..)))
     }
 
-    /// Whether the subject is a player who must be sent its notices before a hook may give it more.
-    pub(super) fn has_too_much_unsent(&self, subject: Subject) -> bool {
-        matches!(subject, Subject::Entity(key) if self.scene.state[key].stay().is_some_and(|stay| stay.has_too_much_unsent()))
-    }
-
     /// Takes letters from a mailbox, in order, up to the first that cannot be handled now.
     pub(super) fn deliver(&mut self, section: SectionPos, deliver: Deliver, caller: Caller, now: Now) {
         let (mut took_any, mut held_back) = (false, false);
         for (number, letter) in deliver.letters {
             let Presence::Here(subject) = self.presence_for(&letter) else { break };
             let (applied, since) = (self.commits.applied(), self.since(subject));
-            if !applied.is_current(deliver.checked_at, since) || self.has_too_much_unsent(subject) {
+            if !applied.is_current(deliver.checked_at, since) || self.scene.has_too_much_unsent(subject) {
                 break;
             }
             if !applied.is_new(letter.id, deliver.checked_at, since) {
                 continue;
             }
             let verdict = match &letter.content {
-                Content::Message(json) | Content::Retired(_, json) | Content::JobFailed(json, _) => self
-                    .decide(
-                        Some(subject),
-                        Pending { kind: HeldKind::Letter, id: letter.id, to: letter.to, json },
-                        now,
-                    ),
+                Content::Message(json) | Content::Retired(_, json) | Content::JobFailed(json, _) => {
+                    let pending = Pending { kind: HeldKind::Letter, id: letter.id, to: letter.to, json };
+                    self.driver(now).decide(subject, pending)
+                }
                 // These are only stored now, and are looked at when they are due.
                 Content::Schedule(_) | Content::Cancel(_) | Content::Job(_) => Verdict::Handle,
             };
@@ -157,7 +148,7 @@ impl Actor {
             self.scene.state.log(self.scene.home(subject), Change::Delivered(deliver.mailbox, number));
             took_any = true;
             match verdict {
-                Verdict::SetAside(reason) => self.set_aside(letter, reason),
+                Verdict::SetAside(reason) => self.driver(now).set_aside(letter, reason),
                 _ => self.open(subject, letter, now),
             }
         }
@@ -170,32 +161,11 @@ impl Actor {
         }
     }
 
-    /// `subject` is `None` for a job, which needs no class or world.
-    pub(super) fn decide(&self, subject: Option<Subject>, pending: Pending, now: Now) -> Verdict {
-        let why_unreadable = || match subject.is_none_or(|subject| self.knows(subject)) {
-            true => self.hooks.rules().logic.check(pending.json).err().map(|error| brief(error.to_string())),
-            false => Some(UNKNOWN_SUBJECT.into()),
-        };
-        self.triage.decide(pending, why_unreadable, now.instant)
-    }
-
-    /// Has the next commit keep a letter for an operator, under a new id.
-    pub(super) fn set_aside(&mut self, letter: Letter, reason: String) {
-        self.triage.forget(letter.id);
-        self.commits.acquit_once_committed(Culprit::Message(letter.id));
-        let letter = Letter { id: RequestId::from_bytes(self.scene.uuid()), ..letter };
-        let (to, kind) = (letter.to, message_kind(letter.content.message().unwrap_or_default()));
-        tracing::error!(letter = %letter.id, message_kind = kind, "a message for {to} is set aside: {reason}");
-        self.hooks.rules().report(|| format!("a message for {to} is set aside: {reason}"));
-        self.scene.state.log_anywhere(Change::SetAside(Aside { letter, reason }));
-        self.commits.hurry();
-    }
-
     /// Sets aside a letter whose hook has panicked. Before cluster version 2 the store cannot do that, so the letter
     /// is blamed, and waits in its mailbox.
     fn set_aside_after_panic(&mut self, letter: Letter, reason: String, now: Now) {
         if self.triage.allows(ClusterVersion::SECOND) {
-            return self.set_aside(letter, reason);
+            return self.driver(now).set_aside(letter, reason);
         }
         let letter = Letter { id: RequestId::from_bytes(self.scene.uuid()), ..letter };
         self.triage.blame(Culprit::Message(letter.id), reason, now.instant);
@@ -219,7 +189,7 @@ impl Actor {
                 return;
             }
         };
-        if let Some(reason) = self.run_and_log(subject, Some(letter.from), hook, now) {
+        if let Some(reason) = self.driver(now).run_and_log(subject, Some(letter.from), hook) {
             self.set_aside_after_panic(letter, reason, now);
         }
     }
@@ -243,7 +213,7 @@ impl Actor {
     fn store_task(&mut self, subject: Subject, task: Task, from: Recipient, now: Now) {
         let stored = match subject {
             Subject::Entity(key) => self.scene.state.schedule(key, task).map_err(|message| {
-                self.send(from, from, Content::Retired(self.scene.state[key].id, message));
+                self.scene.send(from, from, Content::Retired(self.scene.state[key].id, message));
                 Reason::OverLimit
                     .because("the entity's tasks would take more than 256 KiB, so the new one is retired")
             }),

@@ -7,34 +7,37 @@
 //! | File | Does |
 //! | --- | --- |
 //! | [`tick`] | One tick, in order |
+//! | [`tiles`] | Ticks a large region's entities on several threads |
+//! | [`driver`] | Runs a hook, an entity's tasks or its whole tick, and does what follows from that |
 //! | [`sleep`] | Skips the ticks in which nothing would happen |
 //! | [`rpcs`], [`writes`] | Takes calls from other processes, and applies the API's writes |
 //! | [`teleport`] | Removes a traveller, and places one |
-//! | [`letters`], [`tasks`], [`jobs`] | Delivers messages, runs what is due, and starts jobs |
+//! | [`letters`], [`jobs`] | Delivers messages, and starts the game's jobs |
 //! | [`players`] | Logins, inputs and logouts |
-//! | [`hooks`] | Runs a hook, and does what it leaves to be done |
 //! | [`receipts`] | Starts commits, and lets go of what waited for each |
 //! | [`handover`] | Takes sections in, and hands them back for a merge, split or move |
 //! | [`chunks`], [`global`] | Takes in generated terrain, and keeps the global region's values |
+//! | [`profile`] | Times all of that for an operator |
 
 mod calls;
 mod chunks;
+mod driver;
 mod global;
 mod handover;
-mod hooks;
 mod jobs;
 mod letters;
 mod messages;
 mod parts;
 mod players;
+mod profile;
 mod receipts;
 mod rpcs;
 mod sleep;
-mod tasks;
 mod teleport;
 #[cfg(test)]
 mod tests;
 mod tick;
+mod tiles;
 mod writes;
 
 use std::{
@@ -49,12 +52,19 @@ use marchland_shared::{
     wire::Shared,
 };
 
-use self::parts::{Claims, Commits, Feeds, HookRunner, Meter, RunningJobs, TickClock, Triage};
 pub use self::{
     calls::{Caller, Departure, Rpc, Work},
+    driver::{place_span, remove_span},
     messages::{Effect, Event, Loss, Now, Report, TickPosition},
-    parts::{JobRun, NodeContext, Pacing, TICK, TICK_GRID, VersionRules},
-    teleport::{place_span, remove_span},
+    parts::{JobRun, NodeContext, Pacing, TICK, TICK_GRID, TileMode, VersionRules},
+    tiles::{Crew, Pass},
+};
+use self::{
+    driver::{Driver, Errands},
+    parts::{
+        Claims, Commits, Feeds, HookRunner, Meter, Profiler, RunningJobs, Stage, TickClock, TilePolicy,
+        Triage,
+    },
 };
 use crate::{
     game::{Rules, Scene},
@@ -86,6 +96,9 @@ pub struct Actor {
     commits: Commits,
     feeds: Feeds,
     meter: Meter,
+    profiler: Option<Box<Profiler>>,
+    tiles: TilePolicy,
+    /// For a tick that has no passes.
     tick_order: Vec<Slot>,
     running_jobs: RunningJobs,
     /// The sections that a split has given to other regions, each with the first section of its part.
@@ -114,7 +127,7 @@ impl Actor {
         let manifest = &rules.declared.manifest;
         let knows_world = region.is_global() || manifest.world(world.name.as_str()).is_ok();
         let has_terrain = rules.stages > 0 && !region.is_global() && knows_world;
-        let state = RegionState::new(world, size, has_terrain.then(|| manifest.reach.div_ceil(16)));
+        let state = RegionState::new(world, size, manifest.reach, has_terrain);
         Self {
             phase: Phase::Running,
             quarantined: region.quarantined,
@@ -122,7 +135,9 @@ impl Actor {
             scene: Scene::new(state, rules.declared.clone(), seed, position.tick),
             hooks: HookRunner::new(rules, knows_world),
             feeds: Feeds::new(node.pacing),
+            tiles: TilePolicy::new(node.tiles, node.suspects.last_crash(region.id)),
             triage: Triage::new(node, region.id),
+            profiler: None,
             clock: TickClock::new(position.due),
             claims: Claims::new(region, position.due),
             commits: Commits::new(position.due, seed as u32),
@@ -165,12 +180,16 @@ impl Actor {
         self.hooks.take_panics()
     }
 
-    /// How long all of the actor's turns have taken.
+    /// How long all of the actor's turns have taken, on all threads.
     pub fn busy(&self) -> Duration {
         self.meter.total()
     }
 
     pub fn handle(&mut self, event: Event, now: Now) {
+        self.profiled(Stage::Mail, |this| this.take_event(event, now));
+    }
+
+    fn take_event(&mut self, event: Event, now: Now) {
         self.wake(now.instant);
         self.scene.wall_clock = now.wall_clock;
         self.retry_deferred |= !matches!(event, Event::Rpc(_));
@@ -195,26 +214,36 @@ impl Actor {
     /// Call after a round of events or a tick, so that one commit serves all of it.
     pub fn poll(&mut self, now: Now) -> Vec<Effect> {
         if std::mem::take(&mut self.retry_deferred) {
-            self.take_deferred(now);
+            self.profiled(Stage::Mail, |this| this.take_deferred(now));
         }
         if matches!(self.phase, Phase::Running | Phase::Parking(_)) {
-            self.empty_outbox(now);
+            self.profiled(Stage::Letters, |this| this.empty_outbox(now));
             self.save_globals();
             if self.phase == Phase::Running && !self.quarantined {
-                let commands =
-                    self.claims.review(&mut self.scene.state, self.feeds.players() > 0, now.instant);
-                self.effects.extend(commands.into_iter().map(Effect::Propose));
-                self.order_terrain();
+                self.profiled(Stage::Land, |this| this.review_land(now));
             }
             let waiting = self.commits.waiting();
-            self.commit_if_due(now.instant);
+            self.profiled(Stage::Commits, |this| this.commit_if_due(now.instant));
             if self.commits.waiting() < waiting {
                 // Now, before calls that come later can take the room in the next commit.
-                self.take_deferred(now);
+                self.profiled(Stage::Mail, |this| this.take_deferred(now));
             }
             self.stop_once_committed();
         }
+        self.end_profile_if_over(now);
         std::mem::take(&mut self.effects)
+    }
+
+    fn review_land(&mut self, now: Now) {
+        let commands = self.claims.review(&mut self.scene.state, self.feeds.players() > 0, now.instant);
+        self.effects.extend(commands.into_iter().map(Effect::Propose));
+        self.order_terrain();
+    }
+
+    fn driver(&mut self, now: Now) -> Driver<'_> {
+        let Self { scene, hooks, triage, claims, feeds, commits, .. } = self;
+        let (region, arrival) = (claims.region(), feeds.arrival());
+        Driver { scene, hooks, triage, region, arrival, now, errands: Errands::AtOnce(feeds, commits) }
     }
 
     fn end(&mut self, report: Report) {

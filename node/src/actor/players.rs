@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use marchland_shared::{
     model::{
-        ClusterVersion, ConnectionId, Continuity, EntityId, Location, Mailbox, PlayerMessage, Progress,
-        Reason, Route, SectionPos, Stay,
+        ClusterVersion, ConnectionId, Continuity, EntityId, Mailbox, PlayerMessage, Progress, Reason, Route,
+        SectionPos, Stay,
     },
     protocol::{
         node::Answer,
@@ -24,8 +24,6 @@ use crate::{
     state::{EntityKey, Save},
 };
 
-/// How long a character stays in the world with no gateway, for its client to resume.
-const UNATTENDED_TICKS: u32 = 300;
 /// A region that is overloaded refuses logins once it has this many players. With fewer, they are not the cause.
 const CROWD: usize = 32;
 /// How many crashes a stay remembers.
@@ -55,7 +53,7 @@ impl Actor {
                 }
                 self.enter(key, holder, entry, now)
             }
-            Step::Leave if avatar.is_held_by(holder) => self.log_out(key, None, now),
+            Step::Leave if avatar.is_held_by(holder) => self.driver(now).log_out(key, None),
             _ => return,
         }
         self.answer_after_commit(caller, Answer::Done(None));
@@ -79,8 +77,8 @@ impl Actor {
         if was_offline {
             // The letters that were kept while it was offline come before any new ones.
             self.keep_order_on(Route { from: None, to: Mailbox::Entity(id) }, None);
-            if let Err(failure) = self.run(Subject::Entity(key), None, Hook::Joined, now) {
-                self.fail(key, id, failure, now);
+            if let Err(failure) = self.driver(now).run(Subject::Entity(key), None, Hook::Joined) {
+                self.driver(now).fail(key, id, failure);
             }
         }
     }
@@ -127,15 +125,6 @@ impl Actor {
         }
     }
 
-    pub(super) fn log_out(&mut self, key: EntityKey, kicked: Option<String>, now: Now) {
-        if self.scene.state[key].stay().is_some() {
-            self.scene.state.take_offline(key, kicked.map(brief));
-            self.feeds.dismiss(self.scene.state[key].id);
-            self.commits.hurry();
-            self.run_and_log(Subject::Entity(key), None, Hook::Left, now);
-        }
-    }
-
     /// Inputs wait while their player is pinned or its surroundings load.
     pub(super) fn take_inputs(&mut self, now: Now) {
         for id in self.feeds.asking() {
@@ -165,7 +154,7 @@ impl Actor {
         }
         let effects = |actor: &Self| (actor.scene.state.change_count(), actor.scene.state.outbox().count());
         let (id, before) = (self.scene.state[key].id, effects(self));
-        let result = self.run(Subject::Entity(key), None, Hook::Input(json), now);
+        let result = self.driver(now).run(Subject::Entity(key), None, Hook::Input(json));
         let Some(key) = self.scene.state.key(id) else { return };
         if effects(self) != before {
             // The count commits with the input's effects, so that no crash has them applied twice.
@@ -177,34 +166,7 @@ impl Actor {
                 let refusal = PlayerMessage::Refusal(sequence, brief(error.to_string()));
                 self.scene.state.with_stay(key, |stay, _| stay.tell(refusal));
             }
-            Err(panicked) => self.fail(key, id, panicked, now),
+            Err(panicked) => self.driver(now).fail(key, id, panicked),
         }
-    }
-
-    /// Call each tick for a character that is online. Returns false if it has had no gateway for too long.
-    pub(super) fn tick_stay(&mut self, key: EntityKey, now: Now) -> bool {
-        let unattended = self.scene.state.with_stay(key, |stay, view| {
-            stay.sight.tick(view);
-            stay.unattended += 1;
-            stay.unattended
-        });
-        if unattended > Some(UNATTENDED_TICKS) {
-            self.log_out(key, None, now);
-        }
-        !self.scene.state[key].is_offline()
-    }
-
-    /// Starts a player's view small after a teleport. A player who is back at the start was turned away, and
-    /// keeps the whole view.
-    pub(super) fn soften_arrival(&mut self, key: EntityKey, from: Location) {
-        let (arrival, failed) = (self.feeds.arrival(), self.scene.state.location(key) == from);
-        self.scene.state.with_stay(key, |stay, view| {
-            if failed {
-                stay.sight.raise(view, view);
-            } else {
-                stay.sight.arrive(view, arrival);
-                stay.arrivals = stay.arrivals.wrapping_add(1);
-            }
-        });
     }
 }

@@ -79,7 +79,7 @@ impl Actor {
             }
         };
         let _ = offered.reply.send(answer);
-        self.run_arrival_hooks(&arrived, now);
+        self.driver(now).run_arrival_hooks(&arrived);
         if self.phase != Phase::Running {
             // The others were sealed when the actor began to park.
             self.seal_stays(&[section]);

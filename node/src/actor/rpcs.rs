@@ -5,6 +5,7 @@ use marchland_shared::{
     protocol::{
         node::{Answer, LiveState, Observe, Operation, Place, Write},
         play::Attached,
+        profile::TakeProfile,
         store::Offer,
     },
 };
@@ -52,6 +53,7 @@ impl Actor {
             Work::Measure(_) => {
                 caller.answer(Answer::Measured(self.meter.workload(&self.scene.state, now.instant).into()))
             }
+            Work::Profile(TakeProfile(duration)) => self.begin_profile(duration, caller, now),
             Work::Deliver(deliver) => self.deliver(section, deliver, caller, now),
             Work::Place(Place(handoff, direction)) => self.place(section, handoff, direction, caller, now),
             Work::Write(write) => {
@@ -72,7 +74,7 @@ impl Actor {
             }
             Work::Visit(visit) => {
                 if let Some(subject) = subject {
-                    self.run_and_log(subject, None, Hook::Visit(visit), now);
+                    self.driver(now).run_and_log(subject, None, Hook::Visit(visit));
                 }
                 self.answer_after_commit(caller, Answer::Done(None));
             }
@@ -109,7 +111,7 @@ impl Actor {
             Work::Write(write) => entity_of(&write.operation).map(|id| self.presence(id.into(), false)),
             Work::PlayerCall(call) => Some(self.presence(call.entity.into(), false)),
             Work::Place(Place(handoff, Direction::Onward))
-                if !self.preload(&handoff.destination, handoff.preload) =>
+                if !self.scene.state.preload(&handoff.destination, handoff.preload) =>
             {
                 Some(Presence::Soon)
             }
@@ -117,7 +119,7 @@ impl Actor {
                 Some(self.presence(handoff.destination.into(), true))
             }
             Work::Deliver(deliver) => deliver.letters.first().map(|(_, letter)| self.presence_for(letter)),
-            Work::Place(_) | Work::Observe(_) | Work::Measure(_) | Work::Feed(_) => None,
+            Work::Place(_) | Work::Observe(_) | Work::Measure(_) | Work::Profile(_) | Work::Feed(_) => None,
         }
     }
 

@@ -12,6 +12,7 @@ impl Actor {
     pub fn sleep_if_idle(&mut self) {
         let is_unneeded = self.feeds.is_empty()
             && self.deferred.is_empty()
+            && self.profiler.is_none()
             && self.shedding.is_empty()
             && self.claims.is_settled()
             && !self.triage.is_wary();

@@ -66,7 +66,7 @@ impl Actor {
             (Operation::Delete(_), Some(key)) => {
                 let home = state.home(key);
                 self.triage.pardon(state[key].id);
-                self.despawn(key);
+                self.driver(now).despawn(key);
                 self.acknowledge(home, Outcome::of(request, None), caller, Answer::Done(None));
             }
             (Operation::Teleport { to, dismount, .. }, Some(key)) => {
@@ -114,13 +114,16 @@ impl Actor {
                 self.commits.acquit_once_committed(culprit);
                 Err(Failure::Panicked(reason))
             }
-            _ if self.has_too_much_unsent(subject) => return,
+            _ if self.scene.has_too_much_unsent(subject) => return,
             (Subject::Entity(key), _) if self.scene.state[key].is_offline() => {
                 let to = self.scene.recipient(subject);
-                self.send(to, to, Content::Message(json.into()));
+                self.scene.send(to, to, Content::Message(json.into()));
                 Ok(String::new())
             }
-            _ => self.run(subject, None, Hook::Message(request.id, json), now).map(Option::unwrap_or_default),
+            _ => self
+                .driver(now)
+                .run(subject, None, Hook::Message(request.id, json))
+                .map(Option::unwrap_or_default),
         };
         let reply = reply.map_err(|failure| match failure {
             Failure::Returned(error) => Reason::Refused.because(error.to_string()).message,
@@ -149,7 +152,7 @@ impl Actor {
         );
         self.triage.pardon(id);
         if self.scene.state.reinstate(key) && !self.quarantined {
-            self.run_arrival_hooks(&[id], now);
+            self.driver(now).run_arrival_hooks(&[id]);
         }
     }
 

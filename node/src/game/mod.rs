@@ -41,7 +41,7 @@ pub(crate) use self::{
     declared::Declared,
     generate::{GeneratedChunk, Stage},
     rules::Hook,
-    scene::{AfterHook, Invocation, Scene, Subject},
+    scene::{AfterHook, Invocation, Random, Scene, Subject},
 };
 
 /// A game: what exists, and what it does.

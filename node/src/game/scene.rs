@@ -3,14 +3,16 @@
 use std::{cell::Cell, sync::Arc};
 
 use marchland_shared::model::{
-    EntityId, EntityRecord, Location, Reason, Recipient, Refusal, Section, SectionPos, Visibility,
-    random_uuid,
+    Content, EntityId, EntityRecord, Letter, Location, Reason, Recipient, Refusal, RequestId, Section,
+    SectionPos, Visibility, random_uuid,
 };
 use rand::Rng;
 use rand_pcg::Pcg64;
 
 use super::{declared::Declared, spawn::Spawn};
 use crate::state::{EntityKey, RegionState};
+
+pub(crate) type Random = Pcg64;
 
 /// Everything that a region's hooks can reach.
 pub(crate) struct Scene {
@@ -21,9 +23,13 @@ pub(crate) struct Scene {
     pub wall_clock: u64,
     /// Whether the cluster's version can store who sees an entity.
     pub stores_visibility: bool,
-    pub(super) random: Pcg64,
+    pub(super) random: Random,
     /// The entity that a search last found. A hook is likely to ask about it next, and this saves a look-up by id.
     pub(super) last_found: Cell<Option<EntityKey>>,
+}
+
+fn seeded(seed: u128) -> Random {
+    Pcg64::new(seed, seed >> 64)
 }
 
 impl Scene {
@@ -34,9 +40,41 @@ impl Scene {
             tick,
             wall_clock: 0,
             stores_visibility: false,
-            random: Pcg64::new(seed, seed >> 64),
+            random: seeded(seed),
             last_found: None.into(),
         }
+    }
+
+    /// A scene for a fork of this one's state.
+    pub fn fork(&mut self, state: RegionState) -> Self {
+        let (declared, random) = (self.declared.clone(), self.fork_random());
+        Self { state, declared, random, last_found: None.into(), ..*self }
+    }
+
+    /// A generator whose seed is drawn from the scene's. A seed made of the tick and the place would repeat ids
+    /// after a rewind.
+    pub fn fork_random(&mut self) -> Random {
+        seeded(self.random.random())
+    }
+
+    #[inline]
+    pub fn copy_random(&self) -> Random {
+        self.random.clone()
+    }
+
+    pub fn replace_random(&mut self, random: Random) -> Random {
+        std::mem::replace(&mut self.random, random)
+    }
+
+    /// Sends a letter of the runtime's own.
+    pub fn send(&mut self, to: Recipient, from: Recipient, content: Content) {
+        let id = RequestId::from_bytes(self.uuid());
+        self.state.send(Letter { id, to, from, content });
+    }
+
+    /// Whether the subject is a player who must be sent its notices before a hook may give it more.
+    pub fn has_too_much_unsent(&self, subject: Subject) -> bool {
+        matches!(subject, Subject::Entity(key) if self.state[key].stay().is_some_and(|stay| stay.has_too_much_unsent()))
     }
 
     pub fn uuid(&mut self) -> [u8; 16] {

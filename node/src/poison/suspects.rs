@@ -24,6 +24,8 @@ struct Inner {
     /// What each culprit did, and when.
     reasons: BTreeMap<Culprit, (String, Instant)>,
     regions: BTreeMap<RegionId, RecentCrashes>,
+    /// When each region last crashed, whether or not anything was blamed.
+    last_crashes: BTreeMap<RegionId, Instant>,
 }
 
 struct RecentCrashes {
@@ -44,6 +46,16 @@ impl Suspects {
         let recent = regions.entry(region).or_insert(RecentCrashes { began: now, count: 0, fresh: true });
         (recent.count, recent.fresh) = (recent.count + 1, true);
         recent.count <= BLAMED_CRASHES
+    }
+
+    pub fn note_crash(&self, region: RegionId, now: Instant) {
+        let crashes = &mut self.0.lock().last_crashes;
+        crashes.retain(|_, at| now - *at < REMEMBERED);
+        crashes.insert(region, now);
+    }
+
+    pub fn last_crash(&self, region: RegionId) -> Option<Instant> {
+        self.0.lock().last_crashes.get(&region).copied()
     }
 
     /// `reason` says what it did.

@@ -13,6 +13,7 @@ use marchland_shared::{
             Routed, Write,
         },
         play::{OpenFeed, PlayerCall, Step},
+        profile::TakeProfile,
     },
 };
 use parking_lot::RwLock;
@@ -174,6 +175,7 @@ impl Endpoint for RpcRouter {
             Method::Place => serve(&request, |call: Routed<Place>| self.take(call)).await,
             Method::Deliver => serve(&request, |call: Routed<Deliver>| self.take(call)).await,
             Method::Measure => serve(&request, |call: Routed<Measure>| self.take(call)).await,
+            Method::Profile => serve(&request, |call: Routed<TakeProfile>| self.take(call)).await,
             Method::Observe => serve(&request, |call: Routed<Observe>| self.take(call)).await,
             Method::Attend => serve(&request, |call| self.take_player_call(call)).await,
             Method::OpenFeed => serve(&request, |call| self.open_feed(call)).await,

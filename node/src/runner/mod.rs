@@ -1,8 +1,10 @@
-//! Tick runners: the dedicated threads on which actors run, and the watchdog over them.
+//! Tick runners: the dedicated threads on which actors run, their [`helpers`], and the [`watchdog`] over both.
 //!
 //! A runner takes an actor out of the schedule for its turn, so it holds no lock while game code runs.
 
+mod helpers;
 mod schedule;
+mod watchdog;
 
 use std::{
     collections::BTreeMap,
@@ -20,9 +22,12 @@ use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, mpsc};
 
 pub use self::schedule::ActorId;
-use self::schedule::Schedule;
+use self::{
+    helpers::{Helper, RunnerCrew},
+    schedule::Schedule,
+};
 use crate::{
-    actor::{Actor, Effect, Event, Loss, NodeContext, Now, Report, TICK, VersionRules},
+    actor::{Actor, Crew, Effect, Event, Loss, NodeContext, Now, Pass, Report, TICK, TileMode, VersionRules},
     metrics::Metrics,
     poison::{CurrentHook, HookRun},
 };
@@ -33,13 +38,6 @@ const MAILBOX: usize = 8192;
 const MAIL_MARGIN: Duration = Duration::from_millis(1);
 /// The least time that a turn gives to mail. Without it an overloaded region would never answer.
 const MAIL_AT_LEAST: Duration = Duration::from_millis(2);
-const WATCH_EVERY: Duration = Duration::from_millis(500);
-/// A hook that the watchdog sees this many times is hung. Counting looks, and not time, means that a process that was
-/// suspended blames nobody.
-const HUNG_AFTER: u32 = 10;
-/// A turn that stays outside hooks for this many looks is hung too. A game's code also runs there, such as its
-/// `Serialize`. The limit is far longer than the runtime's own work for the largest region.
-const HUNG_OUTSIDE_HOOKS_AFTER: u32 = 60;
 
 /// Effects in the order that each actor gave them. An actor waits for each commit's receipt before
 /// it gives more, and that is what bounds this queue.
@@ -53,12 +51,16 @@ pub struct Runners {
     pub metrics: Arc<Metrics>,
     context: Arc<NodeContext>,
     wakers: Vec<Notify>,
+    helper_wakers: Vec<Notify>,
     inner: Mutex<Inner>,
 }
 
 struct Inner {
     schedule: Schedule<Box<Actor>, Event>,
     runners: Vec<Runner>,
+    helpers: Vec<Helper>,
+    /// The helpers' threads that have been replaced and have yet to exit, each with how often the watchdog has seen it.
+    stranded: BTreeMap<(usize, u32), u32>,
     /// Nothing ticks after this.
     leased_until: Instant,
     halted: bool,
@@ -84,14 +86,16 @@ enum Activity {
     Running(Watched),
 }
 
-/// A turn, as the watchdog sees it.
+/// A turn, as the watchdog and the helpers see it.
 #[derive(Clone)]
 struct Watched {
     actor: ActorId,
     region: RegionId,
     current_hook: Arc<CurrentHook>,
-    /// What [`CurrentHook::steps`] gave at the last look, and how many looks in a row have found that.
-    steps: u64,
+    /// Its latest pass, with a deadline if it wants help.
+    pass: Option<(Arc<Pass>, Option<Instant>)>,
+    /// The job and the [step](CurrentHook::steps) that the watchdog last saw, and how many looks in a row have found that.
+    seen: (Option<usize>, u64),
     looks: u32,
 }
 
@@ -104,19 +108,32 @@ impl Runners {
         metrics: Arc<Metrics>,
         context: Arc<NodeContext>,
     ) -> Arc<Self> {
+        // A region's own runner takes one core.
+        let helpers = if context.tiles == TileMode::Off { 0 } else { count - 1 };
         let inner = Inner {
             schedule: Schedule::new(count),
             runners: vec![Runner::default(); count],
+            helpers: vec![Helper::default(); helpers],
+            stranded: BTreeMap::new(),
             leased_until,
             halted: false,
             globals: Shared::default(),
             versions: VersionRules::default(),
             busy: BTreeMap::new(),
         };
-        let wakers = (0..count).map(|_| Notify::new()).collect();
-        let runners =
-            Arc::new(Self { env: env.clone(), effects, metrics, context, wakers, inner: Mutex::new(inner) });
+        let [wakers, helper_wakers] =
+            [count, helpers].map(|count| (0..count).map(|_| Notify::new()).collect());
+        let runners = Arc::new(Self {
+            env: env.clone(),
+            effects,
+            metrics,
+            context,
+            wakers,
+            helper_wakers,
+            inner: Mutex::new(inner),
+        });
         (0..count).for_each(|runner| runners.spawn(runner, 0));
+        (0..helpers).for_each(|helper| runners.spawn_helper(helper, 0));
         runners
     }
 
@@ -201,7 +218,8 @@ impl Runners {
         while !self.env.has_ended() {
             match self.begin_turn(runner) {
                 Ok((mut turn, leased)) => {
-                    let effects = catch_unwind(AssertUnwindSafe(|| self.run_turn(&mut turn, leased)));
+                    let crew = RunnerCrew { runners: &self, runner, generation };
+                    let effects = catch_unwind(AssertUnwindSafe(|| self.run_turn(&mut turn, leased, &crew)));
                     if !self.end_turn(runner, generation, turn, effects.ok()) {
                         return;
                     }
@@ -222,18 +240,25 @@ impl Runners {
         let Some(mut turn) = inner.schedule.take(runner, now) else {
             let until = inner.schedule.next_tick(runner);
             inner.runners[runner].activity = Activity::Asleep(until);
+            self.wake_helpers(inner);
             return Err(until);
         };
         let (region, current_hook) = (turn.actor.region(), turn.actor.current_hook().clone());
-        inner.runners[runner].activity =
-            Activity::Running(Watched { actor: turn.id, region, current_hook, steps: 0, looks: 0 });
+        inner.runners[runner].activity = Activity::Running(Watched {
+            actor: turn.id,
+            region,
+            current_hook,
+            pass: None,
+            seen: (None, 0),
+            looks: 0,
+        });
         turn.actor.observe(inner.globals.clone(), inner.versions);
         let leased = now < inner.leased_until && !inner.halted;
         self.wake(inner);
         Ok((turn, leased))
     }
 
-    fn run_turn(&self, turn: &mut Turn, leased: bool) -> Vec<Effect> {
+    fn run_turn(&self, turn: &mut Turn, leased: bool, crew: &dyn Crew) -> Vec<Effect> {
         let (began, wall_clock) = (self.env.now(), self.env.wall_clock());
         let now = || Now { instant: self.env.now(), wall_clock };
         let stop = turn.until.max(self.env.now() + MAIL_AT_LEAST + MAIL_MARGIN) - MAIL_MARGIN;
@@ -243,7 +268,7 @@ impl Runners {
             turn.actor.handle(mail, now());
         }
         let before = now();
-        let ticked = before.instant >= turn.actor.due() && turn.actor.tick(before, leased);
+        let ticked = before.instant >= turn.actor.due() && turn.actor.tick(before, leased, crew);
         let (after, effects) = (self.env.now(), turn.actor.poll(now()));
         if ticked {
             turn.actor.sleep_if_idle();
@@ -287,32 +312,8 @@ impl Runners {
     }
 
     fn crash(&self, region: RegionId, run: Option<HookRun>, did: &str) -> Effect {
+        self.context.suspects.note_crash(region, self.env.now());
         let explained = run.is_some_and(|run| self.context.suspects.blame(region, run, did, self.env.now()));
         Effect::Report(Report::Lost(if explained { Loss::Blamed } else { Loss::Crashed }))
-    }
-
-    /// Returns when a hook has hung. A turn that is slow, but goes from hook to hook, is left alone.
-    ///
-    /// The hung hook's actor is given up, and its thread replaced.
-    pub async fn watch(self: &Arc<Self>) {
-        loop {
-            self.env.sleep(WATCH_EVERY).await;
-            let mut inner = self.inner.lock();
-            let Inner { runners, schedule, busy, .. } = &mut *inner;
-            for (at, runner) in runners.iter_mut().enumerate() {
-                let Activity::Running(turn) = &mut runner.activity else { continue };
-                let (steps, stuck) = (turn.current_hook.steps(), turn.current_hook.get());
-                turn.looks =
-                    if std::mem::replace(&mut turn.steps, steps) == steps { turn.looks + 1 } else { 1 };
-                if turn.looks >= if stuck.is_some() { HUNG_AFTER } else { HUNG_OUTSIDE_HOOKS_AFTER } {
-                    schedule.remove(turn.actor);
-                    busy.remove(&turn.actor);
-
-                    let _ = self.effects.send((turn.actor, self.crash(turn.region, stuck, "hung")));
-                    *runner = Runner { generation: runner.generation + 1, activity: Activity::Awake };
-                    return self.spawn(at, runner.generation);
-                }
-            }
-        }
     }
 }

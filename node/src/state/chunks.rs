@@ -1,15 +1,13 @@
-//! For each chunk: which entities are in it, how many tickets reach it, and its terrain.
+//! For each chunk: how many tickets reach it, and whether its terrain is there.
 
-use std::{any::Any, cell::Cell, collections::BTreeMap};
-
-use super::{
-    entities::Slot,
-    grid::{ChunkGrid, GridCell},
+use std::{
+    collections::BTreeMap,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
+
 use marchland_shared::model::{ChunkPos, ChunkRect, Level, SectionPos, SectionSize};
 
-/// A game's `Chunk`.
-pub type Terrain = Box<dyn Any + Send + Sync>;
+use super::grid::{ChunkGrid, GridCell};
 
 /// How long chunks stay loaded after work that waits for them last asked.
 const KEEP_TICKS: u32 = 100;
@@ -20,12 +18,11 @@ enum Generation {
     Absent,
     /// With the number of the order, so that the answer to an older order is not taken for this one's.
     Ordered(u64),
-    Ready(Terrain),
+    Ready,
 }
 
 #[derive(Default)]
 struct Chunk {
-    entities: Vec<Slot>,
     ticking_tickets: u32,
     /// Counts tickets of either level, and ticking tickets that spread here from a neighbour.
     tickets: u32,
@@ -33,7 +30,7 @@ struct Chunk {
     distance: u32,
     terrain: Generation,
     /// The value of [`Chunks::losses`] when all the terrain around this chunk was last found to be there.
-    surrounded: Cell<u64>,
+    surrounded: AtomicU64,
 }
 
 impl Chunk {
@@ -46,7 +43,7 @@ impl Chunk {
 impl GridCell for Chunk {
     #[inline]
     fn is_blank(&self) -> bool {
-        self.tickets == 0 && self.entities.is_empty() && matches!(self.terrain, Generation::Absent)
+        self.tickets == 0 && matches!(self.terrain, Generation::Absent)
     }
 }
 
@@ -56,6 +53,16 @@ pub struct Needed {
     pub chunk: ChunkPos,
     pub tickets: u32,
     pub distance: u32,
+}
+
+/// What [`Chunks::review`] has found.
+#[derive(Default)]
+pub struct Review {
+    pub needed: Vec<Needed>,
+    /// The numbers of orders.
+    pub cancelled: Vec<u64>,
+    /// The chunks whose terrain is to be dropped.
+    pub unneeded: Vec<ChunkPos>,
 }
 
 pub struct Chunks {
@@ -69,8 +76,8 @@ pub struct Chunks {
     wanted_changes: Vec<SectionPos>,
     /// Counts, from 1, the times that terrain has been taken from under a ticket.
     losses: u64,
-    /// By slot: the entity's chunk was ticking, and has not stopped since. This saves a look-up on each tick.
-    known_to_tick: Vec<bool>,
+    /// Grows from 1 whenever a chunk may have stopped ticking.
+    epoch: u64,
     /// Where terrain may have to be ordered or dropped.
     to_review: Vec<ChunkRect>,
     last_order: u64,
@@ -82,7 +89,7 @@ pub struct Chunks {
 
 impl Chunks {
     pub(super) fn new(size: SectionSize, spread: Option<u32>) -> Self {
-        let (all, wanted, known_to_tick, to_review, kept) = Default::default();
+        let (all, wanted, to_review, kept) = Default::default();
         Self {
             size,
             spread,
@@ -90,39 +97,12 @@ impl Chunks {
             wanted,
             wanted_changes: Vec::new(),
             losses: 1,
-            known_to_tick,
+            epoch: 1,
             to_review,
             last_order: 0,
             abandoned: Vec::new(),
             kept,
         }
-    }
-}
-
-/// Entities.
-impl Chunks {
-    #[inline]
-    pub fn entities(&self, pos: ChunkPos) -> &[Slot] {
-        self.all.get(pos).map_or(&[], |chunk| &chunk.entities)
-    }
-
-    /// Adds an entity to the end of a chunk's list, or back at the `place` that [`Self::leave`] took it from.
-    pub(super) fn enter(&mut self, pos: ChunkPos, slot: Slot, place: Option<usize>) {
-        self.all.edit(pos, |chunk| {
-            let last = chunk.entities.len();
-            chunk.entities.push(slot);
-            chunk.entities.swap(place.unwrap_or(last), last);
-        });
-    }
-
-    /// Returns the place that the entity had in the chunk's list.
-    pub(super) fn leave(&mut self, pos: ChunkPos, slot: Slot) -> Option<usize> {
-        self.known_to_tick.get_mut(slot.index()).into_iter().for_each(|known| *known = false);
-        self.all.edit(pos, |chunk| {
-            let place = chunk.entities.iter().position(|other| *other == slot)?;
-            chunk.entities.swap_remove(place);
-            Some(place)
-        })
     }
 }
 
@@ -136,21 +116,22 @@ impl Chunks {
     /// Whether a chunk is awake, and the terrain of every chunk that its entities can reach is there.
     pub fn is_ticking(&self, pos: ChunkPos) -> bool {
         let Some(chunk) = self.all.get(pos).filter(|chunk| chunk.ticking_tickets > 0) else { return false };
-        let Some(spread) = self.spread.filter(|_| chunk.surrounded.get() != self.losses) else { return true };
-        let surrounded = ChunkRect::around(pos, spread).chunks().all(|near| self.terrain(near).is_some());
-        surrounded.then(|| chunk.surrounded.set(self.losses)).is_some()
+        if self.has_terrain() && chunk.surrounded.load(Relaxed) != self.losses {
+            return self.is_surrounded(pos).then(|| chunk.surrounded.store(self.losses, Relaxed)).is_some();
+        }
+        true
     }
 
-    /// [`Self::is_ticking`] for the chunk of the entity in `slot`, which remembers a yes.
+    /// Whether the terrain of every chunk that a chunk's entities can reach is there.
+    pub(super) fn is_surrounded(&self, pos: ChunkPos) -> bool {
+        self.spread
+            .is_none_or(|spread| ChunkRect::around(pos, spread).chunks().all(|near| self.is_ready(near)))
+    }
+
+    /// A chunk that ticks goes on ticking for as long as this stays the same.
     #[inline]
-    pub(super) fn is_ticking_for(&mut self, slot: Slot, pos: ChunkPos) -> bool {
-        if self.known_to_tick.len() <= slot.index() {
-            self.known_to_tick.resize(slot.index() + 1, false);
-        }
-        if !self.known_to_tick[slot.index()] {
-            self.known_to_tick[slot.index()] = self.is_ticking(pos);
-        }
-        self.known_to_tick[slot.index()]
+    pub(super) fn epoch(&self) -> u64 {
+        self.epoch
     }
 
     pub fn loaded_count(&self) -> usize {
@@ -215,13 +196,7 @@ impl Chunks {
                     add(&mut chunk.ticking_tickets);
                     if chunk.ticking_tickets == 0 {
                         // The terrain around a chunk that sleeps may go.
-                        chunk.surrounded.set(0);
-                        for slot in &chunk.entities {
-                            this.known_to_tick
-                                .get_mut(slot.index())
-                                .into_iter()
-                                .for_each(|known| *known = false);
-                        }
+                        (chunk.surrounded, this.epoch) = (0.into(), this.epoch + 1);
                     }
                 });
             }
@@ -266,22 +241,15 @@ impl Chunks {
         self.spread
     }
 
-    pub fn terrain(&self, pos: ChunkPos) -> Option<&Terrain> {
-        if let Generation::Ready(terrain) = &self.all.get(pos)?.terrain { Some(terrain) } else { None }
+    /// Whether a chunk's terrain has been generated, and is in memory.
+    pub fn is_ready(&self, pos: ChunkPos) -> bool {
+        self.all.get(pos).is_some_and(|chunk| matches!(chunk.terrain, Generation::Ready))
     }
 
-    pub(super) fn terrain_mut(&mut self, pos: ChunkPos) -> Option<&mut Terrain> {
-        if let Generation::Ready(terrain) = &mut self.all.get_mut(pos)?.terrain {
-            Some(terrain)
-        } else {
-            None
-        }
-    }
-
-    /// Drops the terrain that no ticket needs. Returns what to order, and the numbers of the orders to cancel.
-    pub(super) fn review(&mut self, is_owned: impl Fn(ChunkPos) -> bool) -> (Vec<Needed>, Vec<u64>) {
-        let (mut needed, mut cancelled, mut last_order) =
-            (Vec::new(), std::mem::take(&mut self.abandoned), self.last_order);
+    /// Looks at the chunks whose tickets have changed, for terrain to order or to drop.
+    pub(super) fn review(&mut self, is_owned: impl Fn(ChunkPos) -> bool) -> Review {
+        let mut review = Review { cancelled: std::mem::take(&mut self.abandoned), ..Review::default() };
+        let mut last_order = self.last_order;
         for rect in std::mem::take(&mut self.to_review) {
             self.all.edit_used(rect, |pos, chunk| {
                 // Only a section that is here has terrain or orders, since it takes them along when it leaves.
@@ -289,13 +257,15 @@ impl Chunks {
                     return;
                 }
                 if chunk.tickets == 0 || !is_owned(pos) {
-                    if let Generation::Ordered(order) = std::mem::take(&mut chunk.terrain) {
-                        cancelled.push(order);
+                    match std::mem::take(&mut chunk.terrain) {
+                        Generation::Ordered(order) => review.cancelled.push(order),
+                        Generation::Ready => review.unneeded.push(pos),
+                        Generation::Absent => {}
                     }
                 } else if let Generation::Absent = chunk.terrain {
                     last_order += 1;
                     chunk.terrain = Generation::Ordered(last_order);
-                    needed.push(Needed {
+                    review.needed.push(Needed {
                         order: last_order,
                         chunk: pos,
                         tickets: chunk.tickets,
@@ -305,7 +275,7 @@ impl Chunks {
             });
         }
         self.last_order = last_order;
-        (needed, cancelled)
+        review
     }
 
     pub(super) fn awaits(&self, pos: ChunkPos, order: u64) -> bool {
@@ -314,32 +284,28 @@ impl Chunks {
             .is_some_and(|it| matches!(it.terrain, Generation::Ordered(number) if number == order))
     }
 
-    pub(super) fn receive(&mut self, pos: ChunkPos, terrain: Terrain) {
-        self.all.edit(pos, |chunk| chunk.terrain = Generation::Ready(terrain));
+    pub(super) fn set_ready(&mut self, pos: ChunkPos) {
+        self.all.edit(pos, |chunk| chunk.terrain = Generation::Ready);
     }
 
-    /// Takes in whatever terrain has come with a section.
-    pub(super) fn add_section(&mut self, section: SectionPos, terrain: Vec<(ChunkPos, Terrain)>) {
-        for (pos, terrain) in terrain {
-            self.all.edit(pos, |chunk| chunk.terrain = Generation::Ready(terrain));
-        }
+    pub(super) fn add_section(&mut self, section: SectionPos) {
         self.to_review.extend(self.has_terrain().then(|| self.size.rect(section)));
     }
 
-    /// Takes out the terrain of a section that is leaving.
-    pub(super) fn remove_section(&mut self, section: SectionPos) -> Vec<(ChunkPos, Terrain)> {
+    /// Forgets the terrain of a section that is leaving. Returns the chunks that had any.
+    pub(super) fn remove_section(&mut self, section: SectionPos) -> Vec<ChunkPos> {
         let (mut taken, mut was_needed) = (Vec::new(), false);
         self.all.edit_used(self.size.rect(section), |pos, chunk| match std::mem::take(&mut chunk.terrain) {
-            Generation::Ready(terrain) => {
+            Generation::Ready => {
                 was_needed |= chunk.tickets > 0;
-                taken.push((pos, terrain));
+                taken.push(pos);
             }
             Generation::Ordered(order) => self.abandoned.push(order),
             Generation::Absent => {}
         });
         if was_needed {
             self.losses += 1;
-            self.known_to_tick.clear();
+            self.epoch += 1;
         }
         taken
     }
@@ -354,11 +320,11 @@ mod tests {
         let mut chunks = Chunks::new(SectionSize::default(), Some(1));
         let [from, to] = [0, 1].map(|x| ChunkRect::around(ChunkPos { x, z: 0 }, 8));
         chunks.move_ticket(None, Some(from));
-        assert_eq!(chunks.review(|_| true).0.len(), 19 * 19);
+        assert_eq!(chunks.review(|_| true).needed.len(), 19 * 19);
 
         chunks.move_ticket(Some(from), Some(to));
         assert_eq!(chunks.to_review.iter().flat_map(|rect| rect.chunks()).count(), 2 * 19);
-        let (needed, cancelled) = chunks.review(|_| true);
+        let Review { needed, cancelled, .. } = chunks.review(|_| true);
         assert_eq!((needed.len(), cancelled.len()), (19, 19));
         assert!(needed.iter().all(|it| it.chunk.x == 10));
     }

@@ -80,11 +80,6 @@ impl<T: GridCell> ChunkGrid<T> {
         Some(&self.pages.get(&PagePos::of(chunk))?.cells[place(chunk)])
     }
 
-    /// For a change that leaves the cell as blank, or as used, as it was.
-    pub fn get_mut(&mut self, chunk: ChunkPos) -> Option<&mut T> {
-        Some(&mut self.pages.get_mut(&PagePos::of(chunk))?.cells[place(chunk)])
-    }
-
     pub fn edit<R>(&mut self, chunk: ChunkPos, change: impl FnOnce(&mut T) -> R) -> R {
         self.edit_page(PagePos::of(chunk), |page| page.edit(place(chunk), change))
     }

@@ -100,6 +100,17 @@ impl Journal {
         self.turnover.deleted += 1;
     }
 
+    /// Adds what a fork has journaled.
+    pub fn append(&mut self, later: Self) {
+        self.entities.extend(later.entities);
+        later.notes.in_order_added.into_iter().for_each(|note| self.notes.add(note));
+        self.changes.extend(later.changes);
+        later.sections.in_order_added.into_iter().for_each(|section| self.sections.add(section));
+        self.writes += later.writes;
+        self.turnover.created += later.turnover.created;
+        self.turnover.deleted += later.turnover.deleted;
+    }
+
     pub fn take(&mut self) -> Entries {
         let Self { entities, notes, changes, sections, turnover, .. } = std::mem::take(self);
         Entries { entities, notes: notes.sorted, changes, sections: sections.sorted, turnover }

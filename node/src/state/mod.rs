@@ -2,13 +2,14 @@
 //!
 //! Nothing here does I/O or reads a clock. There are three layers:
 //!
-//! - The parts: [`entities`], [`sections`], [`chunks`], [`notes`], [`outbox`] and [`journal`]. Each is a
-//!   type with private fields that knows nothing of the others.
+//! - The parts: [`entities`], [`sections`], [`chunks`], [`terrains`], [`notes`], [`outbox`] and [`journal`].
+//!   Each is a type with private fields that knows nothing of the others.
 //! - [`region`] holds the parts, and alone can change them. Each of its writes also journals the change,
 //!   marks it for players, and keeps what is needed to undo it.
 //! - [`operations`], such as mounting or scheduling, are made of those writes.
 //!
 //! A [`grid`] holds a value for each chunk, and a [`copy`] is the terrain of a region that is about to move here.
+//! [`tiling`] cuts the land up for forks, which tick it on several threads.
 
 mod attrs;
 mod chunks;
@@ -16,6 +17,7 @@ mod class;
 mod copy;
 mod entities;
 mod entity;
+mod freezable;
 mod grid;
 mod journal;
 mod notes;
@@ -23,20 +25,23 @@ mod operations;
 mod outbox;
 mod region;
 mod sections;
+mod terrains;
+mod tiling;
 
 pub use self::{
     attrs::{Attrs, Path},
-    chunks::Terrain,
     class::{AttrName, ClassLayout, Classes, hash},
     copy::TerrainCopy,
-    entities::{EntityKey, Slot},
+    entities::{EntityKey, Slot, Window},
     entity::{Entity, Saved},
     grid::{ChunkGrid, GridCell, PagePos},
     notes::{Job, Note, NoteKey},
     operations::LocalHooks,
     region::{
-        AttrsDraft, EditedColumns, Edits, RegionState, Save, Savepoint, SectionTransfer, TerrainEdit,
-        TerrainOrder,
+        AttrsDraft, EditedColumns, Edits, Footprint, ForkResult, RegionState, Save, Savepoint,
+        SectionTransfer, TerrainEdit, TerrainOrder, TurnFor, WaitForTurn,
     },
     sections::LoadedTicket,
+    terrains::Terrain,
+    tiling::{Corner, Tiling},
 };

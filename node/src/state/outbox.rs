@@ -23,14 +23,26 @@ impl Outbox {
         self.letters.len()
     }
 
-    /// Adds a hook's letter. Returns false if the region has sent too much.
-    pub(super) fn push_within_limit(&mut self, letter: Letter) -> bool {
-        let bytes = self.bytes + letter.size();
-        if bytes <= BYTES {
-            self.bytes = bytes;
-            self.push(letter);
-        }
-        bytes <= BYTES
+    /// How much hooks have sent.
+    pub(super) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// How much more they may send.
+    pub(super) fn room(&self) -> usize {
+        BYTES.saturating_sub(self.bytes)
+    }
+
+    /// Adds a hook's letter, which takes this many bytes.
+    pub(super) fn push_counted(&mut self, letter: Letter, bytes: usize) {
+        self.bytes += bytes;
+        self.push(letter);
+    }
+
+    /// Adds what a fork has sent.
+    pub(super) fn append(&mut self, mut later: Self) {
+        self.bytes += later.bytes;
+        self.letters.append(&mut later.letters);
     }
 
     pub(super) fn push(&mut self, letter: Letter) {

@@ -137,6 +137,11 @@ pub struct Region {
 }
 
 impl Region {
+    /// One of its sections, by which to send it a call. An active one stays longest.
+    pub fn any_section(&self) -> Option<Section> {
+        self.active().chain(self.sections.positions()).next().map(|pos| self.section(pos))
+    }
+
     pub fn is_global(&self) -> bool {
         self.world == Section::GLOBAL.world
     }

@@ -3,6 +3,7 @@
 pub mod directory;
 pub mod node;
 pub mod play;
+pub mod profile;
 pub mod store;
 
 use minicbor::{Decode, Encode};
@@ -100,6 +101,7 @@ pub fn group_of(method: Method) -> Option<Group> {
         | Method::Attend
         | Method::OpenFeed
         | Method::Relay
+        | Method::Profile
         | Method::Survey => None,
         Method::Describe | Method::Piece | Method::Join | Method::PrepareMove | Method::Unspecified => None,
     }

@@ -7,6 +7,7 @@ use minicbor::{Decode, Encode};
 use super::{
     Call, Method,
     play::{Attached, OpenFeed, PlayerCall},
+    profile::{Profile, TakeProfile},
 };
 use crate::{
     model::{
@@ -110,6 +111,8 @@ pub enum Answer {
     Measured(#[n(0)] Box<Workload>),
     #[n(7)]
     Attached(#[n(0)] Box<Attached>),
+    #[n(8)]
+    Profiled(#[n(0)] Box<Profile>),
 }
 
 /// An entity as a write left it.
@@ -194,6 +197,11 @@ impl Call for Routed<Measure> {
     type Reply = Answer;
 }
 
+impl Call for Routed<TakeProfile> {
+    const METHOD: Method = Method::Profile;
+    type Reply = Answer;
+}
+
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct Workload {
     /// The last 15 s.
@@ -226,6 +234,9 @@ pub struct Window {
     /// Ticks and mail.
     #[n(4)]
     pub busy: Duration,
+    /// What helpers have added to that.
+    #[cbor(n(5), default)]
+    pub help: Duration,
 }
 
 /// Has the target of a move generate a region's terrain, while the source ticks on. From cluster version 2.
@@ -256,7 +267,7 @@ pub struct GetNodeReport {
 pub struct NodeReport {
     #[n(0)]
     pub runners: u32,
-    /// The time that each region's actor has taken since it started.
+    /// The time that each region's actor has taken since it started, on all threads.
     #[n(1)]
     pub busy: BTreeMap<RegionId, Duration>,
     /// The latest that it began, oldest first.

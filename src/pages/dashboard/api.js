@@ -28,7 +28,7 @@
 /**
  * @typedef {object} Load
  * @property {RegionMessage} region
- * @property {{ticks_per_second?: number, mean_tick_seconds?: number, longest_tick_seconds?: number, utilisation?: number}} [last_15_seconds]
+ * @property {{ticks_per_second?: number, mean_tick_seconds?: number, longest_tick_seconds?: number, utilisation?: number, cores?: number}} [last_15_seconds]
  * @property {string} [chunks]
  * @property {string} [entities]
  * @property {string} [players]

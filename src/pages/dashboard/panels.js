@@ -48,7 +48,7 @@ function sumOf(cluster, regions) {
     const load = cluster.loads.get(id);
     sum.players += Number(load?.players ?? 0);
     sum.entities += Number(load?.entities ?? 0);
-    sum.load += load?.last_15_seconds?.utilisation ?? 0;
+    sum.load += load?.last_15_seconds?.cores ?? 0;
     sum.slowest = Math.max(sum.slowest, cluster.tickOf(id) ?? 0);
   }
   return sum;
@@ -94,7 +94,7 @@ function showNodes(cluster) {
     write('.name', node.name, row).title = node.name;
     write('.state', words(node.state) === 'active' ? '' : words(node.state), row);
     write('.address', node.address, row);
-    write('.load', percent(node.load), row);
+    write('.load', `${node.load.toFixed(2)} cores`, row);
     write('.holds', `${counted(node.regions, 'region')} · ${counted(node.players, 'player')}`, row);
   });
 }
@@ -164,6 +164,7 @@ function showDetail(cluster, region) {
       'Mean tick': millis(ticks.mean_tick_seconds ?? 0),
       'Longest tick': millis(ticks.longest_tick_seconds ?? 0),
       Load: percent(ticks.utilisation ?? 0),
+      Cores: (ticks.cores ?? 0).toFixed(2),
     }),
   });
 }

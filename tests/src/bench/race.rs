@@ -23,6 +23,12 @@ pub const SPACING: i32 = 2048;
 pub const SPACE: f64 = 4.0;
 /// A thinker is a mover that looks this many times a tick.
 const THOUGHTS: usize = 50;
+/// How far a trader looks for others, in blocks.
+const MARKET: f64 = 6.0;
+/// How many steps a trader takes to work out a price. With the rest of its tick, that is about 5 µs.
+const HAGGLING: u32 = 1200;
+/// A trader makes a deal once in this many ticks, which is 10 s.
+const DEAL_EVERY: u32 = 200;
 
 #[derive(Serialize, Deserialize)]
 pub enum Msg {
@@ -46,6 +52,25 @@ fn nearest(me: &EntityCx<Race>) -> Option<DVec3> {
     Some(me.entity(me.nearest("mover", SPACE)?).ok()?.location().position())
 }
 
+/// Walks in a circle of 8 blocks' radius, at 4 blocks a second.
+fn stroll(me: &mut EntityCx<Race>) -> Result {
+    let ahead = me.velocity().try_normalize().unwrap_or_else(|| DVec3::new(me.random(-1.0..1.0), 0.0, 0.5));
+    me.set_velocity((ahead + ahead.cross(DVec3::Y) * 0.025) * 4.0)
+}
+
+/// Haggles with a neighbour in every tick, and sometimes pays.
+fn trade(me: &mut EntityCx<Race>) -> Result {
+    let (others, dice) = (me.nearby("trader", MARKET), me.random(0.0..1e9) as u64);
+    let price =
+        (0..HAGGLING).fold(dice, |price, _| black_box(price ^ price >> 7).wrapping_mul(0x9e37_79b9)) % 5;
+    let price = (me.every(DEAL_EVERY)).then_some(black_box(price).cast_signed() + 1);
+    others.get(dice as usize % others.len().max(1)).map_or(Ok(()), |other| {
+        me.together(*other, |me, other| {
+            price.map_or(Ok(()), |price| me.add(GOLD, -price).and(other.add(GOLD, price)))
+        })
+    })
+}
+
 impl Game for Race {
     type Chunk = ();
     type Input = ();
@@ -53,7 +78,7 @@ impl Game for Race {
 
     fn declare(&self, schema: &mut Schema) {
         schema.game("race", 1).world("overworld");
-        for class in ["mover", "marker", "hopper"] {
+        for class in ["mover", "marker", "hopper", "stroller", "trader"] {
             schema.class(class).attr(GOLD, 0);
         }
         schema.class("crate").extends("marker").ticks(false);
@@ -66,6 +91,10 @@ impl Game for Race {
         if me.is("mover") {
             (0..if me.is("thinker") { THOUGHTS } else { 0 }).for_each(|_| _ = black_box(nearest(me)));
             me.set_velocity(steer(here.position(), me.velocity(), nearest(me)))
+        } else if me.is("stroller") {
+            stroll(me)
+        } else if me.is("trader") {
+            trade(me).and_then(|()| stroll(me))
         } else if me.is("hopper") {
             me.teleport(
                 here.offset(DVec3::X * f64::from(if here.x < SPACING.into() { SPACING } else { -SPACING })),

@@ -12,7 +12,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use marchland_coordinator::{Coordinator, Start, disk::MemoryDisk};
-use marchland_node::{Node, Pacing, Play, game::Rules};
+use marchland_node::{Node, Pacing, Play, TileMode, game::Rules};
 use marchland_shared::{
     env::Env,
     model::CoordinatorId,
@@ -50,6 +50,7 @@ pub struct Shape {
     /// Whether callers and nodes also know the coordinator after the founders, which may be added.
     pub newcomer: bool,
     pub pacing: Pacing,
+    pub tiles: TileMode,
 }
 
 impl Default for Shape {
@@ -61,6 +62,7 @@ impl Default for Shape {
             rebalance: false,
             newcomer: false,
             pacing: Pacing::DEFAULT,
+            tiles: TileMode::On,
         }
     }
 }
@@ -307,6 +309,7 @@ impl Cluster {
                 .map(|name| address(name))
                 .collect(),
             runners: NonZeroUsize::MIN.saturating_add(1),
+            tiles: self.shape.tiles,
             rules: Arc::new(match slot.game {
                 2 => Rules::new(Ground::<_, Second>::new(eye))?,
                 _ => Rules::new(Ground::<_, First>::new(eye))?,

@@ -23,7 +23,7 @@ use std::{
 
 use anyhow::{Result, anyhow, bail, ensure};
 use futures::future::{join_all, try_join_all};
-use marchland_node::Pacing;
+use marchland_node::{Pacing, TileMode};
 use marchland_proto::v1;
 use marchland_shared::simulation::Executor;
 use tokio_util::sync::CancellationToken;
@@ -99,6 +99,8 @@ pub fn run(seed: u64) -> Result<Report> {
         rebalance: seed % 4 >= 2,
         newcomer: seed % 11 < 3,
         pacing: Pacing { client_rate: [64_000, 0, 100, 1000][(seed / 2 % 4) as usize], ..Pacing::DEFAULT },
+        // By the parity of the seed's bits, so that tiles meet every other choice both ways.
+        tiles: if seed.count_ones().is_multiple_of(2) { TileMode::Always } else { TileMode::Off },
     };
     let mut faults = BTreeMap::new();
     let report = script(seed, shape, async |cluster| {

@@ -58,7 +58,7 @@ async fn a_tick_that_is_slow_for_all_of_its_hooks_is_not_taken_for_hung() -> Res
     Ok(())
 }
 
-async fn ticks_on(api: &Api, clock: &v1::Entity) -> Result<()> {
+pub async fn ticks_on(api: &Api, clock: &v1::Entity) -> Result<()> {
     let before = int(&api.entity(&clock.id).await?, "age");
     api.eventually(|| async {
         ensure!(int(&api.entity(&clock.id).await?, "age") > before + 10);

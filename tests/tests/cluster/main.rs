@@ -18,6 +18,7 @@ mod scripted;
 mod security;
 mod seeds;
 mod teleports;
+mod tiles;
 
 use marchland_tests::process::Setup;
 

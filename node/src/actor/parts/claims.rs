@@ -46,7 +46,7 @@ impl Claims {
         Self { region, idle, dead, claimed, regranted, next_repeat: now, last_given_up: now }
     }
 
-    pub fn region(&self) -> &Region {
+    pub fn region(&self) -> &Shared<Region> {
         &self.region
     }
 

@@ -9,6 +9,7 @@ use std::{
 
 use marchland_shared::model::{Attributes, EntityId, Recipient, message_kind};
 
+use super::hook_timer::HookTimer;
 use crate::{
     game::{AfterHook, Error, ErrorKind, Hook, Invocation, Result, Rules, Scene, Subject},
     poison::{Culprit, CurrentHook, HookRun},
@@ -57,11 +58,35 @@ pub struct HookRunner {
     knows_world: bool,
     last_logged: Option<Instant>,
     panics: u64,
+    /// Only while the region is being profiled.
+    timer: Option<Box<HookTimer>>,
 }
 
 impl HookRunner {
     pub fn new(rules: Arc<Rules>, knows_world: bool) -> Self {
-        Self { rules, current: Arc::default(), knows_world, last_logged: None, panics: 0 }
+        Self { rules, current: Arc::default(), knows_world, last_logged: None, panics: 0, timer: None }
+    }
+
+    /// For a job of a pass.
+    pub fn fork(&self) -> Self {
+        Self {
+            timer: self.timer.as_ref().map(|timer| timer.fork().into()),
+            ..Self::new(self.rules.clone(), self.knows_world)
+        }
+    }
+
+    pub fn join(&mut self, fork: Self) {
+        self.panics += fork.panics;
+        self.timer.iter_mut().zip(fork.timer).for_each(|(timer, fork)| timer.join(*fork));
+    }
+
+    /// Has hooks timed from now on, or no longer. Returns the timer that there was.
+    pub fn replace_timer(&mut self, timer: Option<Box<HookTimer>>) -> Option<Box<HookTimer>> {
+        std::mem::replace(&mut self.timer, timer)
+    }
+
+    pub fn timer(&mut self) -> Option<&mut HookTimer> {
+        self.timer.as_deref_mut()
     }
 
     pub fn rules(&self) -> &Rules {
@@ -78,15 +103,24 @@ impl HookRunner {
         self.knows_world && !matches!(subject, Subject::Entity(key) if !state[key].class.known)
     }
 
+    /// Why this node's version of the game cannot read a message, if it cannot.
+    pub fn why_unreadable(&self, json: &str) -> Option<String> {
+        self.rules.logic.check(json).err().map(|error| brief(error.to_string()))
+    }
+
     /// Runs a hook. `invocation` then holds its reply, and what is to become of its entity.
     pub fn run(&mut self, scene: &mut Scene, invocation: &mut Invocation, hook: Hook) -> Result<(), Failure> {
         let subject = invocation.subject;
         if !self.knows(&scene.state, subject) {
             return Err(Failure::Returned(ErrorKind::Undeclared.because(UNKNOWN_SUBJECT)));
         }
-        self.current.set(describe(scene.recipient(subject), &hook));
+        let (whom, began) =
+            (scene.recipient(subject), self.timer.as_mut().map(|it| it.begin(scene, subject)));
+        self.current.set(describe(whom, &hook));
+        let name = hook.name(whom);
         let result =
             self.in_savepoint(scene, invocation, |rules, scene, call| rules.logic.call(scene, call, hook));
+        self.timer.iter_mut().zip(began).for_each(|(timer, began)| timer.end(name, began, scene));
         self.current.set(None);
         result
     }
@@ -100,7 +134,11 @@ impl HookRunner {
         id: EntityId,
     ) -> Result<(), Failure> {
         self.current.set_ticking(Some(id));
+        let began = self.timer.as_mut().map(|timer| timer.begin(scene, invocation.subject));
         let result = self.in_savepoint(scene, invocation, |rules, scene, call| rules.logic.tick(scene, call));
+        if let (Some(timer), Some(began)) = (&mut self.timer, began) {
+            timer.end("tick", began, scene);
+        }
         self.current.set_ticking(None);
         result
     }
@@ -126,6 +164,10 @@ impl HookRunner {
     ) -> Result<(), Failure> {
         let savepoint = scene.state.savepoint();
         match catch_unwind(AssertUnwindSafe(|| hook(&self.rules, scene, invocation))) {
+            _ if scene.state.has_strayed() => {
+                Self::undo_stray(scene, invocation, savepoint);
+                Ok(())
+            }
             Ok(returned) => {
                 scene.state.release(savepoint);
                 assert!(scene.state.is_settled(), "the game caught a panic that could not be undone");
@@ -133,6 +175,14 @@ impl HookRunner {
             }
             Err(panic) => Err(self.undo(scene, invocation, savepoint, panic)),
         }
+    }
+
+    /// Whatever came of a hook that has strayed from its window counts for nothing, since it saw too little.
+    #[cold]
+    fn undo_stray(scene: &mut Scene, invocation: &mut Invocation, savepoint: Savepoint) {
+        let is_undone = scene.state.roll_back(savepoint).is_ok() && scene.state.is_settled();
+        assert!(is_undone, "a hook that has strayed from its window could not be undone");
+        (invocation.after, invocation.reply) = (AfterHook::Nothing, None);
     }
 
     /// If the hook cannot be undone, the panic goes on and restarts the region.

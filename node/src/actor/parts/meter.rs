@@ -18,9 +18,17 @@ pub struct Meter {
     /// The last minute, in buckets of about a second, each with when it began.
     buckets: VecDeque<(Instant, Window)>,
     total: Duration,
+    /// What helpers have done in this turn.
+    help: Duration,
 }
+
 impl Meter {
-    /// How long all of the actor's turns have taken.
+    /// Adds time that other threads have spent on this turn.
+    pub fn add_help(&mut self, help: Duration) {
+        self.help += help;
+    }
+
+    /// How long all of the actor's turns have taken, on all threads.
     pub fn total(&self) -> Duration {
         self.total
     }
@@ -31,10 +39,17 @@ impl Meter {
             self.buckets.push_back((began, Window::default()));
             while self.buckets.pop_front_if(|(since, _)| began - *since > SECOND * 60).is_some() {}
         }
-        self.total += busy;
+        let help = std::mem::take(&mut self.help);
+        self.total += busy + help;
         let ticking = tick.unwrap_or_default();
-        let turn =
-            Window { span: Duration::ZERO, ticks: tick.is_some().into(), ticking, longest: ticking, busy };
+        let turn = Window {
+            span: Duration::ZERO,
+            ticks: tick.is_some().into(),
+            ticking,
+            longest: ticking,
+            busy,
+            help,
+        };
         self.buckets.back_mut().into_iter().for_each(|(_, bucket)| *bucket = sum(*bucket, turn));
     }
 
@@ -52,7 +67,14 @@ impl Meter {
 
 fn sum(a: Window, b: Window) -> Window {
     let (span, longest) = (a.span.max(b.span), a.longest.max(b.longest));
-    Window { span, longest, ticks: a.ticks + b.ticks, ticking: a.ticking + b.ticking, busy: a.busy + b.busy }
+    Window {
+        span,
+        longest,
+        ticks: a.ticks + b.ticks,
+        ticking: a.ticking + b.ticking,
+        busy: a.busy + b.busy,
+        help: a.help + b.help,
+    }
 }
 
 impl Meter {

@@ -6,9 +6,13 @@ mod commits;
 mod dedup;
 mod feeds;
 mod hook_runner;
+mod hook_timer;
 mod meter;
+mod node;
 mod pending_routes;
+mod profiler;
 mod running_jobs;
+mod tile_policy;
 mod triage;
 
 pub use self::{
@@ -17,7 +21,11 @@ pub use self::{
     commits::{Batch, CommitSpan, Commits, Leaving, Offered, Started, Waiter},
     feeds::{Feeds, Pacing, Request},
     hook_runner::{Failure, HookRunner, UNKNOWN_SUBJECT, brief},
+    hook_timer::{HookTimer, Serial},
     meter::Meter,
+    node::NodeContext,
+    profiler::{Profiler, Stage},
     running_jobs::{JobRun, RunningJobs},
-    triage::{NodeContext, Pending, Triage, Verdict, VersionRules},
+    tile_policy::{TileMode, TilePolicy},
+    triage::{Pending, Triage, Verdict, VersionRules},
 };

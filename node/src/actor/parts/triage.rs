@@ -11,27 +11,14 @@ use marchland_shared::{
     protocol::node::{Held, HeldKind},
 };
 
-use super::feeds::Pacing;
-use crate::poison::{Culprit, HeldBack, Suspects};
+use super::node::NodeContext;
+use crate::poison::Culprit;
 
 /// How long an unreadable message waits before it is set aside, in case a node that can read it has only just joined.
 const UNREADABLE_GRACE: Duration = Duration::from_secs(3);
 /// How long a region is wary after a crash that was blamed on something. This is longer than the time that the
 /// crash undid, since the region is likely to do the same again.
 const WARY_TICKS: u32 = 60;
-
-/// What the actors of a node have in common.
-pub struct NodeContext {
-    pub pacing: Pacing,
-    pub suspects: Suspects,
-    pub held: HeldBack,
-}
-
-impl NodeContext {
-    pub fn new(pacing: Pacing) -> Arc<Self> {
-        Arc::new(Self { pacing, suspects: Suspects::default(), held: HeldBack::default() })
-    }
-}
 
 /// What the cluster's versions allow a node to do.
 #[derive(Clone, Copy, Debug, Default)]
@@ -65,6 +52,7 @@ pub enum Verdict {
     SetAside(String),
 }
 
+#[derive(Clone)]
 pub struct Triage {
     node: Arc<NodeContext>,
     versions: VersionRules,
@@ -76,6 +64,10 @@ impl Triage {
     pub fn new(node: Arc<NodeContext>, region: RegionId) -> Self {
         let wary_ticks = if node.suspects.take_restart(region) { WARY_TICKS } else { 0 };
         Self { node, versions: VersionRules::default(), wary_ticks, global_rest_ticks: 0 }
+    }
+
+    pub fn node(&self) -> &Arc<NodeContext> {
+        &self.node
     }
 
     pub fn set_versions(&mut self, versions: VersionRules) {

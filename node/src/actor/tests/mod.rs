@@ -2,6 +2,7 @@
 #![expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
 
 mod sleep;
+mod tiles;
 mod undo;
 
 use glam::DVec3;
@@ -61,6 +62,18 @@ impl Game for Greeter {
     }
 }
 
+fn node(tiles: TileMode) -> Arc<NodeContext> {
+    let runtime = tokio::runtime::Builder::new_current_thread().build().unwrap();
+    NodeContext::new(Pacing::DEFAULT, tiles, runtime.block_on(async { marchland_shared::system::env() }))
+}
+
+/// A crew with no helpers.
+struct Alone;
+
+impl Crew for Alone {
+    fn begin_pass(&self, _: &Arc<Pass>, _: Option<Instant>) {}
+}
+
 /// An actor that holds sections (0, 0) and (1, 0), with one entity in each.
 struct Bench {
     actor: Actor,
@@ -73,12 +86,10 @@ impl Bench {
         Self::of(Still)
     }
 
-    fn of(game: impl Game) -> Self {
+    /// An actor that has been granted these sections, and has yet to adopt them.
+    fn with(game: impl Game, tiles: TileMode, sections: &[SectionPos]) -> Self {
         let now = Now { instant: Instant::now(), wall_clock: 0 };
-        let sections = [0, 1]
-            .map(|x| (SectionPos { x, z: 0 }, Grant { token: Token(1), active: true }))
-            .into_iter()
-            .collect();
+        let sections = sections.iter().map(|pos| (*pos, Grant { token: Token(1), active: true })).collect();
         let region = Region {
             id: RegionId(1),
             world: WORLD,
@@ -96,16 +107,20 @@ impl Bench {
             Shared::new(region),
             TickPosition { tick: 0, due: now.instant },
             1,
-            NodeContext::new(Pacing::DEFAULT),
+            node(tiles),
         );
-        let mut bench = Self { actor, now, index: 10 };
+        Self { actor, now, index: 10 }
+    }
+
+    fn of(game: impl Game) -> Self {
+        let mut bench = Self::with(game, TileMode::On, &[0, 1].map(|x| SectionPos { x, z: 0 }));
         let transfers = [(0, ONE), (1, TWO)].map(|(x, id)| {
             let record = bench.record(id, f64::from(x) * 256.0 + 100.0);
             let entities =
                 vec![Entity::new(&bench.actor.scene.declared.classes, record, StoreIndex(10), Saved::Whole)];
             SectionTransfer { entities, ..SectionTransfer::empty(SectionPos { x, z: 0 }, Token(1), Tick(0)) }
         });
-        bench.actor.handle(Event::Adopt(transfers.into()), now);
+        bench.actor.handle(Event::Adopt(transfers.into()), bench.now);
         bench
     }
 
@@ -114,8 +129,7 @@ impl Bench {
         let (rules, world) =
             (Arc::new(Rules::new(game).unwrap()), World { name: Section::GLOBAL.world, border: 1.0 });
         let region = Shared::new(Region { world: world.name, ..Region::clone(self.actor.claims.region()) });
-        let (start, node) =
-            (TickPosition { tick: 0, due: self.now.instant }, NodeContext::new(Pacing::DEFAULT));
+        let (start, node) = (TickPosition { tick: 0, due: self.now.instant }, node(TileMode::On));
         self.actor = Actor::new(rules, world, SectionSize::default(), region, start, 1, node);
     }
 
@@ -166,7 +180,7 @@ impl Bench {
     fn tick(&mut self, count: u32) -> Vec<Effect> {
         let tick = |_| {
             self.now.instant += TICK;
-            self.actor.tick(self.now, true);
+            self.actor.tick(self.now, true, &Alone);
             self.effects()
         };
         (0..count).flat_map(tick).collect()
@@ -363,10 +377,10 @@ fn an_actor_does_not_tick_before_its_sections_have_come() {
     bench.become_global(Still);
     let Bench { actor: mut global, mut now, .. } = bench;
     now.instant += TICK * 100;
-    assert!(!global.tick(now, true));
+    assert!(!global.tick(now, true, &Alone));
     global.poll(now);
     global.handle(Event::Adopt(vec![SectionTransfer::empty(Section::GLOBAL.pos, Token(1), Tick(0))]), now);
-    assert!(global.tick(now, true));
+    assert!(global.tick(now, true, &Alone));
 }
 
 #[test]
@@ -466,7 +480,7 @@ fn a_new_actor_waits_for_its_players_viewers_but_only_briefly() {
         let mut bench = Bench::new();
         let _feed = Some(bench.feed(1, 1)).filter(|_| has_viewer);
         let first_tick = (0..100).position(|step| {
-            bench.actor.tick(Now { instant: bench.now.instant + TICK_GRID * step, ..bench.now }, true)
+            bench.actor.tick(Now { instant: bench.now.instant + TICK_GRID * step, ..bench.now }, true, &Alone)
         });
         assert_eq!(first_tick, Some(grid_steps));
     }

@@ -94,7 +94,7 @@ impl Bench {
                 run.seen.push((self.actor.scene.tick, self.actor.scene.state.chunks().loaded_count()));
                 has_mail = true;
             }
-            let ticked = self.now.instant >= self.actor.due() && self.actor.tick(self.now, true);
+            let ticked = self.now.instant >= self.actor.due() && self.actor.tick(self.now, true, &Alone);
             if ticked || has_mail {
                 run.turns += 1;
                 self.actor.record_turn(self.now.instant, Duration::ZERO, ticked.then_some(Duration::ZERO));

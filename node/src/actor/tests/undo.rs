@@ -300,7 +300,7 @@ fn a_hook_that_has_overwritten_too_much_stands_if_it_returns_and_ends_its_actor_
 fn before_cluster_version_2_a_letter_that_panics_is_posted_and_blamed() {
     let Stage { mut bench, .. } = Stage::new();
     let content = Content::Message(serde_json::to_string(&[Step::Panic]).unwrap());
-    bench.actor.send(ONE.into(), TWO.into(), content.clone());
+    bench.actor.scene.send(ONE.into(), TWO.into(), content.clone());
     let [Change::Post(_, letter)] = &bench.commit().changes[..] else { panic!("it was not posted") };
     assert_eq!((letter.to, &letter.content), (ONE.into(), &content));
     assert!(bench.actor.triage.blamed_for(crate::poison::Culprit::Message(letter.id)).is_some());
@@ -313,7 +313,7 @@ fn before_cluster_version_2_a_task_that_panics_runs_once_and_waits_in_its_schedu
         let (Stage { mut bench, .. }, message) =
             (Stage::new(), serde_json::to_string(&[Step::Panic]).unwrap());
         let task = Task { name: "again".into(), due: Tick(1), period: 2, message, from: to };
-        bench.actor.send(to, to, Content::Schedule(task.into()));
+        bench.actor.scene.send(to, to, Content::Schedule(task.into()));
         bench.tick(10);
         let state = &bench.actor.scene.state;
         assert_eq!(state[state.key(player).unwrap()].tasks().len() + state.due_timers(0.0).len(), 1);

@@ -76,7 +76,8 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
 
     pub(in crate::game) fn check_reach(&self, at: &Location) -> Result {
         let (is_near, world) = (self.is_within_reach(at.position()), self.scene.state.world());
-        if is_near && self.scene.state.contains(at) {
+        let is_at_hand = || self.scene.state.entities().has_room(ChunkPos::of(at.position()), 0);
+        if is_near && self.scene.state.contains(at) && is_at_hand() {
             return Ok(());
         }
         let is_outside = is_near && at.world() == world.name.as_str() && !world.contains(at);
@@ -88,10 +89,10 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         let state = &self.scene.state;
         let found =
             self.scene.last_found.get().filter(|key| state.get(*key).is_some_and(|entity| entity.id == id));
-        let kind = match found.or_else(|| state.key(id)).filter(|key| !state[*key].is_offline()) {
+        let kind = match found.or_else(|| state.key(id)).filter(|key| state.entities().is_listed(*key)) {
             Some(key) if self.is_within_reach(state[key].position()) => return Ok(key),
-            Some(_) => ErrorKind::OutOfReach,
-            None => ErrorKind::NoSuchEntity,
+            _ if state.held_lately(id) => ErrorKind::OutOfReach,
+            _ => ErrorKind::NoSuchEntity,
         };
         Err(kind.because(format!("entity {id} is not within reach")))
     }
@@ -100,7 +101,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     pub fn owns(&self, what: impl Ownable) -> bool {
         let state = &self.scene.state;
         match what.claim() {
-            sealed::Claim::Entity(id) => state.key(id).is_some_and(|key| !state[key].is_offline()),
+            sealed::Claim::Entity(id) => state.holds(id),
             sealed::Claim::Area(a, b) => {
                 let (min, max) = (a.position().min(b.position()), a.position().max(b.position()));
                 let rect = ChunkRect { min: ChunkPos::of(min), max: ChunkPos::of(max) };

@@ -23,8 +23,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
 
     /// The chunk that holds a block. Fails if that is out of reach, or not loaded yet.
     pub fn chunk(&self, at: BlockPos) -> Result<&G::Chunk> {
-        let terrain =
-            self.scene.state.chunks().terrain(self.chunk_of(at)?).and_then(|terrain| terrain.downcast_ref());
+        let terrain = self.scene.state.terrain(self.chunk_of(at)?).and_then(|terrain| terrain.downcast_ref());
         terrain.ok_or_else(|| ErrorKind::NotLoaded.because(format!("the chunk of block {at} is not loaded")))
     }
 
@@ -39,7 +38,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
             return Err(ErrorKind::OverLimit
                 .because(format!("the chunk takes {} bytes, and the limit is 4,095 KiB", bytes.len())));
         }
-        self.scene.state.edit_terrain(pos, TerrainEdit::Whole(Self::erased(chunk)), &bytes);
+        self.scene.state.edit_terrain(pos, TerrainEdit::Whole(Self::erased(chunk)), bytes);
         Ok(())
     }
 
@@ -49,7 +48,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     pub fn propagate(&mut self, to: BlockPos, message: G::Message) -> Result<bool> {
         let (chunk, state) = (self.chunk_of(to)?, &self.scene.state);
         let there = to.center(state.world().name.as_str());
-        if !state.chunks().is_ticking(chunk) || !state.contains(&there) {
+        if !state.is_chunk_ticking(chunk) || !state.contains(&there) {
             return Ok(false);
         }
         let task = Task {
@@ -83,7 +82,7 @@ impl<G: Game<Chunk = Tiles<T>>, S: Spatial, T: PartialEq + Serialize + Deseriali
                 .because(format!("the tile takes {} bytes, and the limit is 16 KiB", bytes.len())));
         }
         let edit = TerrainEdit::Tile(at.column(), Self::erased(Tiles::one(tile)), Tiles::<T>::swap_column);
-        self.scene.state.edit_terrain(pos, edit, &bytes);
+        self.scene.state.edit_terrain(pos, edit, bytes);
         Ok(true)
     }
 }

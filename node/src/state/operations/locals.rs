@@ -27,19 +27,12 @@ impl RegionState {
         }
     }
 
-    fn put_local(&mut self, pos: SectionPos, name: &str, value: Option<Value>) {
+    fn put_local_in(&mut self, pos: SectionPos, name: &str, value: Option<Value>) {
         self.put_note(pos, NoteKey::Local(name.into()), value.map(Note::Value));
     }
 
     pub fn local(&self, name: &str) -> Option<&Value> {
-        self.local_in(*self.local_homes().get(name)?, name)
-    }
-
-    /// A value that the region does not have yet is stored in the section `near`.
-    pub fn set_local(&mut self, name: &'static str, value: Value, near: SectionPos) {
-        let home = self.local_homes().get(name).copied().unwrap_or(near);
-        self.set_local_home(name, Some(home));
-        self.put_local(home, name, Some(value));
+        self.local_set_in_pass(name).or_else(|| self.local_in(*self.local_homes().get(name)?, name))
     }
 
     /// Takes in the values of a section that has just been adopted.
@@ -48,7 +41,7 @@ impl RegionState {
             let Some(theirs) = self.local_in(pos, name) else { continue };
             match self.local(name).map(|ours| hooks.merge(ours, theirs)) {
                 Some(merged) => {
-                    self.put_local(pos, name, None);
+                    self.put_local_in(pos, name, None);
                     self.set_local(name, merged, pos);
                 }
                 None => self.set_local_home(name, Some(pos)),
@@ -65,8 +58,8 @@ impl RegionState {
                 let Some(whole) = self.local(name) else { break };
                 let (kept, given) = declared[name].split(whole, part.len() as f64 / left as f64);
                 left -= part.len();
-                self.put_local(home, name, Some(kept));
-                self.put_local(part[0], name, Some(given));
+                self.put_local_in(home, name, Some(kept));
+                self.put_local_in(part[0], name, Some(given));
             }
         }
     }
@@ -78,7 +71,7 @@ impl RegionState {
         for (name, home) in homes.filter(|(_, home)| leaving.contains(home)).collect::<Vec<_>>() {
             self.set_local_home(name, None);
             if let Some((refuge, value)) = refuge.zip(self.local_in(home, name).cloned()) {
-                self.put_local(home, name, None);
+                self.put_local_in(home, name, None);
                 self.set_local(name, value, refuge);
             }
         }

@@ -7,24 +7,30 @@ use crate::state::{EntityKey, RegionState, Save};
 
 impl RegionState {
     /// Moves a tree by its root's velocity. It stops at the border, and at the edge of the region's sections,
-    /// because a region never grows in the middle of a tick.
-    pub fn step(&mut self, key: EntityKey, seconds: f64) {
+    /// because a region never grows in the middle of a tick. Returns false if the step would leave a fork's window, and
+    /// so has not been taken.
+    pub fn step(&mut self, key: EntityKey, seconds: f64) -> bool {
         let entity = &self[key];
         if entity.velocity == DVec3::ZERO || entity.vehicle.is_some() {
-            return;
+            return true;
         }
         // An entity that a shrinking border has left outside stays where it is, and may come back in.
         let border = entity.position.abs().max(DVec3::splat(self.world().border));
         let to = (entity.position + entity.velocity * seconds).clamp(-border, border);
         let chunk = ChunkPos::of(to);
-        if chunk != entity.chunk && !self.owns(self.size().of_chunk(chunk)) {
-            return;
+        if chunk != entity.chunk {
+            if !self.owns(self.size().of_chunk(chunk)) {
+                return true;
+            } else if !self.entities().has_room(chunk, 0) {
+                return false;
+            }
         }
         if entity.riders.is_empty() {
             self.set_position(key, to);
         } else {
             self.tree(key).into_iter().for_each(|member| self.set_position(member, to));
         }
+        true
     }
 
     /// Teleports a tree within the region. However short the way, this is durable.

@@ -20,14 +20,8 @@ impl RegionState {
         order.extend(entities.slots().skip(order.len()));
         if self.searched().take() {
             for (key, entity) in entities.iter() {
-                black_box((
-                    key,
-                    entity.id,
-                    entity.position.x,
-                    entity.pinned,
-                    entities.position(key.slot()).x,
-                ));
-                black_box(self.chunks().entities(entity.chunk).first().copied());
+                black_box((key, entity.id, entity.position.x, entity.pinned));
+                black_box(entities.occupants(entity.chunk).first().copied());
             }
             if self.sections().ticks().is_multiple_of(SORT_EVERY) {
                 order.sort_by_key(|slot| entities.key_at(*slot).map(|key| entities[key].chunk));
@@ -78,8 +72,8 @@ impl RegionState {
         let ChunkRect { min, max } = ChunkRect::reaching(center, radius);
         for x in min.x..max.x + 1 {
             for z in min.z..max.z + 1 {
-                for &slot in self.chunks().entities(ChunkPos { x, z }) {
-                    visit(slot, self.entities().position(slot).distance_squared(center));
+                for occupant in self.entities().occupants(ChunkPos { x, z }) {
+                    visit(occupant.slot, occupant.position.distance_squared(center));
                 }
             }
         }

@@ -66,22 +66,19 @@ impl RegionState {
     }
 }
 
+fn full(pos: SectionPos) -> Refusal {
+    Reason::OverLimit.because(format!("section {pos} already holds {SECTION_NOTES} tasks, jobs and edits"))
+}
+
 /// Locations' tasks, and jobs.
 impl RegionState {
-    fn check_room(&self, pos: SectionPos) -> Result<(), Refusal> {
-        match self.sections().get(pos).map_or(0, |section| section.notes.count()) {
-            ..SECTION_NOTES => Ok(()),
-            _ => Err(Reason::OverLimit
-                .because(format!("section {pos} already holds {SECTION_NOTES} tasks, jobs and edits"))),
-        }
-    }
-
     /// `task.due` counts from now.
     pub fn schedule_at(&mut self, at: Location, mut task: Task) -> Result<(), Refusal> {
         let pos = self.size().of_location(&at).pos;
         self.cancel_at(at, &task.name);
         task.rebase(Tick(0), self.clock(pos));
-        self.check_room(pos).map(|()| drop(self.insert_timer(pos, at, task)))
+        let has_room = self.sections().get(pos).map_or(0, |section| section.notes.count()) < SECTION_NOTES;
+        has_room.then(|| drop(self.insert_timer(pos, at, task))).ok_or_else(|| full(pos))
     }
 
     fn insert_timer(&mut self, pos: SectionPos, at: Location, task: Task) -> NoteKey {
@@ -124,13 +121,7 @@ impl RegionState {
     }
 
     pub fn add_job(&mut self, pos: SectionPos, job: Job) -> Result<(), Refusal> {
-        self.check_room(pos)?;
-        let number = match self.notes(pos, NoteKey::JOBS).next_back() {
-            Some((NoteKey::Job(last), _)) => last + 1,
-            _ => 0,
-        };
-        self.put_note(pos, NoteKey::Job(number), Some(Note::Job(job.into())));
-        Ok(())
+        self.add_job_within(pos, job, SECTION_NOTES).then_some(()).ok_or_else(|| full(pos))
     }
 
     pub fn take_job(&mut self, pos: SectionPos, number: u64) -> Option<Box<Job>> {
@@ -160,7 +151,7 @@ mod tests {
         const TASKS: usize = 1000;
         let (at, pos) = (Location::new("overworld", 1.0, 0.0, 1.0), SectionPos { x: 0, z: 0 });
         let world = World { name: WorldName::of(&at), border: 3e7 };
-        let mut state = RegionState::new(world, SectionSize::default(), None);
+        let mut state = RegionState::new(world, SectionSize::default(), 16, false);
         state.adopt(SectionTransfer::empty(pos, Token(1), Tick(0)));
         let names = || (0..TASKS).map(|number| format!("task {number}"));
         let before = NOTES_READ.get();

@@ -43,7 +43,7 @@ impl RegionState {
     /// Whether the region owns a chunk, and has its terrain if the game has any.
     pub fn is_loaded(&self, chunk: ChunkPos) -> bool {
         self.owns(self.size().of_chunk(chunk))
-            && (!self.chunks().has_terrain() || self.chunks().terrain(chunk).is_some())
+            && (!self.chunks().has_terrain() || self.chunks().is_ready(chunk))
     }
 
     /// Whether each of these chunks that the region owns is loaded. The rest may be another region's, and never come.
@@ -51,11 +51,16 @@ impl RegionState {
         rect.chunks().all(|chunk| self.is_loaded(chunk) || !self.owns(self.size().of_chunk(chunk)))
     }
 
+    /// Returns whether the chunks within `radius` of a location are loaded, and starts to load them if not.
+    pub fn preload(&mut self, to: &Location, radius: Option<u32>) -> bool {
+        let rect = radius.map(|radius| ChunkRect::around(ChunkPos::of(to.position()), radius));
+        rect.filter(|rect| !self.is_preloaded(*rect)).map(|rect| self.keep_loaded(rect)).is_none()
+    }
+
     /// Whether the region owns everything within `reach` of a location, and has its terrain.
     pub fn is_loaded_around(&self, at: &Location, reach: f64) -> bool {
         let rect = ChunkRect::reaching(at.position(), reach);
         self.size().covering(rect).all(|pos| self.owns(pos))
-            && (!self.chunks().has_terrain()
-                || rect.chunks().all(|chunk| self.chunks().terrain(chunk).is_some()))
+            && (!self.chunks().has_terrain() || rect.chunks().all(|chunk| self.chunks().is_ready(chunk)))
     }
 }

@@ -62,6 +62,17 @@ impl RegionState {
             self.set_position(key, position);
             self.set_pinned(key, pinned);
         }
+        self.check_room(rider);
+    }
+
+    /// For a fork: takes a tree off its vehicle, and out of every hook's sight until it is [put down](Self::put_down).
+    pub fn lift(&mut self, root: EntityKey) {
+        self.dismount(root, Save::Incidentally);
+        self.tree(root).into_iter().for_each(|key| self.set_lifted(key, true));
+    }
+
+    pub fn put_down(&mut self, root: EntityKey) {
+        self.tree(root).into_iter().for_each(|key| self.set_lifted(key, false));
     }
 
     /// Deletes an entity, and returns its tasks. Its riders dismount.

@@ -11,6 +11,7 @@ fn through_a_field(state: &mut RegionState, key: EntityKey, section: SectionPos)
     state.entities.remove(key); // E0616
     state.sections.remove(section); // E0616
     state.chunks.remove_section(section); // E0616
+    state.terrains.remove(state[key].chunk); // E0616
     state.outbox.pop(); // E0616
     state.journal.take(); // E0616
     state.globals = Default::default(); // E0616
@@ -31,7 +32,7 @@ fn through_a_part(
 ) {
     state.entities().set_position(key, DVec3::X); // E0596
     state.sections().put_note(section, note, None); // E0596
-    state.chunks().terrain_mut(state[key].chunk); // E0596
+    state.chunks().set_ready(state[key].chunk); // E0596
     state.outbox().push(letter); // E0596
     *state.globals() = Globals::default(); // E0594
 }

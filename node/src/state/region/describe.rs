@@ -15,19 +15,16 @@ impl RegionState {
             format!("{:?}", self.journal),
             format!("{:?} {:?}", self.unshown_terrain, chunks.wanted()),
         ];
-        for (key, entity) in entities.iter() {
-            lines.push(format!(
-                "{key:?} {:?} {:?} {entity:?}",
-                entities.key(entity.id),
-                entities.position(key.slot())
-            ));
+        for key in entities.slots().filter_map(|slot| entities.key_at(slot)) {
+            lines.push(format!("{key:?} {:?} {:?}", entities.key(entities[key].id), entities[key]));
         }
+        lines.extend((0..4).map(|parity| format!("{:?}", entities.populations(parity).collect::<Vec<_>>())));
         for (pos, section) in sections.positions().filter_map(|pos| Some((pos, sections.get(pos)?))) {
             let notes: Vec<_> =
                 section.notes.range(NoteKey::TIMERS.start().clone()..=NoteKey::Globals).collect();
             lines.push(format!("{pos} {:?} {:?} {notes:?}", section.entities, section.tickets));
             let chunk = |pos: ChunkPos| {
-                let (within, terrain) = (chunks.entities(pos), chunks.terrain(pos).map(&terrain));
+                let (within, terrain) = (entities.occupants(pos), self.terrain(pos).map(&terrain));
                 (chunks.is_awake(pos) || !within.is_empty() || terrain.is_some())
                     .then(|| format!("{pos} {} {within:?} {terrain:?}", chunks.is_awake(pos)))
             };

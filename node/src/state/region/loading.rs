@@ -2,11 +2,12 @@
 
 use marchland_shared::model::{ChunkPos, ChunkRect, SectionPos, WorldName};
 
-use super::RegionState;
+use super::{RegionState, shared_writes::SharedWrite};
 use crate::state::{
-    chunks::{Needed, Terrain},
+    chunks::{Needed, Review},
     entities::EntityKey,
     notes::{Note, NoteKey},
+    terrains::Terrain,
 };
 
 /// A chunk's stored edits, as JSON.
@@ -50,8 +51,9 @@ impl RegionState {
     /// Returns the chunks to generate, and the numbers of the orders that are no longer needed.
     pub fn review_terrain(&mut self) -> (Vec<TerrainOrder>, Vec<u64>) {
         self.undo.assert_closed();
-        let (needed, cancelled) =
+        let Review { needed, cancelled, unneeded } =
             self.chunks.review(|chunk| self.sections.get(self.size.of_chunk(chunk)).is_some());
+        unneeded.into_iter().for_each(|chunk| drop(self.terrains.remove(chunk)));
         let order = |Needed { order: number, chunk, tickets: awaited, distance }| TerrainOrder {
             number,
             world: self.world.name,
@@ -70,18 +72,20 @@ impl RegionState {
 
     /// Call only with the answer to an order that the region [awaits](Self::awaits).
     pub fn receive_terrain(&mut self, chunk: ChunkPos, terrain: Terrain) {
-        self.chunks.receive(chunk, terrain);
+        self.chunks.set_ready(chunk);
+        self.terrains.insert(chunk, terrain);
     }
 
     /// Loads chunks for a few seconds, for work that waits for them. Whoever still waits after that asks again.
     pub fn keep_loaded(&mut self, rect: ChunkRect) {
-        self.chunks.keep_loaded(rect);
+        self.write_shared(SharedWrite::KeepLoaded(rect));
     }
 
     /// Whether an entity's chunk ticks, with all the terrain that the entity can reach.
     #[inline]
     pub fn is_ticking(&mut self, key: EntityKey) -> bool {
-        self.chunks.is_ticking_for(key.slot(), self.entities[key].chunk)
+        self.entities.is_ticking(key, self.chunks.epoch(), |chunk| self.chunks.is_ticking(chunk))
+            || self.is_ticking_for_fork(self[key].chunk)
     }
 
     /// The sections that tickets have begun or ceased to reach into since the last call.

@@ -7,11 +7,14 @@
 //! - [`undo`] takes those changes back to a savepoint.
 //! - [`commit`] turns the journal into a commit, and [`transfer`] takes sections in and gives them up.
 //! - [`loading`] decides which terrain is in memory, which is never stored.
+//! - [`fork`] lends part of the region to another thread, which defers its [`shared_writes`].
 
 mod commit;
 #[cfg(test)]
 mod describe;
+mod fork;
 mod loading;
+mod shared_writes;
 mod transfer;
 mod undo;
 mod write_entities;
@@ -29,8 +32,9 @@ use marchland_shared::{
     wire::Shared,
 };
 
-use self::undo::UndoLog;
+use self::{fork::Fork, undo::UndoLog};
 pub use self::{
+    fork::{Footprint, ForkResult, TurnFor, WaitForTurn},
     loading::{Edits, TerrainOrder},
     transfer::SectionTransfer,
     undo::{Savepoint, TerrainEdit},
@@ -40,10 +44,13 @@ use super::{
     chunks::Chunks,
     entities::{Entities, EntityKey},
     entity::Entity,
+    freezable::Freezable,
     journal::Journal,
     notes::{Note, NoteKey, terrain_notes},
     outbox::Outbox,
     sections::Sections,
+    terrains::{Terrain, Terrains},
+    tiling::Tiling,
 };
 
 /// The columns of each chunk that have been edited. `None` stands for the whole chunk.
@@ -53,8 +60,9 @@ pub struct RegionState {
     world: World,
     size: SectionSize,
     entities: Entities,
-    sections: Sections,
-    chunks: Chunks,
+    terrains: Terrains,
+    sections: Freezable<Sections>,
+    chunks: Freezable<Chunks>,
     /// The section whose notes hold each of the region's own values.
     local_homes: BTreeMap<&'static str, SectionPos>,
     /// In the global region these are its own values. In any other they are the last that it published.
@@ -67,26 +75,29 @@ pub struct RegionState {
     undo: UndoLog,
     /// Whether a hook has looked for neighbours since the last tick began.
     searched: Cell<bool>,
+    /// `None` in the region itself.
+    fork: Option<Box<Fork>>,
 }
 
 impl Index<EntityKey> for RegionState {
     type Output = Entity;
 
-    #[inline]
+    #[inline(always)]
     fn index(&self, key: EntityKey) -> &Entity {
         &self.entities[key]
     }
 }
 
 impl RegionState {
-    /// `spread` is how many chunks of terrain are loaded around a ticking ticket, or `None` if the game has no terrain.
-    pub fn new(world: World, size: SectionSize, spread: Option<u32>) -> Self {
+    /// `reach` is the game's, in blocks.
+    pub fn new(world: World, size: SectionSize, reach: u32, has_terrain: bool) -> Self {
         Self {
             world,
             size,
-            entities: Entities::default(),
-            sections: Sections::default(),
-            chunks: Chunks::new(size, spread),
+            entities: Entities::new(Tiling::new(reach)),
+            terrains: Terrains::new(Tiling::new(reach)),
+            sections: Freezable::default(),
+            chunks: Freezable::new(Chunks::new(size, has_terrain.then(|| reach.div_ceil(16)))),
             local_homes: BTreeMap::new(),
             globals: Shared::default(),
             globals_changed: false,
@@ -95,6 +106,7 @@ impl RegionState {
             journal: Journal::default(),
             undo: UndoLog::default(),
             searched: Cell::new(false),
+            fork: None,
         }
     }
 
@@ -121,6 +133,11 @@ impl RegionState {
     #[inline]
     pub fn chunks(&self) -> &Chunks {
         &self.chunks
+    }
+
+    #[inline]
+    pub fn terrain(&self, chunk: ChunkPos) -> Option<&Terrain> {
+        self.terrains.get(chunk)
     }
 
     pub fn globals(&self) -> &Globals {

@@ -6,11 +6,11 @@ use marchland_shared::model::{ChunkPos, Route, SectionPos, StoreIndex, Tick, Tok
 
 use super::RegionState;
 use crate::state::{
-    chunks::Terrain,
     entities::EntityKey,
     entity::Entity,
     notes::{Note, NoteKey, Notes},
     sections::{LoadedTicket, SectionState},
+    terrains::Terrain,
 };
 
 /// A section on its way from the store to an actor, or from one actor to another. Everything in it is committed.
@@ -52,7 +52,8 @@ impl RegionState {
             self.unshown_terrain.entry(chunk).or_default().insert(None);
         }
         self.sections.insert(pos, token, clock, since, Notes::new(notes));
-        self.chunks.add_section(pos, terrain);
+        terrain.into_iter().for_each(|(chunk, terrain)| self.receive_terrain(chunk, terrain));
+        self.chunks.add_section(pos);
         self.admit(entities);
         tickets.into_iter().for_each(|ticket| self.admit_ticket(ticket));
     }
@@ -82,14 +83,15 @@ impl RegionState {
         tickets
             .iter()
             .for_each(|it| self.chunks.remove_ticket(it.stored.ticket.rect, it.stored.ticket.level));
-        let (notes, terrain) = (notes.into_map(), self.chunks.remove_section(pos));
+        let loaded = self.chunks.remove_section(pos).into_iter();
+        let terrain = loaded.filter_map(|chunk| Some((chunk, self.terrains.remove(chunk)?))).collect();
         Some(SectionTransfer {
             pos,
             token,
             clock,
             entities,
             tickets,
-            notes,
+            notes: notes.into_map(),
             since,
             terrain,
             routes: Vec::new(),

@@ -1,7 +1,7 @@
 //! Savepoints, and taking writes back to one.
 //!
 //! While a savepoint is open, each write keeps the value that it replaced. Rolling back puts those values back in
-//! reverse order, and cuts the journal and the outbox to the lengths that they had.
+//! reverse order, and cuts the journal, the outbox and a fork's deferred writes to the lengths that they had.
 
 use glam::DVec3;
 use marchland_shared::{
@@ -15,7 +15,6 @@ use thin_vec::ThinVec;
 use super::RegionState;
 use crate::state::{
     attrs::{Attrs, Path},
-    chunks::Terrain,
     class::{AttrName, ClassLayout},
     entities::EntityKey,
     entity::{Entity, Saved, SetAside},
@@ -23,6 +22,7 @@ use crate::state::{
     notes::{Note, NoteKey},
     outbox::OutboxMark,
     sections::LoadedTicket,
+    terrains::Terrain,
 };
 
 /// Past this many bytes of replaced values the log is dropped, so that a hook in an endless loop cannot fill memory.
@@ -38,7 +38,7 @@ pub(super) enum Undo {
     Velocity(EntityKey, DVec3),
     Facing(EntityKey, Facing),
     /// With the entity's place in its chunk's list, if it left that chunk.
-    Position(EntityKey, DVec3, Option<usize>),
+    Position(EntityKey, DVec3, Option<u32>),
     Vehicle(EntityKey, Option<EntityId>),
     Riders(EntityKey, ThinVec<EntityId>),
     Pinned(EntityKey, bool),
@@ -47,6 +47,8 @@ pub(super) enum Undo {
     Spawn(EntityKey),
     Note(SectionPos, Box<(NoteKey, Option<Note>)>),
     LocalHome(&'static str, Option<SectionPos>),
+    /// What a fork had set one of the region's own values to.
+    ForkLocal(&'static str, Option<Box<(Value, SectionPos)>>),
     Ticket(SectionPos, Box<(TicketId, Option<LoadedTicket>)>),
     /// With whether they had changed since the last commit.
     Globals(Shared<Globals>, bool),
@@ -67,6 +69,7 @@ impl Undo {
                     Some(Note::Bytes(bytes)) => bytes.len(),
                     _ => 0,
                 },
+                Self::ForkLocal(_, Some(old)) => size_of_entry("", &old.0),
                 Self::Riders(_, riders) => size_of_val(&riders[..]),
                 Self::Globals(..) => limits::GLOBALS_BYTES / 16,
                 _ => 0,
@@ -155,6 +158,7 @@ pub struct Savepoint {
     entries: usize,
     journal: JournalMark,
     outbox: OutboxMark,
+    deferred: usize,
 }
 
 /// The region's state is not to be trusted, and must be loaded again from its last commit.
@@ -170,6 +174,7 @@ impl RegionState {
             entries: self.undo.entries.len(),
             journal: self.journal.mark(),
             outbox: self.outbox.mark(),
+            deferred: self.fork.as_ref().map_or(0, |fork| fork.mark()),
         }
     }
 
@@ -194,6 +199,7 @@ impl RegionState {
             self.undo.bytes -= undo.bytes();
             self.guarded(|this| this.apply(undo));
         }
+        self.fork.iter_mut().for_each(|fork| fork.rewind(savepoint.deferred));
         self.journal.rewind(savepoint.journal);
         self.outbox.rewind(savepoint.outbox);
         self.close_savepoint();
@@ -241,12 +247,13 @@ impl RegionState {
             Undo::Spawn(key) => drop(self.extract(key)),
             Undo::Note(pos, old) => drop(self.sections.put_note(pos, old.0, old.1)),
             Undo::LocalHome(name, home) => drop(self.swap_local_home(name, home)),
+            Undo::ForkLocal(name, old) => {
+                drop(self.fork.as_mut().map(|fork| fork.swap_local(name, old.map(|old| *old))))
+            }
             Undo::Ticket(home, old) => drop(self.swap_ticket(home, old.0, old.1)),
             Undo::Globals(globals, changed) => (self.globals, self.globals_changed) = (globals, changed),
             Undo::Terrain(chunk, mut edit, was_shown) => {
-                edit.swap_with(
-                    self.chunks.terrain_mut(chunk).expect("terrain is unloaded only between hooks"),
-                );
+                edit.swap_with(self.terrains.get_mut(chunk).expect("terrain is unloaded only between hooks"));
                 if was_shown {
                     self.unshown_terrain.get_mut(&chunk).map(|columns| columns.remove(&edit.column()));
                     self.unshown_terrain.retain(|_, columns| !columns.is_empty());

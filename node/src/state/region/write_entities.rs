@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use glam::DVec3;
 use marchland_shared::{
-    model::{ChunkPos, EntityId, Extras, Facing, HandoffId, Refusal, Tick, Value, Visibility},
+    model::{ChunkPos, ChunkRect, EntityId, Extras, Facing, HandoffId, Refusal, Tick, Value, Visibility},
     protocol::store::{Change, Home},
     wire::Shared,
 };
@@ -12,6 +12,7 @@ use thin_vec::ThinVec;
 
 use super::{
     RegionState,
+    shared_writes::SharedWrite,
     undo::{OldAttribute, Undo},
 };
 use crate::state::{
@@ -225,14 +226,17 @@ impl RegionState {
     ) -> T {
         let entity = &mut self.entities[key];
         let (before, result, after) = (entity.ticket(), change(&mut entity.extras), entity.ticket());
-        match (before, after) {
-            _ if before == after => return result,
-            (None, _) => self.chunks.enter(entity.chunk, key.slot(), None),
-            (_, None) => drop(self.chunks.leave(entity.chunk, key.slot())),
-            _ => {}
+        if before != after {
+            self.entities.set_listed(key, after.is_some());
+            self.move_ticket(before, after);
         }
-        self.chunks.move_ticket(before, after);
         result
+    }
+
+    fn move_ticket(&mut self, from: Option<ChunkRect>, to: Option<ChunkRect>) {
+        if from != to {
+            self.write_shared(SharedWrite::MoveTicket(from, to));
+        }
     }
 
     /// Moves one entity. Plain motion is soft, but crossing a section's edge is durable, because the two sections
@@ -256,23 +260,18 @@ impl RegionState {
         }
     }
 
-    /// Moves an entity in every index. `place` and the result are as for `Chunks::enter` and `Chunks::leave`.
-    pub(super) fn relocate(&mut self, key: EntityKey, to: DVec3, place: Option<usize>) -> Option<usize> {
-        self.entities.set_position(key, to);
-        let (from, chunk) = (self.home(key), ChunkPos::of(to));
-        if chunk == self[key].chunk {
+    /// Moves an entity in every index. `place` and the result are as for `Entities::change_chunk`.
+    pub(super) fn relocate(&mut self, key: EntityKey, to: DVec3, place: Option<u32>) -> Option<u32> {
+        if ChunkPos::of(to) == self[key].chunk {
+            self.entities.set_position(key, to);
             return None;
         }
-        let entity = &mut self.entities[key];
-        let (ticket, left) = (entity.ticket(), self.chunks.leave(entity.chunk, key.slot()));
-        entity.chunk = chunk;
-        if !entity.is_offline() {
-            self.chunks.enter(chunk, key.slot(), place);
-        }
-        self.chunks.move_ticket(ticket, entity.ticket());
+        let (id, from, ticket) = (self[key].id, self.home(key), self[key].ticket());
+        let left = self.entities.change_chunk(key, to, place);
+        self.move_ticket(ticket, self[key].ticket());
         if self.home(key) != from {
-            self.sections.remove_entity(from, self[key].id);
-            self.sections.add_entity(self.home(key), self[key].id, key);
+            self.write_shared(SharedWrite::Leave(from, id));
+            self.write_shared(SharedWrite::Enter(self.home(key), id));
         }
         left
     }
@@ -305,20 +304,15 @@ impl RegionState {
 
     pub(super) fn insert(&mut self, entity: Entity) -> EntityKey {
         let key = self.entities.insert(entity);
-        self.sections.add_entity(self.home(key), self[key].id, key);
-        let entity = &self.entities[key];
-        if !entity.is_offline() {
-            self.chunks.enter(entity.chunk, key.slot(), None);
-        }
-        self.chunks.move_ticket(None, entity.ticket());
+        self.write_shared(SharedWrite::Enter(self.home(key), self[key].id));
+        self.move_ticket(None, self[key].ticket());
         key
     }
 
     pub(super) fn extract(&mut self, key: EntityKey) -> Entity {
-        self.sections.remove_entity(self.home(key), self[key].id);
+        self.write_shared(SharedWrite::Leave(self.home(key), self[key].id));
         let entity = self.entities.remove(key);
-        self.chunks.leave(entity.chunk, key.slot());
-        self.chunks.move_ticket(entity.ticket(), None);
+        self.move_ticket(entity.ticket(), None);
         entity
     }
 }

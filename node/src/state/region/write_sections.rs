@@ -1,18 +1,36 @@
 //! Every change to notes, tickets, clocks, globals and the outbox.
 
 use marchland_shared::{
-    model::{Globals, Letter, Section, SectionPos, StoreIndex, TicketId, World},
+    model::{Globals, Letter, Section, SectionPos, StoreIndex, TicketId, Value, World},
     protocol::store::{Change, HeldTicket},
     wire::Shared,
 };
 
-use super::{RegionState, undo::Undo};
+use super::{RegionState, shared_writes::SharedWrite, undo::Undo};
 use crate::state::{
-    notes::{Note, NoteKey},
+    notes::{Job, Note, NoteKey},
     sections::LoadedTicket,
 };
 
 impl RegionState {
+    pub(super) fn write_shared(&mut self, write: SharedWrite) {
+        if let Some(fork) = &mut self.fork {
+            return fork.defer(write);
+        }
+        match write {
+            // A fork's entity may have gone by the time that it joins.
+            SharedWrite::Enter(pos, id) => {
+                self.key(id).into_iter().for_each(|key| self.sections.add_entity(pos, id, key))
+            }
+            SharedWrite::Leave(pos, id) => self.sections.remove_entity(pos, id),
+            SharedWrite::MoveTicket(from, to) => self.chunks.move_ticket(from, to),
+            SharedWrite::KeepLoaded(rect) => self.chunks.keep_loaded(rect),
+            SharedWrite::CreateTicket(stored) => self.put_ticket(*stored),
+            SharedWrite::AddJob(pos, job) => self.put_job(pos, job),
+            SharedWrite::StoreEdit(chunk, column, json) => self.store_edit(chunk, column, json),
+        }
+    }
+
     /// Has the next commit name a section, and so be refused if the section is no longer this region's.
     pub fn touch(&mut self, pos: SectionPos) {
         self.journal.touch(pos);
@@ -25,7 +43,8 @@ impl RegionState {
 
     /// [`Self::log`] for a change that belongs to no section. A region that has done anything owns one.
     pub fn log_anywhere(&mut self, change: Change) {
-        if let Some(any) = self.sections.positions().next() {
+        let any = self.sections.positions().next();
+        if let Some(any) = any {
             self.journal.add_change(any, change);
         }
     }
@@ -36,6 +55,27 @@ impl RegionState {
         let old = self.guarded(|this| this.sections.put_note(pos, key.clone(), note));
         self.undo.keep(|| Undo::Note(pos, (key, old.clone()).into()));
         old
+    }
+
+    /// Adds a job, unless its section would then have more than `most` notes.
+    pub(in crate::state) fn add_job_within(&mut self, pos: SectionPos, job: Job, most: usize) -> bool {
+        let room = most.saturating_sub(self.sections.get(pos).map_or(0, |section| section.notes.count()));
+        let fits = self.fork.as_ref().map_or(room > 0, |fork| fork.allows_another_job(room));
+        fits.then(|| self.write_shared(SharedWrite::AddJob(pos, job.into()))).is_some()
+    }
+
+    fn put_job(&mut self, pos: SectionPos, job: Box<Job>) {
+        let number = match self.notes(pos, NoteKey::JOBS).next_back() {
+            Some((NoteKey::Job(last), _)) => last + 1,
+            _ => 0,
+        };
+        self.put_note(pos, NoteKey::Job(number), Some(Note::Job(job)));
+    }
+
+    pub(super) fn put_local(&mut self, name: &'static str, value: Value, near: SectionPos) {
+        let home = self.local_homes.get(name).copied().unwrap_or(near);
+        self.set_local_home(name, Some(home));
+        self.put_note(home, NoteKey::Local(name.into()), Some(Note::Value(value)));
     }
 
     /// Notes which section holds one of the region's own values. This follows from the notes, so it is not stored.
@@ -57,6 +97,10 @@ impl RegionState {
 
     /// Adds a ticket that the store has yet to hear of.
     pub fn create_ticket(&mut self, stored: HeldTicket) {
+        self.write_shared(SharedWrite::CreateTicket(stored.into()));
+    }
+
+    fn put_ticket(&mut self, stored: HeldTicket) {
         let (home, id) = (stored.home.pos, stored.ticket.id.clone());
         self.journal.add_change(home, Change::PutTicket(stored.clone()));
         let ticket = LoadedTicket { stored, since: StoreIndex(0) };
@@ -114,7 +158,12 @@ impl RegionState {
 
     /// Queues a letter from a hook. Returns false if the region has sent too much in this tick.
     pub fn send_within_limit(&mut self, letter: Letter) -> bool {
-        self.outbox.push_within_limit(letter)
+        let bytes = letter.size();
+        let fits = match &self.fork {
+            None => bytes <= self.outbox.room(),
+            Some(fork) => fork.allows_letters(self.outbox.bytes() + bytes),
+        };
+        fits.then(|| self.outbox.push_counted(letter, bytes)).is_some()
     }
 
     /// Queues a letter from the runtime.

@@ -142,7 +142,7 @@ impl Feed {
         self.coverage.edit_rect(strip, |chunk, players| {
             let before = std::mem::replace(players, players.saturating_add_signed(by));
             if !checks_all && (before == 0 || *players == 0) {
-                self.unchecked.extend(state.chunks().entities(chunk));
+                self.unchecked.extend(state.entities().occupants(chunk).iter().map(|occupant| occupant.slot));
             }
         });
     }
@@ -202,8 +202,7 @@ impl Feed {
             if !self.covers(chunk) {
                 self.next.terrain.push((chunk, None));
             } else if self.has_room() && state.is_loaded(chunk) {
-                let json =
-                    state.chunks().terrain(chunk).map(|it| rules.logic.terrain_json(it)).unwrap_or_default();
+                let json = state.terrain(chunk).map(|it| rules.logic.terrain_json(it)).unwrap_or_default();
                 self.next.bytes += 32 + json.len();
                 self.next.terrain.push((chunk, Some(ChunkTerrain { stamp: state.stamp(chunk), json })));
             } else {
