@@ -26,7 +26,7 @@ pub struct Reading {
 
 #[derive(Default)]
 pub struct Balancer {
-    /// For each region at the last reading: its node, its total busy time, and its smoothed share of a core.
+    /// For each region at the last reading: its node, its total busy time, and the cores that it uses, smoothed.
     regions: BTreeMap<RegionId, (NodeId, Duration, Option<f64>)>,
     uneven_for: u32,
 }
@@ -84,7 +84,9 @@ impl Balancer {
                 let gain = gap - (gap - on(node, share) - on(cold, share)).abs();
                 // The margin keeps noise from sending a region back and forth.
                 let worthwhile = gap > least && gain > LEAST_GAP.max(on(node, share) / 4.0);
-                (worthwhile && share.is_some() && !settled.contains(&region)).then_some((
+                // A region with tiles may use several cores, and would slow down on a node that has fewer.
+                let fits = share.is_some_and(|share| share.round() <= f64::from(readings[&cold].runners));
+                (worthwhile && fits && !settled.contains(&region)).then_some((
                     gain * gap,
                     region,
                     node,
@@ -140,6 +142,13 @@ mod tests {
     fn a_hot_node_sheds_what_it_can_and_a_region_that_is_hot_anywhere_stays() {
         assert_eq!(settle(&[2; 2], &[(0, 90), (0, 10), (0, 10), (1, 10)], &[0]), (vec![90, 30], 2));
         assert_eq!(settle(&[2; 2], &[(0, 90), (1, 0)], &[]), (vec![90, 0], 0));
+    }
+
+    #[test]
+    fn a_region_that_uses_several_cores_weighs_as_much_and_goes_only_where_they_are() {
+        assert_eq!(settle(&[4; 2], &[(0, 300), (0, 50), (0, 50), (1, 100)], &[0]).0, [300, 200]);
+        assert_eq!(settle(&[4, 16], &[(0, 350)], &[]).0, [0, 350]);
+        assert_eq!(settle(&[64, 2], &[(0, 300), (0, 6000)], &[]).1, 0);
     }
 
     #[test]
