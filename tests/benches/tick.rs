@@ -91,7 +91,7 @@ async fn main() -> Result<()> {
         over_plain.push(new / plain);
     }
     bench::median("over 0.1.0's", over_first);
-    bench::conclude("tick", bench::median("over a plain loop's", over_plain), Target::AtMost(2.0));
+    bench::conclude("tick", bench::median("over a plain loop's", over_plain), Target::AtMost(1.4));
     Ok(())
 }
 

@@ -79,7 +79,9 @@ impl Actor {
         let mut order = std::mem::take(&mut self.tick_order);
         self.scene.state.update_tick_order(&mut order);
         let mut driver = self.driver(now);
-        for &slot in &order {
+        for (at, &slot) in order.iter().enumerate() {
+            // Memory then fetches the next entity while this one ticks.
+            order.get(at + 1).into_iter().for_each(|next| driver.scene.state.entities().warm_one(*next));
             if let Some(key) = driver.scene.state.entities().key_at(slot) {
                 driver.tick_entity(key);
             }

@@ -32,6 +32,12 @@ impl TilePos {
     pub(super) fn parity(self) -> u8 {
         parity(self.0, self.1)
     }
+
+    /// From 0 to 15. It differs for each of any four by four tiles.
+    #[inline]
+    pub(super) fn among_neighbours(self) -> usize {
+        ((self.0 & 3) << 2 | self.1 & 3) as usize
+    }
 }
 
 impl Corner {

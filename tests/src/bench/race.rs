@@ -26,7 +26,7 @@ const THOUGHTS: usize = 50;
 /// How far a trader looks for others, in blocks.
 const MARKET: f64 = 6.0;
 /// How many steps a trader takes to work out a price. With the rest of its tick, that is about 5 µs.
-const HAGGLING: u32 = 1200;
+const HAGGLING: u32 = 3000;
 /// A trader makes a deal once in this many ticks, which is 10 s.
 const DEAL_EVERY: u32 = 200;
 

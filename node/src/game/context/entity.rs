@@ -24,6 +24,7 @@ impl<G: Game> EntityCx<'_, G> {
         }
     }
 
+    #[inline]
     pub(super) fn this(&self) -> &Entity {
         &self.scene.state[self.key()]
     }
@@ -36,22 +37,26 @@ impl<G: Game> EntityCx<'_, G> {
     }
 
     /// Its id.
+    #[inline]
     pub fn id(&self) -> EntityId {
         self.this().id
     }
 
     /// Whether it is of this class, or of one that extends it.
+    #[inline]
     pub fn is(&self, class: &str) -> bool {
         self.this().class.declared.is(class)
     }
 
     /// In blocks a second.
+    #[inline]
     pub fn velocity(&self) -> DVec3 {
         self.this().velocity
     }
 
     /// From now on it moves by this many blocks a second, with its riders. It stops at the border,
     /// and waits at the edge of land that its region does not own. A rider stays on its vehicle.
+    #[inline]
     pub fn set_velocity(&mut self, velocity: DVec3) -> Result {
         if !velocity.is_finite() {
             return Err(ErrorKind::InvalidArgument.because(format!("the velocity {velocity} is not finite")));

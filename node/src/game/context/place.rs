@@ -13,7 +13,7 @@ use marchland_shared::{
 
 use super::{Cx, scope::Spatial};
 use crate::{
-    game::{AttrType, Edit, ErrorKind, Game, Local, Result, Spawn, Subject, View, error_of},
+    game::{AttrType, Edit, Error, ErrorKind, Game, Local, Result, Spawn, Subject, View, error_of},
     state::{Entity, EntityKey, Saved, Slot},
 };
 
@@ -57,6 +57,7 @@ impl<T: sealed::Ownable> Ownable for T {}
 /// The surroundings.
 impl<G: Game, S: Spatial> Cx<'_, G, S> {
     /// Where the entity or the place is.
+    #[inline]
     pub fn location(&self) -> Location {
         match self.call.subject {
             Subject::Entity(key) => self.scene.state.location(key),
@@ -65,6 +66,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         }
     }
 
+    #[inline]
     pub(super) fn reach(&self) -> f64 {
         self.scene.declared.manifest.reach.into()
     }
@@ -85,16 +87,20 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         Err(kind.because(format!("{at} is out of reach")))
     }
 
+    #[inline]
     pub(super) fn reachable(&self, id: EntityId) -> Result<EntityKey> {
         let state = &self.scene.state;
         let found =
             self.scene.last_found.get().filter(|key| state.get(*key).is_some_and(|entity| entity.id == id));
-        let kind = match found.or_else(|| state.key(id)).filter(|key| state.entities().is_listed(*key)) {
-            Some(key) if self.is_within_reach(state[key].position()) => return Ok(key),
-            _ if state.held_lately(id) => ErrorKind::OutOfReach,
-            _ => ErrorKind::NoSuchEntity,
-        };
-        Err(kind.because(format!("entity {id} is not within reach")))
+        let listed = found.or_else(|| state.key(id)).filter(|key| state.entities().is_listed(*key));
+        listed.filter(|key| self.is_within_reach(state[*key].position())).ok_or_else(|| self.unreachable(id))
+    }
+
+    #[cold]
+    fn unreachable(&self, id: EntityId) -> Error {
+        let kind =
+            if self.scene.state.held_lately(id) { ErrorKind::OutOfReach } else { ErrorKind::NoSuchEntity };
+        kind.because(format!("entity {id} is not within reach"))
     }
 
     /// Whether this region holds it now, within reach or not.
@@ -112,6 +118,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         }
     }
 
+    #[inline]
     fn search(&self, radius: f64) -> (DVec3, f64, Option<EntityKey>) {
         let me = if let Subject::Entity(me) = self.call.subject { Some(me) } else { None };
         (self.location().position(), radius.min(self.reach()), me)
@@ -140,6 +147,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
     }
 
     /// Reads an entity within reach.
+    #[inline]
     pub fn entity(&self, id: EntityId) -> Result<View<'_>> {
         let key = self.reachable(id)?;
         Ok(View::present(&self.scene.state[key], self.scene.state.location(key)))

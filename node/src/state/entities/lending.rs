@@ -15,6 +15,25 @@ impl Entities {
     /// From now on, no entity that is here has ticked. One that comes later counts as having ticked.
     pub(in crate::state) fn begin_round(&mut self) {
         self.round = self.round.wrapping_add(1);
+        if !std::mem::replace(&mut self.are_in_tiles, true) {
+            for resident in std::mem::take(&mut self.by_slot).into_iter().flatten() {
+                let (slot, pos) = (resident.key.slot, self.tiling.tile(resident.entity.chunk));
+                let (tile, is_in_the_world) = (self.tiles.add(pos), !resident.entity.is_offline());
+                let place = self.tiles.get_mut(tile).residents.insert(resident) as u32;
+                self.index.set(slot, Address { tile, parity: pos.parity(), place, is_in_the_world });
+            }
+        }
+    }
+
+    /// Keeps the entities by slot, until the next round.
+    pub(in crate::state) fn take_out_of_tiles(&mut self) {
+        if std::mem::take(&mut self.are_in_tiles) {
+            self.by_slot.resize_with(self.slots().len(), || None);
+            for resident in self.tiles.take_residents() {
+                let slot = resident.key.slot;
+                self.by_slot[slot.index()] = Some(resident);
+            }
+        }
     }
 
     /// Marks a listed entity as having ticked in this round. Returns false if it has already.
@@ -32,8 +51,15 @@ impl Entities {
 
     /// The entities of a fork, which has none until it [opens](Self::swap_window) a window.
     pub(in crate::state) fn fork(&self) -> Self {
-        let (tiles, populations) = Default::default();
-        Self { index: self.index.freeze(), tiles, window: Some(Box::default()), populations, ..*self }
+        let (by_slot, tiles, populations) = Default::default();
+        Self {
+            index: self.index.freeze(),
+            by_slot,
+            tiles,
+            window: Some(Box::default()),
+            populations,
+            ..*self
+        }
     }
 
     pub(in crate::state) fn lend(&mut self, corner: Corner) -> Window {

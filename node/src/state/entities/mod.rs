@@ -1,7 +1,8 @@
 //! A region's entities in memory, found by key, by id or by chunk.
 //!
-//! They are kept in [`tile`]s, so that a fork can be [lent](lending) a [`window`] of four. The [`index`] says where each is.
-//! A fork finds only the entities of the window that it has open.
+//! While a region ticks in passes they are kept in [`tile`]s, so that a fork can be [lent](lending) a [`window`] of four.
+//! The [`index`] then says where each is, and a fork finds only those of the window that it has open. Otherwise they are kept
+//! by slot, which is quicker, and the tiles hold only the chunks' lists.
 
 mod index;
 mod keys;
@@ -9,7 +10,7 @@ mod lending;
 mod tile;
 mod window;
 
-use std::{collections::BTreeMap, ops};
+use std::{collections::BTreeMap, hint::black_box, ops};
 
 use glam::DVec3;
 use marchland_shared::model::{ChunkPos, EntityId};
@@ -32,6 +33,9 @@ use super::{
 pub struct Entities {
     tiling: Tiling,
     index: Freezable<Index>,
+    /// Empty while `are_in_tiles`.
+    by_slot: Vec<Option<Resident>>,
+    are_in_tiles: bool,
     /// Empty in a fork.
     tiles: Tiles,
     /// What a fork has in place of `tiles`.
@@ -46,8 +50,18 @@ pub struct Entities {
 /// Reading.
 impl Entities {
     pub(super) fn new(tiling: Tiling) -> Self {
-        let (index, tiles, populations) = Default::default();
-        Self { tiling, index, tiles, window: None, populations, round: 0, last_generation: 0 }
+        let (index, by_slot, tiles, populations) = Default::default();
+        Self {
+            tiling,
+            index,
+            by_slot,
+            are_in_tiles: false,
+            tiles,
+            window: None,
+            populations,
+            round: 0,
+            last_generation: 0,
+        }
     }
 
     #[inline]
@@ -68,6 +82,14 @@ impl Entities {
     /// Whoever is at a slot's address. In a fork that may be another entity, so callers check.
     #[inline(always)]
     fn at(&self, slot: Slot) -> Option<&Resident> {
+        match self.by_slot.get(slot.index()) {
+            Some(resident) => resident.as_ref(),
+            None => self.in_a_tile(slot),
+        }
+    }
+
+    #[inline(never)]
+    fn in_a_tile(&self, slot: Slot) -> Option<&Resident> {
         let address = self.address(slot)?;
         let tile = match &self.window {
             None => self.tiles.get(address.tile)?,
@@ -110,14 +132,31 @@ impl Entities {
 
     /// In the order that they are in memory.
     pub fn iter(&self) -> impl Iterator<Item = (EntityKey, &Entity)> {
-        self.tiles.iter().flat_map(|tile| &tile.residents).map(|(_, it)| (it.key, &it.entity))
+        let in_tiles = self.tiles.iter().flat_map(|tile| &tile.residents).map(|(_, it)| it);
+        self.by_slot.iter().flatten().chain(in_tiles).map(|it| (it.key, &it.entity))
+    }
+
+    /// Reads every entity and every list in the order that they are stored, so that they are in the processor's cache.
+    pub(in crate::state) fn warm(&self) {
+        self.slots().for_each(|slot| self.warm_one(slot));
+        self.tiles.iter().for_each(Tile::warm);
+    }
+
+    /// Reads the parts of an entity that every tick needs.
+    #[inline]
+    pub fn warm_one(&self, slot: Slot) {
+        if let Some(Resident { key, entity, .. }) = self.at(slot) {
+            let (class, place) =
+                (std::sync::Arc::as_ptr(&entity.class), entity.position.x + entity.velocity.z);
+            black_box((key.slot.0, entity.id.as_bytes()[0], class, place, entity.pinned));
+        }
     }
 
     #[inline]
     pub fn occupants(&self, chunk: ChunkPos) -> &[Occupant] {
         let pos = self.tiling.tile(chunk);
         let tile = match &self.window {
-            None => self.tiles.number(pos).and_then(|number| self.tiles.get(number)),
+            None => self.tiles.find(pos).map(|(_, tile)| tile),
             Some(window) => window.tile(pos),
         };
         tile.map_or(&[], |tile| tile.occupants(self.tiling.place(chunk)))
@@ -127,25 +166,38 @@ impl Entities {
 /// Writing.
 impl Entities {
     #[inline(always)]
-    fn home_mut(&mut self, slot: Slot) -> (&mut Tile, usize) {
-        let address = self.address(slot).expect(STALE_KEY);
-        let tile = match &mut self.window {
+    fn at_mut(&mut self, slot: Slot) -> Option<&mut Resident> {
+        if slot.index() < self.by_slot.len() {
+            self.by_slot[slot.index()].as_mut()
+        } else {
+            self.in_a_tile_mut(slot)
+        }
+    }
+
+    #[inline(never)]
+    fn in_a_tile_mut(&mut self, slot: Slot) -> Option<&mut Resident> {
+        let address = self.address(slot)?;
+        self.home_mut(address).residents.get_mut(address.place as usize)
+    }
+
+    #[inline(always)]
+    fn home_mut(&mut self, address: Address) -> &mut Tile {
+        match &mut self.window {
             None => self.tiles.get_mut(address.tile),
             Some(window) => &mut window.tiles[usize::from(address.parity & 3)],
-        };
-        (tile, address.place as usize)
+        }
     }
 
     #[inline(always)]
     fn resident_mut(&mut self, key: EntityKey) -> &mut Resident {
-        let (tile, place) = self.home_mut(key.slot);
-        tile.residents.get_mut(place).filter(|resident| resident.key == key).expect(STALE_KEY)
+        self.at_mut(key.slot).filter(|resident| resident.key == key).expect(STALE_KEY)
     }
 
+    #[inline]
     fn tile_mut(&mut self, pos: TilePos) -> &mut Tile {
         match &mut self.window {
             None => {
-                let number = self.tiles.add(pos);
+                let number = self.tiles.number(pos).unwrap_or_else(|| self.tiles.add(pos));
                 self.tiles.get_mut(number)
             }
             Some(window) => window.tile_mut(pos),
@@ -168,16 +220,12 @@ impl Entities {
     }
 
     /// Moves an entity within its chunk.
-    #[inline]
+    #[inline(always)]
     pub(super) fn set_position(&mut self, key: EntityKey, to: DVec3) {
-        let tiling = self.tiling;
-        let (home, place) = self.home_mut(key.slot);
-        let resident = &mut home.residents[place];
+        let (tiling, resident) = (self.tiling, self.resident_mut(key));
         resident.entity.position = to;
-        if let Some(listed_at) = resident.listed_at {
-            let (pos, chunk) = (tiling.tile(resident.entity.chunk), tiling.place(resident.entity.chunk));
-            let tile = if home.pos == pos { home } else { self.tile_mut(pos) };
-            tile.occupant_mut(chunk, listed_at).position = to;
+        if let (Some(listed_at), chunk) = (resident.listed_at, resident.entity.chunk) {
+            self.tile_mut(tiling.tile(chunk)).occupant_mut(tiling.place(chunk), listed_at).position = to;
         }
     }
 
@@ -233,8 +281,7 @@ impl Entities {
     /// Tells whoever has a place in a chunk's list, if anyone has.
     fn note_place(&mut self, chunk: ChunkPos, listed_at: u32) {
         if let Some(occupant) = self.occupants(chunk).get(listed_at as usize) {
-            let (tile, place) = self.home_mut(occupant.slot);
-            tile.residents[place].listed_at = Some(listed_at);
+            self.at_mut(occupant.slot).expect(STALE_KEY).listed_at = Some(listed_at);
         }
     }
 
@@ -248,7 +295,12 @@ impl Entities {
         };
         let key = self.new_key(slot);
         let resident = Resident { key, listed_at: None, ticked_in: self.round, ticking_as_of: 0, entity };
-        self.tile_mut(pos).residents.insert(resident);
+        if self.are_in_tiles {
+            self.tile_mut(pos).residents.insert(resident);
+        } else {
+            self.by_slot.resize_with(self.slots().len(), || None);
+            self.by_slot[slot.index()] = Some(resident);
+        }
         self.set_listed(key, is_in_the_world);
         key
     }
@@ -260,8 +312,10 @@ impl Entities {
 
     pub(super) fn remove(&mut self, key: EntityKey) -> Entity {
         self.set_listed(key, false);
-        let (tile, place) = self.home_mut(key.slot);
-        let entity = tile.residents.remove(place).entity;
+        let address = self.address(key.slot).expect(STALE_KEY);
+        let by_slot = self.by_slot.get_mut(key.slot.index()).and_then(Option::take);
+        let entity =
+            by_slot.unwrap_or_else(|| self.home_mut(address).residents.remove(address.place as usize)).entity;
         self.window.iter_mut().for_each(|window| window.spawned.remove(entity.id));
         self.reindex(entity.id, false);
         entity
@@ -290,7 +344,7 @@ impl Entities {
             None => self.index.remove(id),
             Some(pos) => {
                 let (tile, mut place) = (self.tiles.add(pos), old.place);
-                if tile != old.tile {
+                if tile != old.tile && self.are_in_tiles {
                     let resident = self.tiles.get_mut(old.tile).residents.remove(place as usize);
                     place = self.tiles.get_mut(tile).residents.insert(resident) as u32;
                 }

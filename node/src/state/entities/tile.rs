@@ -1,5 +1,7 @@
 //! The entities of one tile, and all of a region's tiles.
 
+use std::{cell::Cell, hint::black_box};
+
 use glam::DVec3;
 use rustc_hash::FxHashMap;
 use slab::Slab;
@@ -28,7 +30,7 @@ pub(super) struct Resident {
 #[derive(Default)]
 pub(super) struct Tile {
     pub pos: TilePos,
-    /// The entities that are in the tile. During a pass, those that were when it began, and those spawned there.
+    /// The entities that are in the tile, unless they are kept by slot. During a pass, those that were when it began, and those spawned there.
     pub residents: Slab<Resident>,
     /// For each chunk, or empty until there has been an occupant.
     lists: Vec<Vec<Occupant>>,
@@ -54,10 +56,17 @@ impl Tile {
         &mut self.lists[chunk][place as usize]
     }
 
+    /// Reads each line of memory that the lists take.
+    pub fn warm(&self) {
+        self.lists.iter().flat_map(|list| list.iter().step_by(2)).for_each(|it| _ = black_box(it.slot));
+    }
+
     /// Adds to the end of a chunk's list, or at a `place` whose occupant then goes to the end. Returns the last place.
     pub fn enter(&mut self, chunk: usize, chunks: usize, occupant: Occupant, place: Option<u32>) -> u32 {
         self.lists.resize_with(chunks, Vec::new);
         let (last, list) = (self.lists[chunk].len(), &mut self.lists[chunk]);
+        // Most lists stay short, so they grow in small steps.
+        list.reserve_exact(if last == list.capacity() { last / 4 + 1 } else { 0 });
         list.push(occupant);
         list.swap(place.map_or(last, |place| place as usize), last);
         self.occupants += 1;
@@ -77,12 +86,30 @@ pub(super) struct Tiles {
     all: Slab<Tile>,
     /// It is never iterated, so its order affects nothing.
     numbers: FxHashMap<TilePos, u32>,
+    /// The numbers that were last looked up, by [`TilePos::among_neighbours`]. A search finds its tiles here, with no hashing.
+    recent: [Cell<u32>; 16],
 }
 
 impl Tiles {
     #[inline]
     pub fn number(&self, pos: TilePos) -> Option<u32> {
-        self.numbers.get(&pos).copied()
+        self.find(pos).map(|(number, _)| number)
+    }
+
+    #[inline(always)]
+    pub fn find(&self, pos: TilePos) -> Option<(u32, &Tile)> {
+        let recent = self.recent[pos.among_neighbours()].get();
+        match self.get(recent) {
+            Some(tile) if tile.pos == pos => Some((recent, tile)),
+            _ => self.look_up(pos),
+        }
+    }
+
+    #[inline(never)]
+    fn look_up(&self, pos: TilePos) -> Option<(u32, &Tile)> {
+        let number = *self.numbers.get(&pos)?;
+        self.recent[pos.among_neighbours()].set(number);
+        Some((number, self.get(number)?))
     }
 
     /// The number of a tile, which is added if it is not there.
@@ -105,6 +132,14 @@ impl Tiles {
         if self.get(number).is_some_and(Tile::is_blank) {
             self.numbers.remove(&self.all.remove(number as usize).pos);
         }
+    }
+
+    pub fn take_residents(&mut self) -> Vec<Resident> {
+        let taken = self.all.iter_mut().flat_map(|(_, tile)| std::mem::take(&mut tile.residents));
+        let residents = taken.map(|(_, resident)| resident).collect();
+        self.all.retain(|_, tile| !tile.is_blank());
+        self.numbers.retain(|_, number| self.all.contains(*number as usize));
+        residents
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &Tile> {

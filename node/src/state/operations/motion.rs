@@ -9,6 +9,7 @@ impl RegionState {
     /// Moves a tree by its root's velocity. It stops at the border, and at the edge of the region's sections,
     /// because a region never grows in the middle of a tick. Returns false if the step would leave a fork's window, and
     /// so has not been taken.
+    #[inline]
     pub fn step(&mut self, key: EntityKey, seconds: f64) -> bool {
         let entity = &self[key];
         if entity.velocity == DVec3::ZERO || entity.vehicle.is_some() {

@@ -1,6 +1,6 @@
 //! Finding the entities near a point, and ticking in an order that makes that fast.
 
-use std::hint::{black_box, select_unpredictable};
+use std::hint::select_unpredictable;
 
 use glam::DVec3;
 use marchland_shared::model::{ChunkPos, ChunkRect};
@@ -11,18 +11,16 @@ use crate::state::{Entity, EntityKey, RegionState, Slot};
 const SORT_EVERY: u64 = 16;
 
 impl RegionState {
-    /// Brings the order in which slots tick up to date. Call at the start of each tick.
+    /// Brings the order in which slots tick up to date. Call at the start of each tick that has no passes.
     ///
     /// A search mostly waits for memory. So where entities search, neighbours tick one after another, and
     /// all entities are first read in the order that they are stored, which is several times faster.
-    pub fn update_tick_order(&self, order: &mut Vec<Slot>) {
+    pub fn update_tick_order(&mut self, order: &mut Vec<Slot>) {
+        self.take_out_of_tiles();
         let entities = self.entities();
         order.extend(entities.slots().skip(order.len()));
         if self.searched().take() {
-            for (key, entity) in entities.iter() {
-                black_box((key, entity.id, entity.position.x, entity.pinned));
-                black_box(entities.occupants(entity.chunk).first().copied());
-            }
+            entities.warm();
             if self.sections().ticks().is_multiple_of(SORT_EVERY) {
                 order.sort_by_key(|slot| entities.key_at(*slot).map(|key| entities[key].chunk));
             }

@@ -148,6 +148,10 @@ impl RegionState {
         self.entities.begin_round();
     }
 
+    pub(in crate::state) fn take_out_of_tiles(&mut self) {
+        self.entities.take_out_of_tiles();
+    }
+
     /// Whether an entity is listed, has yet to tick in this round, and has room to. It then counts as having ticked.
     #[inline]
     pub fn begin_tick(&mut self, key: EntityKey) -> bool {

@@ -241,14 +241,19 @@ impl RegionState {
 
     /// Moves one entity. Plain motion is soft, but crossing a section's edge is durable, because the two sections
     /// may later be in different regions.
-    #[inline]
+    #[inline(always)]
     pub(in crate::state) fn set_position(&mut self, key: EntityKey, to: DVec3) {
         let Entity { position, chunk, .. } = self[key];
-        if ChunkPos::of(to) == chunk {
-            self.entities.set_position(key, to);
-            self.undo.keep(|| Undo::Position(key, position, None));
-            return self.save(key, Save::WithMotion);
+        if ChunkPos::of(to) != chunk {
+            return self.move_to_another_chunk(key, to);
         }
+        self.entities.set_position(key, to);
+        self.undo.keep(|| Undo::Position(key, position, None));
+        self.save(key, Save::WithMotion);
+    }
+
+    fn move_to_another_chunk(&mut self, key: EntityKey, to: DVec3) {
+        let Entity { position, chunk, .. } = self[key];
         let place = self.guarded(|this| this.relocate(key, to, None));
         self.undo.keep(|| Undo::Position(key, position, place));
         self.save(key, Save::WithMotion);
