@@ -135,11 +135,11 @@ pub struct NodeArgs {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Tiles {
-    /// Those with 1,024 entities or more
+    /// Those with 1,024 entities or more, besides players
     On,
     /// None
     Off,
-    /// All, for a game with few entities and slow hooks
+    /// All, for a game with slow hooks and few entities
     Always,
 }
 

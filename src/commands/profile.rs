@@ -41,7 +41,9 @@ fn text(profile: &v1::ProfileRegionResponse) -> String {
         [it.hook.clone(), class(&it.class), millis(it.seconds), share(it.seconds), each_tick(it.calls), each]
     });
     let phases = profile.phases.iter().map(|it| [it.phase.clone(), millis(it.seconds), share(it.seconds)]);
-    let tiles = profile.hottest_tiles.iter().map(|it| {
+    // Where entities are far apart no tile is hot, and the list would be noise.
+    let tiles = profile.hottest_tiles.iter().filter(|it| it.seconds >= total / 1000.0).collect::<Vec<_>>();
+    let tiles = tiles.into_iter().map(|it| {
         let (min, max) = (it.min_chunk.unwrap_or_default(), it.max_chunk.unwrap_or_default());
         let blocks = format!("{}, {} to {}, {}", min.x * 16, min.z * 16, max.x * 16 + 15, max.z * 16 + 15);
         [blocks, millis(it.seconds), share(it.seconds), each_tick(it.calls)]

@@ -1,13 +1,13 @@
 //! One region of 100,000 entities whose hooks take about 5 µs: its ticks a second on two threads, over those on one.
-//! `ROUNDS` is how often each side runs.
+//! A player watches, so that the region also finds what has changed. `ROUNDS` is how often each side runs.
 
-use std::time::Duration;
+use std::{process::Command, time::Duration};
 
 use anyhow::{Context, Result, ensure};
 use marchland_proto::v1::{self, send_message_request::To};
 use marchland_tests::{
     bench::{self, Target, race},
-    process::{Cluster, Setup, usage},
+    process::{Cluster, Program, Setup, usage},
     requests::at,
 };
 
@@ -25,6 +25,7 @@ enum Layout {
 }
 
 struct World {
+    _player: Program,
     cluster: Cluster,
     region: u64,
 }
@@ -50,7 +51,11 @@ impl World {
         let loads = api.list_region_loads(Default::default()).await?.loads;
         let load = loads.into_iter().find(|load| load.entities == u64::from(ENTITIES));
         let region = load.and_then(|load| load.region).context("the entities are not in one region")?.id;
-        Ok(Self { cluster, region })
+        let mut command = Command::new(env!("CARGO_BIN_EXE_race"));
+        command.args(["bots", "--count", "1", "--seconds", "600", "--gateways", &cluster.play_address("a")]);
+        let _player = Program::start(command, cluster.path("player"))?;
+        api.eventually(|| race::count(api, u64::from(ENTITIES) + 1)).await?;
+        Ok(Self { _player, cluster, region })
     }
 
     /// Ticks a second, and the node's CPU time for each.
@@ -61,6 +66,7 @@ impl World {
         let cores = (usage::cpu(node)? - before).div_duration_f64(RUN);
         let loads = api.list_region_loads(Default::default()).await?.loads;
         let load = loads.iter().find(|load| load.region.as_ref().is_some_and(|it| it.id == self.region));
+        ensure!(load.is_some_and(|load| load.players == 1), "nobody watches");
         let ticks = load.and_then(|load| load.last_15_seconds).context("it did not answer")?.ticks_per_second;
         let report = api.audit().await?;
         ensure!(report.totals.get("gold") == Some(&0), "{report:?}");
@@ -77,7 +83,7 @@ impl World {
         let phases: Vec<_> = profile
             .phases
             .iter()
-            .take(6)
+            .take(7)
             .map(|it| format!("{} {:.1}", it.phase, millis(it.seconds)))
             .collect();
         println!(

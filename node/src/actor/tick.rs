@@ -58,7 +58,8 @@ impl Actor {
             }
         });
         self.profiled(Stage::Inputs, |this| this.take_inputs(now));
-        if self.tiles.are_used_for(self.scene.state.entities().count()) {
+        let has_passes = self.tiles.are_used_for(self.scene.state.entities());
+        if has_passes {
             self.tick_in_passes(now, crew);
         } else {
             self.profiled(Stage::Entities, |this| this.tick_one_by_one(now));
@@ -67,8 +68,15 @@ impl Actor {
             this.start_jobs(now);
             this.empty_outbox(now);
         });
-        self.profiled(Stage::Feeds, |Self { scene, feeds, hooks, commits, .. }| {
-            let saved_by = commits.saved_by(&scene.state);
+        let saved_by = self.commits.saved_by(&self.scene.state);
+        if has_passes {
+            self.find_changes_in_a_pass(saved_by.checkpoints, now, crew);
+        } else {
+            self.profiled(Stage::Changes, |Self { scene, feeds, .. }| {
+                feeds.find_changes(scene.state.entities(), saved_by.checkpoints)
+            });
+        }
+        self.profiled(Stage::Feeds, |Self { scene, feeds, hooks, .. }| {
             feeds.send(&mut scene.state, hooks.rules(), scene.tick, saved_by, now.instant);
         });
         self.profiler.iter_mut().for_each(|profiler| profiler.count_tick());

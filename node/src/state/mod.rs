@@ -32,7 +32,7 @@ pub use self::{
     attrs::{Attrs, Path},
     class::{AttrName, ClassLayout, Classes, hash},
     copy::TerrainCopy,
-    entities::{EntityKey, Slot, Window},
+    entities::{Entities, EntityKey, Slot, Window},
     entity::{Entity, Saved},
     grid::{ChunkGrid, GridCell, PagePos},
     notes::{Job, Note, NoteKey},

@@ -76,7 +76,9 @@ impl Driver<'_> {
             Errand::LogError(whom, error) => self.hooks.log_error(whom, &error, self.now.instant),
             Errand::Travel(id, to, portal) => self.put_down_and_travel(id, to, portal),
             Errand::Fail(id, failure) => {
-                self.scene.state.key(id).map(|key| self.fail(key, id, failure));
+                if let Some(key) = self.scene.state.key(id) {
+                    self.fail(key, id, failure);
+                }
             }
             Errand::Step(id) => self.scene.state.key(id).into_iter().for_each(|key| self.step(key)),
             Errand::FinishTick(id) => self.resume_tick(id),

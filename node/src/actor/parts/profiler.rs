@@ -39,6 +39,8 @@ pub enum Stage {
     Errands,
     #[display("letters and jobs")]
     Letters,
+    #[display("finding what has changed")]
+    Changes,
     #[display("feeds to gateways")]
     Feeds,
     #[display("claims and terrain")]

@@ -2,7 +2,10 @@
 
 use std::time::{Duration, Instant};
 
-/// A region with this many entities is large.
+use crate::state::Entities;
+
+/// A region with this many entities is large. Characters are not counted: most are offline or far apart, and a window
+/// for each would cost more than their hooks do.
 const LARGE: usize = 1024;
 /// Below this much work in a tick, waking helpers costs more than they save.
 const WORTH_SHARING: Duration = Duration::from_millis(2);
@@ -24,28 +27,33 @@ pub struct TilePolicy {
     last_crash: Option<Instant>,
     /// How long the jobs of this tick have taken.
     work: Duration,
+    is_helped: bool,
 }
 
 impl TilePolicy {
     pub fn new(mode: TileMode, last_crash: Option<Instant>) -> Self {
-        Self { mode, last_crash, work: Duration::ZERO }
+        Self { mode, last_crash, work: Duration::ZERO, is_helped: false }
     }
 
     /// Passes change the order of ticks, so this goes by a count and never by a time.
-    pub fn are_used_for(&self, entities: usize) -> bool {
+    pub fn are_used_for(&self, entities: &Entities) -> bool {
         match self.mode {
-            TileMode::On => entities >= LARGE,
+            TileMode::On => entities.count() - entities.characters() >= LARGE,
             TileMode::Off => false,
             TileMode::Always => true,
         }
     }
 
-    /// Call once in each tick that has passes, before the first.
+    /// Call in each tick that has passes, before the first.
     ///
-    /// An actor's first tick has none, since the region may have come from a node where it hung.
-    pub fn wants_helpers(&mut self, now: Instant) -> bool {
+    /// An actor's first tick has no helpers, since the region may have come from a node where it hung.
+    pub fn begin_tick(&mut self, now: Instant) {
         let is_worth_sharing = std::mem::take(&mut self.work) >= WORTH_SHARING;
-        is_worth_sharing && self.last_crash.is_none_or(|at| now - at >= ALONE_AFTER_CRASH)
+        self.is_helped = is_worth_sharing && self.last_crash.is_none_or(|at| now - at >= ALONE_AFTER_CRASH);
+    }
+
+    pub fn is_helped(&self) -> bool {
+        self.is_helped
     }
 
     pub fn add_work(&mut self, took: Duration) {

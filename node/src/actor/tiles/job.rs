@@ -1,8 +1,6 @@
 //! One job of a pass: it owns some windows, ticks the entities in their cores, and returns what has changed.
 
-use std::time::Duration;
-
-use marchland_shared::{atlas::Region, env::Env, model::SoftArrival, wire::Shared};
+use marchland_shared::{atlas::Region, model::SoftArrival, wire::Shared};
 
 use crate::{
     actor::{
@@ -26,7 +24,6 @@ pub struct Setting {
     pub region: Shared<Region>,
     pub arrival: SoftArrival,
     pub now: Now,
-    pub clock: Env,
 }
 
 pub struct Outcome {
@@ -35,17 +32,12 @@ pub struct Outcome {
     pub errands: Vec<Errand>,
     /// How many entities have had their tick.
     pub ticked: u32,
-    pub took: Duration,
-    /// Zero unless the region is being profiled.
-    pub cpu_time: Duration,
 }
 
 impl TileJob {
     /// It stops early if `is_abandoned`, and its outcome is then of no use.
     pub fn run(self, setting: &Setting, is_abandoned: impl Fn() -> bool) -> (Outcome, Footprint) {
-        let (Self { mut scene, mut windows, mut hooks }, Setting { triage, region, clock, .. }) =
-            (self, setting);
-        let (began, cpu_before) = (clock.now(), hooks.timer().map(|_| clock.cpu_time()));
+        let (Self { mut scene, mut windows, mut hooks }, Setting { triage, region, .. }) = (self, setting);
         let (mut errands, mut keys, mut ticked) = (Vec::new(), Vec::new(), 0);
         let mut driver = Driver {
             scene: &mut scene,
@@ -68,7 +60,6 @@ impl TileJob {
             driver.scene.state.close_window(window);
         }
         let (state, footprint) = scene.state.finish(windows);
-        let cpu_time = cpu_before.map_or(Duration::ZERO, |before| clock.cpu_time() - before);
-        (Outcome { state, hooks, errands, ticked, took: clock.now() - began, cpu_time }, footprint)
+        (Outcome { state, hooks, errands, ticked }, footprint)
     }
 }

@@ -2,13 +2,16 @@
 //!
 //! The tick goes in four [`pass`]es, one for each parity of the corners of tiles. Each [`job`] of a pass has a fork of
 //! the region's state. The forks then join in order, and the jobs' errands run in order. Which jobs there are, and their
-//! seeds, follow from the region's state alone, so the result is the same whichever threads run them.
+//! seeds, follow from the region's state alone, so the result is the same whichever threads run them. One more pass finds the
+//! [`changes`] that players must be shown.
 
+mod changes;
 mod job;
 mod pass;
+mod sharing;
 mod turns;
 
-use std::{cmp::Reverse, panic::resume_unwind, sync::Arc, time::Duration};
+use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 pub use self::pass::{Crew, Pass};
 use self::{
@@ -16,7 +19,7 @@ use self::{
     turns::Turns,
 };
 use super::{
-    Actor, Now, TICK,
+    Actor, Now,
     driver::Errand,
     parts::{Serial, Stage},
 };
@@ -48,41 +51,37 @@ impl Actor {
         self.scene.state.begin_round();
         let populations = (0..4).flat_map(|parity| self.scene.state.entities().populations(parity));
         let listed: u32 = populations.map(|(_, population)| population).sum();
-        let is_helped = self.tiles.wants_helpers(now.instant);
-        let ticked: u32 = (0..4).map(|parity| self.run_pass(parity, is_helped, now, crew)).sum();
+        self.tiles.begin_tick(now.instant);
+        let ticked: u32 = (0..4).map(|parity| self.run_pass(parity, now, crew)).sum();
         if ticked < listed {
             self.profiled(Stage::Errands, |this| this.tick_the_rest(now));
         }
     }
 
     /// Returns how many entities have ticked.
-    fn run_pass(&mut self, parity: usize, is_helped: bool, now: Now, crew: &dyn Crew) -> u32 {
-        let Some(pass) = self.profiled(Stage::Forking, |this| this.fork(parity, now)) else { return 0 };
-        let (clock, deadline) = (self.triage.node().clock.clone(), now.instant + TICK);
-        let began = clock.now();
-        crew.begin_pass(&pass, is_helped.then_some(deadline));
-        let outcomes = pass.finish().unwrap_or_else(|culprit| {
-            // The runner catches this, and blames the hook as if it had panicked on this thread.
-            self.hooks.current().set(culprit);
-            resume_unwind(Box::new(()))
+    fn run_pass(&mut self, parity: usize, now: Now, crew: &dyn Crew) -> u32 {
+        if self.scene.state.entities().populations(parity).next().is_none() {
+            return 0;
+        }
+        let (turns, region) = (Arc::<Turns>::default(), self.claims.region().clone());
+        let setting =
+            Arc::new(Setting { triage: self.triage.clone(), region, arrival: self.feeds.arrival(), now });
+        let jobs = self.profiled(Stage::Forking, |this| {
+            let share = |job: TileJob| {
+                let (current_hook, setting) = (job.hooks.current().clone(), setting.clone());
+                (current_hook, move |pass: &Pass| job.run(&setting, || pass.is_abandoned()))
+            };
+            this.fork(parity, &turns).into_iter().map(share).collect()
         });
-        let elapsed = clock.now() - began;
-        let (errands, ticked) = self.profiled(Stage::Joining, |this| this.join(outcomes, elapsed));
+        let outcomes = self.share(jobs, turns, now, crew);
+        let (errands, ticked) = self.profiled(Stage::Joining, |this| this.join(outcomes));
         self.profiled(Stage::Errands, |this| this.run_errands(errands, now));
         ticked
     }
 
-    fn fork(&mut self, parity: usize, now: Now) -> Option<Arc<Pass>> {
+    fn fork(&mut self, parity: usize, turns: &Arc<Turns>) -> Vec<TileJob> {
         let entities = self.scene.state.entities();
-        entities.populations(parity).next()?;
-        let (plan, turns) = (plan(entities.populations(parity), entities.count()), Arc::<Turns>::default());
-        let setting = Setting {
-            triage: self.triage.clone(),
-            region: self.claims.region().clone(),
-            arrival: self.feeds.arrival(),
-            now,
-            clock: self.triage.node().clock.clone(),
-        };
+        let plan = plan(entities.populations(parity), entities.count());
         let jobs = plan.iter().enumerate().map(|(number, (corners, _))| {
             let (turns, node) = (turns.clone(), self.triage.node().clone());
             let wait_for_turn: WaitForTurn = Box::new(move || {
@@ -92,25 +91,21 @@ impl Actor {
             let (state, windows) = self.scene.state.fork(corners, plan.len(), wait_for_turn);
             TileJob { scene: self.scene.fork(state), windows, hooks: self.hooks.fork() }
         });
-        Some(Pass::new(setting, jobs, turns.clone()))
+        jobs.collect()
     }
 
-    /// Returns the jobs' errands, and how many entities have ticked. The pass has taken `elapsed`.
-    fn join(&mut self, outcomes: impl Iterator<Item = Outcome>, elapsed: Duration) -> (Vec<Errand>, u32) {
-        let (mut errands, mut ticked, mut took, mut cpu_times) = (Vec::new(), 0, Duration::ZERO, Vec::new());
-        for mut outcome in outcomes {
+    /// Returns the jobs' errands, and how many entities have ticked.
+    fn join(&mut self, outcomes: Vec<(Outcome, Duration)>) -> (Vec<Errand>, u32) {
+        let (mut errands, mut ticked) = (Vec::new(), 0);
+        for (mut outcome, took) in outcomes {
             self.scene.state.join(outcome.state);
             if let (Some(profiler), Some(timer)) = (&mut self.profiler, outcome.hooks.timer()) {
-                profiler.add(Stage::Entities, outcome.took.saturating_sub(timer.take_elapsed()));
-                cpu_times.push(outcome.cpu_time);
+                profiler.add(Stage::Entities, took.saturating_sub(timer.take_elapsed()));
             }
             self.hooks.join(outcome.hooks);
             errands.append(&mut outcome.errands);
-            (ticked, took) = (ticked + outcome.ticked, took + outcome.took);
+            ticked += outcome.ticked;
         }
-        self.tiles.add_work(took);
-        self.meter.add_help(took.saturating_sub(elapsed));
-        self.profiler.iter_mut().for_each(|profiler| profiler.add_pass(&cpu_times));
         (errands, ticked)
     }
 

@@ -1,4 +1,4 @@
-//! A pass: jobs whose windows do not overlap, which any threads may run at once.
+//! A pass: jobs that any threads may run at once.
 
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
@@ -11,11 +11,11 @@ use std::{
 
 use parking_lot::Mutex;
 
-use super::{
-    job::{Outcome, Setting, TileJob},
-    turns::Turns,
+use super::turns::Turns;
+use crate::{
+    poison::{CurrentHook, HookRun},
+    state::Footprint,
 };
-use crate::poison::{CurrentHook, HookRun};
 
 /// The threads that can help an actor's own, and the watchdog over them.
 pub trait Crew {
@@ -23,15 +23,11 @@ pub trait Crew {
     fn begin_pass(&self, pass: &Arc<Pass>, deadline: Option<Instant>);
 }
 
-enum Stage {
-    Ready(TileJob),
-    Running,
-    Done(Outcome),
-}
+pub(super) type Job = Box<dyn FnOnce(&Pass) -> Footprint + Send>;
 
 pub struct Pass {
-    setting: Setting,
-    jobs: Vec<(Arc<CurrentHook>, Mutex<Stage>)>,
+    /// Each is `None` once it has begun.
+    jobs: Vec<(Arc<CurrentHook>, Mutex<Option<Job>>)>,
     begun: AtomicUsize,
     turns: Arc<Turns>,
     is_abandoned: AtomicBool,
@@ -40,10 +36,10 @@ pub struct Pass {
 }
 
 impl Pass {
-    pub(super) fn new(setting: Setting, jobs: impl Iterator<Item = TileJob>, turns: Arc<Turns>) -> Arc<Self> {
-        let jobs = jobs.map(|job| (job.hooks.current().clone(), Stage::Ready(job).into())).collect();
+    pub(super) fn new(jobs: impl Iterator<Item = (Arc<CurrentHook>, Job)>, turns: Arc<Turns>) -> Arc<Self> {
+        let jobs = jobs.map(|(current_hook, job)| (current_hook, Some(job).into())).collect();
         let (begun, is_abandoned, culprit) = Default::default();
-        Arc::new(Self { setting, jobs, begun, turns, is_abandoned, culprit })
+        Arc::new(Self { jobs, begun, turns, is_abandoned, culprit })
     }
 
     pub fn is_abandoned(&self) -> bool {
@@ -57,19 +53,14 @@ impl Pass {
 
     /// Runs the first of those. Returns false if there is none.
     pub fn run_next(&self) -> bool {
-        let (number, is_abandoned) = (self.begun.fetch_add(1, Relaxed), || self.is_abandoned());
-        let Some((current_hook, stage)) = self.jobs.get(number).filter(|_| !is_abandoned()) else {
+        let number = self.begun.fetch_add(1, Relaxed);
+        let Some((current_hook, job)) = self.jobs.get(number).filter(|_| !self.is_abandoned()) else {
             return false;
         };
-        let Stage::Ready(job) = std::mem::replace(&mut *stage.lock(), Stage::Running) else {
-            unreachable!("each number is taken once")
-        };
-        match catch_unwind(AssertUnwindSafe(|| job.run(&self.setting, is_abandoned))) {
-            Ok((outcome, footprint)) => {
-                *stage.lock() = Stage::Done(outcome);
-                self.turns.finish(number, footprint);
-            }
-            Err(_) if is_abandoned() => {}
+        let job = job.lock().take().expect("each number is taken once");
+        match catch_unwind(AssertUnwindSafe(|| job(self))) {
+            Ok(footprint) => self.turns.finish(number, footprint),
+            Err(_) if self.is_abandoned() => {}
             Err(_) => {
                 *self.culprit.lock() = current_hook.get();
                 self.abandon();
@@ -92,14 +83,10 @@ impl Pass {
         self.is_abandoned.store(true, Relaxed);
     }
 
-    /// Runs jobs until none is left, and waits for those that other threads run. Returns all outcomes, in order.
-    /// After the pass has been abandoned, the error is the hook to blame if it has panicked.
-    pub(super) fn finish(&self) -> Result<impl Iterator<Item = Outcome>, Option<HookRun>> {
+    /// Runs jobs until none is left, and waits for those that other threads run. After the pass has been abandoned, the
+    /// error is the hook to blame if it has panicked.
+    pub(super) fn finish(&self) -> Result<(), Option<Box<HookRun>>> {
         while self.run_next() {}
-        self.turns.wait(self.jobs.len()).ok_or_else(|| self.culprit.lock().take())?;
-        Ok(self.jobs.iter().map(|(_, stage)| match std::mem::replace(&mut *stage.lock(), Stage::Running) {
-            Stage::Done(outcome) => outcome,
-            _ => unreachable!("every job has finished"),
-        }))
+        self.turns.wait(self.jobs.len()).map(drop).ok_or_else(|| self.culprit.lock().take().map(Box::new))
     }
 }

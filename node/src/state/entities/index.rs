@@ -15,6 +15,7 @@ pub(super) struct Address {
     pub place: u32,
     /// False for a character that is offline.
     pub is_in_the_world: bool,
+    pub is_character: bool,
 }
 
 #[derive(Default)]
@@ -24,6 +25,7 @@ pub(super) struct Index {
     /// It is never iterated, so its order affects nothing.
     by_id: FxHashMap<EntityId, Slot>,
     slots_used: u32,
+    characters: usize,
 }
 
 impl Index {
@@ -34,6 +36,10 @@ impl Index {
 
     pub fn len(&self) -> usize {
         self.addresses.len()
+    }
+
+    pub fn characters(&self) -> usize {
+        self.characters
     }
 
     /// How many slots have ever been in use.
@@ -58,6 +64,7 @@ impl Index {
     pub fn insert(&mut self, id: EntityId, address: Address) -> Slot {
         let number = self.addresses.insert(address) as u32;
         self.slots_used = self.slots_used.max(number + 1);
+        self.characters += usize::from(address.is_character);
         let slot = Slot(self.first_slot + number);
         assert!(self.by_id.insert(id, slot).is_none(), "entity {id} is here twice");
         slot
@@ -69,7 +76,8 @@ impl Index {
 
     pub fn remove(&mut self, id: EntityId) {
         if let Some(slot) = self.by_id.remove(&id) {
-            self.addresses.remove((slot.0 - self.first_slot) as usize);
+            let address = self.addresses.remove((slot.0 - self.first_slot) as usize);
+            self.characters -= usize::from(address.is_character);
         }
     }
 }

@@ -18,9 +18,9 @@ impl Entities {
         if !std::mem::replace(&mut self.are_in_tiles, true) {
             for resident in std::mem::take(&mut self.by_slot).into_iter().flatten() {
                 let (slot, pos) = (resident.key.slot, self.tiling.tile(resident.entity.chunk));
-                let (tile, is_in_the_world) = (self.tiles.add(pos), !resident.entity.is_offline());
+                let (tile, old) = (self.tiles.add(pos), self.address(slot).expect("every entity is indexed"));
                 let place = self.tiles.get_mut(tile).residents.insert(resident) as u32;
-                self.index.set(slot, Address { tile, parity: pos.parity(), place, is_in_the_world });
+                self.index.set(slot, Address { tile, parity: pos.parity(), place, ..old });
             }
         }
     }

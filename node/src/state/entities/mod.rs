@@ -74,6 +74,11 @@ impl Entities {
         self.index.len()
     }
 
+    /// How many of those are players' characters, online or not.
+    pub fn characters(&self) -> usize {
+        self.index.characters()
+    }
+
     #[inline(always)]
     fn address(&self, slot: Slot) -> Option<Address> {
         self.index.address(slot).or_else(|| self.window.as_ref()?.spawned.address(slot))
@@ -128,6 +133,11 @@ impl Entities {
     /// Every slot that has been used, whether or not it holds an entity now.
     pub fn slots(&self) -> impl ExactSizeIterator<Item = Slot> + use<> {
         (0..self.index.slots_used()).map(Slot)
+    }
+
+    /// Those of [`Self::slots`] that have these indexes.
+    pub fn slots_in(&self, indexes: ops::Range<usize>) -> impl ExactSizeIterator<Item = Slot> + use<> {
+        (indexes.start as u32..self.index.slots_used().min(indexes.end as u32)).map(Slot)
     }
 
     /// In the order that they are in memory.
@@ -288,7 +298,8 @@ impl Entities {
     pub(super) fn insert(&mut self, entity: Entity) -> EntityKey {
         let (pos, is_in_the_world) = (self.tiling.tile(entity.chunk), !entity.is_offline());
         let place = self.tile_mut(pos).residents.vacant_key() as u32;
-        let address = Address { tile: 0, parity: pos.parity(), place, is_in_the_world };
+        let is_character = entity.avatar().is_some();
+        let address = Address { tile: 0, parity: pos.parity(), place, is_in_the_world, is_character };
         let slot = match &mut self.window {
             None => self.index.insert(entity.id, Address { tile: self.tiles.add(pos), ..address }),
             Some(window) => window.spawned.insert(entity.id, address),
@@ -348,7 +359,7 @@ impl Entities {
                     let resident = self.tiles.get_mut(old.tile).residents.remove(place as usize);
                     place = self.tiles.get_mut(tile).residents.insert(resident) as u32;
                 }
-                self.index.set(slot, Address { tile, parity: pos.parity(), place, is_in_the_world });
+                self.index.set(slot, Address { tile, parity: pos.parity(), place, is_in_the_world, ..old });
             }
         }
         self.tiles.free_if_blank(old.tile);

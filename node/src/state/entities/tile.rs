@@ -1,6 +1,9 @@
 //! The entities of one tile, and all of a region's tiles.
 
-use std::{cell::Cell, hint::black_box};
+use std::{
+    hint::black_box,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
 
 use glam::DVec3;
 use rustc_hash::FxHashMap;
@@ -87,7 +90,7 @@ pub(super) struct Tiles {
     /// It is never iterated, so its order affects nothing.
     numbers: FxHashMap<TilePos, u32>,
     /// The numbers that were last looked up, by [`TilePos::among_neighbours`]. A search finds its tiles here, with no hashing.
-    recent: [Cell<u32>; 16],
+    recent: [AtomicU32; 16],
 }
 
 impl Tiles {
@@ -98,7 +101,7 @@ impl Tiles {
 
     #[inline(always)]
     pub fn find(&self, pos: TilePos) -> Option<(u32, &Tile)> {
-        let recent = self.recent[pos.among_neighbours()].get();
+        let recent = self.recent[pos.among_neighbours()].load(Relaxed);
         match self.get(recent) {
             Some(tile) if tile.pos == pos => Some((recent, tile)),
             _ => self.look_up(pos),
@@ -108,7 +111,7 @@ impl Tiles {
     #[inline(never)]
     fn look_up(&self, pos: TilePos) -> Option<(u32, &Tile)> {
         let number = *self.numbers.get(&pos)?;
-        self.recent[pos.among_neighbours()].set(number);
+        self.recent[pos.among_neighbours()].store(number, Relaxed);
         Some((number, self.get(number)?))
     }
 

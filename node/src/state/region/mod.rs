@@ -15,6 +15,7 @@ mod describe;
 mod fork;
 mod loading;
 mod shared_writes;
+mod sharing;
 mod transfer;
 mod undo;
 mod write_entities;

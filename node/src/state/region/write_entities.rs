@@ -200,9 +200,9 @@ impl RegionState {
         self.entities[key].attrs = attrs;
     }
 
-    /// Returns the attributes that have changed since players were last shown the entity, and clears that mark.
-    pub fn take_unshown_attributes(&mut self, key: EntityKey) -> u64 {
-        std::mem::take(&mut self.entities[key].attrs.unshown)
+    /// Clears the marks on the attributes that have changed since players were last shown the entity.
+    pub fn mark_shown(&mut self, key: EntityKey) {
+        self.entities[key].attrs.unshown = 0;
     }
 
     /// Changes an entity's tasks, what it tracks, or its player's state.

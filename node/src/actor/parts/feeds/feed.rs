@@ -7,7 +7,7 @@ use std::{
 
 use marchland_shared::model::{ChunkPos, ChunkRect, EntityId, Progress, limits::PART_BYTES};
 
-use super::shown::{Difference, ShownEntities};
+use super::shown::ShownEntities;
 use crate::{
     game::Rules,
     line::{Ask, Batch, ChunkEdit, ChunkTerrain, Line, News, Seat, Signal},
@@ -147,10 +147,10 @@ impl Feed {
         });
     }
 
-    pub fn add_entities(&mut self, state: &RegionState, shown: &ShownEntities, differences: &[Difference]) {
+    pub fn add_entities(&mut self, state: &RegionState, shown: &ShownEntities) {
         self.has.resize(state.entities().slots().len(), false);
         let is_covered = |this: &Self, slot| shown.chunk(slot).is_some_and(|chunk| this.covers(chunk));
-        for difference in differences {
+        for difference in shown.differences() {
             let (slot, covered) = (difference.slot, is_covered(self, difference.slot));
             let number = slot.index() as u32;
             if self.has[slot.index()] && covered && !difference.replaced {

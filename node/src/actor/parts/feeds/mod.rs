@@ -16,11 +16,15 @@ use marchland_shared::model::{EntityId, Progress, SoftArrival};
 use slab::Slab;
 
 pub use self::watcher::Request;
-use self::{feed::Feed, shown::ShownEntities, watcher::Watcher};
+use self::{
+    feed::Feed,
+    shown::{ShownEntities, ShownPage},
+    watcher::Watcher,
+};
 use crate::{
     game::Rules,
     line::{Ask, Line, News, Seat, Seating},
-    state::RegionState,
+    state::{Entities, RegionState},
 };
 
 /// How often a region that does not tick shows that it is there.
@@ -174,7 +178,24 @@ impl Feeds {
         }
     }
 
-    /// Sends each feed its batch. Call at the end of each tick.
+    /// Call at the end of each tick, whose soft changes `checkpoint` will hold.
+    pub fn find_changes(&mut self, entities: &Entities, checkpoint: u32) {
+        let mut pages = self.take_pages(entities);
+        pages.iter_mut().for_each(|page| page.update(entities, checkpoint));
+        self.put_pages_back(pages);
+    }
+
+    /// For a caller that updates each page itself. There are none while there is no feed.
+    pub fn take_pages(&mut self, entities: &Entities) -> Vec<ShownPage> {
+        let shown = std::mem::take(&mut self.shown);
+        if self.feeds.is_empty() { Vec::new() } else { shown.into_pages(entities) }
+    }
+
+    pub fn put_pages_back(&mut self, pages: Vec<ShownPage>) {
+        self.shown = pages.into();
+    }
+
+    /// Sends each feed its batch, once the changes have been found.
     pub fn send(
         &mut self,
         state: &mut RegionState,
@@ -185,7 +206,6 @@ impl Feeds {
     ) {
         let edited = state.take_unshown_terrain();
         if self.feeds.is_empty() {
-            self.shown = ShownEntities::default();
             return;
         }
         self.last_sent = Some(now);
@@ -198,10 +218,10 @@ impl Feeds {
             }
             key.is_some_and(|key| state[key].stay().is_some())
         });
-        let differences = self.shown.update(state, saved_by.checkpoints);
+        self.shown.marked().for_each(|key| state.mark_shown(key));
         for (_, feed) in &mut self.feeds {
             feed.apply_coverage(state);
-            feed.add_entities(state, &self.shown, &differences);
+            feed.add_entities(state, &self.shown);
             feed.add_terrain(state, rules, &edited);
             feed.send(tick, saved_by);
         }

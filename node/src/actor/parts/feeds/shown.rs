@@ -10,8 +10,11 @@ use marchland_shared::{
 
 use crate::{
     line::{Details, Links, Pose, Sighting},
-    state::{Entity, EntityKey, RegionState, Slot},
+    state::{Entities, Entity, EntityKey, RegionState, Slot},
 };
+
+/// How many slots a page has.
+const PAGE: usize = 256;
 
 struct Shown {
     key: EntityKey,
@@ -23,9 +26,20 @@ struct Shown {
     checkpoint: u32,
 }
 
-/// By slot. An offline character is not among them.
+#[derive(Default, derive_more::From)]
+pub struct ShownEntities(Vec<ShownPage>);
+
+/// A run of slots, which one thread can bring up to date.
 #[derive(Default)]
-pub struct ShownEntities(Vec<Option<Shown>>);
+pub struct ShownPage {
+    first_slot: usize,
+    /// An offline character is not among them.
+    by_slot: Vec<Option<Shown>>,
+    /// What the last update has found.
+    differences: Vec<Difference>,
+    /// The entities whose attributes it found marked as changed.
+    marked: Vec<EntityKey>,
+}
 
 /// An entity that a feed may have to hear of.
 pub struct Difference {
@@ -39,12 +53,12 @@ pub struct Difference {
     details: OnceCell<Option<Shared<Details>>>,
 }
 
-fn links_of(state: &RegionState, entity: &Entity) -> Links {
-    let vehicle = entity.vehicle().and_then(|id| state.key(id));
+fn links_of(entities: &Entities, entity: &Entity) -> Links {
+    let vehicle = entity.vehicle().and_then(|id| entities.key(id));
     Links {
         vehicle: entity.vehicle(),
         visibility: entity.visibility().cloned(),
-        vehicle_visibility: vehicle.and_then(|key| state[key].visibility()).cloned(),
+        vehicle_visibility: vehicle.and_then(|key| entities[key].visibility()).cloned(),
     }
 }
 
@@ -77,15 +91,21 @@ fn details(entity: &Entity, attributes: u64, links: Option<&Links>) -> Details {
     }
 }
 
-impl ShownEntities {
+impl ShownPage {
     /// Catches up with a tick, whose soft changes `checkpoint` will hold. Entities that have only gone on by their
     /// velocity, within their chunk, make no difference.
-    pub fn update(&mut self, state: &mut RegionState, checkpoint: u32) -> Vec<Difference> {
-        let (mut differences, all) = (Vec::new(), state.entities().slots());
-        self.0.resize_with(all.len(), || None);
-        for (slot, shown) in all.zip(&mut self.0) {
-            let key = state.entities().key_at(slot);
-            let attributes = key.map_or(0, |key| state.take_unshown_attributes(key));
+    pub fn update(&mut self, entities: &Entities, checkpoint: u32) {
+        let Self { first_slot, by_slot, differences, marked } = self;
+        let slots = entities.slots_in(*first_slot..*first_slot + PAGE);
+        by_slot.resize_with(slots.len(), || None);
+        differences.clear();
+        marked.clear();
+        // The look-ups come first, so that they wait for memory together.
+        let found: Vec<_> =
+            slots.map(|slot| (slot, entities.key_at(slot).map(|key| (key, &entities[key])))).collect();
+        for ((slot, found), shown) in found.into_iter().zip(by_slot) {
+            let attributes = found.map_or(0, |(_, entity)| entity.attrs.unshown);
+            marked.extend(found.filter(|_| attributes != 0).map(|(key, _)| key));
             let blank = || Difference {
                 slot,
                 replaced: true,
@@ -94,15 +114,14 @@ impl ShownEntities {
                 relinked: false,
                 details: OnceCell::new(),
             };
-            let Some((key, entity)) = key.map(|key| (key, &state[key])).filter(|(_, it)| !it.is_offline())
-            else {
+            let Some((key, entity)) = found.filter(|(_, it)| !it.is_offline()) else {
                 differences.extend(shown.take().map(|_| blank()));
                 continue;
             };
             let (position, velocity, facing) =
                 (entity.position().into(), entity.velocity.into(), entity.facing);
             let (chunk, links, has_velocity) =
-                (entity.chunk(), links_of(state, entity), entity.velocity != DVec3::ZERO);
+                (entity.chunk(), links_of(entities, entity), entity.velocity != DVec3::ZERO);
             let Some(shown) = shown.as_mut().filter(|it| (it.key, it.has_class) == (key, entity.class.known))
             else {
                 let pose = Pose { position, velocity, facing, drifts: has_velocity };
@@ -123,16 +142,37 @@ impl ShownEntities {
             }
             (shown.chunk, shown.pose, shown.links) = (chunk, pose, links);
         }
-        differences
+    }
+}
+
+impl ShownEntities {
+    /// Enough for every slot.
+    pub fn into_pages(self, entities: &Entities) -> Vec<ShownPage> {
+        let Self(mut pages) = self;
+        let lacking = (pages.len() * PAGE..entities.slots().len()).step_by(PAGE);
+        pages.extend(lacking.map(|first_slot| ShownPage { first_slot, ..ShownPage::default() }));
+        pages
+    }
+
+    pub fn differences(&self) -> impl Iterator<Item = &Difference> {
+        self.0.iter().flat_map(|page| &page.differences)
+    }
+
+    pub fn marked(&self) -> impl Iterator<Item = EntityKey> {
+        self.0.iter().flat_map(|page| page.marked.iter().copied())
+    }
+
+    fn get(&self, slot: Slot) -> Option<&Shown> {
+        self.0.get(slot.index() / PAGE)?.by_slot.get(slot.index() % PAGE)?.as_ref()
     }
 
     /// The chunk of the entity in a slot, if players can see one there.
     pub fn chunk(&self, slot: Slot) -> Option<ChunkPos> {
-        Some(self.0.get(slot.index())?.as_ref()?.chunk)
+        Some(self.get(slot)?.chunk)
     }
 
     pub fn sighting(&self, state: &RegionState, slot: Slot) -> Option<Sighting> {
-        let shown = self.0.get(slot.index())?.as_ref()?;
+        let shown = self.get(slot)?;
         let entity = &state[shown.key];
         Some(Sighting {
             id: entity.id,
@@ -152,9 +192,8 @@ impl ShownEntities {
         difference: &'a Difference,
     ) -> Option<&'a Shared<Details>> {
         let make = || {
-            let shown = self.0[difference.slot.index()]
-                .as_ref()
-                .filter(|_| difference.attributes != 0 || difference.relinked)?;
+            let shown =
+                self.get(difference.slot).filter(|_| difference.attributes != 0 || difference.relinked)?;
             let details = details(
                 &state[shown.key],
                 difference.attributes,

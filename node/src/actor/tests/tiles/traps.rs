@@ -30,10 +30,28 @@ fn a_small_region_keeps_the_order_and_the_random_numbers_of_one_thread_and_a_lar
             });
             land.bench.actor.tiles = TilePolicy::new(mode, None);
             (0..count).for_each(|n| _ = land.add(f64::from(n % 200), 0.0));
+            // These characters do not count.
+            let _feed = land.bench.feed(8, 8);
+            land.settle();
             land.tick();
             land.describe()
         });
         assert_eq!(on == off, is_same);
+    }
+}
+
+#[test]
+fn a_region_that_grows_large_and_shrinks_again_ticks_each_entity_once_a_tick() {
+    let mut land = Land::new(1, |me, _| me.set_velocity(DVec3::X * 40.0));
+    land.bench.actor.tiles = TilePolicy::new(TileMode::On, None);
+    (0..1023).for_each(|n| _ = land.add(f64::from(n % 200), f64::from(n / 200 * 30)));
+    for round in 0..3 {
+        land.tick();
+        let extra = land.add(0.0, 0.0);
+        land.tick();
+        land.state().remove(extra);
+        land.entities -= 1;
+        assert_eq!(ages(&land), [2 * round + 2; 1023]);
     }
 }
 
@@ -266,11 +284,13 @@ fn a_panic_beyond_undoing_on_a_helper_frees_the_jobs_that_wait_and_is_blamed_on_
 #[test]
 fn a_region_has_no_helpers_in_its_first_tick_nor_for_a_minute_after_a_crash_nor_with_little_to_do() {
     let (crash, second) = (Instant::now(), Duration::from_secs(1));
-    assert!(!TilePolicy::new(TileMode::On, None).wants_helpers(crash));
-    let mut policy = TilePolicy::new(TileMode::On, Some(crash));
-    let mut is_helped = |after: u32, work: u32| {
+    let is_helped = |policy: &mut TilePolicy, after: u32, work: u32| {
         policy.add_work(second * work / 1000);
-        policy.wants_helpers(crash + second * after)
+        policy.begin_tick(crash + second * after);
+        policy.is_helped()
     };
-    assert_eq!([is_helped(59, 40), is_helped(60, 40), is_helped(61, 1)], [false, true, false]);
+    assert!(!is_helped(&mut TilePolicy::new(TileMode::On, None), 0, 0));
+    let mut policy = TilePolicy::new(TileMode::On, Some(crash));
+    let found = [(59, 40), (60, 40), (61, 1)].map(|(after, work)| is_helped(&mut policy, after, work));
+    assert_eq!(found, [false, true, false]);
 }
