@@ -82,8 +82,7 @@ impl Game for Race {
             schema.class(class).attr(GOLD, 0);
         }
         schema.class("crate").extends("marker").ticks(false);
-        schema.class("visitor").ticks(false);
-        schema.player("visitor", Location::new("overworld", 128.0, 0.0, 160.0));
+        schema.player("visitor", Location::new("overworld", 128.0, 0.0, 160.0)).ticks(false);
         schema.class("thinker").extends("mover");
         schema.class("pacer").attr(LAST, 0).volatile().attr(GAP, 0);
     }

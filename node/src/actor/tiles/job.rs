@@ -50,7 +50,8 @@ impl TileJob {
         };
         for window in &mut windows {
             driver.scene.state.open_window(window);
-            keys.extend(driver.scene.state.entities().in_core());
+            let entities = driver.scene.state.entities();
+            keys.extend(entities.in_core().inspect(|key| entities.warm_one(key.slot())));
             for key in keys.drain(..).take_while(|_| !is_abandoned()) {
                 if driver.scene.state.begin_tick(key) {
                     driver.tick_entity(key);

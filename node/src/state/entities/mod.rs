@@ -10,7 +10,7 @@ mod lending;
 mod tile;
 mod window;
 
-use std::{collections::BTreeMap, hint::black_box, ops};
+use std::{collections::BTreeMap, hint::black_box, ops, sync::Arc};
 
 use glam::DVec3;
 use marchland_shared::model::{ChunkPos, EntityId};
@@ -136,7 +136,10 @@ impl Entities {
     }
 
     /// Those of [`Self::slots`] that have these indexes.
-    pub fn slots_in(&self, indexes: ops::Range<usize>) -> impl ExactSizeIterator<Item = Slot> + use<> {
+    pub fn slots_in(
+        &self,
+        indexes: ops::Range<usize>,
+    ) -> impl ExactSizeIterator<Item = Slot> + Clone + use<> {
         (indexes.start as u32..self.index.slots_used().min(indexes.end as u32)).map(Slot)
     }
 
@@ -156,9 +159,15 @@ impl Entities {
     #[inline]
     pub fn warm_one(&self, slot: Slot) {
         if let Some(Resident { key, entity, .. }) = self.at(slot) {
-            let (class, place) =
-                (std::sync::Arc::as_ptr(&entity.class), entity.position.x + entity.velocity.z);
-            black_box((key.slot.0, entity.id.as_bytes()[0], class, place, entity.pinned));
+            let (class, place) = (Arc::as_ptr(&entity.class), entity.position.x + entity.velocity.z);
+            black_box((
+                key.slot.0,
+                entity.id.as_bytes()[0],
+                class,
+                place,
+                entity.attrs.unshown,
+                entity.pinned,
+            ));
         }
     }
 

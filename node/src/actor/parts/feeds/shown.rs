@@ -100,10 +100,10 @@ impl ShownPage {
         by_slot.resize_with(slots.len(), || None);
         differences.clear();
         marked.clear();
-        // The look-ups come first, so that they wait for memory together.
-        let found: Vec<_> =
-            slots.map(|slot| (slot, entities.key_at(slot).map(|key| (key, &entities[key])))).collect();
-        for ((slot, found), shown) in found.into_iter().zip(by_slot) {
+        // In tiles these are all over memory. A short loop waits for many at once.
+        slots.clone().for_each(|slot| entities.warm_one(slot));
+        for (slot, shown) in slots.zip(by_slot) {
+            let found = entities.key_at(slot).map(|key| (key, &entities[key]));
             let attributes = found.map_or(0, |(_, entity)| entity.attrs.unshown);
             marked.extend(found.filter(|_| attributes != 0).map(|(key, _)| key));
             let blank = || Difference {
