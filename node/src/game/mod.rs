@@ -47,7 +47,8 @@ pub(crate) use self::{
 /// A game: what exists, and what it does.
 ///
 /// Hooks take `&self` because many regions run them at once, on many machines. Keep all state in
-/// attributes, and take time and randomness from the context.
+/// attributes, and take time and randomness from the context. Hold no lock of your own across a call of the context,
+/// which may wait for other hooks of the same region.
 ///
 /// What a hook did before it returned an error stands, unless it used [`Cx::atomically`]. A hook that panics
 /// is undone, and its region goes on. The message, task or entity that it ran for is set aside for an operator,

@@ -66,7 +66,7 @@ impl Driver<'_> {
 
     /// Sets aside an entity whose own hook has failed. A player could do nothing then, and so is kicked.
     pub fn fail(&mut self, key: EntityKey, id: EntityId, failure: Failure) {
-        if self.is_in_the_world(key) && !self.scene.state.entities().is_listed(key) {
+        if self.is_in_a_job() && self.is_in_the_world(key) && !self.scene.state.entities().is_listed(key) {
             return self.run_errand(Errand::Fail(id, failure));
         }
         let is_player = self.scene.state.get(key).map(|entity| entity.avatar().is_some());

@@ -34,12 +34,15 @@ impl Driver<'_> {
     /// A teleport that a hook has asked for.
     pub(super) fn teleport(&mut self, key: EntityKey, to: Location, portal: bool) {
         self.run_departing(key, to);
+        if !self.is_in_a_job() {
+            return self.travel(key, to, portal);
+        }
+        let stays_in_region = !portal && self.can_jump(key, &to);
         // A short one cannot wait, or two entities could take the one spot that both have seen to be free.
-        let is_short = !portal && self.scene.state.entities().has_room(ChunkPos::of(to.position()), 1);
-        if !self.is_in_a_job() || (is_short && self.can_jump(key, &to)) {
+        if stays_in_region && self.scene.state.entities().has_room(ChunkPos::of(to.position()), 1) {
             self.travel(key, to, portal);
         } else {
-            self.scene.state.lift(key);
+            self.scene.state.lift(key, stays_in_region);
             self.run_errand(Errand::Travel(self.scene.state[key].id, to, portal));
         }
     }

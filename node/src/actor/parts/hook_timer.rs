@@ -20,6 +20,8 @@ pub enum Serial {
     Local,
     #[display("a job waited for its turn to ask `owns` about a far entity")]
     FarEntity,
+    #[display("a job waited for its turn to `propagate` into a chunk that did not tick")]
+    Ticket,
     #[display("a job waited for its turn to use more than its share of a limit")]
     Limit,
     #[display("a far teleport ended after the pass")]
@@ -90,6 +92,7 @@ impl HookTimer {
             let cause = match cause {
                 TurnFor::Local => Serial::Local,
                 TurnFor::FarEntity => Serial::FarEntity,
+                TurnFor::Ticket => Serial::Ticket,
                 TurnFor::Limit => Serial::Limit,
             };
             *self.serial.entry((cause, self.class.clone())).or_default() += Tally::once(waited);

@@ -109,7 +109,9 @@ impl Actor {
         (errands, ticked)
     }
 
-    fn run_errands(&mut self, errands: Vec<Errand>, now: Now) {
+    fn run_errands(&mut self, mut errands: Vec<Errand>, now: Now) {
+        // Every lifted tree is put down before any other errand can run a hook of one of its riders.
+        errands.sort_by_key(|errand| !matches!(errand, Errand::Travel(..)));
         let mut driver = self.driver(now);
         for errand in errands {
             let serial = match &errand {

@@ -354,7 +354,7 @@ impl Entities {
     }
 
     /// Brings an entity's address up to date, and moves it to the tile that it is in. A fork leaves that to its region.
-    fn reindex(&mut self, id: EntityId, is_in_the_world: bool) {
+    pub(super) fn reindex(&mut self, id: EntityId, is_in_the_world: bool) {
         if let Some(window) = &mut self.window {
             window.reindexed.insert(id, is_in_the_world);
             return;

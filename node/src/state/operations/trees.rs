@@ -66,13 +66,13 @@ impl RegionState {
     }
 
     /// For a fork: takes a tree off its vehicle, and out of every hook's sight until it is [put down](Self::put_down).
-    pub fn lift(&mut self, root: EntityKey) {
+    pub fn lift(&mut self, root: EntityKey, stays_in_region: bool) {
         self.dismount(root, Save::Incidentally);
-        self.tree(root).into_iter().for_each(|key| self.set_lifted(key, true));
+        self.tree(root).into_iter().for_each(|key| self.lift_one(key, stays_in_region));
     }
 
     pub fn put_down(&mut self, root: EntityKey) {
-        self.tree(root).into_iter().for_each(|key| self.set_lifted(key, false));
+        self.tree(root).into_iter().for_each(|key| self.put_down_one(key));
     }
 
     /// Deletes an entity, and returns its tasks. Its riders dismount.

@@ -32,6 +32,8 @@ pub struct Footprint {
     locals: BTreeMap<&'static str, Value>,
     /// Entities that may have come into the world or left it, each with whether it is there.
     presences: BTreeMap<EntityId, bool>,
+    /// What their tickets have tick.
+    ticking: Vec<ChunkRect>,
     letter_bytes: usize,
     jobs: usize,
 }
@@ -41,6 +43,7 @@ impl Footprint {
     pub fn add(&mut self, later: Self) {
         self.locals.extend(later.locals);
         self.presences.extend(later.presences);
+        self.ticking.extend(later.ticking);
         self.letter_bytes += later.letter_bytes;
         self.jobs += later.jobs;
     }
@@ -54,6 +57,7 @@ pub type WaitForTurn = Box<dyn Fn() -> (Footprint, Duration) + Send>;
 pub enum TurnFor {
     Local,
     FarEntity,
+    Ticket,
     Limit,
 }
 
@@ -228,10 +232,11 @@ impl RegionState {
     /// Also returns the fork's footprint. If it has had its turn, that includes the earlier forks'.
     pub fn finish(self, windows: Vec<Window>) -> (ForkResult, Footprint) {
         let Self { fork, terrains, outbox, unshown_terrain, journal, .. } = self;
-        let Fork { deferred, jobs, locals, presences, earlier, .. } = *fork.expect("only a fork finishes");
+        let Fork { deferred, ticking, jobs, locals, presences, earlier, .. } =
+            *fork.expect("only a fork finishes");
         let (mut footprint, letter_bytes) = (earlier.into_inner().unwrap_or_default(), outbox.bytes());
         let values = locals.iter().map(|(name, (value, _))| (*name, value.clone())).collect();
-        footprint.add(Footprint { locals: values, presences, letter_bytes, jobs });
+        footprint.add(Footprint { locals: values, presences, ticking, letter_bytes, jobs });
         (ForkResult { windows, terrains, deferred, locals, outbox, unshown_terrain, journal }, footprint)
     }
 
@@ -240,10 +245,16 @@ impl RegionState {
         self.fork.as_ref()?.waited.take()
     }
 
-    /// Takes an entity out of every hook's sight, or puts it back.
-    pub(in crate::state) fn set_lifted(&mut self, key: EntityKey, lifted: bool) {
+    /// Takes an entity out of every hook's sight. Unless it `stays_in_region`, the region no longer [holds](Self::holds) it.
+    pub(in crate::state) fn lift_one(&mut self, key: EntityKey, stays_in_region: bool) {
         self.undo.assert_closed();
-        self.entities.set_listed(key, !lifted);
+        self.entities.set_listed(key, false);
+        self.entities.reindex(self[key].id, stays_in_region);
+    }
+
+    pub(in crate::state) fn put_down_one(&mut self, key: EntityKey) {
+        self.undo.assert_closed();
+        self.entities.set_listed(key, true);
     }
 
     /// Whether an entity is listed, and may mount another without its reach leaving the window.
@@ -285,7 +296,7 @@ impl RegionState {
     }
 
     fn own_presence(&self, id: EntityId) -> Option<bool> {
-        let at_hand = self.key(id).map(|key| !self[key].is_offline());
+        let at_hand = self.key(id).filter(|key| self.entities.is_listed(*key)).map(|_| true);
         at_hand
             .or_else(|| self.entities.presence_in_window(id))
             .or_else(|| self.fork.as_ref()?.presences.get(&id).copied())
@@ -308,9 +319,15 @@ impl RegionState {
         self.undo.keep(|| Undo::ForkLocal(name, old.map(Box::new)));
     }
 
-    /// Whether a chunk ticks, with all the terrain that its entities can reach. A fork's own tickets count.
+    /// Whether a chunk ticks, with all the terrain that its entities can reach. The tickets of this pass count.
     pub fn is_chunk_ticking(&self, chunk: ChunkPos) -> bool {
-        self.chunks.is_ticking(chunk) || self.is_ticking_for_fork(chunk)
+        let for_earlier = |fork: &Fork| {
+            self.chunks.is_surrounded(chunk)
+                && fork.earlier(TurnFor::Ticket).ticking.iter().any(|rect| rect.contains(chunk))
+        };
+        self.chunks.is_ticking(chunk)
+            || self.is_ticking_for_fork(chunk)
+            || self.fork.as_deref().is_some_and(for_earlier)
     }
 
     #[inline]

@@ -226,11 +226,51 @@ fn no_two_jobs_read_the_same_count_and_no_hook_runs_twice() {
 }
 
 #[test]
-fn of_two_far_entities_that_each_leave_if_the_other_is_there_one_stays() {
-    let mut land = Land::new(1, |me, _| if me.owns(id(0)) && me.owns(id(1)) { me.despawn() } else { Ok(()) });
-    [-128.0, 128.0].into_iter().for_each(|x| _ = land.add(x, 0.0));
+fn of_two_entities_that_each_leave_if_the_other_is_there_one_stays() {
+    let ways: [fn(&mut Me) -> Result; 3] = [|me| me.despawn(), |me| me.portal(FAR), |me| me.teleport(FAR)];
+    for (leave, apart) in ways.into_iter().flat_map(|way| [(way, 256.0), (way, 1.0)]) {
+        let mut land =
+            Land::new(1, move |me, _| if me.owns(id(0)) && me.owns(id(1)) { leave(me) } else { Ok(()) });
+        [-128.0, apart - 128.0].into_iter().for_each(|x| _ = land.add(x, 0.0));
+        land.tick();
+        assert_eq!(land.state().entities().count(), 1);
+    }
+}
+
+#[test]
+fn a_rider_whose_hook_must_run_again_travels_with_its_vehicle_first() {
+    for fails in [false, true] {
+        let mut land = Land::new(0, move |me, _| match me.id() {
+            rider if rider == id(0) => {
+                let _ = (2..5).try_for_each(|next| me.mount(id(next)));
+                if fails { Err(Error::refuse("it is tired")) } else { Ok(()) }
+            }
+            vehicle if vehicle == id(1) => me.teleport(at(-200.0, 0.0)),
+            _ => Ok(()),
+        });
+        let [rider, vehicle, ..] = [30.0, 30.0, 45.0, 60.0, 75.0].map(|x| land.add(x, 0.0));
+        land.state().mount(rider, vehicle);
+        land.tick();
+        let rider = land.entity(0);
+        assert_eq!((rider.position().x, rider.failure().is_some()), (-200.0, fails));
+        assert_eq!((number(rider, BAG.key("arrivals")), ages(&land)), (1, vec![1; 5]));
+    }
+}
+
+#[test]
+fn propagate_sees_the_ticket_that_an_earlier_job_has_made() {
+    let mut land = Land::new(1, |me, _| {
+        if me.id() == id(0) {
+            return me.load_chunks(8, Level::Ticking, 9);
+        }
+        let spreads = me.propagate(BlockPos::new(0, 0, 226), String::new())?;
+        me.set(GOLD, spreads.into())
+    });
+    [-128.0, 1.0].into_iter().for_each(|x| _ = land.add(x, 220.0));
+    land.state().keep_loaded(ChunkRect::around(ChunkPos { x: 0, z: 14 }, 1));
+    land.settle();
     land.tick();
-    assert_eq!(land.state().entities().count(), 1);
+    assert_eq!(number(land.entity(1), GOLD), 1);
 }
 
 #[test]
