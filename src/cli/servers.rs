@@ -119,7 +119,7 @@ pub struct NodeArgs {
     /// The cluster's coordinators
     #[arg(long, value_name = "ADDR", value_delimiter = ',', required = true)]
     pub coordinators: Vec<Address>,
-    /// How many cores tick regions [default: all]
+    /// How many cores tick regions [default: all that there are]
     #[arg(long, value_name = "N", value_parser = runners)]
     pub runners: Option<NonZeroUsize>,
     /// Which regions tick on several of those cores
