@@ -51,6 +51,20 @@ pub fn update(id: &str, name: &str, value: impl Into<Value>) -> v1::UpdateEntity
     v1::UpdateEntityRequest { id: id.into(), attributes: attribute(name, value), ..Default::default() }
 }
 
+pub fn add(id: &str, additions: impl IntoIterator<Item = v1::Addition>) -> v1::UpdateEntityRequest {
+    v1::UpdateEntityRequest { id: id.into(), additions: Vec::from_iter(additions), ..Default::default() }
+}
+
+/// `path` is an attribute, and then keys.
+pub fn addition<T: Into<Value>>(path: &[&str], amount: T, floor: Option<T>) -> v1::Addition {
+    v1::Addition {
+        attribute: path[0].into(),
+        keys: path[1..].iter().map(|key| (*key).into()).collect(),
+        amount: Some(public::value(amount.into())),
+        floor: floor.map(|floor| public::value(floor.into())),
+    }
+}
+
 pub fn chunk((x, z): (i32, i32)) -> Option<v1::ChunkPos> {
     Some(v1::ChunkPos { x, z })
 }

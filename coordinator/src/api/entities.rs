@@ -67,11 +67,19 @@ impl Api {
     }
 
     fn facing(&self, given: Option<v1::Facing>) -> Result<Option<Facing>, Refusal> {
-        if given.is_some() && self.services.mirror.read().roster.version() < ClusterVersion::SECOND {
-            return Err(Reason::UpgradeIncomplete
-                .because("a facing can be stored only after `marchland upgrade finalize`"));
+        if given.is_some() {
+            self.check_second_version("a facing can be stored")?;
         }
         given.map(|given| public::read_facing(given).checked()).transpose()
+    }
+
+    /// An older node would ignore the field that `what` needs, and report success.
+    fn check_second_version(&self, what: &str) -> Result<(), Refusal> {
+        if self.services.mirror.read().roster.version() < ClusterVersion::SECOND {
+            let why = format!("{what} only after `marchland upgrade finalize`");
+            return Err(Reason::UpgradeIncomplete.because(why));
+        }
+        Ok(())
     }
 
     pub(super) async fn entity(
@@ -95,11 +103,18 @@ impl Api {
         let (remove, expected_version) =
             (call.remove_paths, Some(call.expected_version).filter(|version| *version > 0));
         let (manifest, facing) = (self.manifest().await?, self.facing(call.facing)?);
+        let additions = parse::additions(call.additions)?;
+        if !additions.is_empty() {
+            self.check_second_version("additions can be made")?;
+        }
 
         let plan = |found: &Found| {
             let stored = existing(&found.entity, id)?;
             let class = manifest.class(&stored.record.class)?;
-            class.check_visible(patch.keys().chain(&remove))?;
+            class
+                .check_visible(patch.keys().chain(&remove).chain(additions.iter().map(|it| &it.attribute)))?;
+            // Only the owner can judge a sum, since the stored number may be behind.
+            additions.iter().try_for_each(|addition| addition.check(class))?;
             class.updated(stored.record.clone(), &remove, patch.clone())?;
             stored.record.check_version(expected_version)?;
             Ok(Step::at(
@@ -110,6 +125,7 @@ impl Api {
                     patch: patch.clone(),
                     expected_version,
                     facing,
+                    additions: additions.clone(),
                 },
             ))
         };

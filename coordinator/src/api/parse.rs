@@ -6,8 +6,8 @@ use marchland_proto::v1;
 use marchland_shared::{
     env::Env,
     model::{
-        Attributes, ChunkPos, Fingerprint, Location, Manifest, Reason, Refusal, Request, RequestId, Value,
-        World, WorldName, digest, limits, ordered_uuid,
+        Addition, Amount, Attributes, ChunkPos, Fingerprint, Location, Manifest, Reason, Refusal, Request,
+        RequestId, Value, World, WorldName, digest, limits, ordered_uuid,
     },
 };
 
@@ -85,6 +85,34 @@ fn value(name: &str, given: v1::Value) -> Result<Value, Refusal> {
             Kind::MapValue(map) => attributes(map.entries)?.into(),
         },
     )
+}
+
+pub fn additions(given: Vec<v1::Addition>) -> Result<Vec<Addition>, Refusal> {
+    if given.len() > limits::ADDITIONS {
+        let why = format!("there are {} additions, and the limit is {}", given.len(), limits::ADDITIONS);
+        return Err(Reason::OverLimit.because(why));
+    }
+    given.into_iter().map(addition).collect()
+}
+
+fn addition(given: v1::Addition) -> Result<Addition, Refusal> {
+    let v1::Addition { attribute, keys, amount, floor } = given;
+    let number = |given| match value(&attribute, given)? {
+        Value::Float(number) if !number.is_finite() => Err(Reason::NotFinite
+            .because(format!("an addition to {attribute:?} holds {number}, which is not finite"))),
+        other => Ok(other),
+    };
+    let amount = match (number(required("amount", amount)?)?, floor.map(number).transpose()?) {
+        (Value::Int(by), None) => Amount::Int(by, None),
+        (Value::Int(by), Some(Value::Int(floor))) => Amount::Int(by, Some(floor)),
+        (Value::Float(by), None) => Amount::Float(by, None),
+        (Value::Float(by), Some(Value::Float(floor))) => Amount::Float(by, Some(floor)),
+        _ => {
+            let why = format!("the amount for {attribute:?} must be an int or a float, and a floor the same");
+            return Err(Reason::WrongType.because(why));
+        }
+    };
+    Ok(Addition { attribute, keys, amount })
 }
 
 pub fn page_size(size: i32) -> Result<usize, Refusal> {

@@ -81,6 +81,9 @@ impl Api {
                 if outcome.request != request {
                     return Err(Refusal::request_id_reused());
                 }
+                if let Some(refusal) = outcome.refusal {
+                    return Err(refusal);
+                }
                 match found.entity.as_ref().map(|entity| &entity.place) {
                     Some(Whereabouts::InTransit(own)) if Some(own.id) == outcome.handoff => {
                         env.timeout(PATIENCE, router.place(own, Direction::Onward)).await;

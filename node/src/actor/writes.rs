@@ -1,7 +1,10 @@
 //! The API's writes. Each is checked in full before anything changes, and its outcome commits with its effect.
 
 use marchland_shared::{
-    model::{Content, EntityId, EntityRecord, Facing, Reason, Request, SectionPos, StoreIndex, Tick, limits},
+    model::{
+        Addition, Content, EntityId, EntityRecord, Facing, Reason, Refusal, Request, SectionPos, StoreIndex,
+        Tick, limits,
+    },
     protocol::{
         node::{Answer, Operation, Write},
         store::{Change, HeldTicket, Offer, Outcome},
@@ -49,17 +52,19 @@ impl Actor {
                 self.offer_entity(section, request, record, caller)
             }
             (Operation::Spawn(record), Some(vehicle)) => self.spawn_rider(vehicle, request, record, caller),
-            (Operation::Update { remove, patch, expected_version, facing, .. }, Some(key)) => {
+            (Operation::Update { remove, patch, expected_version, facing, additions, .. }, Some(key)) => {
                 let record = state[key].record(state.world().name);
                 let class = self.scene.declared.classes.get(&record.class);
                 match record
                     .check_version(expected_version)
                     .and_then(|()| class.declared.updated(record, &remove, patch))
+                    .map(|record| Addition::apply_all(&additions, &class.declared, record))
                 {
-                    Ok(record) => {
+                    Ok(Ok(record)) => {
                         let facing = facing.map_or(record.facing, Facing::unless_default);
                         self.update(key, request, EntityRecord { facing, ..record }, caller, now)
                     }
+                    Ok(Err(refusal)) => self.refuse_for_good(key, request, refusal, caller),
                     Err(refusal) => caller.refuse(refusal),
                 }
             }
@@ -154,6 +159,12 @@ impl Actor {
         if self.scene.state.reinstate(key) && !self.quarantined {
             self.driver(now).run_arrival_hooks(&[id]);
         }
+    }
+
+    /// Commits the refusal. Otherwise a late copy of a debit could take gold from a caller who was told no.
+    fn refuse_for_good(&mut self, key: EntityKey, request: Request, refusal: Refusal, caller: Caller) {
+        let outcome = Outcome { refusal: Some(refusal.clone()), ..Outcome::of(request, None) };
+        self.acknowledge(self.scene.state.home(key), outcome, caller, Answer::Refused(refusal));
     }
 
     fn spawn_rider(&mut self, vehicle: EntityKey, request: Request, record: EntityRecord, caller: Caller) {

@@ -28,6 +28,8 @@ pub const LOAD_RADIUS: u32 = 32;
 pub const TICKET_SIDE: i64 = 256;
 /// Lists and maps within each other.
 pub const VALUE_DEPTH: usize = 16;
+/// The additions of one update. Its region waits while they are made.
+pub const ADDITIONS: usize = 1000;
 /// A request id or a ticket id.
 pub const ID_BYTES: usize = 128;
 /// The name of a world, class, attribute or game.

@@ -1,5 +1,6 @@
 //! The things that a world is made of.
 
+mod addition;
 mod address;
 mod avatar;
 mod entity;
@@ -18,6 +19,7 @@ mod value;
 mod version;
 mod visibility;
 
+pub use addition::{Addition, Amount};
 pub use address::Address;
 pub use avatar::{Avatar, CHARACTERS, Continuity, Generations, PlayerMessage, Stay};
 pub use entity::{Attributes, Direction, EntityRecord, Extras, Handoff, LastKnown, Level, Ticket};

@@ -79,6 +79,7 @@ reasons! {
     32 UpgradeIncomplete "UPGRADE_INCOMPLETE" FailedPrecondition,
     33 MailboxFull "MAILBOX_FULL" ResourceExhausted,
     34 LetterNotFound "LETTER_NOT_FOUND" NotFound,
+    35 BelowFloor "BELOW_FLOOR" FailedPrecondition,
 }
 
 impl Reason {

@@ -38,6 +38,7 @@ impl ClusterVersion {
             (Self::SECOND, "saving which way entities face, and choosing who sees them"),
             (Self::SECOND, "generating a region's terrain on its next node before it moves"),
             (Self::SECOND, "profiles of regions"),
+            (Self::SECOND, "additions in `UpdateEntity`"),
             (Self::SECOND, "the audit's count of creations and deletions"),
         ];
         additions.into_iter().filter(move |(since, _)| *since > self).map(|(_, what)| what)

@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     model::{
-        Attributes, BootId, Direction, DirectoryIndex, EntityId, EntityRecord, Facing, Handoff, Letter,
-        Location, Mailbox, Motion, MoveId, Owner, Recipient, Refusal, RegionId, Request, RequestId, Section,
-        StoreIndex, Ticket, TicketId, Token,
+        Addition, Attributes, BootId, Direction, DirectoryIndex, EntityId, EntityRecord, Facing, Handoff,
+        Letter, Location, Mailbox, Motion, MoveId, Owner, Recipient, Refusal, RegionId, Request, RequestId,
+        Section, StoreIndex, Ticket, TicketId, Token,
     },
     trace::Trace,
 };
@@ -61,6 +61,9 @@ pub enum Operation {
         /// From cluster version 2.
         #[n(4)]
         facing: Option<Facing>,
+        /// From cluster version 2.
+        #[cbor(n(5), default)]
+        additions: Vec<Addition>,
     },
     #[n(2)]
     Delete(#[n(0)] EntityId),

@@ -265,6 +265,7 @@ impl Change {
             Self::Note(_, key, value) => 64 + key.len() + value.as_ref().map_or(0, |value| value.len()),
             Self::Post(_, letter) | Self::SetAside(Aside { letter, .. }) => letter.size(),
             Self::Outcome(Outcome { reply: Some(Ok(text) | Err(text)), .. }) => 256 + text.len(),
+            Self::Outcome(Outcome { refusal: Some(refusal), .. }) => 256 + refusal.message.len(),
             Self::Depart(handoff) => 256 + 17 * handoff.entities.len(),
             Self::Remove(_)
             | Self::RemoveTicket(_)
@@ -310,7 +311,7 @@ pub enum Verdict {
     Declined,
 }
 
-/// The proof that a request took effect. It commits with the effect, and outlives the entity.
+/// The proof that a request took effect, or was refused for good. It commits with the effect, and outlives the entity.
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Outcome {
     #[n(0)]
@@ -328,6 +329,9 @@ pub struct Outcome {
     /// What a message's handler replied, or why it refused.
     #[n(5)]
     pub reply: Option<Result<String, String>>,
+    /// Why an update's additions were refused. From cluster version 2.
+    #[n(6)]
+    pub refusal: Option<Refusal>,
 }
 
 impl Outcome {
@@ -339,6 +343,7 @@ impl Outcome {
             trace: None,
             returned: false,
             reply: None,
+            refusal: None,
         }
     }
 }

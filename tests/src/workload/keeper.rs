@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use marchland::Value;
-use marchland_proto::v1;
+use marchland_proto::v1::{self, value::Kind};
 use tokio_util::sync::CancellationToken;
 use tonic::{Code, Status};
 
@@ -25,6 +25,8 @@ const ECHOES: usize = 8;
 enum Write {
     Spawn(v1::SpawnEntityRequest),
     Update(v1::UpdateEntityRequest),
+    /// A debit of more than there was, which must be refused however often it is sent.
+    Overdraft(v1::UpdateEntityRequest),
     Teleport(v1::TeleportEntityRequest),
     Delete(v1::DeleteEntityRequest),
 }
@@ -32,17 +34,20 @@ enum Write {
 pub struct Keeper {
     api: Api,
     mix: Mix,
+    /// The cluster's version has additions.
+    can_add: bool,
     flock: BTreeMap<String, v1::Entity>,
     past: Vec<Write>,
 }
 
 impl Keeper {
     pub fn new(api: Api, mix: Mix) -> Self {
-        Self { api, mix, flock: BTreeMap::new(), past: Vec::new() }
+        Self { api, mix, can_add: false, flock: BTreeMap::new(), past: Vec::new() }
     }
 
     /// Returns what must exist.
     pub async fn run(mut self, over: &CancellationToken) -> Result<BTreeMap<String, v1::Entity>> {
+        self.can_add = self.api.status().await?.upgrade.is_some_and(|it| it.cluster_version >= 2);
         while !over.is_cancelled() {
             let ids: Vec<_> = self.flock.keys().cloned().collect();
             match (self.api.pick(&ids), self.api.number(0..20)) {
@@ -52,6 +57,7 @@ impl Keeper {
                 (Some(id), 3) => self.delete(id).await?,
                 (Some(id), 4..7) => self.expect(id, Some(self.api.entity(id).await?)).context("a read")?,
                 (_, 7..9) => self.echo().await?,
+                (Some(id), 9..11) if self.can_add => self.add(id).await?,
                 (Some(id), 9..13) => self.update(id).await?,
                 (Some(id), _) => self.teleport(id).await?,
             }
@@ -71,6 +77,10 @@ impl Keeper {
         Ok(match write {
             Write::Spawn(request) => self.api.spawn_entity(request).await?.entity,
             Write::Update(request) => self.api.update_entity(request).await?.entity,
+            Write::Overdraft(request) => match self.api.update_entity(request).await {
+                Err(status) if status.code() == Code::FailedPrecondition => None,
+                other => return Err(Status::internal(format!("an overdraft got {other:?}"))),
+            },
             Write::Teleport(request) => self.api.teleport_entity(request).await?.entity,
             Write::Delete(request) => self.api.delete_entity(request).await.map(|_| None)?,
         })
@@ -85,9 +95,13 @@ impl Keeper {
                 .and_then(|entity| self.expect(id, entity))
                 .with_context(|| format!("{write:?}"))?;
         }
+        self.remember(write);
+        Ok(())
+    }
+
+    fn remember(&mut self, write: Write) {
         self.past.insert(0, write);
         self.past.truncate(ECHOES);
-        Ok(())
     }
 
     fn expect(&self, id: &str, entity: Option<v1::Entity>) -> Result<()> {
@@ -142,6 +156,27 @@ impl Keeper {
             ..requests::update(id, "name", self.api.id())
         };
         self.change(id).attributes.extend(request.attributes.clone());
+        self.write(id, Write::Update(request)).await
+    }
+
+    /// Adds to coins in the inventory, since the gold is the traders' to count.
+    async fn add(&mut self, id: &str) -> Result<()> {
+        let amount = i64::from(self.api.number(-3..6));
+        let request = v1::UpdateEntityRequest {
+            request_id: self.api.id(),
+            ..requests::add(id, [requests::addition(&["inventory", "coins"], amount, Some(0))])
+        };
+        let mut inventory = self.flock[id].attributes["inventory"].clone();
+        let Some(Kind::MapValue(items)) = &mut inventory.kind else { bail!("{inventory:?} is no map") };
+        let coins = items.entries.entry("coins".into()).or_default();
+        let sum = amount + if let Some(Kind::IntValue(had)) = coins.kind { had } else { 0 };
+        if sum < 0 {
+            self.send(Write::Overdraft(request.clone())).await?;
+            self.remember(Write::Overdraft(request));
+            return Ok(());
+        }
+        coins.kind = Some(Kind::IntValue(sum));
+        self.change(id).attributes.insert("inventory".into(), inventory);
         self.write(id, Write::Update(request)).await
     }
 

@@ -4,7 +4,7 @@ use std::fs;
 
 use anyhow::{Context, Result, ensure};
 use marchland_proto::v1::{self, send_message_request::To};
-use marchland_tests::requests::{at, attribute, spawn, update};
+use marchland_tests::requests::{add, addition, at, attribute, spawn, update};
 use tonic::Code;
 
 use crate::{bazaar, ground};
@@ -65,6 +65,8 @@ async fn a_hidden_attribute_does_not_exist_for_callers_and_a_failing_entity_is_r
     let bomb = api.spawn(bomb).await?;
     let refusal = api.update_entity(update(&bomb.id, "secret", 1)).await.err().context("it was set")?;
     assert!(refusal.message().ends_with("has gold, inventory, name"), "{refusal}");
+    let guess = add(&bomb.id, [addition(&["secret"], 0, Some(1))]);
+    assert_eq!(api.update_entity(guess).await.err().context("it was added to")?.message(), refusal.message());
     let shown =
         format!("{bomb:?} {:?} {:?}", api.entities("").await?, api.get_schema(Default::default()).await?);
     assert!(!shown.contains("secret"));

@@ -6,7 +6,9 @@ use anyhow::{Context, Result, ensure};
 use futures::future::try_join_all;
 use marchland::Value;
 use marchland_proto::v1::{self, teleport_entity_request::Target};
-use marchland_tests::requests::{at, attribute, owner, rider, spawn, teleport, ticket, update};
+use marchland_tests::requests::{
+    add, addition, at, attribute, owner, rider, spawn, teleport, ticket, update,
+};
 use tonic::{Code, Status};
 use tonic_types::StatusExt;
 
@@ -88,6 +90,36 @@ async fn each_kind_of_bad_input_is_named_and_changes_nothing() -> Result<()> {
     invalid(api.update_entity(update(&id, "gold", 0.5)).await, "WRONG_TYPE", "not float")?;
     let remove = v1::UpdateEntityRequest { remove_paths: vec!["mana.x".into()], ..update(&id, "gold", 9) };
     invalid(api.update_entity(remove).await, "UNKNOWN_ATTRIBUTE", "mana")?;
+    let gold = |amount: i64| addition(&["gold"], amount, None);
+    let oil = |amount: f64| addition(&["inventory", "oil"], amount, None);
+    let too_deep = [&["inventory"][..], &["k"; 17]].concat();
+    for (additions, reason, cause) in [
+        (vec![addition(&["mana"], 1, None)], "UNKNOWN_ATTRIBUTE", "\"mana\""),
+        (vec![addition(&["name"], 1, None)], "WRONG_TYPE", "has type text, not int"),
+        (vec![addition(&["gold"], 0.5, None)], "WRONG_TYPE", "has type int, not float"),
+        (vec![addition(&["gold", "k"], 1, None)], "WRONG_TYPE", "has type int, not map"),
+        (vec![addition(&["gold"], true, None)], "WRONG_TYPE", "an int or a float"),
+        (vec![addition(&["gold"], Value::Int(1), Some(0.0.into()))], "WRONG_TYPE", "a floor the same"),
+        (vec![addition(&["inventory", "k"], 1, None)], "WRONG_TYPE", "\"k\" has type map, not int"),
+        (vec![oil(1.0), addition(&["inventory", "oil", "k"], 1, None)], "WRONG_TYPE", "float, not map"),
+        (vec![v1::Addition { amount: None, ..gold(1) }], "MALFORMED", "amount is required"),
+        (vec![oil(f64::NAN)], "NOT_FINITE", "NaN"),
+        (vec![addition(&["inventory", "oil"], 1.0, Some(f64::NAN))], "NOT_FINITE", "NaN"),
+        (vec![oil(f64::MAX); 2], "OVER_LIMIT", "\"inventory.oil\" would overflow"),
+        (vec![gold(i64::MIN); 2], "OVER_LIMIT", "\"gold\" would overflow"),
+        (vec![gold(1); 1001], "OVER_LIMIT", "limit is 1000"),
+        (vec![addition(&too_deep, 1, None)], "OVER_LIMIT", "16 deep"),
+        (vec![addition(&["inventory", &"k".repeat(1 << 20)], 1, None)], "OVER_LIMIT", "1 MiB"),
+    ] {
+        invalid(api.update_entity(add(&id, additions)).await, reason, cause)?;
+    }
+    let overdraft = vec![oil(1.0), addition(&["gold"], -10, Some(0))];
+    refused(
+        api.update_entity(v1::UpdateEntityRequest { additions: overdraft, ..update(&id, "gold", 9) }).await,
+        Code::FailedPrecondition,
+        "BELOW_FLOOR",
+        "\"gold\" would be -1, and the floor is 0",
+    )?;
     invalid(api.create_ticket(ticket((0, 0), (256, 0))).await, "OVER_LIMIT", "257 x 1")?;
     invalid(api.create_ticket(ticket((5, 0), (4, 0))).await, "MALFORMED", "past max")?;
     invalid(api.create_ticket(ticket((i32::MIN, 0), (i32::MAX, 0))).await, "OUTSIDE_BORDER", "chunk")?;

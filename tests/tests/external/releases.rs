@@ -8,7 +8,7 @@ use marchland_tests::{
     ground::Input,
     players::{reading, until},
     process::{Cluster, first_release, output},
-    requests::int,
+    requests::{add, addition, int},
     workload::{Mix, Penpals, Workload},
 };
 
@@ -59,6 +59,9 @@ async fn a_loaded_cluster_rolls_from_the_first_release_to_this_one_and_back_unti
         roll(&cluster, &["2", "3", "b", "c"], new).await?;
         penpals.visit_the_nether(api).await?;
         ensure!(status().await?.contains("These wait for `marchland upgrade finalize`"));
+        let grant = add(&api.id(), [addition(&["gold"], 1, None)]);
+        let refusal = api.update_entity(grant).await.err().context("it was added")?;
+        ensure!(refusal.message().contains("only after `marchland upgrade finalize`"), "{refusal}");
 
         roll(&cluster, &all, old).await?;
         roll(&cluster, &all, new).await?;

@@ -212,6 +212,7 @@ fn update() -> Operation {
         patch: [("gold".into(), 5.into())].into(),
         expected_version: None,
         facing: None,
+        additions: Vec::new(),
     }
 }
 

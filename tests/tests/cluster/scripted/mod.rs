@@ -1,5 +1,6 @@
 //! Failures that chance seldom reaches, each arranged in a simulated cluster.
 
+mod additions;
 mod crowds;
 mod handoffs;
 mod leases;
