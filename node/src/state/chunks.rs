@@ -11,6 +11,13 @@ use super::grid::{ChunkGrid, GridCell};
 
 /// How long chunks stay loaded after work that waits for them last asked.
 const KEEP_TICKS: u32 = 100;
+/// Chunks share this many epochs. In a crowd some chunk falls asleep on every tick, so one epoch would never last.
+const EPOCHS: usize = 256;
+
+#[inline]
+fn epoch_index(pos: ChunkPos) -> usize {
+    (pos.x.rem_euclid(16) * 16 + pos.z.rem_euclid(16)) as usize
+}
 
 #[derive(Default)]
 enum Generation {
@@ -29,8 +36,8 @@ struct Chunk {
     /// From the middle of the ticket that first needed this chunk, in chunks.
     distance: u32,
     terrain: Generation,
-    /// The value of [`Chunks::losses`] when all the terrain around this chunk was last found to be there.
-    surrounded: AtomicU64,
+    /// The value of [`Chunks::losses`] when this chunk was last found to tick, or 0 if it has slept since.
+    found_ticking: AtomicU64,
 }
 
 impl Chunk {
@@ -76,8 +83,8 @@ pub struct Chunks {
     wanted_changes: Vec<SectionPos>,
     /// Counts, from 1, the times that terrain has been taken from under a ticket.
     losses: u64,
-    /// Grows from 1 whenever a chunk may have stopped ticking.
-    epoch: u64,
+    /// Counts the times that a chunk which was found to tick has fallen asleep, by [`epoch_index`].
+    sleeps: Box<[u64; EPOCHS]>,
     /// Where terrain may have to be ordered or dropped.
     to_review: Vec<ChunkRect>,
     last_order: u64,
@@ -97,7 +104,7 @@ impl Chunks {
             wanted,
             wanted_changes: Vec::new(),
             losses: 1,
-            epoch: 1,
+            sleeps: Box::new([0; EPOCHS]),
             to_review,
             last_order: 0,
             abandoned: Vec::new(),
@@ -116,8 +123,11 @@ impl Chunks {
     /// Whether a chunk is awake, and the terrain of every chunk that its entities can reach is there.
     pub fn is_ticking(&self, pos: ChunkPos) -> bool {
         let Some(chunk) = self.all.get(pos).filter(|chunk| chunk.ticking_tickets > 0) else { return false };
-        if self.has_terrain() && chunk.surrounded.load(Relaxed) != self.losses {
-            return self.is_surrounded(pos).then(|| chunk.surrounded.store(self.losses, Relaxed)).is_some();
+        if chunk.found_ticking.load(Relaxed) != self.losses {
+            return self
+                .is_surrounded(pos)
+                .then(|| chunk.found_ticking.store(self.losses, Relaxed))
+                .is_some();
         }
         true
     }
@@ -128,10 +138,10 @@ impl Chunks {
             .is_none_or(|spread| ChunkRect::around(pos, spread).chunks().all(|near| self.is_ready(near)))
     }
 
-    /// A chunk that ticks goes on ticking for as long as this stays the same.
+    /// A chunk that was [found to tick](Self::is_ticking) goes on ticking for as long as this stays the same. It is never 0.
     #[inline]
-    pub(super) fn epoch(&self) -> u64 {
-        self.epoch
+    pub(super) fn epoch(&self, pos: ChunkPos) -> u64 {
+        self.losses + self.sleeps[epoch_index(pos)]
     }
 
     pub fn loaded_count(&self) -> usize {
@@ -192,11 +202,10 @@ impl Chunks {
         let middle = ChunkPos { x: rect.min.x.midpoint(rect.max.x), z: rect.min.z.midpoint(rect.max.z) };
         let count_ticking = |this: &mut Self| {
             for strip in rect.without(except).filter(|_| ticks) {
-                this.all.edit_rect(strip, |_, chunk| {
+                this.all.edit_rect(strip, |pos, chunk| {
                     add(&mut chunk.ticking_tickets);
-                    if chunk.ticking_tickets == 0 {
-                        // The terrain around a chunk that sleeps may go.
-                        (chunk.surrounded, this.epoch) = (0.into(), this.epoch + 1);
+                    if chunk.ticking_tickets == 0 && std::mem::take(chunk.found_ticking.get_mut()) != 0 {
+                        this.sleeps[epoch_index(pos)] += 1;
                     }
                 });
             }
@@ -303,10 +312,7 @@ impl Chunks {
             Generation::Ordered(order) => self.abandoned.push(order),
             Generation::Absent => {}
         });
-        if was_needed {
-            self.losses += 1;
-            self.epoch += 1;
-        }
+        self.losses += u64::from(was_needed);
         taken
     }
 }
@@ -327,5 +333,19 @@ mod tests {
         let Review { needed, cancelled, .. } = chunks.review(|_| true);
         assert_eq!((needed.len(), cancelled.len()), (19, 19));
         assert!(needed.iter().all(|it| it.chunk.x == 10));
+    }
+
+    #[test]
+    fn a_walk_ends_the_epoch_of_the_chunk_that_it_leaves_asleep_and_not_the_walkers_own() {
+        let mut chunks = Chunks::new(SectionSize::default(), None);
+        let [behind, from, to] = [-8, 0, 1].map(|x| ChunkPos { x, z: 0 });
+        chunks.move_ticket(None, Some(ChunkRect::around(from, 8)));
+        assert!(chunks.is_ticking(behind) && chunks.is_ticking(to));
+        let before = [behind, to].map(|pos| chunks.epoch(pos));
+
+        chunks.move_ticket(Some(ChunkRect::around(from, 8)), Some(ChunkRect::around(to, 8)));
+        assert!(!chunks.is_ticking(behind));
+        assert_ne!(chunks.epoch(behind), before[0]);
+        assert_eq!(chunks.epoch(to), before[1]);
     }
 }

@@ -25,6 +25,7 @@ pub use self::{
     window::Window,
 };
 use super::{
+    chunks::Chunks,
     entity::Entity,
     freezable::Freezable,
     tiling::{Corner, TilePos, Tiling},
@@ -223,16 +224,12 @@ impl Entities {
         }
     }
 
-    /// Whether an entity's chunk ticks. A yes from `ticks` is remembered for as long as `epoch` stays the same.
+    /// Whether an entity's chunk ticks. A yes is remembered for as long as the chunk's epoch lasts.
     #[inline]
-    pub(super) fn is_ticking(
-        &mut self,
-        key: EntityKey,
-        epoch: u64,
-        ticks: impl Fn(ChunkPos) -> bool,
-    ) -> bool {
+    pub(super) fn is_ticking(&mut self, key: EntityKey, chunks: &Chunks) -> bool {
         let resident = self.resident_mut(key);
-        if resident.ticking_as_of != epoch && ticks(resident.entity.chunk) {
+        let epoch = chunks.epoch(resident.entity.chunk);
+        if resident.ticking_as_of != epoch && chunks.is_ticking(resident.entity.chunk) {
             resident.ticking_as_of = epoch;
         }
         resident.ticking_as_of == epoch

@@ -25,7 +25,7 @@ pub(super) struct Resident {
     pub listed_at: Option<u32>,
     /// The last round of passes in which it has ticked, or must not.
     pub ticked_in: u32,
-    /// The chunks' epoch when its own chunk was last found to tick. This saves a look-up on each tick.
+    /// Its chunk's epoch when that was last found to tick. This saves a look-up on each tick.
     pub ticking_as_of: u64,
     pub entity: Entity,
 }

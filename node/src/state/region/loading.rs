@@ -84,8 +84,7 @@ impl RegionState {
     /// Whether an entity's chunk ticks, with all the terrain that the entity can reach.
     #[inline]
     pub fn is_ticking(&mut self, key: EntityKey) -> bool {
-        self.entities.is_ticking(key, self.chunks.epoch(), |chunk| self.chunks.is_ticking(chunk))
-            || self.is_ticking_for_fork(self[key].chunk)
+        self.entities.is_ticking(key, &self.chunks) || self.is_ticking_for_fork(self[key].chunk)
     }
 
     /// The sections that tickets have begun or ceased to reach into since the last call.
