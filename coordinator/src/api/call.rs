@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use marchland_shared::{
     atlas::Cluster,
-    model::{Manifest, Reason, Refusal},
+    model::{ClusterVersion, Manifest, Reason, Refusal},
     trace::{self, Trace},
     wire::Shared,
 };
@@ -160,5 +160,13 @@ impl Api {
             Reason::NoNode
                 .because("no node has joined yet, so the game is unknown; start one with `marchland node`")
         })
+    }
+
+    /// Refuses, with `why`, a call that a process of the first cluster version would ignore or misread.
+    pub(super) fn check_second_version(&self, why: &str) -> Result<(), Refusal> {
+        if self.services.mirror.read().roster.version() < ClusterVersion::SECOND {
+            return Err(Reason::UpgradeIncomplete.because(why));
+        }
+        Ok(())
     }
 }

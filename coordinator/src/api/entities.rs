@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, time::Duration};
 use futures::future::join_all;
 use marchland_proto::v1::{self, teleport_entity_request::Target};
 use marchland_shared::{
-    model::{ClusterVersion, End, EntityId, EntityRecord, Facing, Location, Reason, Refusal, digest},
+    model::{End, EntityId, EntityRecord, Facing, Location, Reason, Refusal, digest},
     protocol::node::{Answer, LiveState, Observe, Operation},
     public,
     trace::Trace,
@@ -68,18 +68,9 @@ impl Api {
 
     fn facing(&self, given: Option<v1::Facing>) -> Result<Option<Facing>, Refusal> {
         if given.is_some() {
-            self.check_second_version("a facing can be stored")?;
+            self.check_second_version("a facing can be stored only after `marchland upgrade finalize`")?;
         }
         given.map(|given| public::read_facing(given).checked()).transpose()
-    }
-
-    /// An older node would ignore the field that `what` needs, and report success.
-    fn check_second_version(&self, what: &str) -> Result<(), Refusal> {
-        if self.services.mirror.read().roster.version() < ClusterVersion::SECOND {
-            let why = format!("{what} only after `marchland upgrade finalize`");
-            return Err(Reason::UpgradeIncomplete.because(why));
-        }
-        Ok(())
     }
 
     pub(super) async fn entity(
@@ -105,7 +96,7 @@ impl Api {
         let (manifest, facing) = (self.manifest().await?, self.facing(call.facing)?);
         let additions = parse::additions(call.additions)?;
         if !additions.is_empty() {
-            self.check_second_version("additions can be made")?;
+            self.check_second_version("additions can be made only after `marchland upgrade finalize`")?;
         }
 
         let plan = |found: &Found| {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use marchland_proto::v1::{self, letter_service_server::LetterService};
 use marchland_shared::{
     model::{
-        Addressee, Aside, ClusterVersion, Content, Letter, Mailbox, Reason, Recipient, Refusal, RequestId,
-        message_kind,
+        Addressee, Aside, Content, Letter, Mailbox, Reason, Recipient, Refusal, RequestId, message_kind,
     },
     protocol::{
         node::{Held, HeldKind},
@@ -130,10 +129,9 @@ impl Api {
             Name::Held(id) => return self.release(id, request_id, how).await.map(|()| T::default()),
         };
         self.catch_up().await?;
-        if self.services.mirror.read().roster.version() < ClusterVersion::SECOND {
-            let why = "letters can be retried and dropped once `marchland upgrade finalize` has run";
-            return Err(Reason::UpgradeIncomplete.because(why));
-        }
+        self.check_second_version(
+            "letters can be retried and dropped once `marchland upgrade finalize` has run",
+        )?;
         let request = parse::request(&self.services.env, &request_id, &format!("{how:?}Letter"), &id)?;
         let command = Command::Dispose(request, letter, how);
         match self.services.groups.retry(|| self.services.store.execute(&command)).await? {

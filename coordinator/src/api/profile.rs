@@ -4,7 +4,7 @@ use std::{ops::RangeInclusive, time::Duration};
 
 use marchland_proto::v1;
 use marchland_shared::{
-    model::{ChunkRect, ClusterVersion, Reason, Refusal, RegionId},
+    model::{ChunkRect, Reason, Refusal, RegionId},
     protocol::{
         node::Answer,
         profile::{Profile, TakeProfile, Tally},
@@ -27,10 +27,7 @@ impl Api {
             return Err(Reason::OverLimit.because("a profile lasts from 0.1 to 5 seconds"));
         }
         self.catch_up().await?;
-        if self.services.mirror.read().roster.version() < ClusterVersion::SECOND {
-            let why = "a region can be profiled once `marchland upgrade finalize` has run";
-            return Err(Reason::UpgradeIncomplete.because(why));
-        }
+        self.check_second_version("a region can be profiled once `marchland upgrade finalize` has run")?;
         let region = self.services.mirror.read().regions().get(&id).cloned();
         let region = region.ok_or_else(|| Refusal::no_region(id))?;
         if region.quarantined {
