@@ -54,6 +54,9 @@ impl Addition {
         class: &Class,
         mut entity: EntityRecord,
     ) -> Result<EntityRecord, Refusal> {
+        if additions.is_empty() {
+            return Ok(entity);
+        }
         for addition in additions {
             addition.check(class)?;
             addition.apply(&mut entity.attributes)?;
