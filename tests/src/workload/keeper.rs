@@ -34,20 +34,18 @@ enum Write {
 pub struct Keeper {
     api: Api,
     mix: Mix,
-    /// The cluster's version has additions.
-    can_add: bool,
     flock: BTreeMap<String, v1::Entity>,
     past: Vec<Write>,
 }
 
 impl Keeper {
     pub fn new(api: Api, mix: Mix) -> Self {
-        Self { api, mix, can_add: false, flock: BTreeMap::new(), past: Vec::new() }
+        Self { api, mix, flock: BTreeMap::new(), past: Vec::new() }
     }
 
     /// Returns what must exist.
     pub async fn run(mut self, over: &CancellationToken) -> Result<BTreeMap<String, v1::Entity>> {
-        self.can_add = self.api.status().await?.upgrade.is_some_and(|it| it.cluster_version >= 2);
+        let can_add = self.api.status().await?.upgrade.is_some_and(|it| it.cluster_version >= 2);
         while !over.is_cancelled() {
             let ids: Vec<_> = self.flock.keys().cloned().collect();
             match (self.api.pick(&ids), self.api.number(0..20)) {
@@ -57,7 +55,7 @@ impl Keeper {
                 (Some(id), 3) => self.delete(id).await?,
                 (Some(id), 4..7) => self.expect(id, Some(self.api.entity(id).await?)).context("a read")?,
                 (_, 7..9) => self.echo().await?,
-                (Some(id), 9..11) if self.can_add => self.add(id).await?,
+                (Some(id), 9..11) if can_add => self.add(id).await?,
                 (Some(id), 9..13) => self.update(id).await?,
                 (Some(id), _) => self.teleport(id).await?,
             }
