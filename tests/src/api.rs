@@ -174,10 +174,15 @@ impl Api {
         Ok(self.get_status(v1::GetStatusRequest {}).await?)
     }
 
+    /// Waits until this many nodes hold a lease, and each of them answers. A lease outlasts a crash, and until it
+    /// has ended, the process that takes the name has not joined.
     pub async fn wait_for_nodes(&self, count: usize) -> Result<()> {
         self.eventually(|| async {
             let status = self.status().await?;
-            let active = status.nodes.iter().filter(|node| node.state() == v1::NodeState::Active).count();
+            // A coordinator of the first release does not say who has answered.
+            let answers = |node: &v1::Node| node.build.is_some() || status.upgrade.is_none();
+            let is_up = |node: &&v1::Node| node.state() == v1::NodeState::Active && answers(node);
+            let active = status.nodes.iter().filter(is_up).count();
             let formed = !status.stale && !status.cluster_id.is_empty();
             anyhow::ensure!(formed && active == count && status.nodes.len() == count, "{status:?}");
             Ok(())

@@ -22,7 +22,6 @@ pub async fn finish_upgrade(cluster: &Cluster) -> Result<()> {
         cluster.deploy(node, 2).await;
         cluster.api.wait_for_nodes(cluster.shape.nodes).await?;
     }
-    // A node that had crashed is still listed, with its old version, until its lease ends.
     let upgraded = || async {
         let nodes = cluster.api.status().await?.nodes;
         let is_new = |node: &v1::Node| node.build.as_ref().and_then(|it| it.game_version) == Some(2);

@@ -29,6 +29,18 @@ fn a_crashed_nodes_region_takes_a_write_within_a_lease_and_a_third() -> Result<(
 }
 
 #[test]
+fn a_node_that_restarts_after_a_crash_is_listed_as_answering_only_once_it_can_take_a_region() -> Result<()> {
+    each(0..3, async |cluster, _| {
+        let clock = live(cluster, "clock", 16, "a").await?;
+        cluster.kill("b", MILLISECOND * 100);
+        cluster.api.wait_for_nodes(3).await?;
+        cluster.api.relocate(clock.region_id, "b").await?;
+        ensure!(cluster.api.entity(&clock.id).await?.node == "b");
+        Ok(())
+    })
+}
+
+#[test]
 fn losing_a_leader_pauses_no_region_and_delays_calls_by_under_a_second_and_a_half() -> Result<()> {
     each(0..24, async |cluster, case| {
         let clock = live(cluster, "clock", 16, "a").await?;
