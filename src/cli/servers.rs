@@ -135,7 +135,7 @@ pub struct NodeArgs {
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Tiles {
-    /// Those with 1,024 entities or more, besides players
+    /// Those with 1,024 entities or more
     On,
     /// None
     Off,

@@ -29,7 +29,7 @@ fn text(profile: &v1::ProfileRegionResponse) -> String {
     let each_tick = |count: u64| format!("{:.1}", count as f64 / ticks);
     let class = |name: &str| if name.is_empty() { "-".into() } else { name.to_owned() };
     let threads = match profile.tile_jobs {
-        0 => "It has no tiles, so it uses one core.".into(),
+        0 => "It has no tiles, so its hooks use one core.".into(),
         jobs => format!(
             "Its tiles make {} jobs, which could keep at most {:.1} cores busy.",
             each_tick(jobs),

@@ -76,6 +76,24 @@ test('the map pans, zooms, tells of a region and shows each world apart', async 
   await patches('c', count(1));
 });
 
+test("a region's cores are shown, and count for its node", async (t) => {
+  const { cluster, page, patches } = await dashboard(t);
+  const { id } = await cluster.owner(128, 128);
+  // The built-in game is too light to fill a core.
+  await page.route(/\/v1\/loads/, async (route) => {
+    const json = await (await route.fetch()).json();
+    for (const load of json.loads) {
+      load.last_15_seconds = { ...load.last_15_seconds, cores: String(load.region.id) === String(id) ? 3.25 : 0 };
+    }
+    await route.fulfill({ json });
+  });
+  await shows(page, '#nodes .load', '3.25 cores\n0.00 cores\n0.00 cores');
+  const [{ x: left, y: top }, [patch]] = [await page.locator('#map').boundingBox(), await patches('a', count(1))];
+  await page.mouse.click(left + patch.x, top + patch.y);
+  await shows(page, '#detail :is(dt, dd)', /\nCores\n3\.25/);
+  await page.unrouteAll({ behavior: 'wait' });
+});
+
 test('merges and splits are told as they happen, and a teleport has an arc and a link to its trace', async (t) => {
   const { cluster, markers, page, patches } = await dashboard(t, ['--jaeger-url', 'http://127.0.0.1:16686/']);
   const [[from], [, to]] = [await patches('a', count(1)), await patches('b', count(2))];

@@ -1,11 +1,11 @@
 //! Players coming, acting and going.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use marchland_shared::{
     model::{
-        ClusterVersion, ConnectionId, Continuity, EntityId, Mailbox, PlayerMessage, Progress, Reason, Route,
-        SectionPos, Stay,
+        ClusterVersion, ConnectionId, Continuity, EntityId, Mailbox, Progress, Reason, Route, SectionPos,
+        Stay,
     },
     protocol::{
         node::Answer,
@@ -15,12 +15,9 @@ use marchland_shared::{
 
 use tracing::Span;
 
-use super::{
-    Actor, Caller, Now,
-    parts::{Failure, Request, Waiter, brief},
-};
+use super::{Actor, Caller, Now, parts::Waiter};
 use crate::{
-    game::{Hook, Subject},
+    game::{Hook, Random, Subject},
     state::{EntityKey, Save},
 };
 
@@ -125,48 +122,19 @@ impl Actor {
         }
     }
 
-    /// Inputs wait while their player is pinned or its surroundings load.
-    pub(super) fn take_inputs(&mut self, now: Now) {
-        for id in self.feeds.asking() {
-            while let Some(key) = self
-                .scene
-                .state
-                .key(id)
-                .filter(|key| self.scene.state.is_ticking(*key) && !self.scene.state[*key].is_pinned())
-                && let Some(request) = self.feeds.next_request(id)
-            {
-                match request {
-                    Request::Input(sequence, json) => self.apply_input(key, sequence, &json, now),
-                    Request::View(view) => {
-                        _ = self.scene.state.with_avatar(key, |avatar| avatar.set_view(view))
-                    }
-                }
-            }
-        }
-    }
-
-    fn apply_input(&mut self, key: EntityKey, sequence: u64, json: &str, now: Now) {
-        let state = &mut self.scene.state;
-        // The input is counted before its hook runs, because the count must go along if the hook teleports.
-        let is_new = |stay: &mut Stay, _| (sequence > stay.last_input).then(|| stay.last_input = sequence);
-        if state.with_stay(key, is_new).flatten().is_none() {
-            return;
-        }
-        let effects = |actor: &Self| (actor.scene.state.change_count(), actor.scene.state.outbox().count());
-        let (id, before) = (self.scene.state[key].id, effects(self));
-        let result = self.driver(now).run(Subject::Entity(key), None, Hook::Input(json));
-        let Some(key) = self.scene.state.key(id) else { return };
-        if effects(self) != before {
-            // The count commits with the input's effects, so that no crash has them applied twice.
-            self.scene.state.save(key, Save::Durably);
-        }
-        match result {
-            Ok(_) => {}
-            Err(Failure::Returned(error)) => {
-                let refusal = PlayerMessage::Refusal(sequence, brief(error.to_string()));
-                self.scene.state.with_stay(key, |stay, _| stay.tell(refusal));
-            }
-            Err(panicked) => self.driver(now).fail(key, id, panicked),
+    /// Takes the requests that no job has. `undone` has the random numbers for inputs that a job has given up.
+    pub(super) fn take_inputs(
+        &mut self,
+        asking: &[EntityId],
+        mut undone: BTreeMap<EntityId, Random>,
+        now: Now,
+    ) {
+        for &id in asking {
+            let own = undone.remove(&id).map(|random| self.scene.replace_random(random));
+            let mut requests = self.feeds.take_requests(id);
+            self.driver(now).take_requests(id, &mut requests);
+            self.feeds.put_back_requests(id, requests);
+            own.map(|own| self.scene.replace_random(own));
         }
     }
 }

@@ -1,5 +1,7 @@
 //! One tick.
 
+use std::collections::BTreeMap;
+
 use marchland_shared::model::ClusterVersion;
 
 use super::{Actor, Crew, Now, Phase, parts::Stage};
@@ -57,8 +59,15 @@ impl Actor {
                 this.tick_globals(now);
             }
         });
-        self.profiled(Stage::Inputs, |this| this.take_inputs(now));
+        self.tiles.begin_tick(now.instant);
+        let asking = self.profiled(Stage::Inputs, |this| this.feeds.asking());
         let has_passes = self.tiles.are_used_for(self.scene.state.entities());
+        let undone = if has_passes && self.tiles.are_used_for_inputs(asking.len()) {
+            self.take_inputs_in_passes(&asking, now, crew)
+        } else {
+            BTreeMap::new()
+        };
+        self.profiled(Stage::Inputs, |this| this.take_inputs(&asking, undone, now));
         if has_passes {
             self.tick_in_passes(now, crew);
         } else {
@@ -69,8 +78,9 @@ impl Actor {
             this.empty_outbox(now);
         });
         let saved_by = self.commits.saved_by(&self.scene.state);
-        if has_passes {
+        if self.tiles.shares_feeds(self.scene.state.entities()) {
             self.find_changes_in_a_pass(saved_by.checkpoints, now, crew);
+            self.encode_terrain_in_a_pass(now, crew);
         } else {
             self.profiled(Stage::Changes, |Self { scene, feeds, .. }| {
                 feeds.find_changes(scene.state.entities(), saved_by.checkpoints)

@@ -41,8 +41,9 @@ impl TilePos {
 }
 
 impl Corner {
-    pub(super) fn parity(self) -> u8 {
-        parity(self.0, self.1)
+    /// From 0 to 3: the pass that it belongs to.
+    pub fn parity(self) -> usize {
+        parity(self.0, self.1).into()
     }
 
     /// The tiles of its window, in the order of their parities.

@@ -86,6 +86,26 @@ async fn a_node_drains_and_exits_once_five_threads_hang_even_in_one_tick() -> Re
 }
 
 #[tokio::test]
+async fn tps_and_top_show_that_a_region_uses_more_than_one_core() -> Result<()> {
+    let cluster = start("always", 6).await?;
+    let region = lay_bombs(&cluster, "fuse", 8192, 6).await?.to_string();
+    fs::write(cluster.path("fuse"), "nap")?;
+    for (command, row) in [("tps", &*region), ("top", "a")] {
+        let shows_cores = || async {
+            let text = cluster.cli(&[command]).await?.text()?;
+            let mut rows = text.lines().map(|line| line.trim().split("  ").filter(|cell| !cell.is_empty()));
+            let column = rows.find_map(|mut cells| cells.position(|cell| cell.trim() == "CORES"));
+            let cells = rows.map(Vec::from_iter).find(|cells| cells.first() == Some(&row));
+            let cores = cells.zip(column).and_then(|(cells, column)| cells[column].split_whitespace().next());
+            ensure!(cores.and_then(|it| it.parse().ok()) > Some(1.0), "{text}");
+            Ok(())
+        };
+        cluster.api.eventually(shows_cores).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_profile_shows_hooks_phases_and_tiles_and_a_wrong_request_is_refused() -> Result<()> {
     for (tiles, verdict) in [("always", "Its tiles make 3.0 jobs"), ("on", "no tiles"), ("off", "no tiles")] {
         let cluster = start(tiles, 2).await?;

@@ -4,6 +4,7 @@
 //! [errands](Errand), which a job leaves until its pass is over.
 
 mod hooks;
+mod inputs;
 mod tasks;
 mod teleport;
 mod tick;

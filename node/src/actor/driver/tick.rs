@@ -87,10 +87,14 @@ impl Driver<'_> {
     /// `random` is as it was before the hook. With other numbers, what a hook does by chance would be done less often.
     #[cold]
     pub(super) fn repeat_after_the_pass(&mut self, id: EntityId, random: Random) {
-        // The hook may draw more the second time, and must not get the ids that this job goes on to make.
+        self.renew_random();
+        self.run_errand(Errand::RepeatHook(id, random));
+    }
+
+    /// Call when a hook has been undone. It may draw more the second time, and must not get the ids that this job goes on to make.
+    pub(super) fn renew_random(&mut self) {
         let fresh = self.scene.fork_random();
         self.scene.replace_random(fresh);
-        self.run_errand(Errand::RepeatHook(id, random));
     }
 
     /// Whether an entity is still in this region, and is not an offline character.

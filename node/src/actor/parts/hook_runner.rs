@@ -89,7 +89,7 @@ impl HookRunner {
         self.timer.as_deref_mut()
     }
 
-    pub fn rules(&self) -> &Rules {
+    pub fn rules(&self) -> &Arc<Rules> {
         &self.rules
     }
 

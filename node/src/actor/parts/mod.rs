@@ -19,7 +19,7 @@ pub use self::{
     claims::Claims,
     clock::{TICK, TICK_GRID, TickClock},
     commits::{Batch, CommitSpan, Commits, Leaving, Offered, Started, Waiter},
-    feeds::{Feeds, Pacing, Request},
+    feeds::{Feeds, Pacing, Request, Requests},
     hook_runner::{Failure, HookRunner, UNKNOWN_SUBJECT, brief},
     hook_timer::{HookTimer, Serial},
     meter::Meter,

@@ -41,6 +41,8 @@ pub enum Stage {
     Letters,
     #[display("finding what has changed")]
     Changes,
+    #[display("encoding terrain")]
+    Terrain,
     #[display("feeds to gateways")]
     Feeds,
     #[display("claims and terrain")]
@@ -94,7 +96,11 @@ impl Profiler {
     pub fn add_pass(&mut self, jobs: &[Duration]) {
         self.work += jobs.iter().sum::<Duration>();
         self.span += jobs.iter().max().copied().unwrap_or_default();
-        self.jobs += jobs.len() as u64;
+    }
+
+    /// Counts jobs that have run hooks.
+    pub fn count_jobs(&mut self, jobs: usize) {
+        self.jobs += jobs as u64;
     }
 
     /// Answers the callers.

@@ -1,6 +1,7 @@
 //! What an actor commits, and what it holds back until then.
 #![expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
 
+mod profile;
 mod sleep;
 mod tiles;
 mod undo;
@@ -88,6 +89,10 @@ impl Bench {
 
     /// An actor that has been granted these sections, and has yet to adopt them.
     fn with(game: impl Game, tiles: TileMode, sections: &[SectionPos]) -> Self {
+        Self::on(node(tiles), game, sections)
+    }
+
+    fn on(node: Arc<NodeContext>, game: impl Game, sections: &[SectionPos]) -> Self {
         let now = Now { instant: Instant::now(), wall_clock: 0 };
         let sections = sections.iter().map(|pos| (*pos, Grant { token: Token(1), active: true })).collect();
         let region = Region {
@@ -107,7 +112,7 @@ impl Bench {
             Shared::new(region),
             TickPosition { tick: 0, due: now.instant },
             1,
-            node(tiles),
+            node,
         );
         Self { actor, now, index: 10 }
     }

@@ -2,20 +2,23 @@
 //!
 //! The tick goes in four [`pass`]es, one for each parity of the corners of tiles. Each [`job`] of a pass has a fork of
 //! the region's state. The forks then join in order, and the jobs' errands run in order. Which jobs there are, and their
-//! seeds, follow from the region's state alone, so the result is the same whichever threads run them. One more pass finds the
-//! [`changes`] that players must be shown.
+//! seeds, follow from the region's state alone, so the result is the same whichever threads run them. Many players'
+//! [`inputs`] have four such passes before. Two more afterwards find the [`changes`] that players must be shown, and
+//! encode [`terrain`].
 
 mod changes;
+mod inputs;
 mod job;
 mod pass;
 mod sharing;
+mod terrain;
 mod turns;
 
 use std::{cmp::Reverse, sync::Arc, time::Duration};
 
 pub use self::pass::{Crew, Pass};
 use self::{
-    job::{Outcome, Setting, TileJob},
+    job::{Asker, Outcome, Setting, TileJob, Work},
     turns::Turns,
 };
 use super::{
@@ -30,9 +33,9 @@ const JOB_ENTITIES: usize = 64;
 /// A region with too few entities for that has about this many jobs.
 const FEWEST_JOBS: usize = 16;
 
-/// Groups the corners of one parity into jobs, with how many entities each has. The largest come first, so that no
-/// thread is left to begin one when the others are done.
-fn plan(populations: impl Iterator<Item = (Corner, u32)>, entities: usize) -> Vec<(Vec<Corner>, u32)> {
+/// Groups the corners of one parity into jobs. The largest come first, so that no thread is left to begin one when the
+/// others are done.
+fn plan(populations: impl Iterator<Item = (Corner, u32)>, entities: usize) -> Vec<Vec<Corner>> {
     let (enough, mut jobs) = ((entities / FEWEST_JOBS).clamp(1, JOB_ENTITIES) as u32, Vec::new());
     for (corner, population) in populations {
         let (corners, total) = match jobs.last_mut() {
@@ -43,7 +46,15 @@ fn plan(populations: impl Iterator<Item = (Corner, u32)>, entities: usize) -> Ve
         *total += population;
     }
     jobs.sort_by_key(|(_, total)| Reverse(*total));
-    jobs
+    jobs.into_iter().map(|(corners, _)| corners).collect()
+}
+
+/// What the jobs of a pass have done.
+#[derive(Default)]
+struct Done {
+    /// How many entities have had their tick.
+    ticked: u32,
+    askers: Vec<Asker>,
 }
 
 impl Actor {
@@ -51,18 +62,26 @@ impl Actor {
         self.scene.state.begin_round();
         let populations = (0..4).flat_map(|parity| self.scene.state.entities().populations(parity));
         let listed: u32 = populations.map(|(_, population)| population).sum();
-        self.tiles.begin_tick(now.instant);
-        let ticked: u32 = (0..4).map(|parity| self.run_pass(parity, now, crew)).sum();
+        let mut ticked = 0;
+        for parity in 0..4 {
+            let jobs = self.profiled(Stage::Forking, |this| {
+                let entities = this.scene.state.entities();
+                let jobs = plan(entities.populations(parity), entities.count());
+                jobs.into_iter().map(|corners| (corners, Work::Ticks)).collect()
+            });
+            ticked += self.run_pass(jobs, Stage::Entities, now, crew).ticked;
+        }
         if ticked < listed {
             self.profiled(Stage::Errands, |this| this.tick_the_rest(now));
         }
     }
 
-    /// Returns how many entities have ticked.
-    fn run_pass(&mut self, parity: usize, now: Now, crew: &dyn Crew) -> u32 {
-        if self.scene.state.entities().populations(parity).next().is_none() {
-            return 0;
+    /// Each job is given the windows of its corners. Their time outside hooks counts for `stage`.
+    fn run_pass(&mut self, jobs: Vec<(Vec<Corner>, Work)>, stage: Stage, now: Now, crew: &dyn Crew) -> Done {
+        if jobs.is_empty() {
+            return Done::default();
         }
+        self.profiler.iter_mut().for_each(|profiler| profiler.count_jobs(jobs.len()));
         let (turns, region) = (Arc::<Turns>::default(), self.claims.region().clone());
         let setting =
             Arc::new(Setting { triage: self.triage.clone(), region, arrival: self.feeds.arrival(), now });
@@ -71,42 +90,41 @@ impl Actor {
                 let (current_hook, setting) = (job.hooks.current().clone(), setting.clone());
                 (current_hook, move |pass: &Pass| job.run(&setting, || pass.is_abandoned()))
             };
-            this.fork(parity, &turns).into_iter().map(share).collect()
+            this.fork(jobs, &turns).into_iter().map(share).collect()
         });
         let outcomes = self.share(jobs, turns, now, crew);
-        let (errands, ticked) = self.profiled(Stage::Joining, |this| this.join(outcomes));
+        let (errands, done) = self.profiled(Stage::Joining, |this| this.join(outcomes, stage));
         self.profiled(Stage::Errands, |this| this.run_errands(errands, now));
-        ticked
+        done
     }
 
-    fn fork(&mut self, parity: usize, turns: &Arc<Turns>) -> Vec<TileJob> {
-        let entities = self.scene.state.entities();
-        let plan = plan(entities.populations(parity), entities.count());
-        let jobs = plan.iter().enumerate().map(|(number, (corners, _))| {
+    fn fork(&mut self, jobs: Vec<(Vec<Corner>, Work)>, turns: &Arc<Turns>) -> Vec<TileJob> {
+        let count = jobs.len();
+        let jobs = jobs.into_iter().enumerate().map(|(number, (corners, work))| {
             let (turns, node) = (turns.clone(), self.triage.node().clone());
             let wait_for_turn: WaitForTurn = Box::new(move || {
                 let began = node.clock.now();
                 (turns.wait(number).unwrap_or_default(), node.clock.now() - began)
             });
-            let (state, windows) = self.scene.state.fork(corners, plan.len(), wait_for_turn);
-            TileJob { scene: self.scene.fork(state), windows, hooks: self.hooks.fork() }
+            let (state, windows) = self.scene.state.fork(&corners, count, wait_for_turn);
+            TileJob { scene: self.scene.fork(state), windows, work, hooks: self.hooks.fork() }
         });
         jobs.collect()
     }
 
-    /// Returns the jobs' errands, and how many entities have ticked.
-    fn join(&mut self, outcomes: Vec<(Outcome, Duration)>) -> (Vec<Errand>, u32) {
-        let (mut errands, mut ticked) = (Vec::new(), 0);
+    fn join(&mut self, outcomes: Vec<(Outcome, Duration)>, stage: Stage) -> (Vec<Errand>, Done) {
+        let (mut errands, mut done) = (Vec::new(), Done::default());
         for (mut outcome, took) in outcomes {
             self.scene.state.join(outcome.state);
             if let (Some(profiler), Some(timer)) = (&mut self.profiler, outcome.hooks.timer()) {
-                profiler.add(Stage::Entities, took.saturating_sub(timer.take_elapsed()));
+                profiler.add(stage, took.saturating_sub(timer.take_elapsed()));
             }
             self.hooks.join(outcome.hooks);
             errands.append(&mut outcome.errands);
-            ticked += outcome.ticked;
+            done.ticked += outcome.ticked;
+            done.askers.append(&mut outcome.askers);
         }
-        (errands, ticked)
+        (errands, done)
     }
 
     fn run_errands(&mut self, mut errands: Vec<Errand>, now: Now) {

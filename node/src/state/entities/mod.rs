@@ -31,6 +31,9 @@ use super::{
     tiling::{Corner, TilePos, Tiling},
 };
 
+/// This many entities in one core are a crowd.
+const CROWD: u32 = 8;
+
 pub struct Entities {
     tiling: Tiling,
     index: Freezable<Index>,
@@ -43,7 +46,9 @@ pub struct Entities {
     window: Option<Box<Window>>,
     /// How many entities are listed in each core that has any, for each parity. Empty in a fork.
     populations: [BTreeMap<Corner, u32>; 4],
-    /// Counts the ticks that have gone by passes.
+    /// The sum of those that are at least [`CROWD`].
+    in_crowds: usize,
+    /// Counts the rounds of passes.
     round: u32,
     last_generation: u32,
 }
@@ -60,6 +65,7 @@ impl Entities {
             tiles,
             window: None,
             populations,
+            in_crowds: 0,
             round: 0,
             last_generation: 0,
         }
@@ -78,6 +84,11 @@ impl Entities {
     /// How many of those are players' characters, online or not.
     pub fn characters(&self) -> usize {
         self.index.characters()
+    }
+
+    /// How many are listed in cores that have a crowd.
+    pub fn in_crowds(&self) -> usize {
+        self.in_crowds
     }
 
     #[inline(always)]
@@ -342,9 +353,12 @@ impl Entities {
         if let Some(window) = &mut self.window {
             return window.recounted.push((corner, by));
         }
-        let populations = &mut self.populations[usize::from(corner.parity())];
+        let populations = &mut self.populations[corner.parity()];
         let population = populations.entry(corner).or_default();
+        let crowd = |population: u32| if population >= CROWD { population as usize } else { 0 };
+        self.in_crowds -= crowd(*population);
         *population = population.checked_add_signed(by).expect("an entity leaves a core once");
+        self.in_crowds += crowd(*population);
         if *population == 0 {
             populations.remove(&corner);
         }

@@ -26,7 +26,9 @@ impl RegionState {
                 return false;
             }
         }
-        if entity.riders.is_empty() {
+        if chunk == entity.chunk && entity.riders.is_empty() {
+            self.move_within_chunk(key, to);
+        } else if entity.riders.is_empty() {
             self.set_position(key, to);
         } else {
             self.tree(key).into_iter().for_each(|member| self.set_position(member, to));

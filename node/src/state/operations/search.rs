@@ -9,6 +9,10 @@ use crate::state::{Entity, EntityKey, RegionState, Slot};
 
 /// Few entities change chunk in this many ticks, so the tick order stays good for as long.
 const SORT_EVERY: u64 = 16;
+/// A search that is no wider than this looks into four chunks at most.
+const NARROW_RADIUS: f64 = 8.0;
+/// More than rounding takes off any distance, in blocks.
+const ROUNDING: f64 = 1e-3;
 
 impl RegionState {
     /// Brings the order in which slots tick up to date. Call at the start of each tick that has no passes.
@@ -22,7 +26,7 @@ impl RegionState {
         if self.searched().take() {
             entities.warm();
             if self.sections().ticks().is_multiple_of(SORT_EVERY) {
-                order.sort_by_key(|slot| entities.key_at(*slot).map(|key| entities[key].chunk));
+                order.sort_by_cached_key(|slot| entities.key_at(*slot).map(|key| entities[key].chunk));
             }
         }
     }
@@ -39,6 +43,15 @@ impl RegionState {
         let (except, beyond) =
             (except.map_or(Slot::NONE, EntityKey::slot), (radius * radius).next_up().to_bits());
         let (mut best, mut least) = (Slot::NONE, beyond);
+        let mut radius = radius;
+        if radius > NARROW_RADIUS {
+            // Whoever is in the same chunk rules out most of the others.
+            let same_chunk = self.entities().occupants(ChunkPos::of(center)).iter();
+            let distances = same_chunk
+                .filter(|it| it.slot != except && wanted(it.slot))
+                .map(|it| it.position.distance_squared(center));
+            radius = radius.min(distances.fold(f64::INFINITY, f64::min).sqrt() + ROUNDING);
+        }
         // The processor cannot predict which entity is closer, so this has no branch. It compares the bits of
         // squared distances, which sort as the numbers do.
         self.around(center, radius, |slot, distance| {

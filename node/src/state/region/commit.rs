@@ -19,7 +19,7 @@ impl RegionState {
 
     /// Grows with each durable change, until the next commit is built.
     pub fn change_count(&self) -> u64 {
-        self.journal.writes()
+        self.journal.writes() + self.fork.as_ref().map_or(0, |fork| fork.writes())
     }
 
     /// Has the next commit hold a section's soft changes, and its clock if a deadline depends on that.

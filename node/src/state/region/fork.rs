@@ -69,6 +69,8 @@ pub(super) struct Fork {
     jobs: usize,
     /// The values that it has set, each with the section to store it in if it is new.
     locals: BTreeMap<&'static str, (Value, SectionPos)>,
+    /// How often it has set one, even if that was undone.
+    locals_set: u64,
     /// As in a [`Footprint`], for the windows that it has closed.
     presences: BTreeMap<EntityId, bool>,
     forks_in_pass: usize,
@@ -90,6 +92,11 @@ impl Fork {
     #[inline]
     pub fn mark(&self) -> usize {
         self.deferred.len()
+    }
+
+    /// A count that grows with each write that will reach the journal only when the fork joins.
+    pub fn writes(&self) -> u64 {
+        self.deferred.len() as u64 + self.locals_set
     }
 
     /// Forgets the writes that were deferred after the mark.
@@ -175,6 +182,7 @@ impl RegionState {
             ticking,
             jobs: 0,
             locals,
+            locals_set: 0,
             presences,
             forks_in_pass,
             letter_room: self.outbox.room(),
@@ -316,6 +324,7 @@ impl RegionState {
         let Some(fork) = &mut self.fork else { return self.put_local(name, value, near) };
         let near = fork.locals.get(name).map_or(near, |(_, first)| *first);
         let old = fork.swap_local(name, Some((value, near)));
+        fork.locals_set += 1;
         self.undo.keep(|| Undo::ForkLocal(name, old.map(Box::new)));
     }
 

@@ -241,12 +241,18 @@ impl RegionState {
 
     /// Moves one entity. Plain motion is soft, but crossing a section's edge is durable, because the two sections
     /// may later be in different regions.
-    #[inline(always)]
     pub(in crate::state) fn set_position(&mut self, key: EntityKey, to: DVec3) {
-        let Entity { position, chunk, .. } = self[key];
-        if ChunkPos::of(to) != chunk {
-            return self.move_to_another_chunk(key, to);
+        if ChunkPos::of(to) == self[key].chunk {
+            self.move_within_chunk(key, to);
+        } else {
+            self.move_to_another_chunk(key, to);
         }
+    }
+
+    /// [`Self::set_position`] for a caller that has checked the chunk.
+    #[inline(always)]
+    pub(in crate::state) fn move_within_chunk(&mut self, key: EntityKey, to: DVec3) {
+        let position = self[key].position;
         self.entities.set_position(key, to);
         self.undo.keep(|| Undo::Position(key, position, None));
         self.save(key, Save::WithMotion);

@@ -6,6 +6,7 @@ use std::{
 };
 
 use marchland_shared::model::{ChunkPos, ChunkRect, EntityId, Progress, limits::PART_BYTES};
+use rustc_hash::FxHashMap;
 
 use super::shown::ShownEntities;
 use crate::{
@@ -22,6 +23,8 @@ const UNACKNOWLEDGED: u64 = 100;
 const BUSY: u64 = 30;
 /// How many chunks a player sees at view distance 2.
 const SMALL_VIEW_CHUNKS: usize = 25;
+/// How many chunks are encoded ahead of one batch, at most.
+const ENCODED_AHEAD: usize = 4096;
 
 pub struct Feed {
     line: Line,
@@ -38,12 +41,14 @@ pub struct Feed {
     unchecked: Vec<Slot>,
     /// The chunks whose terrain the node waits for, oldest first.
     wanted: Vec<ChunkPos>,
+    /// The JSON of some of those, for this tick only.
+    encoded: FxHashMap<ChunkPos, String>,
     next: Batch,
 }
 
 impl Feed {
     pub fn new(line: Line, now: Instant) -> Self {
-        let (characters, coverage, moved_views, has, unchecked, wanted, next) = Default::default();
+        let (characters, coverage, moved_views, has, unchecked, wanted, encoded, next) = Default::default();
         Self {
             line,
             acknowledged: 0,
@@ -54,6 +59,7 @@ impl Feed {
             has,
             unchecked,
             wanted,
+            encoded,
             next,
         }
     }
@@ -188,6 +194,16 @@ impl Feed {
         self.next.bytes += changes;
     }
 
+    pub fn due_terrain(&self, state: &RegionState) -> Vec<ChunkPos> {
+        let is_due = |chunk: &ChunkPos| state.terrain(*chunk).is_some() && self.covers(*chunk);
+        let most = if self.behind() < BUSY { ENCODED_AHEAD } else { 0 };
+        self.wanted.iter().copied().filter(is_due).take(most).collect()
+    }
+
+    pub fn offer_terrain(&mut self, encoded: Vec<(ChunkPos, String)>) {
+        self.encoded.extend(encoded);
+    }
+
     pub fn add_terrain(&mut self, state: &RegionState, rules: &Rules, edited: &EditedColumns) {
         for (&chunk, columns) in edited {
             if self.covers(chunk) {
@@ -197,12 +213,13 @@ impl Feed {
                 self.next.edits.push(ChunkEdit { chunk, stamp: state.stamp(chunk), tiles });
             }
         }
-        let others = std::mem::take(&mut self.next.bytes);
+        let (others, mut encoded) = (std::mem::take(&mut self.next.bytes), std::mem::take(&mut self.encoded));
         for chunk in std::mem::take(&mut self.wanted) {
             if !self.covers(chunk) {
                 self.next.terrain.push((chunk, None));
             } else if self.has_room() && state.is_loaded(chunk) {
-                let json = state.terrain(chunk).map(|it| rules.logic.terrain_json(it)).unwrap_or_default();
+                let encode = || state.terrain(chunk).map(|it| rules.logic.terrain_json(it));
+                let json = encoded.remove(&chunk).or_else(encode).unwrap_or_default();
                 self.next.bytes += 32 + json.len();
                 self.next.terrain.push((chunk, Some(ChunkTerrain { stamp: state.stamp(chunk), json })));
             } else {

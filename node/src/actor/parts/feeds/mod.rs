@@ -12,10 +12,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use marchland_shared::model::{EntityId, Progress, SoftArrival};
+use marchland_shared::model::{ChunkPos, EntityId, Progress, SoftArrival};
 use slab::Slab;
 
-pub use self::watcher::Request;
+pub use self::watcher::{Request, Requests};
 use self::{
     feed::Feed,
     shown::{ShownEntities, ShownPage},
@@ -166,8 +166,13 @@ impl Feeds {
             .collect()
     }
 
-    pub fn next_request(&mut self, entity: EntityId) -> Option<Request> {
-        self.watchers.get_mut(&entity)?.next_request()
+    pub fn take_requests(&mut self, entity: EntityId) -> Requests {
+        self.watchers.get_mut(&entity).map(|it| it.swap_requests(Requests::new())).unwrap_or_default()
+    }
+
+    /// Call in the same tick as [`Self::take_requests`], with those that are left.
+    pub fn put_back_requests(&mut self, entity: EntityId, requests: Requests) {
+        self.watchers.get_mut(&entity).map(|watcher| watcher.swap_requests(requests));
     }
 
     /// Call in place of a tick that the region has to skip, so that its players are not taken elsewhere.
@@ -193,6 +198,17 @@ impl Feeds {
 
     pub fn put_pages_back(&mut self, pages: Vec<ShownPage>) {
         self.shown = pages.into();
+    }
+
+    /// The chunks that may go into this tick's batches, in order, for each feed that has any.
+    pub fn due_terrain(&self, state: &RegionState) -> Vec<(usize, Vec<ChunkPos>)> {
+        let due = self.feeds.iter().map(|(index, feed)| (index, feed.due_terrain(state)));
+        due.filter(|(_, chunks)| !chunks.is_empty()).collect()
+    }
+
+    /// Saves a feed from encoding these chunks. No terrain may change before [`Self::send`].
+    pub fn offer_terrain(&mut self, feed: usize, encoded: Vec<(ChunkPos, String)>) {
+        self.feeds[feed].offer_terrain(encoded);
     }
 
     /// Sends each feed its batch, once the changes have been found.

@@ -23,10 +23,12 @@ pub enum Request {
     View(u32),
 }
 
+pub type Requests = VecDeque<Request>;
+
 pub struct Watcher {
     pub feed: usize,
     pub seat: Seat,
-    requests: VecDeque<Request>,
+    requests: Requests,
     loads: RateLimit,
     rewound: bool,
     /// Whether the stay's beat counts ticks, as it does before cluster version 2.
@@ -84,8 +86,8 @@ impl Watcher {
         !self.requests.is_empty()
     }
 
-    pub fn next_request(&mut self) -> Option<Request> {
-        self.requests.pop_front()
+    pub fn swap_requests(&mut self, requests: Requests) -> Requests {
+        std::mem::replace(&mut self.requests, requests)
     }
 
     pub fn heard(&mut self) {

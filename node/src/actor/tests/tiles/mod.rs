@@ -3,11 +3,13 @@
 //! With the default reach, the core of corner (0, 0) is from -32 to 32 along each axis, and its window from -64 to 64.
 //! Corners are 64 blocks apart. The passes take those at (0, 0), (0, 64), (64, 0) and (64, 64) in that order.
 
+mod players;
 mod random;
 mod traps;
 
 use std::{
     collections::BTreeSet,
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
     thread::{self, JoinHandle},
 };
 
@@ -29,12 +31,12 @@ const TALLY: Local<i64> = Local::new("tally");
 type Me<'a> = EntityCx<'a, Scripted>;
 type Script = Box<dyn Fn(&mut Me, &str) -> Result + Send + Sync>;
 
-/// Its script is given each message, and an empty one for a tick.
+/// Its script is given each message and input, and an empty one for a tick.
 struct Scripted(Script);
 
 impl Game for Scripted {
     type Chunk = Tiles<u8>;
-    type Input = ();
+    type Input = String;
     type Message = String;
 
     fn declare(&self, schema: &mut Schema) {
@@ -48,6 +50,10 @@ impl Game for Scripted {
 
     fn message(&self, me: &mut Me, message: String) -> Result {
         self.0(me, &message)
+    }
+
+    fn input(&self, me: &mut Me, input: String) -> Result {
+        self.0(me, &input)
     }
 
     fn message_at(&self, _: &mut PlaceCx<Self>, _: String) -> Result {
@@ -67,13 +73,19 @@ impl Game for Scripted {
     }
 }
 
-/// Starts this many threads for each pass.
-struct Threads(usize, Mutex<Vec<JoinHandle<()>>>);
+/// Starts some helpers for each pass.
+#[derive(Default)]
+struct Threads {
+    helpers: usize,
+    started: Mutex<Vec<JoinHandle<()>>>,
+    passes: AtomicU32,
+}
 
 impl Crew for Threads {
     fn begin_pass(&self, pass: &Arc<Pass>, _: Option<Instant>) {
         let help = |pass: Arc<Pass>| thread::spawn(move || while pass.run_next() {});
-        self.1.lock().extend((0..self.0).map(|_| help(pass.clone())));
+        self.started.lock().extend((0..self.helpers).map(|_| help(pass.clone())));
+        self.passes.fetch_add(1, Relaxed);
     }
 }
 
@@ -99,7 +111,7 @@ impl Land {
         let transfers = sections.map(|pos| SectionTransfer::empty(pos, Token(1), Tick(0)));
         bench.actor.handle(Event::Adopt(transfers.into()), bench.now);
         bench.actor.scene.stores_visibility = true;
-        let mut land = Self { bench, crew: Threads(helpers, Mutex::default()), entities: 0 };
+        let mut land = Self { bench, crew: Threads { helpers, ..Threads::default() }, entities: 0 };
         let rect = ChunkRect { min: ChunkPos { x: -14, z: -14 }, max: ChunkPos { x: 13, z: 13 } };
         let ticket =
             Ticket { id: TicketId("all".into()), world: WORLD, rect, ttl_ticks: 0, level: Level::Ticking };
@@ -168,7 +180,7 @@ impl Land {
     fn tick(&mut self) -> Vec<Commit> {
         self.bench.now.instant += TICK;
         assert!(self.bench.actor.tick(self.bench.now, true, &self.crew));
-        self.crew.1.lock().drain(..).for_each(|thread| thread.join().unwrap());
+        self.crew.started.lock().drain(..).for_each(|thread| thread.join().unwrap());
         self.check_indexes();
         self.settle()
     }
@@ -192,6 +204,7 @@ impl Land {
             (0..4).flat_map(|parity| entities.populations(parity)).collect::<BTreeMap<_, _>>(),
             populations
         );
+        assert_eq!(entities.in_crowds() as u32, populations.values().filter(|it| **it >= 8).sum::<u32>());
         let in_sections =
             state.sections().positions().map(|pos| state.sections().get(pos).unwrap().entities.len());
         assert_eq!([in_sections.sum(), entities.count()], [entities.iter().count(); 2]);

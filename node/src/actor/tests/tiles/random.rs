@@ -9,6 +9,7 @@ use super::*;
 use crate::game::{BlockPos, Timing, WEATHER};
 
 const CROWD: u32 = 300;
+const PLAYERS: u8 = 24;
 /// The calls with lower numbers need no new id, and do just what they would on one thread.
 const EXACT_CALLS: u64 = 20;
 const CALLS: u64 = 36;
@@ -107,11 +108,15 @@ fn history(helpers: usize, seed: u64) -> (Vec<String>, BTreeSet<String>) {
         }
     });
     scatter(&mut land, seed);
-    let (mut feed, _executor) = land.bench.feed(8, 8);
+    let (mut feed, _executor) = land.bench.feed(PLAYERS, PLAYERS);
     land.settle();
     let mut profile = land.bench.send(marchland_shared::protocol::profile::TakeProfile(TICK * 30));
     let mut history = Vec::new();
-    for _ in 0..30 {
+    for tick in 0..30 {
+        let inputs = (0..2 * u64::from(PLAYERS))
+            .map(|n| Ask::Input(Seat((n / 2).try_into().unwrap()), 2 * tick + n % 2 + 1, "\"input\"".into()));
+        let terrain = Ask::Terrain(ChunkRect::around(ChunkPos { x: 6, z: 0 }, 4).chunks().collect());
+        feed.outlet.send(Signal::Asks(inputs.chain([terrain]).collect()));
         let commits = land.tick();
         let batches: Vec<_> = std::iter::from_fn(|| feed.inlet.try_receive()).collect();
         assert!(!batches.is_empty());

@@ -1,9 +1,6 @@
 //! One test for each way in which passes could differ from one thread.
 
-use std::{
-    panic::{AssertUnwindSafe, catch_unwind, resume_unwind},
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
-};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use super::*;
 use crate::{
@@ -22,16 +19,16 @@ fn spread(land: &mut Land) {
 
 #[test]
 fn a_small_region_keeps_the_order_and_the_random_numbers_of_one_thread_and_a_large_one_does_not() {
-    for (count, is_same) in [(1023, true), (1024, false)] {
+    // Characters count only if they are online, with at least eight in a core.
+    for (count, online, is_same) in [(1023, 0, true), (1024, 0, false), (1023, 7, true), (1016, 8, false)] {
         let [on, off] = [TileMode::On, TileMode::Off].map(|mode| {
             let mut land = Land::new(0, |me, _| {
                 let dice = me.random(0.0..1e9);
                 me.set(GOLD, dice as i64)
             });
             land.bench.actor.tiles = TilePolicy::new(mode, None);
-            (0..count).for_each(|n| _ = land.add(f64::from(n % 200), 0.0));
-            // These characters do not count.
-            let _feed = land.bench.feed(8, 8);
+            (0..count).for_each(|n| _ = land.add(f64::from(n % 200), 100.0));
+            let _feed = land.bench.feed(8, online);
             land.settle();
             land.tick();
             land.describe()
@@ -130,6 +127,24 @@ fn a_chain_of_mounts_out_of_the_window_takes_effect_once_and_whole_with_the_same
         assert_eq!(land.state().local("tally"), Some(&1.into()));
         assert!(matches!(draws.lock()[..], [first, second] if first == second));
     }
+}
+
+#[test]
+fn nearest_is_the_first_of_the_closest_that_nearby_finds() {
+    let mut land = Land::new(0, |me, _| {
+        for radius in [3.0, 8.0, 9.0, 16.0] {
+            let here = me.location().position();
+            let distance =
+                |id: &EntityId| me.entity(*id).unwrap().location().position().distance_squared(here);
+            let closest = me.nearby("marker", radius).into_iter().min_by_key(|id| distance(id).to_bits());
+            me.add(GOLD, (me.nearest("marker", radius) == closest).into())?;
+        }
+        Ok(())
+    });
+    // Whole numbers, so that many are equally close.
+    (0..400).for_each(|n| _ = land.add(f64::from(n * n % 101 - 50), f64::from(n * 37 % 97 - 48)));
+    land.tick();
+    assert!((0..400).all(|n| number(land.entity(n), GOLD) == 4));
 }
 
 #[test]
@@ -306,6 +321,21 @@ fn jobs_share_one_limit_on_letters_and_one_job_may_use_all_of_it() {
 }
 
 #[test]
+fn jobs_share_a_sections_limit_on_off_tick_jobs() {
+    let mut land = Land::new(1, |me, _| {
+        let taken = (0..300_000).take_while(|_| me.job(Duration::ZERO, String::new()).is_ok()).count();
+        me.set(GOLD, taken as i64)
+    });
+    [(8.0, 8.0), (8.0, 128.0), (128.0, 8.0), (128.0, 128.0)]
+        .into_iter()
+        .for_each(|(x, z)| _ = land.add(x, z));
+    let now = land.bench.now;
+    land.bench.actor.tick_in_passes(now, &land.crew);
+    assert_eq!([0, 1, 2, 3].map(|n| number(land.entity(n), GOLD)), [300_000, 300_000, 300_000, 148_576]);
+    assert_eq!(land.state().jobs().count(), 1 << 20);
+}
+
+#[test]
 fn a_panic_beyond_undoing_on_a_helper_frees_the_jobs_that_wait_and_is_blamed_on_its_hook() {
     let mut land = Land::new(7, |me, _| {
         let _ = me.local(TALLY);
@@ -318,7 +348,7 @@ fn a_panic_beyond_undoing_on_a_helper_frees_the_jobs_that_wait_and_is_blamed_on_
     spread(&mut land);
     assert!(catch_unwind(AssertUnwindSafe(|| land.tick())).is_err());
     assert_eq!(land.bench.actor.current_hook().get().map(|run| run.culprit), Some(Culprit::Entity(id(3))));
-    land.crew.1.lock().drain(..).for_each(|thread| thread.join().unwrap());
+    land.crew.started.lock().drain(..).for_each(|thread| thread.join().unwrap());
 }
 
 #[test]
