@@ -8,7 +8,7 @@ use crate::{
     directory::Replica,
     disk::{Disk, DiskError, Kv, Result},
     raft,
-    store::Embedded,
+    store::{Embedded, ScanCursor},
 };
 
 pub struct Salvage {
@@ -16,8 +16,8 @@ pub struct Salvage {
     size: SectionSize,
     packer: Packer,
     header: Option<Content>,
-    /// The key after which the next part begins, unless the last has been given.
-    after: Option<Vec<u8>>,
+    /// Where the next part begins, unless the last has been given.
+    after: Option<ScanCursor>,
     /// The entries at the end of the store's log that this coordinator did not know to be committed.
     pub unconfirmed: u64,
 }
@@ -36,7 +36,7 @@ impl Salvage {
             size: cluster.section_size,
             packer: Packer::new(id),
             header: Some(Content::header(cluster.section_size, &roster)),
-            after: Some(Vec::new()),
+            after: Some(ScanCursor::default()),
             unconfirmed: replayed.unconfirmed,
         })
     }

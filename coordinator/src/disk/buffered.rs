@@ -44,6 +44,13 @@ impl<K: Kv> Rows for Buffered<K> {
 impl<K: Kv> Kv for Buffered<K> {
     /// Each write passes on to `under` only as many bytes as it brings, so that no write stalls for long.
     fn write(&mut self, writes: Writes) -> Result<()> {
+        // So much at once, as from a snapshot or a restore, would only push out the rows that are in use.
+        if writes.iter().map(|(key, value)| weight(key.len(), value)).sum::<usize>() > self.limit / 8 {
+            for (key, _) in &writes {
+                self.bytes -= self.recent.remove(&key[..]).map_or(0, |old| weight(key.len(), &old));
+            }
+            return self.under.write(writes);
+        }
         for (key, value) in writes {
             let length = key.len();
             if value.is_none() && self.under.bytes(&key)?.is_none() {
@@ -85,10 +92,10 @@ mod tests {
     proptest! {
         #[test]
         fn it_reads_as_if_nothing_were_held_back_and_keeps_within_its_limit(
-            rounds in vec(btree_map(vec(0..24u8, 1), option::of(vec(any::<u8>(), 0..300)), 0..12), 12),
+            rounds in vec(btree_map(vec(0..24u8, 1), option::of(vec(any::<u8>(), 0..300)), 0..4), 40),
             from in vec(0..24u8, 1),
         ) {
-            let (mut plain, mut buffered) = (MemoryKv::default(), Buffered::new(MemoryKv::default(), 2000));
+            let (mut plain, mut buffered) = (MemoryKv::default(), Buffered::new(MemoryKv::default(), 6000));
             let seen = |rows: &dyn Rows| {
                 let after: Vec<_> = rows.scan(Bound::Excluded(&from)).map(Result::unwrap).collect();
                 (after, rows.bytes(&from).unwrap().map(Cow::into_owned))
@@ -98,7 +105,7 @@ mod tests {
                 plain.write(writes.clone()).unwrap();
                 buffered.write(writes).unwrap();
                 prop_assert_eq!(seen(&plain), seen(&buffered));
-                prop_assert!(buffered.recent.iter().map(|(key, value)| weight(key.len(), value)).sum::<usize>() <= 2000);
+                prop_assert!(buffered.recent.iter().map(|(key, value)| weight(key.len(), value)).sum::<usize>() <= 6000);
             }
         }
     }

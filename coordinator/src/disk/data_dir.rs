@@ -6,7 +6,7 @@
 //! GROUP/written                 how many synced writes the log must hold, at least
 //! GROUP/log/                    raft-engine: entries, the hard state, and which snapshot is current
 //! GROUP/snapshot/INDEX.NUMBER   pieces of about 2 MiB, each ending in its CRC-32
-//! GROUP/applied/                sled; rebuilt at each start
+//! GROUP/applied/                sled, and a file of pages; rebuilt at each start
 //! ```
 
 use std::{

@@ -14,7 +14,7 @@ use nix::sys::statvfs::{Statvfs, statvfs};
 use raft::eraftpb::{Entry, HardState};
 use raft_engine::{Command, Engine, LogBatch, MessageExt, ReadableSize};
 
-use super::{Disk, DiskError, Kv, Result, Saved, applied::Sled, at};
+use super::{Disk, DiskError, Kv, Result, Saved, at, buffered::Buffered, spilled::Spilled};
 
 /// Each engine holds one raft group.
 const GROUP: u64 = 1;
@@ -222,8 +222,8 @@ impl Disk for Files {
 
     fn scratch(&self) -> Result<Box<dyn Kv>> {
         let path = self.root.join(format!("applied/{}", self.scratches.fetch_add(1, Ordering::Relaxed)));
-        let half = self.cache_bytes / 2;
-        Ok(Box::new(super::buffered::Buffered::new(Sled::create(path, half)?, half as usize)))
+        let recent = self.cache_bytes / 8;
+        Ok(Box::new(Buffered::new(Spilled::create(path, self.cache_bytes - recent)?, recent as usize)))
     }
 }
 

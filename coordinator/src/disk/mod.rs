@@ -3,11 +3,12 @@
 //! sled's `flush` does not survive a power cut, and a torn sled opens without complaint. So nothing
 //! rests on it: a coordinator rebuilds its applied state from the snapshot and the log at each start.
 
-mod applied;
 mod buffered;
 mod data_dir;
 mod files;
 mod memory;
+mod pages;
+mod spilled;
 mod txn;
 
 use std::{
@@ -22,7 +23,7 @@ use raft::eraftpb::{Entry, HardState};
 pub use self::{
     data_dir::{DataDir, OpenError},
     memory::{MemoryDisk, MemoryKv},
-    txn::{Key, Overlay, Read, ReadExt, Txn, Writes, overlaid, overlaid_value},
+    txn::{Key, Overlaid, Overlay, Read, ReadExt, Txn, Writes, overlaid, overlaid_value},
 };
 
 /// The disk has failed or holds something wrong. The coordinator stops.
@@ -55,6 +56,17 @@ pub type Row = (Vec<u8>, Vec<u8>);
 /// Rows in order of key.
 pub trait Rows: Read {
     fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_>;
+
+    /// [`Self::scan`], up to the first key that does not start with `prefix`.
+    fn scan_within<'a>(
+        &'a self,
+        prefix: &'a [u8],
+        from: Bound<&[u8]>,
+    ) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
+        Box::new(
+            self.scan(from).take_while(|row| row.as_ref().map_or(true, |(key, _)| key.starts_with(prefix))),
+        )
+    }
 }
 
 /// The rows whose keys start with `prefix` and come after `after`.
@@ -63,8 +75,7 @@ pub fn scan<'a>(
     prefix: &'a [u8],
     after: Option<&[u8]>,
 ) -> impl Iterator<Item = Result<Row>> + use<'a> {
-    let from = after.map_or(Bound::Included(prefix), Bound::Excluded);
-    rows.scan(from).take_while(move |row| row.as_ref().map_or(true, |(key, _)| key.starts_with(prefix)))
+    rows.scan_within(prefix, after.map_or(Bound::Included(prefix), Bound::Excluded))
 }
 
 /// Applied state: an ordered map that need not fit in memory, and need not outlive the process.

@@ -7,7 +7,7 @@ use itertools::{EitherOrBoth, Itertools};
 use marchland_shared::wire::{self, Wire};
 use rustc_hash::FxHashMap;
 
-use super::{Result, Row};
+use super::{Result, Row, Rows};
 
 /// A row's key. Most fit inline, so that making one allocates nothing and a search follows no pointers.
 pub type Key = smallvec::SmallVec<[u8; 40]>;
@@ -42,6 +42,33 @@ pub fn overlaid<'a>(
             Some(Ok((key.to_vec(), value.clone()?)))
         }
     }))
+}
+
+/// Rows as they would be after some writes.
+pub struct Overlaid<'a> {
+    pub writes: &'a Overlay,
+    pub under: &'a dyn Rows,
+}
+
+impl Read for Overlaid<'_> {
+    fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
+        overlaid_value(self.writes, key, self.under)
+    }
+}
+
+impl Rows for Overlaid<'_> {
+    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
+        self.scan_within(&[], from)
+    }
+
+    fn scan_within<'a>(
+        &'a self,
+        prefix: &'a [u8],
+        from: Bound<&[u8]>,
+    ) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
+        let rows = overlaid(self.writes, from, self.under.scan_within(prefix, from));
+        Box::new(rows.take_while(|row| row.as_ref().map_or(true, |(key, _)| key.starts_with(prefix))))
+    }
 }
 
 pub trait Read {

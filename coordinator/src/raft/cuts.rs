@@ -1,6 +1,6 @@
 //! Reading every row as it was at one index, a page at a time, while writes go on.
 //!
-//! sled has no isolation. So a write to a key that a cut has yet to read first saves the old value.
+//! Applied state has no isolation. So a write to a key that a cut has yet to read first saves the old value.
 
 use std::{
     borrow::Cow,
@@ -12,7 +12,7 @@ use marchland_shared::model::limits::ByteBudget;
 use parking_lot::Mutex;
 
 use super::Members;
-use crate::disk::{Key, Overlay, Read, Result, Row, Rows, Writes, overlaid, overlaid_value};
+use crate::disk::{Key, Overlaid, Overlay, Result, Row, Rows, Writes};
 
 /// The most bytes of old values that are kept for one cut. A cut whose reader is so slow that it needs more fails.
 const BEFORE_BYTES: usize = 256 << 20;
@@ -80,8 +80,8 @@ impl Cursor {
 
     /// The rows as they were at the cut, but for those that [`Self::next_page`] has passed. `None` if the cut has
     /// failed.
-    pub fn view<'a>(&'a self, rows: &'a dyn Rows) -> Option<Frozen<'a>> {
-        (!self.broken).then_some(Frozen { before: &self.before, now: rows })
+    pub fn view<'a>(&'a self, rows: &'a dyn Rows) -> Option<Overlaid<'a>> {
+        (!self.broken).then_some(Overlaid { writes: &self.before, under: rows })
     }
 
     pub fn next_page(&mut self, rows: &dyn Rows) -> Result<CutPage> {
@@ -96,23 +96,6 @@ impl Cursor {
             self.before_bytes -= weight(&key, value.as_ref());
         }
         Ok(CutPage::Rows(page))
-    }
-}
-
-pub(super) struct Frozen<'a> {
-    before: &'a Overlay,
-    now: &'a dyn Rows,
-}
-
-impl Read for Frozen<'_> {
-    fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
-        overlaid_value(self.before, key, self.now)
-    }
-}
-
-impl Rows for Frozen<'_> {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        overlaid(self.before, from, self.now.scan(from))
     }
 }
 

@@ -226,7 +226,7 @@ impl Store for Group<Embedded> {
             return Err(Fault::Restoring);
         }
         let pages = stream::try_unfold(
-            (self.clone(), cut, Some(Vec::new())),
+            (self.clone(), cut, Some(super::ScanCursor::default())),
             move |(group, cut, after)| async move {
                 let Some(after) = after else { return Ok(None) };
                 let (page, after) =

@@ -1,49 +1,84 @@
 //! Reading the whole store at one cut, for an audit or a backup.
+//!
+//! Entities are taken section by section, so that each checkpoint is read once. Their own rows are only counted, which shows
+//! whether a section has left one out. If so, a second pass finds it.
 
 use std::ops::Bound;
 
 use marchland_shared::{
-    model::{EntityId, Fingerprint, Handoff, SectionSize, limits::ByteBudget},
-    protocol::store::{Home, Record},
+    model::{EntityId, Fingerprint, Handoff, Section, SectionSize, limits::PART_BYTES},
+    protocol::store::{Home, Record, Turnover},
     wire,
 };
 
 use super::{
-    ScanPage,
     counters::Counters,
     read::Reader,
     rows::{self, EntityHome, EntityRow, LetterRow, TicketRow},
 };
 use crate::disk::{DiskError, ReadExt, Result, Rows};
 
-/// Each row takes a few look-ups, and commits wait while a page is read.
-const PAGE_ROWS: usize = 500;
+/// Each row takes a look-up or two, and commits wait while a page is read.
+const PAGE_ROWS: usize = 2000;
 
-/// The page after the key `after`, and the key of its last row unless it is the last page.
-pub fn page(rows: &dyn Rows, size: SectionSize, after: &[u8]) -> Result<(ScanPage, Option<Vec<u8>>)> {
-    let mut full_scan = FullScan { rows, size, reader: Reader::new(rows), page: ScanPage::default() };
-    let (mut room, mut last) = (ByteBudget::default(), None::<Vec<u8>>);
-    for (count, row) in rows.scan(Bound::Excluded(after)).enumerate() {
-        let (key, value) = row?;
-        if count == PAGE_ROWS || !room.take(value.len()) {
-            return Ok((ScanPage { progress: progress(&key), ..full_scan.page }, last));
-        }
-        full_scan.row(&key, &value)?;
-        last = Some(key);
-    }
-    let turnover = Counters::complete(rows)?.map(|counters| counters.turnover);
-    Ok((ScanPage { progress: 1.0, turnover, ..full_scan.page }, None))
+/// One page of a scan of the whole store.
+#[derive(Debug, Default, PartialEq)]
+pub struct ScanPage {
+    pub records: Vec<Record>,
+    /// Where rows disagree with each other.
+    pub problems: Vec<String>,
+    /// An estimate, which is 1 on the last page alone.
+    pub progress: f64,
+    /// How many entities have been created and deleted. Only the last page has this, and only if the store keeps
+    /// count.
+    pub turnover: Option<Turnover>,
 }
 
-/// Entities and outcomes are most of a store, and their ids are spread evenly.
-fn progress(key: &[u8]) -> f64 {
-    match *key {
-        [rows::ENTITY, first, ..] => 0.8 * f64::from(first) / 256.0,
-        [rows::OUTCOME, first, ..] => 0.8 + 0.1 * f64::from(first) / 256.0,
-        [0..rows::ENTITY, ..] | [] => 0.0,
-        [rows::ENTITY..rows::OUTCOME, ..] => 0.8,
-        _ => 0.9,
+/// How far a scan has got. The default is its beginning.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ScanCursor {
+    after: Vec<u8>,
+    /// How many entities' rows name a section, and how many of those their sections list.
+    in_sections: u64,
+    listed: u64,
+    is_second_pass: bool,
+}
+
+impl ScanCursor {
+    /// Entities are most of a store, and their ids are spread evenly.
+    fn progress(&self) -> f64 {
+        match self.after[..] {
+            _ if self.is_second_pass => 0.99,
+            [rows::ENTITY, first, ..] => 0.2 * f64::from(first) / 256.0,
+            [0..rows::ENTITY, ..] | [] => 0.0,
+            _ => 0.2 + 0.79 * self.listed as f64 / self.in_sections.max(1) as f64,
+        }
     }
+}
+
+/// The next page, and where to go on unless it is the last.
+pub fn page(rows: &dyn Rows, size: SectionSize, from: &ScanCursor) -> Result<(ScanPage, Option<ScanCursor>)> {
+    let (reader, page, cursor) = (Reader::new(rows), ScanPage::default(), from.clone());
+    let mut scan = FullScan { rows, size, reader, page, cursor, bytes: 0 };
+    let prefix: &[u8] = if from.is_second_pass { &[rows::ENTITY] } else { &[] };
+    for (count, row) in rows.scan_within(prefix, Bound::Excluded(&from.after)).enumerate() {
+        let (key, value) = row?;
+        scan.bytes += value.len();
+        if from.is_second_pass {
+            scan.take_if_unlisted(&key, wire::decode(&value)?)?;
+        } else {
+            scan.row(&key, &value)?;
+        }
+        if count + 1 == PAGE_ROWS || scan.bytes >= PART_BYTES {
+            return Ok(scan.pause(key));
+        }
+    }
+    if !from.is_second_pass && scan.cursor.listed < scan.cursor.in_sections {
+        scan.cursor.is_second_pass = true;
+        return Ok(scan.pause(vec![rows::ENTITY]));
+    }
+    let turnover = Counters::complete(rows)?.map(|counters| counters.turnover);
+    Ok((ScanPage { progress: 1.0, turnover, ..scan.page }, None))
 }
 
 struct FullScan<'a> {
@@ -51,15 +86,27 @@ struct FullScan<'a> {
     size: SectionSize,
     reader: Reader<'a>,
     page: ScanPage,
+    cursor: ScanCursor,
+    bytes: usize,
 }
 
 impl FullScan<'_> {
+    fn pause(self, after: Vec<u8>) -> (ScanPage, Option<ScanCursor>) {
+        let cursor = ScanCursor { after, ..self.cursor };
+        (ScanPage { progress: cursor.progress(), ..self.page }, Some(cursor))
+    }
+
     fn row(&mut self, key: &[u8], value: &[u8]) -> Result<()> {
-        let section =
-            || rows::split_section(key).ok_or_else(|| DiskError(format!("the key {key:?} is damaged")));
+        let damaged = || DiskError(format!("the key {key:?} is damaged"));
         let record = match key.first().copied() {
-            Some(rows::CLOCK) => Record::Clock(section()?.0, wire::decode(value)?),
-            Some(rows::ENTITY) => self.entity(key, wire::decode(value)?)?,
+            Some(rows::CLOCK) => {
+                Record::Clock(rows::split_section(key).ok_or_else(damaged)?.0, wire::decode(value)?)
+            }
+            Some(rows::ENTITY) if matches!(wire::decode(value)?, EntityHome { home: Home::Section(_) }) => {
+                self.cursor.in_sections += 1;
+                return Ok(());
+            }
+            Some(rows::ENTITY) => return self.take_entity(wire::decode(value)?),
             Some(rows::HANDOFF) => self.handoff(wire::decode(value)?)?,
             Some(rows::LETTER) => {
                 let LetterRow { mailbox, letter, .. } = wire::decode(value)?;
@@ -67,8 +114,7 @@ impl FullScan<'_> {
             }
             Some(rows::ASIDE) => Record::Aside(wire::decode(value)?),
             Some(rows::GENERATIONS) => {
-                let account =
-                    key.last_chunk().ok_or_else(|| DiskError(format!("the key {key:?} is damaged")))?;
+                let account = key.last_chunk().ok_or_else(damaged)?;
                 Record::Generations(Fingerprint::from_bytes(*account), wire::decode(value)?)
             }
             Some(rows::OUTCOME) => Record::Outcome(wire::decode(value)?),
@@ -80,23 +126,12 @@ impl FullScan<'_> {
                 });
                 Record::Ticket(held)
             }
-            Some(rows::CONTENT) => {
-                let (section, row) = section()?;
-                if let [rows::NOTE, name @ ..] = row {
-                    self.page.records.push(Record::Note(section, name.to_vec().into(), wire::decode(value)?));
-                    return Ok(());
+            Some(rows::CONTENT) => match rows::split_section(key).ok_or_else(damaged)? {
+                (section, [rows::NOTE, name @ ..]) => {
+                    Record::Note(section, name.to_vec().into(), wire::decode(value)?)
                 }
-                let home = match row.first() {
-                    Some(&rows::TICKET) => {
-                        self.rows.get::<TicketRow>(row)?.map(|row| Home::Section(row.held.home))
-                    }
-                    _ => self.rows.get::<EntityHome>(row)?.map(|row| row.home),
-                };
-                self.expect(home == Some(Home::Section(section)), || {
-                    format!("section {section} lists {}, which is not in it", rows::describe(row))
-                });
-                return Ok(());
-            }
+                (section, listed) => return self.take_listed(section, listed),
+            },
             // Fences and staged parts belong to this cluster's owners, motion is folded into the entities,
             // and a restore builds the counters anew.
             _ => return Ok(()),
@@ -105,14 +140,41 @@ impl FullScan<'_> {
         Ok(())
     }
 
-    fn entity(&mut self, key: &[u8], mut row: EntityRow) -> Result<Record> {
+    /// Checks that the entity or ticket with this key is in a section that lists it.
+    fn take_listed(&mut self, section: Section, key: &[u8]) -> Result<()> {
+        let is_there = if key.first() == Some(&rows::TICKET) {
+            self.rows.get::<TicketRow>(key)?.is_some_and(|row| row.held.home == section)
+        } else if let Some(row) =
+            self.rows.get::<EntityRow>(key)?.filter(|it| it.home == Home::Section(section))
+        {
+            self.cursor.listed += 1;
+            self.bytes += row.record.size();
+            return self.take_entity(row);
+        } else {
+            false
+        };
+        self.expect(is_there, || {
+            format!("section {section} lists {}, which is not in it", rows::describe(key))
+        });
+        Ok(())
+    }
+
+    fn take_if_unlisted(&mut self, key: &[u8], row: EntityRow) -> Result<()> {
+        if let Home::Section(section) = row.home
+            && !self.rows.has(&rows::content(section, key))?
+        {
+            self.page.problems.push(format!("section {section} does not list its entity {}", row.record.id));
+            self.take_entity(row)?;
+        }
+        Ok(())
+    }
+
+    fn take_entity(&mut self, mut row: EntityRow) -> Result<()> {
         self.reader.overlay(&mut row)?;
         let EntityRow { home, record, .. } = row;
         let (id, location) = (record.id, record.location);
         match home {
             Home::Section(section) => {
-                let listed = self.rows.has(&rows::content(section, key))?;
-                self.expect(listed, || format!("section {section} does not list its entity {id}"));
                 let inside = self.size.of_location(&location) == section;
                 self.expect(inside, || {
                     format!("entity {id} is at {location}, outside its section {section}")
@@ -132,7 +194,8 @@ impl FullScan<'_> {
             let together = self.home_of(vehicle)? == Some(home);
             self.expect(together, || format!("entity {id} rides {vehicle}, which is not with it"));
         }
-        Ok(Record::Entity(home, record))
+        self.page.records.push(Record::Entity(home, record));
+        Ok(())
     }
 
     fn handoff(&mut self, handoff: Handoff) -> Result<Record> {

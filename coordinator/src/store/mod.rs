@@ -33,12 +33,15 @@ use marchland_shared::{
     },
     protocol::{
         Fault,
-        store::{Command, HeldTicket, Load, Outcome, Page, Record, Reply, Turnover},
+        store::{Command, HeldTicket, Load, Outcome, Page, Reply},
     },
 };
 
 pub use self::{
-    batcher::ReadBatcher, counters::Counters, embedded::Embedded, full_scan::page as full_scan_page,
+    batcher::ReadBatcher,
+    counters::Counters,
+    embedded::Embedded,
+    full_scan::{ScanCursor, ScanPage, page as full_scan_page},
 };
 
 /// All that the rest of Marchland needs of a store. Every read is linearizable.
@@ -130,17 +133,4 @@ pub enum Whereabouts {
 pub struct Listed<T> {
     pub items: Vec<T>,
     pub more: bool,
-}
-
-/// One page of a scan of the whole store, for an audit or a backup.
-#[derive(Debug, Default)]
-pub struct ScanPage {
-    pub records: Vec<Record>,
-    /// Where rows disagree with each other.
-    pub problems: Vec<String>,
-    /// An estimate, which is 1 on the last page alone.
-    pub progress: f64,
-    /// How many entities have been created and deleted. Only the last page has this, and only if the store keeps
-    /// count.
-    pub turnover: Option<Turnover>,
 }

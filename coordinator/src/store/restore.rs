@@ -11,7 +11,7 @@ use minicbor::{Decode, Encode};
 use super::{
     aside,
     counters::Counters,
-    letters,
+    letters, mailboxes,
     rows::{self, EntityRow, Fence, TicketRow},
 };
 use crate::disk::{ReadExt, Result, Rows, Txn};
@@ -94,6 +94,9 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
                     if record.has_ticket() {
                         txn.put(rows::section(rows::WAKE, section), &section);
                     }
+                }
+                if record.avatar().is_some() {
+                    mailboxes::update_due(txn, record.id, Some(&record))?;
                 }
                 txn.put(key, &EntityRow { home, written: index, record });
             }

@@ -4,7 +4,9 @@ use std::{borrow::Cow, cell::Cell, ops::Bound};
 
 use marchland_shared::{
     model::*,
-    protocol::store::{Change, Commit, Home, Offer, Part, Receipt, Rejection, Restore, Touched, Verdict},
+    protocol::store::{
+        Change, Commit, Home, Offer, Part, Receipt, Record, Rejection, Restore, Touched, Verdict,
+    },
 };
 
 use super::{read::Reader, *};
@@ -114,7 +116,14 @@ impl Bench {
     }
 
     fn full_scan(&self) -> ScanPage {
-        full_scan::page(&self.rows, SectionSize::default(), &[]).unwrap().0
+        let (mut all, mut cursor) = (ScanPage::default(), Some(ScanCursor::default()));
+        while let Some(from) = cursor {
+            let page;
+            (page, cursor) = full_scan::page(&self.rows, SectionSize::default(), &from).unwrap();
+            all.records.extend(page.records);
+            all.problems.extend(page.problems);
+        }
+        all
     }
 }
 

@@ -1,0 +1,147 @@
+//! Small rows, packed in order into the pages of a scratch file.
+//!
+//! Memory holds only each page's first key, and the system caches the file. So a read is one system call and a write two,
+//! however many rows there are.
+
+use std::{collections::BTreeMap, fs::File, ops::Bound, os::unix::fs::FileExt, path::PathBuf};
+
+use itertools::{EitherOrBoth, Itertools};
+
+use super::{Key, Result, Row, Writes, at};
+
+const PAGE_BYTES: usize = 4096;
+/// Each row begins with the lengths of its key and of its value.
+const HEADER_BYTES: usize = 4;
+/// The most that a row's key and value may take together.
+pub const ROW_BYTES: usize = PAGE_BYTES / 2 - HEADER_BYTES;
+
+#[derive(Clone, Copy)]
+struct Page {
+    number: u32,
+    used: u16,
+}
+
+impl Page {
+    fn offset(self) -> u64 {
+        u64::from(self.number) * PAGE_BYTES as u64
+    }
+}
+
+pub struct Pages {
+    file: File,
+    path: PathBuf,
+    /// By first key. No page is empty.
+    index: BTreeMap<Key, Page>,
+    free: Vec<u32>,
+}
+
+fn rows_in(mut page: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
+    std::iter::from_fn(move || {
+        let (&[a, b, c, d], rest) = page.split_first_chunk()?;
+        let (key, rest) = rest.split_at_checked(u16::from_le_bytes([a, b]).into())?;
+        let (value, rest) = rest.split_at_checked(u16::from_le_bytes([c, d]).into())?;
+        page = rest;
+        Some((key, value))
+    })
+}
+
+impl Pages {
+    pub fn create(path: PathBuf) -> Result<Self> {
+        let file = File::create_new(&path).map_err(at(&path))?;
+        Ok(Self { file, path, index: BTreeMap::new(), free: Vec::new() })
+    }
+
+    /// The page that would hold a key, unless that comes before all.
+    fn find(&self, key: &[u8]) -> Option<(&Key, &Page)> {
+        self.index.range::<[u8], _>((Bound::Unbounded, Bound::Included(key))).next_back()
+    }
+
+    fn read<'a>(&self, page: Page, buffer: &'a mut [u8; PAGE_BYTES]) -> Result<&'a [u8]> {
+        let used = &mut buffer[..page.used.into()];
+        self.file.read_exact_at(used, page.offset()).map_err(at(&self.path))?;
+        Ok(used)
+    }
+
+    pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
+        let Some((_, &page)) = self.find(key) else { return Ok(None) };
+        let mut buffer = [0; PAGE_BYTES];
+        Ok(rows_in(self.read(page, &mut buffer)?).find(|row| row.0 == key).map(|(_, value)| value.into()))
+    }
+
+    pub fn scan(&self, from: Bound<&[u8]>) -> impl Iterator<Item = Result<Row>> + use<'_> {
+        let (from, first) = match from {
+            Bound::Included(key) | Bound::Excluded(key) => (from.map(Key::from_slice), self.find(key)),
+            Bound::Unbounded => (Bound::Unbounded, None),
+        };
+        let first = first.map_or(Bound::Unbounded, |(key, _)| Bound::Included(&key[..]));
+        let rows = move |(_, page): (_, &Page)| {
+            let is_before = |(key, _): &(&[u8], _)| match &from {
+                Bound::Included(from) => **key < **from,
+                Bound::Excluded(from) => **key <= **from,
+                Bound::Unbounded => false,
+            };
+            let mut buffer = [0; PAGE_BYTES];
+            let rows = rows_in(self.read(*page, &mut buffer)?).skip_while(is_before);
+            Ok(rows.map(|(key, value)| (key.to_vec(), value.to_vec())).collect::<Vec<_>>())
+        };
+        self.index.range::<[u8], _>((first, Bound::Unbounded)).map(rows).flatten_ok()
+    }
+
+    /// `writes` must be in order of key, and none may be over [`ROW_BYTES`].
+    pub fn write(&mut self, writes: &Writes) -> Result<()> {
+        let (mut rest, mut buffer) = (&writes[..], [0; PAGE_BYTES]);
+        while let Some((key, _)) = rest.first() {
+            let found =
+                self.find(key).or(self.index.first_key_value()).map(|(key, page)| (key.clone(), *page));
+            let after = found.as_ref().map_or(Bound::Unbounded, |(first, _)| Bound::Excluded(&first[..]));
+            let next = self.index.range::<[u8], _>((after, Bound::Unbounded)).next();
+            let count = rest.iter().take_while(|(key, _)| next.is_none_or(|(next, _)| key < next)).count();
+            let own;
+            (own, rest) = rest.split_at(count);
+            let old = match found {
+                Some((first, page)) => {
+                    self.index.remove(&first);
+                    self.free.push(page.number);
+                    self.read(page, &mut buffer)?
+                }
+                None => &[],
+            };
+            let merged = rows_in(old).merge_join_by(own, |old, new| old.0.cmp(&new.0));
+            let rows = merged.filter_map(|row| match row {
+                EitherOrBoth::Left(old) => Some(old),
+                EitherOrBoth::Right((key, new)) | EitherOrBoth::Both(_, (key, new)) => {
+                    Some((&key[..], new.as_deref()?))
+                }
+            });
+            self.pack(&rows.collect::<Vec<_>>())?;
+        }
+        Ok(())
+    }
+
+    /// Puts rows into new pages that are about equally full, so that the next row does not split one again.
+    fn pack(&mut self, rows: &[(&[u8], &[u8])]) -> Result<()> {
+        let size = |(key, value): &(&[u8], &[u8])| HEADER_BYTES + key.len() + value.len();
+        let total: usize = rows.iter().map(size).sum();
+        let (enough, mut rows) = (total.div_ceil(total.div_ceil(PAGE_BYTES).max(1)), rows.iter().peekable());
+        let mut bytes = Vec::with_capacity(PAGE_BYTES);
+        while let Some((first, _)) = rows.peek() {
+            let first = Key::from_slice(first);
+            while let Some((key, value)) =
+                rows.next_if(|row| bytes.len() < enough && bytes.len() + size(row) <= PAGE_BYTES)
+            {
+                bytes.extend_from_slice(&(key.len() as u16).to_le_bytes());
+                bytes.extend_from_slice(&(value.len() as u16).to_le_bytes());
+                bytes.extend_from_slice(key);
+                bytes.extend_from_slice(value);
+            }
+            let number = self.free.pop().unwrap_or(self.index.len() as u32);
+            let page = Page { number, used: bytes.len() as u16 };
+            // A write of a whole page spares the system from reading the old one.
+            bytes.resize(PAGE_BYTES, 0);
+            self.file.write_all_at(&bytes, page.offset()).map_err(at(&self.path))?;
+            self.index.insert(first, page);
+            bytes.clear();
+        }
+        Ok(())
+    }
+}
