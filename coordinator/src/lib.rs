@@ -1,7 +1,7 @@
 //! A Marchland coordinator. Internal to Marchland: games depend on `marchland`.
 //!
 //! It hosts two `raft` groups, so that a burst of saves never delays a lease: the `directory` says who owns
-//! what, and the `store` holds what is there. Both keep their logs on the `disk`. Callers reach them through the
+//! what, and the `store` holds what is there, unless a database does. Both keep their logs on the `disk`. Callers reach them through the
 //! `api`, and nodes and other coordinators through `peer`. In the background, `mail` delivers letters and each
 //! group's `leader` runs timers and sweeps. `cluster` changes members and versions. No game code runs here.
 
@@ -29,9 +29,17 @@ use marchland_shared::{
     protocol,
     router::Router,
 };
+use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use self::{api::Api, backup::Salvage, cluster::JoinError, raft::Halt};
+pub use self::{
+    api::Api,
+    backup::Salvage,
+    cluster::JoinError,
+    leader::store_upkeep::Retention,
+    raft::Halt,
+    store::{Engine, EngineError, Mishap, ModelDatabase, Postgres, PostgresOptions, PostgresUrl, WrongStore},
+};
 use self::{
     api::Services,
     cluster::{ClaimQueue, Groups, Membership, Processes, Upgrader},
@@ -41,7 +49,7 @@ use self::{
     mail::{Dispatcher, Notifier},
     metrics::Metrics,
     peer::PeerService,
-    store::{Embedded, Found, Query, ReadBatcher, Store},
+    store::{Choice, Embedded, External, Found, Query, ReadBatcher, Store},
 };
 
 /// How long a stopping coordinator waits to hear of a drain, from nodes that were signalled at the same moment.
@@ -62,6 +70,9 @@ pub struct Options {
     pub rebalance: bool,
     pub directory_disk: Arc<dyn Disk>,
     pub store_disk: Arc<dyn Disk>,
+    /// Where the world is kept, if not on `store_disk`.
+    pub database: Option<Arc<dyn Engine>>,
+    pub event_retention: Retention,
 }
 
 impl Options {
@@ -82,6 +93,8 @@ pub enum Error {
     Halt(#[from] Halt),
     #[error(transparent)]
     Join(#[from] JoinError),
+    #[error(transparent)]
+    Store(#[from] WrongStore),
     #[error("this cluster was created with --section-size {0}, which cannot change")]
     SectionSize(SectionSize),
 }
@@ -91,16 +104,24 @@ pub struct Coordinator {
     services: Arc<Services>,
     peer_service: Arc<PeerService>,
     section_size: Option<SectionSize>,
+    wrong_store: watch::Receiver<Option<WrongStore>>,
 }
 
 impl Coordinator {
     /// Rebuilds its state from disk, which blocks. It then runs until the scope of `env` ends.
     pub async fn start(env: Env, network: Arc<dyn Network>, options: Options) -> Result<Self, Error> {
         let peers = Peers::new(env.clone(), network);
-        let groups = start_groups(&env, &peers, &options).await?;
-        let Groups { directory, claims, mirror, store: embedded, .. } = groups.clone();
-        let (store, metrics): (Arc<dyn Store>, _) =
-            (Arc::new(embedded.clone()), Arc::new(Metrics::default()));
+        let (embedded, metrics) = (Embedded::default(), Arc::new(Metrics::default()));
+        let marks = embedded.marks();
+        let groups = start_groups(&env, &peers, &options, embedded).await?;
+        let Groups { directory, claims, mirror, store: group, .. } = groups.clone();
+        let store = match options.database {
+            Some(engine) => Store::External(External::start(&env, options.id, engine)),
+            None => Store::Embedded(group.clone()),
+        };
+        let (found_wrong, wrong_store) = watch::channel(None);
+        let choice = Choice { env: env.clone(), mirror: mirror.clone(), group, marks };
+        env.spawn(choice.uphold(store.clone()).map(move |wrong| drop(found_wrong.send(Some(wrong)))));
         let [look_ups, reads, mail_look_ups] = std::array::from_fn(|_| batch_look_ups(&env, store.clone()));
         let group = directory.clone();
         let catch_ups = ReadBatcher::start(&env, move |each| {
@@ -123,7 +144,7 @@ impl Coordinator {
             notifier: notifier.clone(),
         };
         env.spawn(dispatcher.run(notified));
-        env.spawn(sweeps::find_due_mailboxes(env.clone(), embedded.clone(), notifier.clone()));
+        env.spawn(sweeps::find_due_mailboxes(env.clone(), store.clone(), notifier.clone()));
         if options.rebalance {
             env.spawn(balance::run(groups.clone(), processes.clone(), metrics.rebalanced.clone()));
         }
@@ -136,10 +157,11 @@ impl Coordinator {
             metrics.expiries.clone(),
         ));
         let oldest_handoff = metrics.oldest_handoff.clone();
-        env.spawn(sweeps::finish_handoffs(env.clone(), embedded.clone(), router.clone(), oldest_handoff));
-        env.spawn(sweeps::wake_sections(env.clone(), embedded.clone(), claims));
-        env.spawn(store_upkeep::forget_outcomes(env.clone(), embedded.clone()));
-        env.spawn(store_upkeep::keep_counters(env.clone(), embedded, mirror.clone(), metrics.clone()));
+        env.spawn(sweeps::finish_handoffs(env.clone(), store.clone(), router.clone(), oldest_handoff));
+        env.spawn(sweeps::wake_sections(env.clone(), store.clone(), claims));
+        env.spawn(store_upkeep::forget_outcomes(env.clone(), store.clone()));
+        env.spawn(store_upkeep::forget_events(env.clone(), store.clone(), options.event_retention));
+        env.spawn(store_upkeep::keep_counters(env.clone(), store.clone(), mirror.clone(), metrics.clone()));
 
         let peer_service = Arc::new(PeerService {
             groups: groups.clone(),
@@ -154,7 +176,7 @@ impl Coordinator {
         });
         let services = Arc::new(Services {
             groups: groups.clone(),
-            upgrader: Upgrader::new(groups.clone(), processes.clone()),
+            upgrader: Upgrader::new(groups.clone(), processes.clone(), store.clone()),
             env,
             mirror,
             router,
@@ -167,7 +189,7 @@ impl Coordinator {
             metrics,
             stopping,
         });
-        Ok(Self { groups, services, peer_service, section_size: options.section_size })
+        Ok(Self { groups, services, peer_service, section_size: options.section_size, wrong_store })
     }
 
     pub fn endpoint(&self) -> Arc<dyn Endpoint> {
@@ -186,8 +208,11 @@ impl Coordinator {
                 .map(|cluster| cluster.section_size)
                 .filter(|size| self.section_size.is_some_and(|ours| ours != *size))
         });
+        let mut wrong_store = self.wrong_store.clone();
+        let wrong_store = async { wrong_store.wait_for(Option::is_some).await.ok()?.clone() };
         tokio::select! {
             biased;
+            Some(wrong) = wrong_store => wrong.into(),
             halt = self.services.membership.halted() => halt.into(),
             size = mismatch => Error::SectionSize(size),
         }
@@ -216,7 +241,12 @@ impl Coordinator {
 }
 
 /// A coordinator that is to join a cluster, and has no data yet, first asks to be added.
-async fn start_groups(env: &Env, peers: &Peers, options: &Options) -> Result<Groups, Error> {
+async fn start_groups(
+    env: &Env,
+    peers: &Peers,
+    options: &Options,
+    embedded: Embedded,
+) -> Result<Groups, Error> {
     let blank = [&options.directory_disk, &options.store_disk].map(|disk| raft::is_blank(&**disk));
     let blank = blank.into_iter().collect::<Result<Vec<_>, _>>().map_err(Halt::from)?.contains(&true);
     let (addresses, founding) = match &options.start {
@@ -252,11 +282,11 @@ async fn start_groups(env: &Env, peers: &Peers, options: &Options) -> Result<Gro
         let group = group.clone();
         async move { group.propose(&command).await }.boxed()
     };
-    let (claims, store) = (ClaimQueue::new(env.clone(), Arc::new(propose)), raft::start(store, Embedded)?);
+    let (claims, store) = (ClaimQueue::new(env.clone(), Arc::new(propose)), raft::start(store, embedded)?);
     Ok(Groups { env: env.clone(), id: options.id, directory, claims, mirror, store })
 }
 
-fn batch_look_ups(env: &Env, store: Arc<dyn Store>) -> ReadBatcher<Query, Found> {
+fn batch_look_ups(env: &Env, store: Store) -> ReadBatcher<Query, Found> {
     ReadBatcher::start(env, move |queries| {
         let store = store.clone();
         async move { store.look_up(queries).await }

@@ -20,6 +20,7 @@ pub struct Metrics {
     regions: Labelled<Gauge>,
     letters: Labelled<Gauge>,
     full_mailboxes: Gauge,
+    database_failing: Gauge,
     disk_available: Level,
     disk_size: Level,
     catalogue: Catalogue,
@@ -36,9 +37,14 @@ impl Default for Metrics {
             regions: all.add("regions", "Regions, the global one included"),
             expiries: all.add("lease_expiries", "Leases that it ended as the leader"),
             rebalanced: all.add("rebalance_moves", "Regions that it moved to even out the load"),
-            oldest_handoff: all.add("handoff_oldest_age_seconds", "At the store's leader, and 0 elsewhere"),
+            oldest_handoff: all.add(
+                "handoff_oldest_age_seconds",
+                "At each coordinator that sweeps the store, and 0 elsewhere",
+            ),
             letters: all.add("letters", "Messages and tasks that wait in a mailbox, or are set aside"),
             full_mailboxes: all.add("mailboxes_full", "Mailboxes that take no more messages from the API"),
+            database_failing: all
+                .add("database_failing", "1 while its last transaction in the database has failed"),
             disk_available: all.add("disk_available_bytes", "Free on the file system of the data directory"),
             disk_size: all.add("disk_size_bytes", "The size of that file system"),
             calls: all.add("api_calls", "Calls to the API, by their outcome"),
@@ -64,7 +70,14 @@ impl Metrics {
         self.call_time.observe(took.as_secs_f64());
     }
 
-    pub fn text(&self, groups: [(&'static str, Status); 2], atlas: &Atlas, space: Space) -> String {
+    pub fn text(
+        &self,
+        groups: [(&'static str, Status); 2],
+        atlas: &Atlas,
+        space: Space,
+        database_fails: bool,
+    ) -> String {
+        self.database_failing.set(database_fails.into());
         for (group, status) in groups {
             let label = [("group", group)];
             self.has_leader.get_or_create(&label).set(status.leader.is_some().into());

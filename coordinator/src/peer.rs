@@ -30,7 +30,7 @@ use crate::{
 pub struct PeerService {
     pub groups: Groups,
     pub peers: Peers,
-    pub store: Arc<dyn Store>,
+    pub store: Store,
     pub look_ups: ReadBatcher<Query, Found>,
     pub membership: Membership,
     pub mail: Notifier,
@@ -117,7 +117,7 @@ impl Endpoint for PeerService {
             ("store", self.groups.store.status().clone()),
         ];
         let space = self.disk.space();
-        self.metrics.text(groups, &self.groups.mirror.read(), space)
+        self.metrics.text(groups, &self.groups.mirror.read(), space, self.store.trouble().is_some())
     }
 }
 

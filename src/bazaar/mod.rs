@@ -9,7 +9,7 @@ mod terrain;
 
 use std::f64::consts::TAU;
 
-use marchland::{BotMove, Facing, Local, prelude::*};
+use marchland::{BotMove, ErrorKind, Facing, Local, prelude::*};
 
 const NAME: Attr<String> = Attr::new("name");
 const GOLD: Attr<i64> = Attr::new("gold");
@@ -160,10 +160,19 @@ fn walk(me: &mut EntityCx<Bazaar>, velocity: DVec3) -> Result {
 fn trade(me: &mut EntityCx<Bazaar>) -> Result {
     let price = (me.random(1.0..10.0) as i64).min(me.get(GOLD));
     match me.nearest("player", TRADE_RADIUS).or_else(|| me.nearest("trader", TRADE_RADIUS)) {
-        Some(seller) if price > 0 => me.together(seller, |buyer, seller| {
-            buyer.add(GOLD, -price)?;
-            seller.add(GOLD, price)
-        }),
+        Some(other) if price > 0 => give(me, other, price),
         _ => Ok(()),
     }
+}
+
+/// Every change of anyone's gold is a `gift` event.
+fn give(me: &mut EntityCx<Bazaar>, to: EntityId, gold: i64) -> Result {
+    me.atomically(|me| {
+        me.together(to, |giver, taker| giver.add(GOLD, -gold).and(taker.add(GOLD, gold)))?;
+        match me.emit("gift", serde_json::json!({ "from": me.id(), "to": to, "gold": gold })) {
+            // A cluster that is being upgraded from 0.1.0 keeps no events yet, and its trade goes on.
+            Err(error) if error.kind() == ErrorKind::NotFinalized => Ok(()),
+            emitted => emitted,
+        }
+    })
 }

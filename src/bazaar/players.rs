@@ -4,7 +4,7 @@ use std::f64::consts::TAU;
 
 use marchland::prelude::*;
 
-use super::{Bazaar, GOLD, MARKETS, Message, NAME, TRADE_RADIUS, heading, terrain::PLANK, walk};
+use super::{Bazaar, GOLD, MARKETS, Message, NAME, TRADE_RADIUS, give, heading, terrain::PLANK, walk};
 
 /// How fast a player walks, in blocks a second.
 const SPEED: f64 = 6.0;
@@ -48,7 +48,7 @@ pub fn apply(me: &mut EntityCx<Bazaar>, input: Input) -> Result {
             Err(Error::refuse("they are too far away"))
         }
         Input::Give { to, gold } => {
-            me.together(to, |giver, taker| giver.add(GOLD, -gold).and(taker.add(GOLD, gold)))?;
+            give(me, to, gold)?;
             if me.entity(to)?.is("player") {
                 me.send(to, Message::Gift { from: me.get(NAME), gold })
             } else {

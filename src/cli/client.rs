@@ -5,7 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Args, Subcommand, value_parser};
 use marchland_shared::{model::CoordinatorId, net::Address};
 
-use super::servers::{DEFAULT_ADDRESS, coordinator_id};
+use super::servers::{DEFAULT_ADDRESS, DatabaseArgs, coordinator_id};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Client options")]
@@ -83,6 +83,8 @@ pub enum ClientCommand {
     Retry(Call<RetryArgs>),
     /// List the messages and tasks that wait or are set aside, or show, retry or drop one
     Letters(Call<LettersArgs>),
+    /// Print the events that the game has emitted
+    Events(Call<EventsArgs>),
     /// Show which versions may run, or finalize an upgrade
     Upgrade(Call<UpgradeArgs>),
     /// List the coordinators, or remove one
@@ -238,6 +240,27 @@ pub struct BackupArgs {
     /// Read a stopped coordinator's data directory instead, which needs no quorum
     #[arg(long, value_name = "DIR")]
     pub from_data: Option<PathBuf>,
+    /// Read this database instead, which needs no cluster
+    #[arg(long, value_name = "URL", conflicts_with = "from_data")]
+    pub from_store: Option<String>,
+    #[command(flatten)]
+    pub database: DatabaseArgs,
+    /// Reach that database on another machine although nothing is encrypted
+    #[arg(long)]
+    pub insecure: bool,
+}
+
+#[derive(Args)]
+pub struct EventsArgs {
+    /// Go on to print each new one, through restarts
+    #[arg(long)]
+    pub follow: bool,
+    /// Begin after the event with this offset [default: with the oldest that is kept]
+    #[arg(long, value_name = "OFFSET")]
+    pub after: Option<u64>,
+    /// Only events of these kinds
+    #[arg(long, value_name = "KIND", value_delimiter = ',')]
+    pub kind: Vec<String>,
 }
 
 #[derive(Args)]

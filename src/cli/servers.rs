@@ -3,6 +3,7 @@
 use std::{num::NonZeroUsize, path::PathBuf};
 
 use clap::{Args, ValueEnum, value_parser};
+use marchland_coordinator::Retention;
 use marchland_node::{Pacing, Play};
 use marchland_shared::{
     model::{CoordinatorId, SectionSize},
@@ -44,7 +45,35 @@ pub struct DevArgs {
     #[arg(long, value_name = "WHEN", default_value = "on")]
     pub tiles: Tiles,
     #[command(flatten)]
+    pub store: StoreArgs,
+    #[command(flatten)]
     pub pacing: PacingArgs,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The store")]
+pub struct StoreArgs {
+    /// Keep the world in this database, such as postgres://marchland@db1,db2/world [default: on the coordinators]
+    #[arg(long, value_name = "URL")]
+    pub store: Option<String>,
+    #[command(flatten)]
+    pub database: DatabaseArgs,
+    /// How long events are kept
+    #[arg(long, value_name = "TIME", default_value_t = Retention::DEFAULT.age.into())]
+    pub event_retention: humantime::Duration,
+    /// How many MiB of events are kept, however new they are
+    #[arg(long, value_name = "MIB", default_value_t = Retention::DEFAULT.bytes >> 20, value_parser = value_parser!(u64).range(1..1 << 40))]
+    pub event_retention_size: u64,
+}
+
+#[derive(Args)]
+pub struct DatabaseArgs {
+    /// A file that holds the database's password
+    #[arg(long, value_name = "FILE")]
+    pub store_password_file: Option<PathBuf>,
+    /// Reach the database over TLS, and trust the authorities in this PEM file
+    #[arg(long, value_name = "FILE")]
+    pub store_ca: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -95,7 +124,7 @@ pub struct CoordinatorArgs {
     /// Coordinators of a running cluster, to join that instead
     #[arg(long, value_name = "ADDR", value_delimiter = ',')]
     pub join: Vec<Address>,
-    /// The directory that holds this coordinator's copy of the world
+    /// The directory that holds this coordinator's copy of who owns what, and of the world unless --store has that
     #[arg(long, value_name = "DIR")]
     pub data: PathBuf,
     /// The side of a section in chunks, for a new cluster [default: 16]
@@ -109,6 +138,8 @@ pub struct CoordinatorArgs {
     pub no_rebalance: bool,
     #[command(flatten)]
     pub server: ServerArgs,
+    #[command(flatten)]
+    pub store: StoreArgs,
 }
 
 #[derive(Args)]

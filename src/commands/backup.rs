@@ -20,9 +20,11 @@ use super::{
     destination::Destination,
     session::{Session, columns},
 };
-use crate::cli::BackupArgs;
+use crate::{cli::BackupArgs, security};
 
 const STEPS: f64 = 1000.0;
+const UNCOUNTED: &str =
+    "Every index agrees. Creations and deletions are counted from `marchland upgrade finalize` on.";
 
 /// A progress bar. It is drawn on stderr, and only if that is a terminal.
 fn bar(doing: &'static str, length: u64) -> Result<ProgressBar> {
@@ -50,12 +52,14 @@ impl Session {
             ];
             let rows = counts.map(|(name, count)| [name.into(), count.to_string()]).into_iter();
             let turnover = [("created", report.entities_created), ("deleted", report.entities_deleted)];
-let rows = rows.chain(turnover.into_iter().filter_map(|(name, count)| Some([name.into(), count?.to_string()])));
-let totals =
+            let rows = rows.chain(
+                turnover.into_iter().filter_map(|(name, count)| Some([name.into(), count?.to_string()])),
+            );
+            let totals =
                 report.totals.iter().map(|(name, total)| [format!("total {name}"), total.to_string()]);
             let verdict = match &report.problems[..] {
-                [] if report.entities_created.is_none() => "Every index agrees. Creations and deletions are counted from `marchland upgrade finalize` on.".into(),
-[] => "Every entity exists once, and every index agrees.".into(),
+                [] if report.entities_created.is_none() => UNCOUNTED.into(),
+                [] => "Every entity exists once, and every index agrees.".into(),
                 problems => problems.join("\n"),
             };
             format!("{}\n\n{verdict}", columns(rows.chain(totals)))
@@ -64,11 +68,13 @@ let totals =
         Ok(())
     }
 
-    pub async fn backup(&self, BackupArgs { file: path, from_data }: BackupArgs) -> Result<()> {
-        let mut file = Destination::open(&path)?;
-        let caveat = match from_data {
-            Some(data) => Some(self.salvage(&data, &mut file)?),
-            None => self.download(&mut file).await.map(|()| None)?,
+    pub async fn backup(&self, args: BackupArgs) -> Result<()> {
+        let path = &args.file;
+        let mut file = Destination::open(path)?;
+        let caveat = match (&args.from_data, &args.from_store) {
+            (Some(data), _) => Some(self.salvage(data, &mut file).await?),
+            (_, Some(url)) => Some(self.salvage_database(url, &args, &mut file).await?),
+            _ => self.download(&mut file).await.map(|()| None)?,
         };
         let (takes_stdout, bytes) = (file.is_stdout(), file.finish()?);
         let saved = json!({ "file": path.to_string_lossy(), "bytes": bytes, "caveat": caveat });
@@ -96,13 +102,13 @@ let totals =
     }
 
     /// Writes a backup from one coordinator's data directory. Returns what may be missing, in words.
-    fn salvage(&self, data: &Path, file: &mut Destination) -> Result<String> {
+    async fn salvage(&self, data: &Path, file: &mut Destination) -> Result<String> {
         let cannot = |error| anyhow!("cannot read {}: {error}", data.display());
         ensure!(data.join("store/log").is_dir(), "{} is not a coordinator's data directory", data.display());
         let written = std::fs::metadata(data.join("store/written"))?.modified()?;
         let (data, id) = (DataDir::open(data)?, BackupId::from_bytes(random_uuid(self.client.env.random())));
         let mut salvage = Salvage::open(&*data.directory, &*data.store, id).map_err(cannot)?;
-        while let Some(part) = salvage.next_part().map_err(cannot)? {
+        while let Some(part) = salvage.next_part().await.map_err(cannot)? {
             file.write(&part)?;
         }
         Ok(format!(
@@ -112,6 +118,20 @@ let totals =
             humantime::format_rfc3339_seconds(written),
             salvage.unconfirmed,
         ))
+    }
+
+    /// Writes a backup from a database. Returns what is missing, in words.
+    async fn salvage_database(&self, url: &str, args: &BackupArgs, file: &mut Destination) -> Result<String> {
+        let (env, cannot) = (&self.client.env, |error| anyhow!("cannot read the database: {error}"));
+        let database = security::database(env, "--from-store", url, &args.database, args.insecure)?;
+        let id = BackupId::from_bytes(random_uuid(env.random()));
+        let mut salvage = Salvage::of_database(env, &database, id).await.map_err(cannot)?;
+        while let Some(part) = salvage.next_part().await.map_err(cannot)? {
+            file.write(&part)?;
+        }
+        Ok("It lacks the game's declaration, so nothing checks that the nodes of the cluster that you restore it \
+            into run the same game."
+            .into())
     }
 
     /// Reads the backup twice, so that nothing is sent unless all of it is sound.

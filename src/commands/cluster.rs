@@ -4,6 +4,7 @@ use anyhow::Result;
 use marchland_proto::v1;
 
 use super::{
+    letters::printable,
     session::{Session, table, words},
     upgrade,
 };
@@ -40,6 +41,13 @@ impl Session {
                 format!(
                     "Region {id} kept crashing and is quarantined; `marchland retry {id}` starts it again."
                 )
+            }));
+            parts.extend(status.database.as_ref().map(|database| match &*database.trouble {
+                "" => "The world is in a database.".into(),
+                why => format!(
+                    "This coordinator cannot use the database: {}. If no other can, the world is paused.",
+                    printable(why)
+                ),
             }));
             parts.extend(status.upgrade.as_ref().and_then(upgrade::unfinished));
             parts.extend(status.stale.then(|| NO_QUORUM.into()));

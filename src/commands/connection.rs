@@ -10,8 +10,8 @@ use anyhow::{Result, anyhow};
 use futures::{StreamExt, stream::FuturesUnordered};
 use marchland_proto::v1::{
     self, backup_service_client::BackupServiceClient, cluster_service_client::ClusterServiceClient,
-    letter_service_client::LetterServiceClient, ownership_service_client::OwnershipServiceClient,
-    world_service_client::WorldServiceClient,
+    event_service_client::EventServiceClient, letter_service_client::LetterServiceClient,
+    ownership_service_client::OwnershipServiceClient, world_service_client::WorldServiceClient,
 };
 use marchland_shared::{
     env::Env,
@@ -73,6 +73,7 @@ calls! {
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
     ClusterServiceClient.retry_region(RetryRegionRequest) -> v1::RetryRegionResponse;
     ClusterServiceClient.uncordon_node(UncordonNodeRequest) -> v1::UncordonNodeResponse;
+    EventServiceClient.watch_events(WatchEventsRequest) -> Streaming<v1::WatchEventsResponse>;
     LetterServiceClient.drop_letter(DropLetterRequest) -> v1::DropLetterResponse;
     LetterServiceClient.get_letter(GetLetterRequest) -> v1::GetLetterResponse;
     LetterServiceClient.list_letters(ListLettersRequest) -> v1::ListLettersResponse;
@@ -163,7 +164,13 @@ impl Client {
         }
         let tried: Vec<_> = self.coordinators.iter().map(|(address, _)| address.as_str()).collect();
         Err(answered.map(|why| Unknown(why).into()).unwrap_or_else(|| {
-            anyhow!("cannot reach a coordinator at {}: {}; {}", tried.join(","), cause.0, cause.1)
+            Unreachable(format!(
+                "cannot reach a coordinator at {}: {}; {}",
+                tried.join(","),
+                cause.0,
+                cause.1
+            ))
+            .into()
         }))
     }
 }
@@ -197,6 +204,11 @@ impl Client {
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unknown(String);
+
+/// The error of a call that no coordinator has taken.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreachable(String);
 
 /// The next message of a stream.
 pub async fn next<T>(stream: &mut Streaming<T>) -> Result<Option<T>> {

@@ -77,7 +77,7 @@ fn row(letter: &v1::Letter) -> [String; 6] {
     ]
 }
 
-fn party(recipient: &Option<v1::Recipient>) -> String {
+pub fn party(recipient: &Option<v1::Recipient>) -> String {
     match recipient.as_ref().and_then(|it| it.kind.as_ref()) {
         Some(Kind::EntityId(id)) => id.clone(),
         Some(Kind::Location(at)) => format!("{} ({}, {}, {})", at.world, at.x, at.y, at.z),
@@ -87,7 +87,7 @@ fn party(recipient: &Option<v1::Recipient>) -> String {
 }
 
 /// Escapes control characters, so that what a player wrote cannot steer the terminal.
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let escape = |it: char| if "\"'\\".contains(it) { it.into() } else { it.escape_debug().to_string() };
     text.chars().map(escape).collect()
 }

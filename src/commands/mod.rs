@@ -1,4 +1,4 @@
-//! The commands that call a running cluster. They use the public API alone, but for `backup --from-data`.
+//! The commands that call a running cluster. They use the public API alone, but for `backup --from-data` and `--from-store`.
 
 mod archive;
 mod backup;
@@ -7,6 +7,7 @@ mod cluster;
 mod connection;
 mod destination;
 mod entities;
+mod events;
 mod letters;
 mod loads;
 mod profile;
@@ -49,6 +50,7 @@ pub async fn run(command: ClientCommand, rules: Arc<Rules>) -> Result<()> {
         ClientCommand::Audit(Call { args, client }) => open(client)?.audit(args.total).await,
         ClientCommand::Backup(Call { args, client }) => open(client)?.backup(args).await,
         ClientCommand::Letters(Call { args, client }) => open(client)?.letters(args.action).await,
+        ClientCommand::Events(Call { args, client }) => open(client)?.events(args).await,
         ClientCommand::Upgrade(Call { args, client }) => open(client)?.upgrade(args.step).await,
         ClientCommand::Restore(Call { args, client }) => open(client)?.restore(&args.file).await,
     }

@@ -5,7 +5,7 @@ use std::{ffi::OsString, fs, path::Path};
 use anyhow::{Context, Result, anyhow, ensure};
 
 use super::child::Role;
-use crate::cli::{DevArgs, PacingArgs};
+use crate::cli::{DevArgs, PacingArgs, StoreArgs};
 
 pub struct Plan {
     pub coordinators: Vec<Role>,
@@ -25,6 +25,10 @@ impl Plan {
         let address = |offset: u16| args.listen.with_port(first + offset);
         let directory = |id: u16| data.join(format!("coordinator-{id}"));
 
+        ensure!(
+            args.store.store.is_none() || args.data.is_some(),
+            "a world in a database belongs to the cluster that began it, so pass --data to keep that cluster"
+        );
         fs::create_dir_all(data)
             .map_err(|error| anyhow!("cannot use the data directory {}: {error}", data.display()))?;
         let stored = (1..).take_while(|id| directory(*id).exists()).count();
@@ -54,6 +58,15 @@ impl Plan {
             role.args.extend(args.section_size.map(|size| format!("--section-size={size}").into()));
             role.args.extend(args.jaeger_url.as_ref().map(|url| format!("--jaeger-url={url}").into()));
             role.args.extend(args.no_rebalance.then(|| "--no-rebalance".into()));
+            let StoreArgs { store, database, event_retention, event_retention_size } = &args.store;
+            role.args.extend(store.as_ref().map(|url| format!("--store={url}").into()));
+            for (flag, path) in
+                [("--store-password-file", &database.store_password_file), ("--store-ca", &database.store_ca)]
+            {
+                role.args.extend(path.iter().flat_map(|path| [flag.into(), path.into()]));
+            }
+            role.args.push(format!("--event-retention={event_retention}").into());
+            role.args.push(format!("--event-retention-size={event_retention_size}").into());
             role
         };
         let node = |(offset, name): (u16, char)| {

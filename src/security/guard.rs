@@ -32,7 +32,10 @@ fn need(request: &Request) -> Need {
         _ if matches!(path, "/healthz" | "/readyz") => Need::Nothing,
         "grpc.health.v1.Health" => Need::Nothing,
         "marchland.peer.v1.PeerService" => Need::Member,
-        "marchland.v1.OwnershipService" | "marchland.v1.WorldService" | "marchland.v1.ClusterService"
+        "marchland.v1.OwnershipService"
+        | "marchland.v1.WorldService"
+        | "marchland.v1.ClusterService"
+        | "marchland.v1.EventService"
             if reads =>
         {
             Need::Key(Role::Read)

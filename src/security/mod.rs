@@ -1,5 +1,6 @@
 //! TLS and API keys.
 
+mod database;
 mod files;
 mod guard;
 pub mod keygen;
@@ -22,7 +23,7 @@ use tokio_rustls::{TlsAcceptor, server::TlsStream};
 use tokio_util::either::Either;
 
 use self::keys::Keys;
-pub use self::{files::File, guard::Member};
+pub use self::{database::database, files::File, guard::Member};
 use crate::cli::ServerArgs;
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(10);

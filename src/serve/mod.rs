@@ -9,12 +9,15 @@ mod port;
 mod runtimes;
 mod stop;
 
-use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, thread::available_parallelism};
+use std::{
+    collections::BTreeMap, num::NonZeroUsize, sync::Arc, thread::available_parallelism, time::Duration,
+};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use marchland_coordinator::{Coordinator, Start, disk::DataDir};
+use marchland_coordinator::{Coordinator, Engine, EngineError, Retention, Start, WrongStore, disk::DataDir};
 use marchland_node::{Node, Pacing, Play, TileMode, game::Rules};
 use marchland_shared::{
+    env::Env,
     model::{ClusterVersion, SoftArrival},
     net::{Network, grpc::GrpcNetwork},
     system,
@@ -27,11 +30,12 @@ use self::{
     port::Port,
 };
 use crate::{
-    cli::{self, CoordinatorArgs, LogFormat, NodeArgs, ServerArgs},
-    security::{Acceptor, Security},
+    cli::{self, CoordinatorArgs, LogFormat, NodeArgs, ServerArgs, StoreArgs},
+    security::{self, Acceptor, Security},
 };
 
 pub const GUESTS: &str = "This game lets anyone play under any name, with no password.";
+const FIRST_CONNECTION: Duration = Duration::from_secs(3);
 
 async fn open(args: &ServerArgs, needs_keys: bool) -> Result<(Port, Arc<dyn Network>)> {
     let (env, control) = (system::env(), runtimes::control()?);
@@ -49,6 +53,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
     let (port, network) = open(&args.server, true).await?;
     let own = args.peers.iter().find(|(peer, _)| *peer == id).map(|(_, address)| address.clone());
     let address = port.listener.advertised(args.server.advertise.or(own))?;
+    let database = open_database(&port.env, &args.store, args.server.insecure).await?;
     let data = DataDir::open(&args.data)?;
     traced("marchland-coordinator", format!("coordinator-{id}"), args.server.log_format, async {
         let options = marchland_coordinator::Options {
@@ -60,6 +65,11 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
             rebalance: !args.no_rebalance,
             directory_disk: data.directory.clone(),
             store_disk: data.store.clone(),
+            database,
+            event_retention: Retention {
+                age: *args.store.event_retention,
+                bytes: args.store.event_retention_size << 20,
+            },
         };
         let coordinator = tokio::select! {
             started = Coordinator::start(port.env.clone(), network, options) => started?,
@@ -88,6 +98,20 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
         port.serve(routes, coordinator.endpoint(), life).await
     })
     .await
+}
+
+/// A database that is down is waited for, but one that turns this coordinator away ends it before it founds anything.
+pub async fn open_database(
+    env: &Env,
+    args: &StoreArgs,
+    is_insecure: bool,
+) -> Result<Option<Arc<dyn Engine>>> {
+    let Some(url) = &args.store else { return Ok(None) };
+    let database = security::database(env, "--store", url, &args.database, is_insecure)?;
+    match env.timeout(FIRST_CONNECTION, database.check()).await {
+        Some(Err(EngineError::Refused(why))) => Err(WrongStore::Refused(why).into()),
+        _ => Ok(Some(Arc::new(database))),
+    }
 }
 
 fn start(args: &CoordinatorArgs) -> Result<Start> {

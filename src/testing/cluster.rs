@@ -1,10 +1,10 @@
 //! A coordinator and two nodes on simulated machines, with a network that is instant and never fails.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc};
+use std::{collections::BTreeMap, num::NonZeroUsize, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use futures::StreamExt;
-use marchland_coordinator::{Api, Coordinator, Options, Start, disk::MemoryDisk};
+use marchland_coordinator::{Api, Coordinator, Options, Retention, Start, disk::MemoryDisk};
 use marchland_node::{Gateway, Node, Play, game::Rules};
 use marchland_proto::play::PlayRequest;
 use marchland_shared::{
@@ -74,6 +74,8 @@ impl Cluster {
             rebalance: false,
             directory_disk: Arc::<MemoryDisk>::default(),
             store_disk: Arc::<MemoryDisk>::default(),
+            database: None,
+            event_retention: Retention { age: Duration::MAX, bytes: u64::MAX },
         };
         let started = executor.run(Coordinator::start(env.clone(), wires.clone(), options));
         let coordinator = started.ok().and_then(Result::ok).expect("a coordinator starts on an empty disk");

@@ -11,8 +11,11 @@ use std::{
     time::Duration,
 };
 
+use futures::StreamExt;
 use marchland_node::game::{EntityCx, Error, Game, GlobalCx, PlaceCx, Result, Rules, Spawn, Visit, error_of};
-use marchland_proto::v1::{self, send_message_request::To, world_service_server::WorldService};
+use marchland_proto::v1::{
+    self, event_service_server::EventService, send_message_request::To, world_service_server::WorldService,
+};
 use marchland_shared::{
     model::{Addressee, ChunkPos, EntityId, Location, Reason, Recipient, Refusal, Section, SectionSize},
     public,
@@ -118,6 +121,26 @@ impl<G: Game> TestWorld<G> {
                 return ids;
             }
         }
+    }
+
+    /// The values of all the events of a kind that the world has [emitted](crate::Cx::emit), as a backend gets them.
+    pub fn events<T: DeserializeOwned>(&mut self, kind: &str) -> Vec<T> {
+        self.commit();
+        let request = Request::new(v1::WatchEventsRequest { start: None, kinds: vec![kind.into()] });
+        let mut responses =
+            self.call(self.cluster.api.watch_events(request)).unwrap_or_else(|error| panic!("{error}"));
+        let mut values = Vec::new();
+        while let Some(response) = self.wait(responses.next()) {
+            let response = response.unwrap_or_else(|status| panic!("{}", status.message()));
+            values.extend(response.events.iter().map(|event| {
+                serde_json::from_str(&event.json)
+                    .unwrap_or_else(|error| panic!("{} is of another type: {error}", event.json))
+            }));
+            if response.caught_up {
+                break;
+            }
+        }
+        values
     }
 
     /// Runs a closure as if it were one of an entity's hooks, to read it or to act as it.

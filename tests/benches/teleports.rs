@@ -2,18 +2,17 @@
 
 use std::{cell::Cell, time::Duration};
 
-use anyhow::{Result, ensure};
-use futures::future::try_join_all;
-use marchland_proto::v1::TeleportEntityResponse;
+use anyhow::Result;
 use marchland_tests::{
-    bench::{self, CALLERS, Readings, Target, etcd, race},
+    bench::{
+        self, Readings, Target, etcd, race,
+        teleports::{self, TRAVELLERS},
+    },
     process::Setup,
-    requests::{at, spawn, teleport},
 };
 
 /// About a marker's record.
 const RECORD: [u8; 100] = [7; 100];
-const TRAVELLERS: usize = CALLERS[3];
 const HOPPERS: u32 = 2000;
 
 #[tokio::main(flavor = "current_thread")]
@@ -21,7 +20,7 @@ async fn main() -> Result<()> {
     bench::print_rate_header();
     let (theirs, (ours, by_logic)) = (peer().await?, marchland().await?);
     println!("teleports a second that game logic begins: {by_logic:.0}");
-    bench::conclude("teleports", ours / theirs, Target::AtLeast(2.0));
+    bench::conclude("teleports", ours / theirs, Target::AtLeast(2.5));
     Ok(())
 }
 
@@ -39,30 +38,7 @@ async fn peer() -> Result<f64> {
 
 async fn marchland() -> Result<(f64, f64)> {
     let cluster = Setup::new(env!("CARGO_BIN_EXE_race")).start().await?;
-    let (api, nodes) = (&cluster.api, ["a", "b"]);
-    let place = |side: usize| at(side as i32 * race::SPACING + 16, 16);
-    for side in [0, 1] {
-        race::field(api, side as i32, 3, "", 0).await?;
-        api.anchor(place(side), nodes[side]).await?;
-    }
-    let travellers = try_join_all((0..TRAVELLERS).map(|_| api.spawn(spawn("marker", place(0))))).await?;
-    let trips = vec![Cell::new(0); TRAVELLERS];
-    let rate = bench::best_rate("Marchland", &bench::coordinators(&cluster, 1).await?, async |member, n| {
-        let side = (trips[n].replace(trips[n].get() + 1) + 1) % 2;
-        let request = teleport(&travellers[n].id, place(side));
-        let arrived: TeleportEntityResponse =
-            member.call("/marchland.v1.WorldService/TeleportEntity", &request).await?;
-        ensure!(arrived.entity.as_ref().is_some_and(|it| it.node == nodes[side]), "{arrived:?}");
-        Ok(())
-    })
-    .await?;
-    let stored = api.entities("marker").await?;
-    for (traveller, trips) in travellers.iter().zip(trips) {
-        ensure!(
-            stored[&traveller.id].version == traveller.version + trips.get() as u64,
-            "a teleport was lost"
-        );
-    }
+    let (api, rate) = (&cluster.api, teleports::rate("Marchland", &cluster).await?);
 
     race::field(api, 0, 3, "hopper", HOPPERS).await?;
     let (gains, seconds) = Readings::over(&cluster, Duration::from_secs(5)).await?;

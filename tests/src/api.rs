@@ -14,8 +14,8 @@ use std::{
 use anyhow::{Context, Result, bail};
 use marchland_proto::v1::{
     self, backup_service_client::BackupServiceClient, cluster_service_client::ClusterServiceClient,
-    letter_service_client::LetterServiceClient, ownership_service_client::OwnershipServiceClient,
-    world_service_client::WorldServiceClient,
+    event_service_client::EventServiceClient, letter_service_client::LetterServiceClient,
+    ownership_service_client::OwnershipServiceClient, world_service_client::WorldServiceClient,
 };
 use marchland_shared::{
     env::Env,
@@ -64,6 +64,7 @@ calls! {
     ClusterServiceClient.profile_region(ProfileRegionRequest) -> v1::ProfileRegionResponse;
     ClusterServiceClient.remove_coordinator(RemoveCoordinatorRequest) -> v1::RemoveCoordinatorResponse;
     ClusterServiceClient.retry_region(RetryRegionRequest) -> v1::RetryRegionResponse;
+    EventServiceClient.watch_events(WatchEventsRequest) -> Streaming<v1::WatchEventsResponse>;
     LetterServiceClient.drop_letter(DropLetterRequest) -> v1::DropLetterResponse;
     LetterServiceClient.list_letters(ListLettersRequest) -> v1::ListLettersResponse;
     LetterServiceClient.retry_letter(RetryLetterRequest) -> v1::RetryLetterResponse;
@@ -257,6 +258,26 @@ impl Api {
                 return Ok(all);
             }
         }
+    }
+
+    /// The events that are stored now, of these kinds or of all. If the stream breaks, it begins again.
+    pub async fn events(&self, after: Option<u64>, kinds: &[&str]) -> Result<Vec<v1::Event>> {
+        let (start, kinds) =
+            (after.map(v1::watch_events_request::Start::AfterOffset), kinds.iter().map(|it| it.to_string()));
+        let request = v1::WatchEventsRequest { start, kinds: kinds.collect() };
+        self.eventually(|| async {
+            let (mut stream, mut all) = (self.watch_events(request.clone()).await?, Vec::new());
+            loop {
+                let response =
+                    self.env.timeout(ATTEMPT, stream.message()).await.context("the events stalled")??;
+                let response = response.context("the events ended")?;
+                all.extend(response.events);
+                if response.caught_up {
+                    return Ok(all);
+                }
+            }
+        })
+        .await
     }
 
     /// Has every entity that is set aside for a panic tick again.

@@ -2,7 +2,7 @@
 
 use std::{fs, hint::black_box, marker::PhantomData, panic::resume_unwind, time::Duration};
 
-use marchland::{Audience, Facing, Login, prelude::*};
+use marchland::{Audience, ErrorKind, Facing, Login, prelude::*};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 const NAME: Attr<String> = Attr::new("name");
@@ -130,6 +130,9 @@ pub enum Input {
     Swerve,
     /// Swerves each tick from now on, or stops.
     Dance(bool),
+    /// Emits an event of this kind, with this text.
+    Emit(String, String),
+    EmitAndPanic,
 }
 
 /// How a tick panics.
@@ -271,6 +274,8 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
                 let way = DVec3::new(me.random(-6.0..6.0), me.random(-1.0..1.0), me.random(-6.0..6.0));
                 me.set_velocity(way).and(me.set_facing(Facing::along(way)))
             }
+            Input::Emit(kind, text) => me.emit(&kind, text),
+            Input::EmitAndPanic => me.emit("wreck", ()).and_then(|()| resume_unwind(Box::new(()))),
             Input::Dance(true) => me.schedule(me.id(), "dance", Timing::every(1), Message::Do(Input::Swerve)),
             Input::Dance(false) => {
                 me.cancel(me.id(), "dance")?;
@@ -284,6 +289,9 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
             Message::Begin(friend) => me.schedule(me.id(), "write", Timing::every(9), Message::Write(friend)),
             Message::Stop => me.cancel(me.id(), "write"),
             Message::Write(friend) => write(me, friend),
+            Message::Letter(way, number) if way == "direct" => {
+                me.add(HEARD.key(&way), number).and_then(|()| report(me, "heard", number))
+            }
             Message::Letter(way, number) => me.add(HEARD.key(&way), number),
             Message::Forward(friend, way, number) => me.send(friend, Message::Letter(way, number)),
             Message::Heard(way) => me.reply(me.get(HEARD.key(&way))),
@@ -393,6 +401,7 @@ fn write<W: Witness, E: Edition>(me: &mut EntityCx<Ground<W, E>>, friend: Entity
     me.add(SENT, 1)?;
     let (number, place) = (me.get(SENT), somewhere(me));
     let letter = |way: &str| Message::Letter(way.into(), number);
+    report(me, "wrote", number)?;
     me.send(friend, letter("direct"))?;
     me.schedule(friend, "", Timing::after(15), letter("timer"))?;
     me.send(place, Message::Forward(friend, "place".into(), number))?;
@@ -412,9 +421,19 @@ fn write<W: Witness, E: Edition>(me: &mut EntityCx<Ground<W, E>>, friend: Entity
     }
 }
 
+/// Emits how many events of a kind the entity has emitted, and a letter's number, unless the cluster keeps none yet.
+fn report<G: Game>(me: &mut EntityCx<G>, kind: &str, letter: i64) -> Result {
+    let count = me.get(HEARD.key(kind)) + 1;
+    match me.emit(kind, (count, letter)) {
+        Err(error) if error.kind() == ErrorKind::NotFinalized => Ok(()),
+        emitted => emitted.and_then(|()| me.set(HEARD.key(kind), count)),
+    }
+}
+
 /// Does what no check of the workload would let pass, and then panics.
 fn wreck<W: Witness, E: Edition>(me: &mut EntityCx<Ground<W, E>>, how: Panic) -> Result {
     me.add(GOLD, 1000)?;
+    me.emit("wrote", (0, 0))?;
     me.spawn(Spawn::new("trader", me.location()))?;
     me.send(Recipient::Global, Message::Letter("global".into(), 1000))?;
     me.despawn()?;

@@ -81,3 +81,8 @@ pub fn owner(position: (i32, i32)) -> v1::GetOwnerRequest {
 pub fn essence(entity: v1::Entity) -> v1::Entity {
     v1::Entity { state: 0, region_id: 0, node: String::new(), failure: String::new(), ..entity }
 }
+
+/// The stable reason of a refusal.
+pub fn reason(status: &tonic::Status) -> String {
+    tonic_types::StatusExt::get_details_error_info(status).map(|info| info.reason).unwrap_or_default()
+}

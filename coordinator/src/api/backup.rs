@@ -10,7 +10,7 @@ use marchland_proto::v1::{self, backup_service_server::BackupService};
 use marchland_shared::{
     model::{BackupId, ClusterVersion, Kind, Manifest, Reason, Refusal, SectionSize, Value, random_uuid},
     protocol::{
-        directory,
+        Fault, directory,
         store::{self, Home, Record, Restore, Turnover},
     },
     public, wire,
@@ -74,9 +74,12 @@ impl Api {
         })?;
         let size = self.cluster().await?.section_size;
         let pages = self.services.groups.retry(|| self.services.store.full_scan(size)).await?;
-        let given_up = move |_| {
+        let given_up = move |fault| {
             let _held = &slot;
-            Reason::Interrupted.because("the world changed too much while it was being read; start again")
+            Reason::Interrupted.because(match fault {
+                Fault::StoreDown(_) => format!("{fault}; start again"),
+                _ => "the world changed too much while it was being read; start again".into(),
+            })
         };
         Ok(futures::TryStreamExt::map_err(pages, given_up).boxed())
     }

@@ -138,6 +138,8 @@ impl Api {
             cluster_id: atlas.roster.cluster.map(|cluster| cluster.id.to_string()).unwrap_or_default(),
             section_size: atlas.roster.cluster.map_or(0, |cluster| cluster.section_size.chunks().into()),
             upgrade: Some(present::upgrade(&roster)),
+            database: matches!(self.services.store, crate::store::Store::External(_))
+                .then(|| v1::Database { trouble: self.services.store.trouble().unwrap_or_default() }),
             stale,
             quarantined_regions: atlas
                 .regions()

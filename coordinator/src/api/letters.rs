@@ -4,18 +4,15 @@ use std::collections::BTreeMap;
 
 use marchland_proto::v1::{self, letter_service_server::LetterService};
 use marchland_shared::{
-    model::{
-        Addressee, Aside, Content, Letter, Mailbox, Reason, Recipient, Refusal, RequestId, message_kind,
-    },
+    model::{Aside, Content, Letter, Mailbox, Reason, Recipient, Refusal, RequestId, message_kind},
     protocol::{
         node::{Held, HeldKind},
         store::{self, Command, Disposal, LetterId},
     },
-    public,
 };
 use tonic::Request;
 
-use super::{Api, call::Reply, letter_ids::Name, parse};
+use super::{Api, call::Reply, letter_ids::Name, parse, present};
 
 /// The page tokens that begin the second and the third part of the list.
 const ASIDE: &str = "aside";
@@ -157,13 +154,7 @@ impl Api {
 type Page = (Vec<v1::Letter>, bool, &'static str);
 
 fn recipient(whom: Recipient) -> Option<v1::Recipient> {
-    use v1::recipient::Kind;
-    let kind = match whom.into() {
-        Addressee::Entity(id) => Kind::EntityId(id.to_string()),
-        Addressee::Location(at) => Kind::Location(public::location(&at)),
-        Addressee::Global => Kind::Global(true),
-    };
-    Some(v1::Recipient { kind: Some(kind) })
+    Some(present::recipient(whom))
 }
 
 fn held(Held { id, what, whom, kind, reason }: Held) -> v1::Letter {

@@ -5,6 +5,7 @@ mod budget;
 mod call;
 mod cluster;
 mod entities;
+mod events;
 mod letter_ids;
 mod letters;
 mod lists;
@@ -38,7 +39,7 @@ pub(crate) struct Services {
     pub mirror: Arc<Mirror>,
     pub router: Arc<Router>,
     pub groups: Groups,
-    pub store: Arc<dyn Store>,
+    pub store: Store,
     /// The store's reads on behalf of writes, of which there may be thousands at once.
     pub look_ups: ReadBatcher<Query, Found>,
     /// Callers' own reads. They have a batcher of their own, so that a flood of them holds up no write.
@@ -58,6 +59,8 @@ pub struct Api {
     admitted: Arc<Semaphore>,
     running: Arc<Semaphore>,
     watchers: Arc<Semaphore>,
+    event_watchers: Arc<Semaphore>,
+    last_event: events::LastEvent,
     full_scans: Arc<Semaphore>,
     budget: Arc<budget::Budget>,
 }
@@ -68,12 +71,16 @@ impl Api {
     /// Calls that are worked on at a time. The rest wait, so that a burst delays no heartbeat or renewal.
     const RUNNING: usize = 1024;
     const WATCHERS: usize = 1024;
+    /// Each may hold a page of 2 MiB.
+    const EVENT_WATCHERS: usize = 64;
     /// How many audits and backups may run at once. Each holds the old values of the rows that change while it runs.
     const FULL_SCANS: usize = 4;
 
     pub(crate) fn new(services: Arc<Services>) -> Self {
         let slots = |count| Arc::new(Semaphore::new(count));
         Self {
+            last_event: events::LastEvent::start(&services.env, services.store.clone()),
+            event_watchers: slots(Self::EVENT_WATCHERS),
             services,
             admitted: slots(Self::ADMITTED),
             running: slots(Self::RUNNING),

@@ -4,7 +4,8 @@ use marchland_proto::v1;
 use marchland_shared::{
     atlas::{Cause, Grants, Region, RegionEdit, Roster},
     model::{
-        ChunkPos, EntityRecord, Facing, Handoff, Kind, Level, Location, Manifest, Owner, SectionPos, Ticket,
+        Addressee, ChunkPos, EntityRecord, Facing, Handoff, Kind, Level, Location, Manifest, Owner,
+        Recipient, SectionPos, Ticket,
     },
     protocol::{Description, node::Placed},
     public::{self, attributes, value},
@@ -189,4 +190,14 @@ pub fn upgrade(roster: &Roster) -> v1::Upgrade {
         game_versions: roster.games().map(|game| game.version).collect(),
         waiting_features: roster.version().lacks().map(Into::into).collect(),
     }
+}
+
+pub fn recipient(whom: Recipient) -> v1::Recipient {
+    use v1::recipient::Kind;
+    let kind = match whom.into() {
+        Addressee::Entity(id) => Kind::EntityId(id.to_string()),
+        Addressee::Location(at) => Kind::Location(public::location(&at)),
+        Addressee::Global => Kind::Global(true),
+    };
+    v1::Recipient { kind: Some(kind) }
 }

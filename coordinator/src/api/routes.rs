@@ -5,8 +5,8 @@ use std::time::Duration;
 use axum::response::Response;
 use marchland_proto::v1::{
     self, backup_service_server::BackupServiceServer, cluster_service_server::ClusterServiceServer,
-    letter_service_server::LetterServiceServer, ownership_service_server::OwnershipServiceServer,
-    world_service_server::WorldServiceServer,
+    event_service_server::EventServiceServer, letter_service_server::LetterServiceServer,
+    ownership_service_server::OwnershipServiceServer, world_service_server::WorldServiceServer,
 };
 use marchland_shared::model::Reason;
 use tonic::{Code, Status, service::Routes};
@@ -17,8 +17,9 @@ use super::{Api, budget::charge_until_sent};
 
 const HEALTH_EVERY: Duration = Duration::from_millis(500);
 /// The empty name is the server as a whole.
-const SERVICES: [&str; 6] = [
+const SERVICES: [&str; 7] = [
     "",
+    v1::event_service_server::SERVICE_NAME,
     v1::letter_service_server::SERVICE_NAME,
     v1::backup_service_server::SERVICE_NAME,
     v1::cluster_service_server::SERVICE_NAME,
@@ -58,6 +59,7 @@ impl Api {
             .add_service(ClusterServiceServer::new(self.clone()))
             .add_service(BackupServiceServer::new(self.clone()))
             .add_service(LetterServiceServer::new(self.clone()))
+            .add_service(EventServiceServer::new(self.clone()))
             .add_service(health)
             .add_service(reflection().build_v1().expect("the descriptors are built in"))
             .add_service(reflection().build_v1alpha().expect("the descriptors are built in"));
@@ -71,7 +73,7 @@ impl Api {
 /// tonic reports a request that it cannot read as the server's fault. It is bad input like any other.
 fn blame_the_request(response: Response) -> Response {
     let refusal = match Status::from_header_map(response.headers()) {
-        Some(status) if status.code() == Code::OutOfRange => {
+        Some(status) if status.code() == Code::OutOfRange && status.details().is_empty() => {
             Reason::OverLimit.because("the request is over 4 MiB; the limit for an entity is 1 MiB")
         }
         Some(status) if status.code() == Code::Internal && status.message().contains("recursion limit") => {

@@ -52,6 +52,10 @@ impl Groups {
                     return Err(Reason::Restoring.because(why));
                 }
                 Err(_) if self.env.now() - began < PATIENCE => backoff.pause().await,
+                Err(Fault::StoreDown(why)) if self.have_leaders() => {
+                    return Err(Reason::DatabaseDown
+                        .because(format!("coordinator {} cannot use the database: {why}", self.id)));
+                }
                 Err(Fault::Busy) if self.have_leaders() => {
                     return Err(Reason::Overloaded.because(format!("coordinator {} is overloaded; slow down, and repeat a write with the same request_id", self.id)));
                 }

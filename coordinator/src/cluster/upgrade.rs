@@ -12,21 +12,22 @@ use marchland_shared::{
 };
 
 use super::{Groups, Processes};
-use crate::store::Counters;
+use crate::store::Store;
 
 pub struct Upgrader {
     groups: Groups,
     processes: Processes,
+    store: Store,
 }
 
 impl Upgrader {
-    pub fn new(groups: Groups, processes: Processes) -> Self {
-        Self { groups, processes }
+    pub fn new(groups: Groups, processes: Processes, store: Store) -> Self {
+        Self { groups, processes, store }
     }
 
     /// Raises the cluster's version, once every process can speak it. The caller sets the deadline.
     pub async fn finalize(&self) -> Result<(), Refusal> {
-        let Self { groups, processes } = self;
+        let Self { groups, processes, .. } = self;
         loop {
             groups.retry(|| groups.directory.catch_up()).await?;
             groups.retry(|| groups.store.catch_up()).await?;
@@ -52,7 +53,7 @@ impl Upgrader {
     /// Returns once the store has followed the directory to its version. The caller sets the deadline.
     pub async fn await_census(&self) -> Result<(), Refusal> {
         let (groups, mut backoff) = (&self.groups, self.groups.env.backoff());
-        while groups.retry(|| groups.store.read(|view| Counters::complete(view.rows))).await?.is_none() {
+        while groups.retry(|| self.store.counters()).await?.is_none() {
             backoff.pause().await;
         }
         Ok(())

@@ -1,4 +1,4 @@
-//! The store's leader forgets old requests, and upgrades the store once the directory is finalized.
+//! The store's leader forgets old requests and events, and upgrades the store once the directory is finalized.
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
@@ -7,24 +7,34 @@ use marchland_shared::{
     env::Env,
     mirror::Mirror,
     model::{StoreIndex, limits::REQUEST_MEMORY},
-    protocol::{Fault, store::Command},
+    protocol::{
+        Fault,
+        store::{Command, EventRetention, Reply},
+    },
 };
 
-use crate::{
-    metrics::Metrics,
-    raft::Group,
-    store::{Counters, Embedded},
-};
+use crate::{metrics::Metrics, store::Store};
 
 const FORGET_EVERY: Duration = Duration::from_secs(10);
 const REPORT_EVERY: Duration = Duration::from_secs(5);
 const RETRY_AFTER: Duration = Duration::from_millis(250);
 
+/// Events are forgotten, oldest first, once they are older than `age` or take more than `bytes`.
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    pub age: Duration,
+    pub bytes: u64,
+}
+
+impl Retention {
+    pub const DEFAULT: Self = Self { age: Duration::from_hours(24), bytes: 256 << 20 };
+}
+
 /// Forgets the outcomes that this process saw applied over ten minutes ago. No two clocks are ever compared.
-pub async fn forget_outcomes(env: Env, store: Group<Embedded>) {
+pub async fn forget_outcomes(env: Env, store: Store) {
     let mut marks = VecDeque::new();
     loop {
-        if let Ok(index) = store.peek(|view| Ok(StoreIndex(view.index))).await {
+        if let Ok(index) = store.index().await {
             marks.push_back((env.now(), index));
         }
         env.sleep(FORGET_EVERY).await;
@@ -37,24 +47,37 @@ pub async fn forget_outcomes(env: Env, store: Group<Embedded>) {
     }
 }
 
-async fn forget_through(store: &Group<Embedded>, through: StoreIndex) -> Result<(), Fault> {
-    while store.peek(move |view| Embedded::has_outcomes(view.rows, through)).await? {
-        store.decide(&Command::Forget(through)).await?;
+async fn forget_through(store: &Store, through: StoreIndex) -> Result<(), Fault> {
+    while store.has_outcomes(through).await? {
+        store.tend(&Command::Forget(through)).await?;
     }
     Ok(())
 }
 
+/// A store with no events is sent no command, which a coordinator of the first release could not read.
+pub async fn forget_events(env: Env, store: Store, Retention { age, bytes }: Retention) {
+    loop {
+        env.sleep(FORGET_EVERY).await;
+        let age = u64::try_from(age.as_millis()).unwrap_or(u64::MAX);
+        let retention = EventRetention { since: env.wall_clock().saturating_sub(age), bytes };
+        while store.is_swept_here()
+            && store.has_expired_events(retention).await == Ok(true)
+            && store.tend(&Command::ForgetEvents(retention)).await.is_ok()
+        {}
+    }
+}
+
 /// Runs the store's census once the cluster has a version, and from then on copies its counts to the metrics.
-pub async fn keep_counters(env: Env, store: Group<Embedded>, mirror: Arc<Mirror>, metrics: Arc<Metrics>) {
+pub async fn keep_counters(env: Env, store: Store, mirror: Arc<Mirror>, metrics: Arc<Metrics>) {
     let upgraded = |roster: &Roster| Some((roster.version?, roster.cluster?.section_size));
     let (version, size) = mirror.wait_for_roster(upgraded).await;
     loop {
-        match store.peek(|view| Counters::complete(view.rows)).await {
+        match store.counters().await {
             Ok(Some(counters)) => {
                 metrics.count_letters(&counters);
                 env.sleep(REPORT_EVERY).await;
             }
-            _ if store.decide(&Command::Upgrade(version, size)).await.is_ok() => {}
+            Ok(None) if store.tend(&Command::Upgrade(version, size)).await == Ok(Reply::Done) => {}
             _ => env.sleep(RETRY_AFTER).await,
         }
     }

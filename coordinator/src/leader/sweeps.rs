@@ -11,12 +11,7 @@ use marchland_shared::{
     router::Router,
 };
 
-use crate::{
-    cluster::ClaimQueue,
-    mail::Notifier,
-    raft::Group,
-    store::{Embedded, Store},
-};
+use crate::{cluster::ClaimQueue, mail::Notifier, store::Store};
 
 const HANDOFFS_EVERY: Duration = Duration::from_secs(1);
 const MAILBOXES_EVERY: Duration = Duration::from_secs(2);
@@ -28,13 +23,13 @@ const PORTAL_SWEEPS: u32 = 5;
 const WAKE_BATCH: usize = 2048;
 
 /// Finishes the handoffs whose source has crashed or given up, which are those that two sweeps in a row find.
-pub async fn finish_handoffs(env: Env, store: Group<Embedded>, router: Arc<Router>, oldest_age: Level) {
+pub async fn finish_handoffs(env: Env, store: Store, router: Arc<Router>, oldest_age: Level) {
     // How many earlier sweeps have found each handoff.
     let mut seen = BTreeMap::<_, u32>::new();
     loop {
         env.sleep(HANDOFFS_EVERY).await;
         let (before, mut after, mut oldest) = (std::mem::take(&mut seen), None, u64::MAX);
-        while store.status().leads
+        while store.is_swept_here()
             && let Ok(page) = store.handoffs(after, PAGE).await
         {
             seen.extend(
@@ -59,11 +54,11 @@ pub async fn finish_handoffs(env: Env, store: Group<Embedded>, router: Arc<Route
 }
 
 /// Tells the dispatcher of every mailbox that has letters to deliver.
-pub async fn find_due_mailboxes(env: Env, store: Group<Embedded>, notifier: Notifier) {
+pub async fn find_due_mailboxes(env: Env, store: Store, notifier: Notifier) {
     loop {
         env.sleep(MAILBOXES_EVERY).await;
         let mut after = None;
-        while store.status().leads
+        while store.is_swept_here()
             && let Ok(page) = store.mailboxes(after, PAGE).await
         {
             after = page.items.last().copied();
@@ -80,10 +75,10 @@ pub async fn find_due_mailboxes(env: Env, store: Group<Embedded>, notifier: Noti
 }
 
 /// Activates the cold sections that hold a ticket or a job. Their owners then claim whatever else the tickets cover.
-pub async fn wake_sections(env: Env, store: Group<Embedded>, claims: ClaimQueue) {
+pub async fn wake_sections(env: Env, store: Store, claims: ClaimQueue) {
     loop {
         env.sleep(WAKE_EVERY).await;
-        if store.status().leads
+        if store.is_swept_here()
             && let Ok(cold) = store.sections_to_wake(WAKE_BATCH).await
         {
             for sections in cold.items.chunk_by(|a, b| a.world == b.world) {

@@ -60,7 +60,7 @@ pub struct Dispatcher {
     pub env: Env,
     pub mirror: Arc<Mirror>,
     pub router: Arc<Router>,
-    pub store: Arc<dyn Store>,
+    pub store: Store,
     pub look_ups: ReadBatcher<Query, Found>,
     pub notifier: Notifier,
 }

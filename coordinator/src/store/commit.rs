@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use marchland_shared::{
-    model::{EntityId, EntityRecord, RequestId, Section, StoreIndex, Tick, Token},
+    model::{EntityId, EntityRecord, Event, RequestId, Section, StoreIndex, Tick, Token},
     protocol::store::{
         Change, Commit, HeldTicket, Home, Outcome, Part, Receipt, Rejection, Reply, Turnover, Verdict,
     },
@@ -12,7 +12,7 @@ use marchland_shared::{
 use super::{
     aside, characters,
     counters::Counters,
-    letters, mailboxes,
+    events, letters, mailboxes,
     rows::{self, EntityHome, EntityRow, Fence, KeptReceipt, MotionRow, TicketRow},
 };
 use crate::disk::{DiskError, Read, ReadExt, Result, Txn};
@@ -81,8 +81,14 @@ pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Result
     }
 
     let sections = commit.sections.iter().map(|touched| (touched.section, touched.clock)).collect();
-    let mut writer =
-        Writer { txn: Txn::new(txn), index, sections, requests: Vec::new(), reports_turnover: false };
+    let mut writer = Writer {
+        txn: Txn::new(txn),
+        index,
+        sections,
+        requests: Vec::new(),
+        events: Vec::new(),
+        reports_turnover: false,
+    };
     match writer.apply(commit, &fences[0]) {
         Ok(receipt) => {
             let writes = writer.txn.finish();
@@ -129,6 +135,7 @@ pub struct Writer<'a> {
     /// The sections that the commit names, each with its clock.
     pub sections: BTreeMap<Section, Tick>,
     requests: Vec<RequestId>,
+    events: Vec<Event>,
     /// Whether the commit brings its own count of creations and deletions. With that, the audit shows a creation that
     /// the node did not mean.
     reports_turnover: bool,
@@ -139,6 +146,11 @@ impl Writer<'_> {
         let (home, incomplete) =
             (commit.sections[0].section, || Stop::Invalid("a part of it is missing".into()));
         if commit.parts > 0 && first.staged != Some((commit.sequence, commit.parts)) {
+            return Err(incomplete());
+        }
+        // All are asked for before any applies, so that a database fetches them together.
+        let are_there = (0..commit.parts).map(|part| self.txn.has(&rows::staged(home, part)));
+        if are_there.collect::<Result<Vec<_>>>()?.contains(&false) {
             return Err(incomplete());
         }
         if let Some((reported, mut counters)) = commit.turnover.zip(Counters::complete(&self.txn)?) {
@@ -155,6 +167,7 @@ impl Writer<'_> {
         }
         drop_staged(&mut self.txn, home, first);
         commit.changes.into_iter().try_for_each(|change| self.change(change))?;
+        events::append(&mut self.txn, std::mem::take(&mut self.events))?;
         let verdicts =
             commit.offers.into_iter().map(|offer| self.decide(offer)).collect::<Result<Vec<_>, _>>()?;
 
@@ -226,6 +239,7 @@ impl Writer<'_> {
             Change::Note(section, key, None) => self.txn.remove(rows::note(self.own(section)?, &key)),
             Change::Post(mailbox, letter) => letters::post(&mut self.txn, mailbox, letter)?,
             Change::Delivered(mailbox, number) => drop(letters::remove(&mut self.txn, mailbox, number)?),
+            Change::Emit(event) => self.events.push(event),
             Change::SetAside(letter) => aside::put(&mut self.txn, &letter)?,
         }
         Ok(())

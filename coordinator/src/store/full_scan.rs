@@ -13,6 +13,7 @@ use marchland_shared::{
 
 use super::{
     counters::Counters,
+    events::EventLog,
     read::Reader,
     rows::{self, EntityHome, EntityRow, LetterRow, TicketRow},
 };
@@ -117,6 +118,8 @@ impl FullScan<'_> {
                 let account = key.last_chunk().ok_or_else(damaged)?;
                 Record::Generations(Fingerprint::from_bytes(*account), wire::decode(value)?)
             }
+            Some(rows::EVENTS) => Record::Events(wire::decode(value)?),
+            Some(rows::EVENT_LOG) => Record::LastEvent(wire::decode::<EventLog>(value)?.last),
             Some(rows::OUTCOME) => Record::Outcome(wire::decode(value)?),
             Some(rows::TICKET) => {
                 let held = wire::decode::<TicketRow>(value)?.held;

@@ -6,78 +6,52 @@
 //!
 //! An entity has one row, and its home (a section or a handoff) is a field of that row. So no
 //! sequence of commands can leave it in two places.
+//!
+//! The [`rules`] are written once. They run on rows that are [`embedded`] in each coordinator, or on those of an
+//! [`external`] database.
 
 mod aside;
 mod batcher;
 mod census;
 mod characters;
+mod choice;
 mod commit;
 mod counters;
 mod embedded;
+mod events;
+mod external;
 mod full_scan;
+mod handle;
 mod letters;
 mod mailboxes;
 mod offers;
 mod read;
 mod restore;
 mod rows;
+mod rules;
 #[cfg(test)]
 mod tests;
 
-use async_trait::async_trait;
-use futures::stream::BoxStream;
 use marchland_shared::{
     model::{
-        Aside, EntityId, EntityRecord, Generations, Handoff, HandoffId, Letter, Mailbox, RequestId, Section,
-        SectionSize, StoreIndex, TicketId,
+        EntityId, EntityRecord, Generations, Handoff, Letter, Mailbox, RequestId, Section, StoreIndex,
+        TicketId,
     },
-    protocol::{
-        Fault,
-        store::{Command, HeldTicket, Load, Outcome, Page, Reply},
-    },
+    protocol::store::{HeldTicket, Outcome},
 };
 
 pub use self::{
     batcher::ReadBatcher,
+    choice::{Choice, WrongStore},
     counters::Counters,
     embedded::Embedded,
+    external::{
+        Engine, EngineError, External, Mishap, ModelDatabase, Postgres, PostgresOptions, PostgresUrl, Scan,
+    },
     full_scan::{ScanCursor, ScanPage, page as full_scan_page},
+    handle::Store,
+    restore::is_under_way as is_restoring,
 };
-
-/// All that the rest of Marchland needs of a store. Every read is linearizable.
-#[async_trait]
-pub trait Store: Send + Sync + 'static {
-    async fn execute(&self, command: &Command) -> Result<Reply, Fault>;
-    async fn load(&self, load: Load) -> Result<Option<Page>, Fault>;
-    /// Answers queries in order. If the answers are large, only the first few queries are answered.
-    async fn look_up(&self, queries: Vec<Query>) -> Result<Vec<Found>, Fault>;
-    /// Lists entities. With `within`, it lists only those that are in these sections or in transit.
-    async fn entities(
-        &self,
-        within: Option<Vec<Section>>,
-        after: Option<EntityId>,
-        limit: usize,
-    ) -> Result<Listed<Stored>, Fault>;
-    async fn tickets(&self, after: Option<TicketId>, limit: usize) -> Result<Listed<HeldTicket>, Fault>;
-    async fn handoffs(&self, after: Option<HandoffId>, limit: usize) -> Result<Listed<Handoff>, Fault>;
-    async fn letters(
-        &self,
-        after: Option<(Mailbox, u64)>,
-        limit: usize,
-    ) -> Result<Listed<(Mailbox, u64, Letter)>, Fault>;
-
-    async fn set_aside(&self, after: Option<RequestId>, limit: usize) -> Result<Listed<Aside>, Fault>;
-
-    /// Lists the mailboxes that have letters to deliver.
-    async fn mailboxes(&self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>, Fault>;
-    /// Cold sections that hold a ticket or a job, as only a restore leaves them.
-    async fn sections_to_wake(&self, limit: usize) -> Result<Listed<Section>, Fault>;
-    /// Reads the whole store as it is now, however long the pages take.
-    async fn full_scan(
-        &self,
-        size: SectionSize,
-    ) -> Result<BoxStream<'static, Result<ScanPage, Fault>>, Fault>;
-}
 
 /// Things to read at one index.
 #[derive(Clone, Debug, Default)]
@@ -92,7 +66,7 @@ pub struct Query {
     pub account: Option<String>,
 }
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Found {
     pub index: StoreIndex,
     pub outcome: Option<Outcome>,
@@ -129,7 +103,7 @@ pub enum Whereabouts {
 }
 
 /// Items in order of id: up to the limit that was asked for, and fewer if they are large.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Listed<T> {
     pub items: Vec<T>,
     pub more: bool,

@@ -13,6 +13,7 @@ use marchland_shared::{
 use super::{
     Found, Listed, Query, Stored, Whereabouts, characters,
     commit::entity_row,
+    counters::Counters,
     letters, mailboxes,
     rows::{self, EntityRow, Fence, MotionRow, TicketRow},
 };
@@ -176,6 +177,16 @@ impl<'a> Reader<'a> {
             bytes += items.push_mut(self.stored(entity_row(rows, id?)?)?).record.size();
         }
         Ok(Listed { items, more: false })
+    }
+
+    /// The mailboxes that a sweep has to look at.
+    pub fn due_mailboxes(&mut self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>> {
+        match Counters::complete(self.rows)? {
+            Some(_) => {
+                self.list(rows::DUE, after.map(|it| rows::mailbox(rows::DUE, it)), limit, |_, row| Ok(row))
+            }
+            None => letters::waiting(self.rows, after, limit),
+        }
     }
 
     pub fn list<R: Wire, T>(

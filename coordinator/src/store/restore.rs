@@ -11,7 +11,7 @@ use minicbor::{Decode, Encode};
 use super::{
     aside,
     counters::Counters,
-    letters, mailboxes,
+    events, letters, mailboxes,
     rows::{self, EntityRow, Fence, TicketRow},
 };
 use crate::disk::{ReadExt, Result, Rows, Txn};
@@ -30,8 +30,8 @@ pub fn is_under_way(rows: &dyn Rows) -> Result<bool> {
     Ok(rows.get::<Progress>(&[rows::RESTORE])?.is_some_and(|progress| !progress.finished))
 }
 
-/// Whether the store is empty but for the global region, which runs as soon as there is a node.
-/// If so, that is wiped and its owner fenced, so that it loads again.
+/// Whether the store is empty but for the global region, which runs as soon as there is a node, and its events.
+/// If so, those are wiped and the region's owner fenced, so that it loads again.
 fn clear(rows: &dyn Rows, txn: &mut Txn) -> Result<bool> {
     let mut wiped = Vec::new();
     for row in
@@ -39,6 +39,7 @@ fn clear(rows: &dyn Rows, txn: &mut Txn) -> Result<bool> {
     {
         match wiped.push_mut(row?.0) {
             key if rows::split_section(key).is_some_and(|(section, _)| section == Section::GLOBAL) => {}
+            key if matches!(key[..], [rows::EVENTS | rows::EVENT_LOG, ..]) => {}
             _ => return Ok(false),
         }
     }
@@ -85,6 +86,8 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
                 txn.put(rows::generations(account.as_bytes()), &generations)
             }
             Record::Letter(mailbox, letter) => letters::post(txn, mailbox, letter)?,
+            Record::Events(page) => events::restore_page(txn, &page)?,
+            Record::LastEvent(last) => events::restore_last(txn, last)?,
             Record::Handoff(handoff) => txn.put(rows::handoff(handoff.id), &handoff),
             Record::Entity(home, record) => {
                 let key = rows::entity(record.id);

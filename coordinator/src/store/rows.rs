@@ -10,6 +10,7 @@
 //! | `f` section | [`Fence`] |
 //! | `g` section, number | one staged part of a commit |
 //! | `h` handoff | `Handoff` |
+//! | `k` | `Marks`. With it there is no other row, since the world is in a database |
 //! | `l` mailbox, number | a letter |
 //! | `m` section | [`MotionRow`] |
 //! | `n` | the number of the last letter |
@@ -23,15 +24,18 @@
 //! | `v` | `Counters`. Without it there are no `a`, `b`, `d`, `p` or `u` rows |
 //! | `w` section | the section: it was restored with a ticket in it, and has not been opened since |
 //! | `x` index, first request | the requests done by one commit, to be forgotten in order |
+//! | `y` the offset of its last event | `EventPage` |
+//! | `z` | `EventLog` |
 
 use std::collections::BTreeMap;
 
 use marchland_shared::{
     model::{
-        Attributes, EntityId, EntityRecord, Facing, HandoffId, Letter, Mailbox, PackedMotion, RequestId,
-        Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
+        Attributes, EntityId, EntityRecord, EventOffset, Facing, Handoff, HandoffId, Letter, Mailbox,
+        PackedMotion, RequestId, Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
     },
     protocol::store::{HeldTicket, Home},
+    wire,
 };
 use minicbor::{Decode, Encode};
 
@@ -45,6 +49,7 @@ pub const ENTITY: u8 = b'e';
 pub const FENCE: u8 = b'f';
 pub const STAGED: u8 = b'g';
 pub const HANDOFF: u8 = b'h';
+pub const MARKS: u8 = b'k';
 pub const LETTER: u8 = b'l';
 pub const LAST_LETTER: u8 = b'n';
 /// The kind of a note's row, within a section's content.
@@ -59,6 +64,8 @@ pub const GENERATIONS: u8 = b'u';
 pub const COUNTERS: u8 = b'v';
 pub const WAKE: u8 = b'w';
 pub const EXPIRY: u8 = b'x';
+pub const EVENTS: u8 = b'y';
+pub const EVENT_LOG: u8 = b'z';
 
 fn joined<const N: usize>(parts: [&[u8]; N]) -> Key {
     let mut key = Key::new();
@@ -146,6 +153,30 @@ pub fn staged(of: Section, part: u32) -> Key {
 
 pub fn expiry(index: StoreIndex, first: &[u8]) -> Key {
     joined([&[EXPIRY], &index.0.to_be_bytes(), first])
+}
+
+pub fn events(last: EventOffset) -> Key {
+    key(EVENTS, &last.0.to_be_bytes())
+}
+
+/// The rows that a row names, and that the rules take to be there.
+pub fn references(key: &[u8], value: &[u8]) -> Vec<Key> {
+    let named = || match *key.first()? {
+        CONTENT => {
+            split_section(key).filter(|(_, row)| row.first() != Some(&NOTE)).map(|(_, row)| vec![row.into()])
+        }
+        ENTITY => match wire::decode::<EntityHome>(value).ok()?.home {
+            Home::Handoff(id) => Some(vec![handoff(id)]),
+            Home::Section(_) => None,
+        },
+        HANDOFF => Some(wire::decode::<Handoff>(value).ok()?.entities.into_iter().map(entity).collect()),
+        FENCE => {
+            let taken = wire::decode::<Fence>(value).ok()?.receipt?.taken;
+            Some(taken.into_iter().flatten().flatten().map(entity).collect())
+        }
+        _ => None,
+    };
+    named().unwrap_or_default()
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

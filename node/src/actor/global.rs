@@ -22,7 +22,7 @@ impl Actor {
     /// Call before each turn, with the latest that the directory has.
     pub fn observe(&mut self, globals: Shared<Globals>, versions: VersionRules) {
         self.triage.set_versions(versions);
-        self.scene.stores_visibility = self.triage.allows(ClusterVersion::SECOND);
+        self.scene.is_finalized = self.triage.allows(ClusterVersion::SECOND);
         if !self.scene.state.is_global() {
             self.scene.state.follow_globals(globals, self.declared_world);
         }

@@ -21,8 +21,8 @@ pub(crate) struct Scene {
     pub tick: u64,
     /// Milliseconds since 1970.
     pub wall_clock: u64,
-    /// Whether the cluster's version can store who sees an entity.
-    pub stores_visibility: bool,
+    /// Whether the cluster's version can store events, and who sees an entity.
+    pub is_finalized: bool,
     pub(super) random: Random,
     /// The entity that a search last found. A hook is likely to ask about it next, and this saves a look-up by id.
     pub(super) last_found: Cell<Option<EntityKey>>,
@@ -39,7 +39,7 @@ impl Scene {
             declared,
             tick,
             wall_clock: 0,
-            stores_visibility: false,
+            is_finalized: false,
             random: seeded(seed),
             last_found: None.into(),
         }
@@ -89,7 +89,7 @@ impl Scene {
     }
 
     pub(super) fn check_visibility(&self, visibility: &Visibility) -> Result<(), Refusal> {
-        if !self.stores_visibility && *visibility != Visibility::default() {
+        if !self.is_finalized && *visibility != Visibility::default() {
             return Err(Reason::UpgradeIncomplete
                 .because("an audience can be set only after `marchland upgrade finalize`"));
         }

@@ -73,7 +73,7 @@ impl CharacterLocator {
     }
 
     async fn find(&self, find: Find) -> Vec<Located> {
-        self.process.coordinators.call_until_answered(&find, || ()).await
+        self.process.coordinators.call_until_answered(&find, |_| ()).await
     }
 
     async fn locate(&self, entity: EntityId) -> Result<(Avatar, Option<Section>), Closed> {
@@ -104,7 +104,7 @@ impl CharacterLocator {
         let coordinators = &self.process.coordinators;
         self.in_time(async {
             let generations = match self.cluster_version().await? >= ClusterVersion::SECOND {
-                true => coordinators.call_until_answered(&FindGenerations(account.into()), || ()).await,
+                true => coordinators.call_until_answered(&FindGenerations(account.into()), |_| ()).await,
                 false => Generations::default(),
             };
             let found =

@@ -20,7 +20,7 @@ const COURTESY: Duration = Duration::from_secs(1);
 pub async fn drain(node: &Incarnation) {
     let process = &node.process;
     let moved = async {
-        process.coordinators.call_until_answered(&Command::Drain(node.id), || ()).await;
+        process.coordinators.call_until_answered(&Command::Drain(node.id), |_| ()).await;
         let over = |atlas: &Atlas| {
             let nowhere = !atlas.roster.any(NodeState::Active);
             let draining = atlas.roster.state(node.id) == Some(NodeState::Draining);
@@ -68,6 +68,6 @@ pub async fn drain(node: &Incarnation) {
 /// Saves the wait for the lease to expire.
 pub async fn leave(node: &Incarnation) {
     node.env
-        .timeout(COURTESY, node.process.coordinators.call_until_answered(&Command::Leave(node.id), || ()))
+        .timeout(COURTESY, node.process.coordinators.call_until_answered(&Command::Leave(node.id), |_| ()))
         .await;
 }

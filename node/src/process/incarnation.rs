@@ -174,7 +174,7 @@ impl Incarnation {
                 self.runners.add(actor, Box::new(self.actor(region, position)))
             }
             Action::Propose(command) => self.env.spawn(async move {
-                this.process.coordinators.call_until_answered(&command, || ()).await;
+                this.process.coordinators.call_until_answered(&command, |_| ()).await;
             }),
             Action::Load(sections) => self.env.spawn(async move {
                 let mut transfers = this.store.load(&this.process.rules, &sections).await;

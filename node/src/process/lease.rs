@@ -96,7 +96,7 @@ pub async fn renew(node: &Incarnation) -> LeaseEnd {
                 if std::mem::take(&mut paused) {
                     tracing::info!("the lease is renewed, and regions tick again");
                 }
-                without_store = if node.store.is_failing() { without_store + 1 } else { 0 };
+                without_store = if node.store.is_cut_off() { without_store + 1 } else { 0 };
                 let another = || {
                     mirror
                         .read()

@@ -13,8 +13,8 @@ use marchland_shared::{
     },
     net::Coordinators,
     protocol::{
-        Call,
-        store::{Change, Command, Commit, Item, Load, Offer, Part, Receipt, Rejection, Reply},
+        Call, Fault,
+        store::{Command, Commit, Item, Load, Part, Receipt, Rejection, Reply},
     },
     wire,
 };
@@ -35,6 +35,7 @@ const SECTIONS_IN_FLIGHT: usize = 4096;
 pub struct StoreClient {
     coordinators: Arc<Coordinators>,
     failing: AtomicBool,
+    database_is_down: AtomicBool,
     room_to_load: Semaphore,
     metrics: Arc<Metrics>,
 }
@@ -45,19 +46,24 @@ impl StoreClient {
             coordinators,
             metrics,
             failing: AtomicBool::new(false),
+            database_is_down: AtomicBool::new(false),
             room_to_load: Semaphore::new(SECTIONS_IN_FLIGHT),
         }
     }
 
-    /// Whether the latest attempt to reach the store failed.
-    pub fn is_failing(&self) -> bool {
-        self.failing.load(Ordering::Relaxed)
+    /// Whether the latest attempt to reach the store failed, and another node might do better. That is not so if a
+    /// coordinator has said, since this was last called, that its database is down.
+    pub fn is_cut_off(&self) -> bool {
+        !self.database_is_down.swap(false, Ordering::Relaxed) && self.failing.load(Ordering::Relaxed)
     }
 
     /// A call that times out is sent again unchanged, since it may have applied.
     async fn call_until_answered<C: Call>(&self, call: &C) -> C::Reply {
-        let reply =
-            self.coordinators.call_until_answered(call, || self.failing.store(true, Ordering::Relaxed)).await;
+        let failed = |fault: &Fault| {
+            self.failing.store(true, Ordering::Relaxed);
+            self.database_is_down.fetch_or(matches!(fault, Fault::StoreDown(_)), Ordering::Relaxed);
+        };
+        let reply = self.coordinators.call_until_answered(call, failed).await;
         self.failing.store(false, Ordering::Relaxed);
         reply
     }
@@ -147,7 +153,7 @@ impl StoreClient {
             while let Some((actor, mut commit)) = next {
                 sequence.0 += 1;
                 commit.sequence = sequence;
-                let (link, done, size) = (self.clone(), done.clone(), size_of(&commit));
+                let (link, done, size) = (self.clone(), done.clone(), commit.size());
                 self.metrics.commit_bytes.inc_by(size as u64);
                 if size > 2 * PART_BYTES {
                     // A large commit goes by itself, so that it holds up no other region.
@@ -200,9 +206,4 @@ impl StoreClient {
         }
         self.commit(vec![commit]).await.remove(0)
     }
-}
-
-fn size_of(commit: &Commit) -> usize {
-    let offer = |offer: &Offer| if let Offer::Entity(_, _, record) = offer { record.size() } else { 256 };
-    commit.changes.iter().map(Change::size).chain(commit.offers.iter().map(offer)).sum()
 }

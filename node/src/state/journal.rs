@@ -41,6 +41,8 @@ pub struct Journal {
     notes: GrowingSet<(SectionPos, NoteKey)>,
     /// Every other kind of change, in order.
     changes: Vec<Change>,
+    /// The place among those of the first event.
+    first_event: Option<usize>,
     /// The commit names these, and so is refused if one of them is no longer this region's.
     sections: GrowingSet<SectionPos>,
     writes: u64,
@@ -68,6 +70,10 @@ impl Journal {
         self.sections.sorted.is_empty()
     }
 
+    pub fn has_events(&self) -> bool {
+        self.first_event.is_some()
+    }
+
     /// How many durable writes there have been since the last commit was built.
     pub fn writes(&self) -> u64 {
         self.writes
@@ -89,6 +95,8 @@ impl Journal {
 
     pub fn add_change(&mut self, section: SectionPos, change: Change) {
         self.touch(section);
+        self.first_event =
+            self.first_event.or(matches!(change, Change::Emit(_)).then_some(self.changes.len()));
         self.changes.push(change);
     }
 
@@ -104,6 +112,7 @@ impl Journal {
     pub fn append(&mut self, later: Self) {
         self.entities.extend(later.entities);
         later.notes.in_order_added.into_iter().for_each(|note| self.notes.add(note));
+        self.first_event = self.first_event.or(later.first_event.map(|place| self.changes.len() + place));
         self.changes.extend(later.changes);
         later.sections.in_order_added.into_iter().for_each(|section| self.sections.add(section));
         self.writes += later.writes;
@@ -129,6 +138,7 @@ impl Journal {
         self.entities.truncate(entities);
         self.notes.truncate(notes);
         self.changes.truncate(changes);
+        self.first_event.take_if(|place| *place >= changes);
         self.sections.truncate(sections);
         (self.writes, self.turnover) = (writes, turnover);
     }

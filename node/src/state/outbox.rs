@@ -33,10 +33,9 @@ impl Outbox {
         BYTES.saturating_sub(self.bytes)
     }
 
-    /// Adds a hook's letter, which takes this many bytes.
-    pub(super) fn push_counted(&mut self, letter: Letter, bytes: usize) {
+    /// Counts a letter or an event from a hook.
+    pub(super) fn count_bytes(&mut self, bytes: usize) {
         self.bytes += bytes;
-        self.push(letter);
     }
 
     /// Adds what a fork has sent.

@@ -18,8 +18,10 @@ macro_rules! counters {
 counters! {
     /// A position in the directory's log.
     DirectoryIndex,
-    /// A position in the store's log.
+    /// A position in the order of the store's commands.
     StoreIndex,
+    /// An event's place among all of a world's. No event has 0.
+    EventOffset,
     /// Counts the changes to regions, without gaps.
     Revision,
     /// The directory index at which a section was last granted.

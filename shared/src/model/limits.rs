@@ -8,6 +8,9 @@ use super::{Reason, Refusal};
 pub const ENTITY_BYTES: usize = 1 << 20;
 /// A message or a reply, as JSON.
 pub const MESSAGE_BYTES: usize = 1 << 20;
+/// An event's value, as JSON.
+pub const EVENT_BYTES: usize = 64 << 10;
+pub const EVENT_KIND_BYTES: usize = 64;
 /// A chunk, as JSON. It leaves room for the rest of a frame within gRPC's usual 4 MiB.
 pub const CHUNK_BYTES: usize = (4 << 20) - 1024;
 pub const TILE_BYTES: usize = 16 << 10;

@@ -34,7 +34,7 @@ macro_rules! reasons {
                 }
             }
 
-pub fn code(self) -> tonic::Code {
+            pub fn code(self) -> tonic::Code {
                 match self {
                     $(Self::$variant => tonic::Code::$code,)*
                 }
@@ -80,6 +80,9 @@ reasons! {
     33 MailboxFull "MAILBOX_FULL" ResourceExhausted,
     34 LetterNotFound "LETTER_NOT_FOUND" NotFound,
     35 BelowFloor "BELOW_FLOOR" FailedPrecondition,
+    36 OffsetTooOld "OFFSET_TOO_OLD" OutOfRange,
+    37 OffsetUnknown "OFFSET_UNKNOWN" OutOfRange,
+    38 DatabaseDown "DATABASE_DOWN" Unavailable,
 }
 
 impl Reason {

@@ -39,6 +39,7 @@ impl ClusterVersion {
             (Self::SECOND, "generating a region's terrain on its next node before it moves"),
             (Self::SECOND, "profiles of regions"),
             (Self::SECOND, "additions in `UpdateEntity`"),
+            (Self::SECOND, "events for backends"),
             (Self::SECOND, "the audit's count of creations and deletions"),
         ];
         additions.into_iter().filter(move |(since, _)| *since > self).map(|(_, what)| what)

@@ -81,16 +81,18 @@ impl Coordinators {
 
     /// Repeats a call, unchanged, until it gets a reply, and tells `failed` of each attempt that
     /// does not. The caller's scope sets the deadline.
-    pub async fn call_until_answered<C: Call>(&self, call: &C, failed: impl Fn()) -> C::Reply {
+    pub async fn call_until_answered<C: Call>(&self, call: &C, failed: impl Fn(&Fault)) -> C::Reply {
         let (mut backoff, mut limit) = (self.env.backoff(), FIRST_LIMIT);
         loop {
-            match self.call(call, limit).await {
+            let fault = match self.call(call, limit).await {
                 Ok(reply) => return reply,
-                // It may be the call that is slow, and not the coordinator.
-                Err(Fault::TimedOut) => limit = (limit * 2).min(FIRST_LIMIT * 16),
-                Err(_) => {}
+                Err(fault) => fault,
+            };
+            // It may be the call that is slow, and not the coordinator.
+            if fault == Fault::TimedOut {
+                limit = (limit * 2).min(FIRST_LIMIT * 16);
             }
-            failed();
+            failed(&fault);
             backoff.pause().await;
         }
     }

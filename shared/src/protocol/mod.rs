@@ -88,6 +88,10 @@ pub enum Fault {
     #[error("a backup is being restored")]
     #[n(6)]
     Restoring,
+    /// Only a cluster whose world is in a database gives this, and the first release is in none.
+    #[error("the coordinator cannot use the database: {0}")]
+    #[n(7)]
+    StoreDown(#[n(0)] String),
 }
 
 /// The raft group whose leader answers a method best.

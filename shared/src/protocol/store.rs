@@ -7,9 +7,10 @@ use minicbor::{Decode, Encode, bytes::ByteVec};
 use super::{Call, Method};
 use crate::{
     model::{
-        Aside, Attributes, BackupId, ClusterVersion, Direction, EntityId, EntityRecord, Facing, Fingerprint,
-        Generations, Handoff, HandoffId, Letter, Location, Mailbox, PackedMotion, Refusal, Request,
-        RequestId, Route, Section, SectionSize, Sequence, StoreIndex, Tick, Ticket, TicketId, Token,
+        Aside, Attributes, BackupId, ClusterVersion, CoordinatorId, Direction, EntityId, EntityRecord, Event,
+        EventOffset, EventPage, Facing, Fingerprint, Generations, Handoff, HandoffId, Letter, Location,
+        Mailbox, PackedMotion, Refusal, Request, RequestId, Route, Section, SectionSize, Sequence,
+        StoreIndex, Tick, Ticket, TicketId, Token, limits::PART_BYTES,
     },
     trace::Trace,
 };
@@ -39,6 +40,68 @@ pub enum Command {
     /// Retries or drops a letter for an operator. Needs cluster version 2.
     #[n(7)]
     Dispose(#[n(0)] Request, #[n(1)] LetterId, #[n(2)] Disposal),
+    /// Forgets some of the oldest events. Needs cluster version 2.
+    #[n(8)]
+    ForgetEvents(#[n(0)] EventRetention),
+    /// Tells the embedded store that the world is in a database, which holds these writes. Needs cluster version 2.
+    #[n(9)]
+    Mark(#[n(0)] Marks),
+}
+
+impl Command {
+    /// Roughly how many bytes it writes, with those of its staged parts.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Commit(commits) => {
+                commits.iter().map(|it| it.size() + it.parts as usize * PART_BYTES).sum()
+            }
+            Self::Open(sections) => 256 * sections.len(),
+            Self::Stage(_)
+            | Self::Restore(_)
+            | Self::Bounce(..)
+            | Self::Forget(_)
+            | Self::ForgetEvents(_) => PART_BYTES / 2,
+            Self::Upgrade(..) | Self::Dispose(..) | Self::Mark(_) => 256,
+        }
+    }
+}
+
+/// Which events to keep.
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub struct EventRetention {
+    /// Milliseconds since 1970.
+    #[n(0)]
+    pub since: u64,
+    #[n(1)]
+    pub bytes: u64,
+}
+
+/// The index of each coordinator's last write to a database. One index would not do: after writes are lost, another
+/// coordinator's would soon reach it again.
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
+#[cbor(transparent)]
+pub struct Marks(#[n(0)] BTreeMap<CoordinatorId, StoreIndex>);
+
+impl Marks {
+    /// Of the last write of all.
+    pub fn index(&self) -> StoreIndex {
+        self.0.values().max().copied().unwrap_or_default()
+    }
+
+    pub fn set(&mut self, writer: CoordinatorId, index: StoreIndex) {
+        self.0.insert(writer, index);
+    }
+
+    pub fn covers(&self, earlier: &Self) -> bool {
+        earlier.0.iter().all(|(writer, index)| self.0.get(writer) >= Some(index))
+    }
+
+    pub fn raise(&mut self, other: &Self) {
+        for (writer, index) in &other.0 {
+            let own = self.0.entry(*writer).or_default();
+            *own = *index.max(own);
+        }
+    }
 }
 
 /// Where the store keeps a letter.
@@ -234,9 +297,18 @@ pub enum Change {
     /// Keeps a letter for an operator. Needs cluster version 2.
     #[n(10)]
     SetAside(#[n(0)] Aside),
+    /// Needs cluster version 2.
+    #[n(11)]
+    Emit(#[n(0)] Event),
 }
 
 impl Commit {
+    /// Roughly its encoded bytes.
+    pub fn size(&self) -> usize {
+        let offer = |offer: &Offer| if let Offer::Entity(_, _, record) = offer { record.size() } else { 256 };
+        self.changes.iter().map(Change::size).chain(self.offers.iter().map(offer)).sum()
+    }
+
     /// Leaves out what a replica of the first release would drop, and so diverge over.
     pub fn keep_to_first_version(&mut self) {
         self.turnover = None;
@@ -257,6 +329,7 @@ impl Change {
     pub fn size(&self) -> usize {
         match self {
             Self::Put(_, entity) => entity.size(),
+            Self::Emit(event) => event.size(),
             Self::Motion(_, packed, volatile, facings) => {
                 packed.size()
                     + 32 * facings.as_ref().map_or(0, BTreeMap::len)
@@ -369,7 +442,7 @@ pub struct Load {
     pub after: Option<ByteVec>,
 }
 
-#[derive(Clone, Debug, Default, Encode, Decode)]
+#[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Page {
     #[n(0)]
     pub items: Vec<(Section, StoreIndex, Item)>,
@@ -386,7 +459,7 @@ pub struct Page {
     pub routes: Vec<Route>,
 }
 
-#[derive(Clone, Debug, Encode, Decode)]
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Item {
     /// `drifted` if its motion came from the section's checkpoint.
     #[n(0)]
@@ -430,6 +503,11 @@ pub enum Record {
     /// One account's generations, under the digest of the account's name.
     #[n(8)]
     Generations(#[n(0)] Fingerprint, #[n(1)] Generations),
+    #[n(9)]
+    Events(#[n(0)] EventPage),
+    /// The offset of the last event, whether or not that is still kept.
+    #[n(10)]
+    LastEvent(#[n(0)] EventOffset),
 }
 
 /// One part of a backup.

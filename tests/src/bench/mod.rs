@@ -4,6 +4,7 @@ mod client;
 pub mod crowd;
 pub mod etcd;
 pub mod race;
+pub mod teleports;
 
 use std::{collections::BTreeMap, num::NonZero, time::Duration};
 

@@ -37,7 +37,21 @@ pub enum Msg {
     One(String),
 }
 
+/// About what a purchase would say.
+#[derive(Serialize, Deserialize)]
+pub struct Cry {
+    seller: EntityId,
+    price: u32,
+    pub micros: u64,
+}
+
 pub struct Race;
+
+/// Since 1970.
+#[expect(clippy::disallowed_methods, reason = "it times ticks and events across two processes")]
+fn micros() -> u64 {
+    std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
+}
 
 /// A mover's whole rule: keep away from the nearest, and stay in the field, which is 160 blocks wide.
 pub fn steer(position: DVec3, velocity: DVec3, nearest: Option<DVec3>) -> DVec3 {
@@ -78,7 +92,7 @@ impl Game for Race {
 
     fn declare(&self, schema: &mut Schema) {
         schema.game("race", 1).world("overworld");
-        for class in ["mover", "marker", "hopper", "stroller", "trader"] {
+        for class in ["mover", "marker", "hopper", "stroller", "trader", "crier"] {
             schema.class(class).attr(GOLD, 0);
         }
         schema.class("crate").extends("marker").ticks(false);
@@ -101,12 +115,11 @@ impl Game for Race {
                 here.offset(DVec3::X * f64::from(if here.x < SPACING.into() { SPACING } else { -SPACING })),
             )
         } else if me.is("pacer") {
-            #[expect(clippy::disallowed_methods, reason = "it times ticks across two processes")]
-            let now = std::time::SystemTime::now()
-                .duration_since(std::time::UNIX_EPOCH)
-                .unwrap_or_default()
-                .as_micros() as i64;
+            let now = micros().cast_signed();
             me.set(GAP, me.get(GAP).max(now - me.get(LAST))).and(me.set(LAST, now))
+        } else if me.is("crier") {
+            let price = me.random(0.0..1000.0) as u32;
+            me.emit("cry", Cry { seller: me.id(), price, micros: micros() })
         } else {
             Ok(())
         }
@@ -124,13 +137,15 @@ impl Game for Race {
 }
 
 /// Loads the field with this number, in rows of 100, and scatters entities over it. It is `side` chunks wide.
-pub async fn field(api: &Api, number: i32, side: i32, class: &str, count: u32) -> anyhow::Result<()> {
+/// Returns the id of its ticket.
+pub async fn field(api: &Api, number: i32, side: i32, class: &str, count: u32) -> anyhow::Result<String> {
     let (x, z) = (number % 100 * SPACING / 16, number / 100 * SPACING / 16);
-    api.create_ticket(v1::CreateTicketRequest {
-        request_id: api.id(),
-        ..ticket((x, z), (x + side - 1, z + side - 1))
-    })
-    .await?;
+    let created = api
+        .create_ticket(v1::CreateTicketRequest {
+            request_id: api.id(),
+            ..ticket((x, z), (x + side - 1, z + side - 1))
+        })
+        .await?;
     for batch in (0..count).step_by(1000).map(|done| (count - done).min(1000)) {
         api.send(
             To::Location(at(x * 16 + 16, z * 16 + 16)),
@@ -138,7 +153,7 @@ pub async fn field(api: &Api, number: i32, side: i32, class: &str, count: u32) -
         )
         .await?;
     }
-    Ok(())
+    Ok(created.ticket.unwrap_or_default().id)
 }
 
 /// Checks that the store has this many entities, and that its indexes agree.

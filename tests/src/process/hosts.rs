@@ -20,6 +20,9 @@ fn ip(line: &str) -> Result<()> {
 }
 
 impl Hosts {
+    /// The address of the thread that has created them.
+    pub const HUB: &str = "10.77.0.254";
+
     /// Moves the calling thread to a new network, which holds nothing but itself and these hosts.
     pub fn create() -> Result<Self> {
         #[cfg(target_os = "linux")]
@@ -31,7 +34,7 @@ impl Hosts {
                 marchland_shared::system::env().random() as u16
             ),
         };
-        ["link set lo up", "link add hub up type bridge", "address add 10.77.0.254/24 dev hub"]
+        ["link set lo up", "link add hub up type bridge", &format!("address add {}/24 dev hub", Self::HUB)]
             .into_iter()
             .try_for_each(ip)?;
         for name in NAMES {

@@ -2,6 +2,7 @@
 
 mod hosts;
 mod ports;
+mod postgres;
 mod program;
 pub mod usage;
 
@@ -23,6 +24,7 @@ use tower::ServiceExt;
 pub use self::{
     hosts::Hosts,
     ports::Ports,
+    postgres::{PASSWORD, Postgres},
     program::{Output, Program, first_release, output},
 };
 use crate::api::{Api, Transport};

@@ -84,6 +84,11 @@ impl Program {
         Ok(kill(Pid::from_raw(self.pid().cast_signed()), signal)?)
     }
 
+    /// For a signal that it obeys at once. This blocks until it has.
+    pub fn end_with(mut self, signal: Signal) {
+        let _ = self.signal(signal).map(|()| self.child.wait());
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.ending().is_none()
     }

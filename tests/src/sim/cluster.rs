@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Result, ensure};
-use marchland_coordinator::{Coordinator, Start, disk::MemoryDisk};
+use marchland_coordinator::{Coordinator, ModelDatabase, Retention, Start, disk::MemoryDisk};
 use marchland_node::{Node, Pacing, Play, TileMode, game::Rules};
 use marchland_shared::{
     env::Env,
@@ -51,6 +51,9 @@ pub struct Shape {
     pub newcomer: bool,
     pub pacing: Pacing,
     pub tiles: TileMode,
+    /// Whether the world is in a model of a database.
+    pub database: bool,
+    pub event_retention: Retention,
 }
 
 impl Default for Shape {
@@ -63,6 +66,8 @@ impl Default for Shape {
             newcomer: false,
             pacing: Pacing::DEFAULT,
             tiles: TileMode::On,
+            database: false,
+            event_retention: Retention::DEFAULT,
         }
     }
 }
@@ -72,6 +77,7 @@ pub struct Cluster {
     pub api: Api,
     pub net: Arc<Net>,
     pub shape: Shape,
+    pub database: Option<Arc<ModelDatabase>>,
     pub probe: Arc<Mutex<Probe>>,
     /// Each process that ended by itself with an error, and the error.
     pub failures: Mutex<Vec<(&'static str, String)>>,
@@ -109,8 +115,18 @@ impl Cluster {
                 .collect(),
         );
         let (probe, failures, slots) = Default::default();
-        let cluster =
-            Arc::new(Self { env, api, net, shape, probe, failures, executor: executor.clone(), slots });
+        let database = shape.database.then(|| ModelDatabase::new(env.clone()));
+        let cluster = Arc::new(Self {
+            env,
+            api,
+            net,
+            shape,
+            database,
+            probe,
+            failures,
+            executor: executor.clone(),
+            slots,
+        });
         cluster.processes().into_iter().for_each(|name| cluster.add(name));
         cluster
     }
@@ -280,6 +296,8 @@ impl Cluster {
             rebalance: self.shape.rebalance,
             directory_disk,
             store_disk,
+            database: self.database.as_ref().map(|database| database.connect(machine.env())),
+            event_retention: self.shape.event_retention,
         };
         let coordinator = match Coordinator::start(machine.env(), Arc::new(socket), options).await {
             Err(_) if machine.is_dead() => return Ok(()),

@@ -2,6 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures::{FutureExt, future::OptionFuture};
+use marchland_coordinator::Mishap;
 use marchland_shared::protocol::{Method, directory::LEASE};
 
 use super::{
@@ -29,6 +31,13 @@ pub enum Fault {
     /// Messages are dropped, doubled and late.
     BadWeather,
     Panic,
+    /// Transactions conflict, and their results are lost.
+    FlakyDatabase,
+    DatabaseOutage,
+    /// The standby falls behind, and then takes over.
+    DatabaseFailover,
+    /// An old copy answers for a while.
+    StaleDatabase,
 }
 
 impl Fault {
@@ -47,6 +56,9 @@ impl Fault {
         Self::Panic,
     ];
 
+    pub const OF_DATABASES: [Self; 4] =
+        [Self::FlakyDatabase, Self::DatabaseOutage, Self::DatabaseFailover, Self::StaleDatabase];
+
     pub async fn inflict(self, cluster: Arc<Cluster>) {
         let (api, net, all) = (&cluster.api, &cluster.net, cluster.processes());
         let any = |names: &[&'static str]| *api.pick(names).expect("a process");
@@ -54,7 +66,14 @@ impl Fault {
         let long = Duration::from_millis((api.number(1..100) * any_of(&cluster, [1, 10, 40, 80])) as u64);
         let (victim, coordinator) = (any(&all), any(cluster.coordinators()));
         tracing::warn!(victim, coordinator, ?long, "fault: {self:?}");
+        let suffer = |mishap| {
+            OptionFuture::from(cluster.database.as_ref().map(|it| it.suffer(mishap, long))).map(drop)
+        };
         let _imposed = match self {
+            Self::FlakyDatabase => return suffer(Mishap::Flaky).await,
+            Self::DatabaseOutage => return suffer(Mishap::Outage).await,
+            Self::DatabaseFailover => return suffer(Mishap::Failover).await,
+            Self::StaleDatabase => return suffer(Mishap::StaleCopy).await,
             Self::Restart => return cluster.terminate(victim, long).await,
             Self::Crash => return cluster.kill(victim, long),
             Self::CrashAll => {

@@ -101,6 +101,9 @@ pub fn run(seed: u64) -> Result<Report> {
         pacing: Pacing { client_rate: [64_000, 0, 100, 1000][(seed / 2 % 4) as usize], ..Pacing::DEFAULT },
         // By the parity of the seed's bits, so that tiles meet every other choice both ways.
         tiles: if seed.count_ones().is_multiple_of(2) { TileMode::Always } else { TileMode::Off },
+        // By a hash, for the same reason.
+        database: seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 63 == 1,
+        ..Shape::default()
     };
     let mut faults = BTreeMap::new();
     let report = script(seed, shape, async |cluster| {
@@ -118,6 +121,11 @@ pub fn run(seed: u64) -> Result<Report> {
         }
         let penpals = Penpals::begin(api, api.number(1..4)).await?;
         penpals.visit_the_nether(api).await?;
+        if let Some(database) = &cluster.database {
+            // The copy is stale for every coordinator once they have recorded a later write.
+            database.keep_copy();
+            cluster.env.sleep(Duration::from_secs(2)).await;
+        }
         // One seed in eight does only what is planned, and must lose nothing at all.
         let planned = seed % 8 == 7;
         let mixes_versions = seed % 13 < 5;
@@ -195,6 +203,7 @@ async fn harass(cluster: &Arc<Cluster>, count: &mut BTreeMap<Fault, u64>) -> Res
     let api = &cluster.api;
     let mut kinds: Vec<_> = Fault::ALL.into_iter().filter(|_| api.number(0..2) == 0).collect();
     kinds.push(Fault::Crash);
+    kinds.extend(Fault::OF_DATABASES.into_iter().filter(|_| cluster.shape.database && api.number(0..3) > 0));
     let mut plan = Vec::new();
     for _ in 0..api.number(4..28) {
         let fault = *api.pick(&kinds).expect("a kind");

@@ -2,6 +2,7 @@
 
 mod census;
 mod keeper;
+mod listener;
 mod owners;
 mod penpals;
 mod stirrer;
@@ -53,6 +54,7 @@ impl Workload {
             try_join_all(keepers),
             self.census.run(api, &over),
             stir(api, self.mix.section, &over),
+            listener::listen(api, &over),
             history.run(api, self.mix.section, &over),
         )?;
         history.check()?;

@@ -32,6 +32,10 @@ impl Penpals {
         Ok(Self(ids))
     }
 
+    pub fn first(&self) -> &str {
+        &self.0[0]
+    }
+
     /// Has each take the same portal, so that there is certainly an exit and a rock to be doubled.
     pub async fn visit_the_nether(&self, api: &Api) -> Result<()> {
         for id in &self.0 {
@@ -48,7 +52,38 @@ impl Penpals {
         for _ in 0..2 {
             api.eventually(|| self.all_arrived(api)).await?;
         }
+        self.check_events(api).await?;
         self.check_uniques(api).await
+    }
+
+    /// Each pen pal's `wrote` events must be numbered from 1 up to the count that it has stored, and must come before
+    /// the friend's `heard` for the same letter.
+    async fn check_events(&self, api: &Api) -> Result<()> {
+        let events = api.events(None, &["wrote", "heard"]).await?;
+        let of = |kind: &'static str, id: &str| {
+            let source = Some(v1::Recipient { kind: Some(v1::recipient::Kind::EntityId(id.into())) });
+            let own = events.iter().filter(move |event| event.kind == kind && event.source == source);
+            own.map(|event| {
+                serde_json::from_str(&event.json).map(|(count, letter)| (count, letter, event.offset))
+            })
+            .collect::<Result<Vec<(i64, i64, u64)>, _>>()
+        };
+        for (id, friend) in self.0.iter().zip(self.0.iter().cycle().skip(1)) {
+            let (wrote, heard) = (of("wrote", id)?, of("heard", friend)?);
+            for (kind, id, events) in [("wrote", id, &wrote), ("heard", friend, &heard)] {
+                let stored: i64 =
+                    api.send(To::EntityId(id.clone()), Msg::Heard(kind.into())).await?.parse()?;
+                let counts: Vec<_> = events.iter().map(|event| event.0).collect();
+                ensure!(
+                    stored > 0 && counts.iter().copied().eq(1..=stored),
+                    "{id} {kind} {stored} times, but {counts:?}"
+                );
+            }
+            let early =
+                heard.iter().find(|heard| wrote.iter().any(|wrote| wrote.1 == heard.1 && wrote.2 > heard.2));
+            ensure!(early.is_none(), "{friend} heard {early:?} before it was written");
+        }
+        Ok(())
     }
 
     async fn all_arrived(&self, api: &Api) -> Result<()> {

@@ -108,6 +108,12 @@ async fn holds_the_fixture(api: &Api, fixture: &Path) -> Result<()> {
         assert_eq!(api.set(&entity.id, "gold", 0).await?.version, entity.version + 1);
     }
     assert_eq!((found.len(), api.audit().await?.problem_count), (0, 0));
+    // Format 1 has no events.
+    let events = fs::read_to_string(fixture.join("events.jsonl")).unwrap_or_default();
+    assert_eq!(
+        api.events(None, &[]).await?,
+        events.lines().map(serde_json::from_str).collect::<Result<Vec<_>, _>>()?
+    );
     let mut tickets: v1::ListTicketsResponse =
         serde_json::from_slice(&fs::read(fixture.join("tickets.json"))?)?;
     // A ticket that was stored with no level ticks.

@@ -5,6 +5,7 @@ mod commands;
 mod containment;
 mod coordinators;
 mod dev;
+mod events;
 mod game;
 mod imports;
 mod messages;

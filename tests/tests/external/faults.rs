@@ -5,11 +5,12 @@ use std::{collections::BTreeMap, env, time::Duration};
 use anyhow::{Context, Result, ensure};
 use marchland_tests::{
     bench::{Readings, race},
-    process::{Cluster, Hosts, Setup},
+    process::{Cluster, Hosts, Postgres, Setup},
     requests::int,
     workload::{Mix, Penpals, Workload},
 };
 use nix::sys::signal::Signal;
+use tokio_util::sync::CancellationToken;
 
 use crate::ground;
 
@@ -18,16 +19,46 @@ async fn kills_pauses_and_partitions_undo_no_acknowledged_call_and_conserve_enti
 {
     let setup = Setup { hosts: Some(Hosts::create()?), ..ground() };
     let cluster = setup.with("MARCHLAND_SECTION_SIZE", 2).start().await?;
+    endure(&cluster, trouble(&cluster)).await
+}
+
+#[tokio::test]
+async fn failovers_of_postgres_amid_the_same_faults_lose_nothing_and_double_no_event() -> Result<()> {
+    let setup = Setup { hosts: Some(Hosts::create()?), ..ground() };
+    let mut database = Postgres::start(Hosts::HUB).await?;
+    database.add_standby().await?;
+    let cluster = database.store_of(setup, "postgres").with("MARCHLAND_SECTION_SIZE", 2).start().await?;
+    let (api, over) = (&cluster.api, CancellationToken::new());
+    let failovers = async {
+        let mut count = 0;
+        while !over.is_cancelled() {
+            // Long enough for calls to be acknowledged in between.
+            api.env.sleep(Duration::from_secs(5)).await;
+            api.pause(10_000).await;
+            database.kill(database.primary);
+            api.pause(7000).await;
+            database.promote().await?;
+            database.add_standby().await?;
+            count += 1;
+        }
+        println!("{count} failovers");
+        Ok(())
+    };
+    let others = async { trouble(&cluster).await.map(|()| over.cancel()) };
+    endure(&cluster, async { tokio::try_join!(failovers, others).map(drop) }).await
+}
+
+async fn endure(cluster: &Cluster, trouble: impl Future<Output = Result<()>>) -> Result<()> {
     let api = &cluster.api;
     let workload =
         Workload::prepare(api.clone(), Mix { traders: 30, keepers: 12, rest: 100, section: 32 }).await?;
     let penpals = Penpals::begin(api, 4).await?;
     penpals.visit_the_nether(api).await?;
-    workload.endure(trouble(&cluster)).await?;
+    workload.endure(trouble).await?;
     penpals.finish(api).await?;
     cluster.ready().await?;
     workload.clear().await?;
-    println!("{} calls acknowledged", api.acknowledged());
+    println!("{} calls acknowledged, and {} events", api.acknowledged(), api.events(None, &[]).await?.len());
     Ok(())
 }
 

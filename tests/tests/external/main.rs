@@ -1,9 +1,10 @@
-//! Tests that need root, Jaeger, grpcurl or the project's history. `.ci/run` installs those, and runs these.
+//! Tests that need root, Jaeger, grpcurl, PostgreSQL or the project's history. `.ci/run` installs those, and runs these.
 
 mod disks;
 mod faults;
 mod grpcurl;
 mod jaeger;
+mod postgres;
 mod releases;
 
 use marchland_tests::process::Setup;

@@ -4,8 +4,9 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use marchland::client::Join;
+use marchland_proto::v1::send_message_request::To;
 use marchland_tests::{
-    ground::Input,
+    ground::{Input, Msg},
     players::{reading, until},
     process::{Cluster, first_release, output},
     requests::{add, addition, int},
@@ -62,6 +63,11 @@ async fn a_loaded_cluster_rolls_from_the_first_release_to_this_one_and_back_unti
         let grant = add(&api.id(), [addition(&["gold"], 1, None)]);
         let refusal = api.update_entity(grant).await.err().context("it was added")?;
         ensure!(refusal.message().contains("only after `marchland upgrade finalize`"), "{refusal}");
+
+        let emit = Msg::Do(Input::Emit("sale".into(), String::new()));
+        let refusal =
+            api.send(To::EntityId(penpals.first().into()), emit).await.err().context("it was emitted")?;
+        ensure!(refusal.to_string().contains("only after `marchland upgrade finalize`"), "{refusal}");
 
         roll(&cluster, &all, old).await?;
         roll(&cluster, &all, new).await?;

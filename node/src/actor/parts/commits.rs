@@ -266,7 +266,7 @@ impl Commits {
             Leaving::Parts(parts) => (Vec::new(), parts),
             Leaving::All => Default::default(),
         };
-        self.next.urgent |= !parts.is_empty();
+        self.next.urgent |= !parts.is_empty() || state.has_events();
         let checkpoint = parking || now - self.last_checkpoint >= CHECKPOINT_EVERY;
         let aged = self.next.oldest_change.is_some_and(|since| now - since >= COMMIT_AFTER);
         if !(checkpoint || aged || self.next.urgent || self.waiting() > 0 || !released.is_empty()) {

@@ -22,7 +22,7 @@ use marchland_shared::{
 use tokio::sync::oneshot;
 use tracing::Span;
 
-use super::*;
+use super::{Event, *};
 use crate::{
     game::{Attr, EntityCx, Game, Result, Schema},
     line::{Ask, Line, LineRouter, Seat, Seating, Signal},

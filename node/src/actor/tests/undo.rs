@@ -160,7 +160,7 @@ struct Stage {
 impl Stage {
     fn new() -> Self {
         let (mut bench, mut global) = (Bench::of(Random), Bench::of(Random));
-        bench.actor.scene.stores_visibility = true;
+        bench.actor.scene.is_finalized = true;
         for n in 0..4 {
             let mut record =
                 bench.record(EntityId::from_bytes([10 + n; 16]), EDGE - 3.0 + 2.0 * f64::from(n));

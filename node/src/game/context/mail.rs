@@ -8,13 +8,17 @@ use serde::Serialize;
 use super::Cx;
 use crate::{
     game::{
-        ErrorKind, Game, Result, error_of,
+        Error, ErrorKind, Game, Result, error_of,
         json::{encode, json, within_limit},
     },
     state::Job,
 };
 
 const TASK_BYTES: usize = 64 << 10;
+
+pub(super) fn sent_too_much() -> Error {
+    ErrorKind::OverLimit.because("this region has sent 64 MiB in one tick")
+}
 
 /// When a task runs, in ticks of 50 ms. Time stands still for a task whose land is not loaded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -65,12 +69,7 @@ impl<G: Game, S> Cx<'_, G, S> {
         }
         let letter =
             Letter { id: RequestId::from_bytes(self.scene.uuid()), to, from: self.recipient(), content };
-        let sent = self.scene.state.send_within_limit(letter);
-        if sent {
-            Ok(())
-        } else {
-            Err(ErrorKind::OverLimit.because("this region has sent 64 MiB in one tick"))
-        }
+        self.scene.state.send_within_limit(letter).then_some(()).ok_or_else(sent_too_much)
     }
 
     /// Sends a message of at most 1 MiB. It follows an entity that has moved, waits for one in transit,

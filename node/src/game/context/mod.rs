@@ -1,6 +1,7 @@
 //! What a hook can see and do. Each file adds one subject's methods to [`Cx`].
 
 mod entity;
+mod events;
 mod global;
 mod mail;
 mod place;

@@ -17,6 +17,11 @@ impl RegionState {
         !self.journal.is_empty()
     }
 
+    /// Whether one of those is an event, which backends are waiting for.
+    pub fn has_events(&self) -> bool {
+        self.journal.has_events()
+    }
+
     /// Grows with each durable change, until the next commit is built.
     pub fn change_count(&self) -> u64 {
         self.journal.writes() + self.fork.as_ref().map_or(0, |fork| fork.writes())

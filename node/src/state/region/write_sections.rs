@@ -1,7 +1,7 @@
 //! Every change to notes, tickets, clocks, globals and the outbox.
 
 use marchland_shared::{
-    model::{Globals, Letter, Section, SectionPos, StoreIndex, TicketId, Value, World},
+    model::{Event, Globals, Letter, Section, SectionPos, StoreIndex, TicketId, Value, World},
     protocol::store::{Change, HeldTicket},
     wire::Shared,
 };
@@ -158,12 +158,20 @@ impl RegionState {
 
     /// Queues a letter from a hook. Returns false if the region has sent too much in this tick.
     pub fn send_within_limit(&mut self, letter: Letter) -> bool {
-        let bytes = letter.size();
+        self.take_room(letter.size()).then(|| self.outbox.push(letter)).is_some()
+    }
+
+    /// Adds an event to the next commit. It counts toward the same limit as letters do.
+    pub fn emit_within_limit(&mut self, pos: SectionPos, event: Event) -> bool {
+        self.take_room(event.size()).then(|| self.journal.add_change(pos, Change::Emit(event))).is_some()
+    }
+
+    fn take_room(&mut self, bytes: usize) -> bool {
         let fits = match &self.fork {
             None => bytes <= self.outbox.room(),
             Some(fork) => fork.allows_letters(self.outbox.bytes() + bytes),
         };
-        fits.then(|| self.outbox.push_counted(letter, bytes)).is_some()
+        fits.then(|| self.outbox.count_bytes(bytes)).is_some()
     }
 
     /// Queues a letter from the runtime.

@@ -100,3 +100,21 @@ fn globals_reach_every_region_once_committed_and_start_up_runs_once_per_world() 
     );
     Ok(())
 }
+
+#[test]
+fn a_test_world_collects_the_events_of_every_kind_of_hook_but_none_that_was_undone() -> Result {
+    let mut world = World::new(Lab, 1);
+    let thing = world.spawn(Spawn::new("thing", EAST))?;
+    world.with(thing, |me| me.emit("sale", 1).and(me.emit("login", "ada")))?;
+    let undone = world
+        .at(WEST, |here| here.atomically(|here| here.emit("sale", 2).and(Err::<(), _>(Error::refuse("no")))));
+    assert!(undone.is_err());
+    world.at(WEST, |here| here.emit("sale", 3))?;
+    world.global(|world| world.emit("sale", 4))?;
+    world.crash();
+    assert_eq!(
+        (world.events::<u32>("sale"), world.events::<String>("login")),
+        (vec![1, 3, 4], vec!["ada".into()])
+    );
+    Ok(())
+}

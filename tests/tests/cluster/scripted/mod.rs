@@ -2,6 +2,8 @@
 
 mod additions;
 mod crowds;
+mod databases;
+mod events;
 mod handoffs;
 mod leases;
 mod mail;
@@ -43,6 +45,14 @@ fn each(seeds: std::ops::Range<u64>, script: impl AsyncFn(&Arc<Cluster>, u64) ->
             Ok(())
         };
         sim::script(seed, Shape::default(), checked).map(drop).with_context(|| format!("seed {seed}"))
+    })
+}
+
+fn on_both_stores(shape: Shape, script: impl AsyncFn(&Arc<Cluster>) -> Result<()>) -> Result<()> {
+    [false, true].into_iter().try_for_each(|database| {
+        sim::script(0, Shape { database, ..shape }, &script)
+            .map(drop)
+            .with_context(|| format!("database: {database}"))
     })
 }
 

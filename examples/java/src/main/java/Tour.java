@@ -56,7 +56,7 @@ public final class Tour {
     }
   }
 
-  private static ManagedChannel connect(String address) throws IOException {
+  static ManagedChannel connect(String address) throws IOException {
     var authority = System.getenv("MARCHLAND_TLS_CA");
     if (authority == null) {
       return Grpc.newChannelBuilder(address, InsecureChannelCredentials.create()).build();

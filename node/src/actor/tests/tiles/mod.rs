@@ -110,7 +110,7 @@ impl Land {
         let mut bench = Bench::with(Scripted(Box::new(script)), TileMode::Always, &sections);
         let transfers = sections.map(|pos| SectionTransfer::empty(pos, Token(1), Tick(0)));
         bench.actor.handle(Event::Adopt(transfers.into()), bench.now);
-        bench.actor.scene.stores_visibility = true;
+        bench.actor.scene.is_finalized = true;
         let mut land = Self { bench, crew: Threads { helpers, ..Threads::default() }, entities: 0 };
         let rect = ChunkRect { min: ChunkPos { x: -14, z: -14 }, max: ChunkPos { x: 13, z: 13 } };
         let ticket =

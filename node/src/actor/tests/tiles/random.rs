@@ -59,7 +59,8 @@ fn act(me: &mut Me, call: u64, dice: u64) -> Result {
             .and_then(|new| me.edit(new, |it| it.set(AGE, -1))),
         22 => me.teleport(WORLD.at(way(15.0))),
         23 if dice.is_multiple_of(8) => me.portal(FAR),
-        23 | 24 => me.send(anyone, dice.to_string()),
+        23 => me.emit("dice", dice),
+        24 => me.send(anyone, dice.to_string()),
         25 => me.schedule(me.id(), "task", Timing::after(1).then_every(small as u32), dice.to_string()),
         26 => me.cancel(other, "task"),
         27 => me.job(Duration::ZERO, "job".into()),
@@ -114,7 +115,7 @@ fn history(helpers: usize, seed: u64) -> (Vec<String>, BTreeSet<String>) {
     let mut history = Vec::new();
     for tick in 0..30 {
         let inputs = (0..2 * u64::from(PLAYERS))
-            .map(|n| Ask::Input(Seat((n / 2).try_into().unwrap()), 2 * tick + n % 2 + 1, "\"input\"".into()));
+            .map(|n| Ask::Input(Seat(n / 2), 2 * tick + n % 2 + 1, "\"input\"".into()));
         let terrain = Ask::Terrain(ChunkRect::around(ChunkPos { x: 6, z: 0 }, 4).chunks().collect());
         feed.outlet.send(Signal::Asks(inputs.chain([terrain]).collect()));
         let commits = land.tick();
@@ -146,6 +147,7 @@ fn state_commits_and_batches_are_the_same_after_every_tick_with_0_1_and_7_helper
 fn the_crowds_make_every_call_that_an_entity_can() {
     let calls = [
         include_str!("../../../game/context/entity.rs"),
+        include_str!("../../../game/context/events.rs"),
         include_str!("../../../game/context/global.rs").split("Changing global state").next().unwrap(),
         include_str!("../../../game/context/mail.rs").split("/// Messages and tasks.").last().unwrap(),
         include_str!("../../../game/context/mod.rs"),

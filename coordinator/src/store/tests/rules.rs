@@ -1,131 +1,11 @@
-//! The store's rules, on its state machine alone.
+//! What each command does.
 
-use std::{borrow::Cow, cell::Cell, ops::Bound};
+use std::{borrow::Cow, cell::Cell};
 
-use marchland_shared::{
-    model::*,
-    protocol::store::{
-        Change, Commit, Home, Offer, Part, Receipt, Record, Rejection, Restore, Touched, Verdict,
-    },
-};
+use marchland_shared::protocol::store::{Offer, Part, Restore, Verdict};
 
-use super::{read::Reader, *};
-use crate::{
-    disk::{self, Kv, MemoryKv, Read, Row, Rows, Txn},
-    raft::Machine,
-};
-
-const WORLD: WorldName = WorldName::new("overworld");
-const WEST: Section = Section { world: WORLD, pos: SectionPos { x: -1, z: 0 } };
-const EAST: Section = Section { world: WORLD, pos: SectionPos { x: 0, z: 0 } };
-const ID: EntityId = EntityId::from_bytes([7; 16]);
-const HANDOFF: HandoffId = HandoffId::from_bytes([8; 16]);
-
-#[derive(Default)]
-struct Bench {
-    rows: MemoryKv,
-    index: u64,
-}
-
-fn entity(version: u64) -> EntityRecord {
-    let (location, attributes) = (WORLD.at([-5.0, 0.0, 0.0].into()), Attributes::new());
-    EntityRecord {
-        id: ID,
-        class: "marker".into(),
-        location,
-        velocity: [0.0; 3],
-        facing: None,
-        attributes,
-        version,
-        vehicle: None,
-        load_radius: 1,
-        game_version: 1,
-        extras: None,
-    }
-}
-
-fn put(version: u64) -> Change {
-    Change::Put(Home::Section(WEST), entity(version))
-}
-
-fn commit(sequence: u64, sections: &[(Section, u64)], changes: Vec<Change>) -> Commit {
-    let touched =
-        |&(section, token): &(Section, u64)| Touched { section, token: Token(token), clock: Tick(sequence) };
-    Commit {
-        sequence: Sequence(sequence),
-        sections: sections.iter().map(touched).collect(),
-        changes,
-        ..Commit::default()
-    }
-}
-
-fn departure() -> Vec<Change> {
-    let handoff = Handoff {
-        preload: None,
-        id: HANDOFF,
-        entities: vec![ID],
-        origin: entity(1).location,
-        destination: WORLD.at([5.0, 0.0, 0.0].into()),
-        size: 0,
-        trace: None,
-        source: Owner { region: RegionId(1), node: "a".into() },
-        began_at: 0,
-        request: None,
-        portal: false,
-    };
-    vec![Change::Put(Home::Handoff(HANDOFF), entity(2)), Change::Depart(handoff)]
-}
-
-impl Bench {
-    /// With both sections open under token 1, and the entity in the west one.
-    fn new() -> Self {
-        let mut bench = Self::default();
-        bench.open(&[(WEST, 1), (EAST, 1)]);
-        bench.commit(commit(1, &[(WEST, 1)], vec![put(1)])).unwrap();
-        bench
-    }
-
-    fn apply(&mut self, command: Command) -> Reply {
-        self.index += 1;
-        let mut txn = Txn::new(&self.rows);
-        let reply = Embedded.apply(self.index, command, &self.rows, &mut txn).unwrap();
-        let writes = txn.finish();
-        self.rows.write(writes).unwrap();
-        reply
-    }
-
-    fn open(&mut self, sections: &[(Section, u64)]) -> Reply {
-        self.apply(Command::Open(sections.iter().map(|&(section, token)| (section, Token(token))).collect()))
-    }
-
-    fn commit(&mut self, commit: Commit) -> Option<Receipt> {
-        self.answer(commit).ok()
-    }
-
-    fn answer(&mut self, commit: Commit) -> Result<Receipt, Rejection> {
-        self.apply(Command::Commit(vec![commit])).into_answers(1).remove(0)
-    }
-
-    fn entity(&self) -> Option<Stored> {
-        let query = Query { entity: Some(ID), ..Query::default() };
-        Reader::new(&self.rows).look_up(StoreIndex(self.index), &query).unwrap().entity
-    }
-
-    fn version(&self) -> u64 {
-        self.entity().unwrap().record.version
-    }
-
-    fn full_scan(&self) -> ScanPage {
-        let (mut all, mut cursor) = (ScanPage::default(), Some(ScanCursor::default()));
-        while let Some(from) = cursor {
-            let page;
-            (page, cursor) = full_scan::page(&self.rows, SectionSize::default(), &from).unwrap();
-            all.records.extend(page.records);
-            all.problems.extend(page.problems);
-        }
-        all
-    }
-}
+use super::*;
+use crate::disk::{Read, Row};
 
 #[test]
 fn a_former_owner_is_refused_from_the_moment_that_the_next_opens() {
@@ -154,8 +34,8 @@ fn an_open_fails_whole_and_a_repeat_of_one_changes_nothing() {
 fn content_is_given_only_to_the_token_that_has_opened_it() {
     let mut bench = Bench::new();
     let load = |bench: &Bench, token| {
-        let page = Reader::new(&bench.rows).load(&Load { sections: vec![(WEST, Token(token))], after: None });
-        page.unwrap().map(|page| page.items.len())
+        let load = Load { sections: vec![(WEST, Token(token))], after: None };
+        bench.read(|rows, _| Reader::new(rows).load(&load)).map(|page| page.items.len())
     };
     assert_eq!(load(&bench, 2), None);
     bench.open(&[(WEST, 2)]);
@@ -200,7 +80,7 @@ fn the_first_accept_wins_and_its_repeat_is_told_the_same() {
 
 #[test]
 fn a_late_spawn_does_not_bring_back_what_was_deleted() {
-    let mut bench = Bench::default();
+    let mut bench = Bench::empty();
     bench.open(&[(WEST, 1)]);
     let request =
         Request { id: RequestId::from_bytes([1; 16]), fingerprint: Fingerprint::from_bytes([2; 16]) };
@@ -212,7 +92,7 @@ fn a_late_spawn_does_not_bring_back_what_was_deleted() {
     bench.commit(commit(2, &[(WEST, 1)], vec![Change::Remove(ID)])).unwrap();
     assert_eq!(bench.commit(spawn(3)).unwrap().verdicts, [Verdict::Declined]);
     assert_eq!(bench.entity(), None);
-    assert!(Embedded::has_outcomes(&bench.rows, StoreIndex(bench.index)).unwrap());
+    assert!(crate::store::rules::has_outcomes(&bench.rows, StoreIndex(bench.index)).unwrap());
     bench.apply(Command::Forget(StoreIndex(bench.index)));
     assert!(!bench.full_scan().records.iter().any(|record| matches!(record, Record::Outcome(_))));
 }
@@ -252,7 +132,7 @@ fn staged_parts_count_for_nothing_until_their_commit() {
 #[test]
 fn an_audit_names_each_kind_of_disagreement() {
     let problems = |in_transit: bool, damage: fn(&mut Txn)| {
-        let mut bench = Bench::new();
+        let mut bench = Bench::embedded().furnished();
         in_transit.then(|| bench.commit(commit(2, &[(WEST, 1)], departure())));
         assert_eq!(bench.full_scan().problems, [""; 0]);
         let mut txn = Txn::new(&bench.rows);
@@ -291,7 +171,7 @@ fn an_audit_names_each_kind_of_disagreement() {
 
 #[test]
 fn a_restore_needs_an_empty_store_and_keeps_it_closed_until_the_last_part() {
-    let (mut old, mut new) = (Bench::new(), Bench::default());
+    let (mut old, mut new) = (Bench::embedded().furnished(), Bench::empty());
     let records = old.full_scan().records;
     let part = |number| {
         Command::Restore(Restore {
@@ -325,10 +205,6 @@ impl Rows for Counting<'_> {
     fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = disk::Result<Row>> + '_> {
         Box::new(self.0.scan(from).inspect(|_| self.1.update(|rows| rows + 1)))
     }
-}
-
-fn numbered(number: u32) -> EntityId {
-    EntityId::from_bytes(u128::from(number).to_be_bytes())
 }
 
 #[test]
@@ -375,7 +251,7 @@ fn the_census_counts_through_commits_and_leaves_offline_characters_out_of_what_i
     let Counters { turnover, letters_waiting, .. } = Counters::complete(&bench.rows).unwrap().unwrap();
     assert!(steps > 2);
     assert_eq!((turnover.created - turnover.deleted, letters_waiting), (3001, 3000 + 2 * u64::from(steps)));
-    let due = embedded::due(&mut Reader::new(&bench.rows), None, 5000).unwrap().items;
+    let due = bench.read(|rows, _| Reader::new(rows).due_mailboxes(None, 5000)).items;
     assert!(due.into_iter().eq([1].into_iter().chain(11..=10 + steps).map(|n| Mailbox::Entity(numbered(n)))));
 }
 
@@ -397,4 +273,34 @@ fn an_invalid_commit_is_told_apart_from_a_fenced_one_in_the_same_batch() {
         let said = answer.map_or_else(|rejection| rejection.to_string(), |_| "taken".into());
         assert!(said.contains(cause), "{said}");
     }
+}
+
+#[test]
+fn a_restore_leaves_the_letters_of_an_offline_character_out_of_what_is_due() {
+    let [mut old, mut new] = [Bench::embedded().furnished(), Bench::empty()];
+    let avatar = Some(Avatar::new("ada".into(), "ada".into()).into());
+    let character = EntityRecord { extras: Some(Extras { avatar, ..Extras::default() }.into()), ..entity(2) };
+    let letter = Letter {
+        id: RequestId::from_bytes([0; 16]),
+        to: ID.into(),
+        from: ID.into(),
+        content: Content::Message("1".into()),
+    };
+    let changes =
+        vec![Change::Put(Home::Section(WEST), character), Change::Post(Mailbox::Entity(ID), letter)];
+    old.commit(commit(2, &[(WEST, 1)], changes)).unwrap();
+    new.apply(Command::Upgrade(ClusterVersion::SECOND, SectionSize::default()));
+    new.restore(&old);
+    assert_eq!(new.read(|rows, _| Reader::new(rows).due_mailboxes(None, 9)).items, []);
+}
+
+#[test]
+fn the_first_command_decides_whether_the_world_is_in_a_database() {
+    let mark = || Command::Mark(Marks::default());
+    assert!(matches!(Bench::embedded().furnished().apply(mark()), Reply::Refused(_)));
+    let mut bench = Bench::embedded();
+    assert_eq!([bench.apply(mark()), bench.open(&[(WEST, 1)])], [Reply::Done, Reply::Closed]);
+    bench.machine = Embedded::default();
+    bench.machine.restore(&bench.rows).unwrap();
+    assert_eq!([bench.open(&[(WEST, 1)]), bench.apply(mark())], [Reply::Closed, Reply::Done]);
 }

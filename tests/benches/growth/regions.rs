@@ -1,7 +1,5 @@
-//! What a world ten times the size costs. `REGIONS` is the larger size, each with 100 sections and 100 entities
-//! of a class that does not tick.
-//!
-//! The ratio is that of the worst of the times and memories that should be linear, over 10.
+//! A live world: `REGIONS` regions and a tenth as many, each with 100 sections and 100 entities of a class that does
+//! not tick.
 
 use std::time::Duration;
 
@@ -9,7 +7,7 @@ use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use marchland_tests::{
     api::Api,
-    bench::{self, Target, race},
+    bench::{self, race},
     process::{Setup, usage},
     requests::owner,
 };
@@ -60,7 +58,7 @@ async fn figures(regions: i32) -> Result<[f64; 7]> {
     stream::iter(0..regions)
         .map(|field| race::field(api, field, 16, "crate", 100))
         .buffer_unordered(64)
-        .try_collect::<()>()
+        .try_collect::<Vec<_>>()
         .await?;
     let filled = (api.env.now() - began).as_secs_f64();
     let [node, coordinator] =
@@ -74,8 +72,8 @@ async fn figures(regions: i32) -> Result<[f64; 7]> {
     Ok([filled, idle, node, coordinator, claim, merge, split])
 }
 
-#[tokio::main(flavor = "current_thread")]
-async fn main() -> Result<()> {
+/// The worst growth of the times and memories that should be linear.
+pub async fn growth() -> Result<f64> {
     let regions: i32 = std::env::var("REGIONS").map_or(Ok(10_000), |count| count.parse())?;
     let (small, large) = (figures(regions / 10).await?, figures(regions).await?);
     println!("{:<18} {:>8} {regions:>8}  regions", "", regions / 10);
@@ -83,10 +81,5 @@ async fn main() -> Result<()> {
         .iter()
         .enumerate()
         .for_each(|(at, name)| println!("{name:<18} {:>8.1} {:>8.1}", small[at], large[at]));
-    bench::conclude(
-        "growth",
-        (0..4).map(|at| large[at] / small[at] / 10.0).fold(0.0, f64::max),
-        Target::AtMost(1.0),
-    );
-    Ok(())
+    Ok((0..4).map(|at| large[at] / small[at]).fold(0.0, f64::max))
 }
