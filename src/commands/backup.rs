@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, BufReader, Seek},
     path::Path,
+    sync::Arc,
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -125,7 +126,7 @@ impl Session {
         let (env, cannot) = (&self.client.env, |error| anyhow!("cannot read the database: {error}"));
         let database = security::database(env, "--from-store", url, &args.database, args.insecure)?;
         let id = BackupId::from_bytes(random_uuid(env.random()));
-        let mut salvage = Salvage::of_database(env, &database, id).await.map_err(cannot)?;
+        let mut salvage = Salvage::of_database(env, Arc::new(database), id).await.map_err(cannot)?;
         while let Some(part) = salvage.next_part().await.map_err(cannot)? {
             file.write(&part)?;
         }

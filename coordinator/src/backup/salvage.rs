@@ -1,5 +1,7 @@
 //! A backup without a cluster: from one stopped coordinator's data, or from a database.
 
+use std::sync::Arc;
+
 use marchland_proto::v1;
 use marchland_shared::{
     env::Env,
@@ -56,7 +58,7 @@ impl Salvage {
     }
 
     /// The backup lacks the game's declaration, which only coordinators have.
-    pub async fn of_database(env: &Env, engine: &dyn Engine, id: BackupId) -> Result<Self> {
+    pub async fn of_database(env: &Env, engine: Arc<dyn Engine>, id: BackupId) -> Result<Self> {
         let mut scan = External::scan_any(env, engine).await.map_err(unreadable)?;
         let found = scan.read(|rows| Ok((Counters::read(rows)?, store::is_restoring(rows)?)));
         let Counters { section_size: size, version, .. } = match found.await.map_err(unreadable)? {

@@ -5,7 +5,10 @@
 
 use std::{borrow::Cow, ops::Bound};
 
-use super::{Key, Kv, Overlay, Read, Result, Row, Rows, Writes, overlaid, overlaid_value};
+use super::{
+    Key, Kv, Overlay, Read, Result, RowIter, Rows, Writes,
+    txn::{overlaid, overlaid_value},
+};
 
 /// What a row takes in memory beyond its bytes.
 const ROW_BYTES: usize = 192;
@@ -36,8 +39,8 @@ impl<K: Kv> Read for Buffered<K> {
 }
 
 impl<K: Kv> Rows for Buffered<K> {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        overlaid(&self.recent, from, self.under.scan(from))
+    fn scan_within<'a>(&'a self, prefix: &'a [u8], from: Bound<&[u8]>) -> RowIter<'a> {
+        overlaid(&self.recent, prefix, from, &self.under)
     }
 }
 

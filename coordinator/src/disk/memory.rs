@@ -9,7 +9,7 @@ use std::{
 use parking_lot::Mutex;
 use raft::eraftpb::{Entry, HardState};
 
-use super::{Disk, Kv, Read, Result, Row, Rows, Saved, Writes};
+use super::{Disk, Kv, Read, Result, RowIter, Rows, Saved, Writes};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MemoryKv(BTreeMap<Vec<u8>, Vec<u8>>);
@@ -21,8 +21,9 @@ impl Read for MemoryKv {
 }
 
 impl Rows for MemoryKv {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        let rows = self.0.range::<[u8], _>((from, Bound::Unbounded));
+    fn scan_within<'a>(&'a self, prefix: &'a [u8], from: Bound<&[u8]>) -> RowIter<'a> {
+        let rows =
+            self.0.range::<[u8], _>((from, Bound::Unbounded)).take_while(|(key, _)| key.starts_with(prefix));
         Box::new(rows.map(|(key, value)| Ok((key.clone(), value.clone()))))
     }
 }

@@ -23,7 +23,7 @@ use raft::eraftpb::{Entry, HardState};
 pub use self::{
     data_dir::{DataDir, OpenError},
     memory::{MemoryDisk, MemoryKv},
-    txn::{Key, Overlaid, Overlay, Read, ReadExt, Txn, Writes, overlaid, overlaid_value},
+    txn::{Key, Overlaid, Overlay, Read, ReadExt, Txn, Writes},
 };
 
 /// The disk has failed or holds something wrong. The coordinator stops.
@@ -55,18 +55,18 @@ pub type Row = (Vec<u8>, Vec<u8>);
 
 /// Rows in order of key.
 pub trait Rows: Read {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_>;
+    fn scan(&self, from: Bound<&[u8]>) -> RowIter<'_> {
+        self.scan_within(&[], from)
+    }
 
     /// [`Self::scan`], up to the first key that does not start with `prefix`.
-    fn scan_within<'a>(
-        &'a self,
-        prefix: &'a [u8],
-        from: Bound<&[u8]>,
-    ) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
-        Box::new(
-            self.scan(from).take_while(|row| row.as_ref().map_or(true, |(key, _)| key.starts_with(prefix))),
-        )
-    }
+    fn scan_within<'a>(&'a self, prefix: &'a [u8], from: Bound<&[u8]>) -> RowIter<'a>;
+}
+
+pub type RowIter<'a> = Box<dyn Iterator<Item = Result<Row>> + 'a>;
+
+fn within<'a>(prefix: &'a [u8], rows: impl Iterator<Item = Result<Row>> + 'a) -> RowIter<'a> {
+    Box::new(rows.take_while(|row| row.as_ref().map_or(true, |(key, _)| key.starts_with(prefix))))
 }
 
 /// The rows whose keys start with `prefix` and come after `after`.

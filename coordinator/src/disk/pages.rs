@@ -1,11 +1,20 @@
 //! Small rows, packed in order into the pages of a scratch file.
 //!
 //! Memory holds only each page's first key, and the system caches the file. So a read is one system call and a write two,
-//! however many rows there are.
+//! however many rows there are. The keys of a page all have the same first byte, which is their kind, so a look for a
+//! kind that has no rows reads nothing.
 
-use std::{collections::BTreeMap, fs::File, ops::Bound, os::unix::fs::FileExt, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    hash::BuildHasher,
+    ops::{Bound, RangeBounds},
+    os::unix::fs::FileExt,
+    path::PathBuf,
+};
 
 use itertools::{EitherOrBoth, Itertools};
+use rustc_hash::FxBuildHasher;
 
 use super::{Key, Result, Row, Writes, at};
 
@@ -19,6 +28,8 @@ pub const ROW_BYTES: usize = PAGE_BYTES / 2 - HEADER_BYTES;
 struct Page {
     number: u32,
     used: u16,
+    /// Has the [`filter_bits`] of each key, so that most looks for an absent one read nothing.
+    filter: [u64; 2],
 }
 
 impl Page {
@@ -33,6 +44,11 @@ pub struct Pages {
     /// By first key. No page is empty.
     index: BTreeMap<Key, Page>,
     free: Vec<u32>,
+}
+
+fn filter_bits(key: &[u8]) -> [u64; 2] {
+    let hash = FxBuildHasher.hash_one(key);
+    [hash >> 58, hash >> 52 & 63].map(|bit| 1 << bit)
 }
 
 fn rows_in(mut page: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> + Clone {
@@ -51,51 +67,76 @@ impl Pages {
         Ok(Self { file, path, index: BTreeMap::new(), free: Vec::new() })
     }
 
-    /// The page that would hold a key, unless that comes before all.
+    /// The page that would hold a key, unless that comes before all of its kind.
     fn find(&self, key: &[u8]) -> Option<(&Key, &Page)> {
-        self.index.range::<[u8], _>((Bound::Unbounded, Bound::Included(key))).next_back()
+        let found = self.index.range::<[u8], _>((Bound::Unbounded, Bound::Included(key))).next_back();
+        found.filter(|(first, _)| first.first() == key.first())
     }
 
-    fn read<'a>(&self, page: Page, buffer: &'a mut [u8; PAGE_BYTES]) -> Result<&'a [u8]> {
+    fn read<'a>(&self, page: Page, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
         let used = &mut buffer[..page.used.into()];
         self.file.read_exact_at(used, page.offset()).map_err(at(&self.path))?;
         Ok(used)
     }
 
     pub fn get(&self, key: &[u8]) -> Result<Option<Vec<u8>>> {
-        let Some((_, &page)) = self.find(key) else { return Ok(None) };
+        let may_have = |(_, page): &(_, &Page)| {
+            filter_bits(key).iter().zip(page.filter).all(|(bit, all)| all & bit != 0)
+        };
+        let Some((_, &page)) = self.find(key).filter(may_have) else { return Ok(None) };
         let mut buffer = [0; PAGE_BYTES];
         Ok(rows_in(self.read(page, &mut buffer)?).find(|row| row.0 == key).map(|(_, value)| value.into()))
     }
 
-    pub fn scan(&self, from: Bound<&[u8]>) -> impl Iterator<Item = Result<Row>> + use<'_> {
-        let (from, first) = match from {
-            Bound::Included(key) | Bound::Excluded(key) => (from.map(Key::from_slice), self.find(key)),
-            Bound::Unbounded => (Bound::Unbounded, None),
+    /// It reads no page that begins past `prefix`, but may give some rows that are.
+    pub fn scan<'a>(
+        &'a self,
+        prefix: &'a [u8],
+        from: Bound<&[u8]>,
+    ) -> impl Iterator<Item = Result<Row>> + use<'a> {
+        let first = match from {
+            Bound::Included(key) | Bound::Excluded(key) => {
+                Bound::Included(self.find(key).map_or(key, |it| it.0))
+            }
+            Bound::Unbounded => Bound::Unbounded,
         };
-        let first = first.map_or(Bound::Unbounded, |(key, _)| Bound::Included(&key[..]));
-        let rows = move |(_, page): (_, &Page)| {
-            let is_before = |(key, _): &(&[u8], _)| match &from {
-                Bound::Included(from) => **key < **from,
-                Bound::Excluded(from) => **key <= **from,
-                Bound::Unbounded => false,
-            };
-            let mut buffer = [0; PAGE_BYTES];
-            let rows = rows_in(self.read(*page, &mut buffer)?).skip_while(is_before);
-            Ok(rows.map(|(key, value)| (key.to_vec(), value.to_vec())).collect::<Vec<_>>())
-        };
-        self.index.range::<[u8], _>((first, Bound::Unbounded)).map(rows).flatten_ok()
+        let pages = self.index.range::<[u8], _>((first, Bound::Unbounded));
+        let mut pages = pages.take_while(move |(first, _)| first[..] < *prefix || first.starts_with(prefix));
+        let (from, mut buffer, mut unread) = (from.map(Key::from_slice), Vec::new(), 0..0);
+        std::iter::from_fn(move || {
+            loop {
+                let Some((key, value)) = rows_in(&buffer[unread.clone()]).next() else {
+                    buffer.resize(PAGE_BYTES, 0);
+                    match self.read(*pages.next()?.1, &mut buffer) {
+                        Ok(page) => unread = 0..page.len(),
+                        Err(error) => return Some(Err(error)),
+                    }
+                    continue;
+                };
+                unread.start += HEADER_BYTES + key.len() + value.len();
+                if RangeBounds::<[u8]>::contains(
+                    &(from.as_ref().map(|from| &from[..]), Bound::Unbounded),
+                    key,
+                ) {
+                    return Some(Ok((key.to_vec(), value.to_vec())));
+                }
+            }
+        })
     }
 
     /// `writes` must be in order of key, and none may be over [`ROW_BYTES`].
     pub fn write(&mut self, writes: &Writes) -> Result<()> {
         let (mut rest, mut buffer) = (&writes[..], [0; PAGE_BYTES]);
         while let Some((key, _)) = rest.first() {
+            let after =
+                |key: &[u8]| self.index.range::<[u8], _>((Bound::Excluded(key), Bound::Unbounded)).next();
             let found =
-                self.find(key).or(self.index.first_key_value()).map(|(key, page)| (key.clone(), *page));
-            let after = found.as_ref().map_or(Bound::Unbounded, |(first, _)| Bound::Excluded(&first[..]));
-            let next = self.index.range::<[u8], _>((after, Bound::Unbounded)).next();
-            let count = rest.iter().take_while(|(key, _)| next.is_none_or(|(next, _)| key < next)).count();
+                self.find(key).or_else(|| after(key).filter(|(first, _)| first.first() == key.first()));
+            let (found, next) =
+                (found.map(|(first, page)| (first.clone(), *page)), after(found.map_or(key, |it| it.0)));
+            let belongs =
+                |other: &Key| other.first() == key.first() && next.is_none_or(|(next, _)| other < next);
+            let count = rest.iter().take_while(|(key, _)| belongs(key)).count();
             let own;
             (own, rest) = rest.split_at(count);
             let old = match found {
@@ -125,7 +166,7 @@ impl Pages {
         let (enough, mut rows) = (total.div_ceil(total.div_ceil(PAGE_BYTES).max(1)), rows.iter().peekable());
         let mut bytes = Vec::with_capacity(PAGE_BYTES);
         while let Some((first, _)) = rows.peek() {
-            let first = Key::from_slice(first);
+            let (first, mut filter) = (Key::from_slice(first), [0; 2]);
             while let Some((key, value)) =
                 rows.next_if(|row| bytes.len() < enough && bytes.len() + size(row) <= PAGE_BYTES)
             {
@@ -133,9 +174,10 @@ impl Pages {
                 bytes.extend_from_slice(&(value.len() as u16).to_le_bytes());
                 bytes.extend_from_slice(key);
                 bytes.extend_from_slice(value);
+                filter.iter_mut().zip(filter_bits(key)).for_each(|(all, bit)| *all |= bit);
             }
             let number = self.free.pop().unwrap_or(self.index.len() as u32);
-            let page = Page { number, used: bytes.len() as u16 };
+            let page = Page { number, used: bytes.len() as u16, filter };
             // A write of a whole page spares the system from reading the old one.
             bytes.resize(PAGE_BYTES, 0);
             self.file.write_all_at(&bytes, page.offset()).map_err(at(&self.path))?;

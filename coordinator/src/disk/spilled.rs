@@ -7,8 +7,9 @@ use std::{borrow::Cow, collections::BTreeSet, ops::Bound, path::PathBuf};
 use itertools::Itertools;
 
 use super::{
-    Key, Kv, Read, Result, Row, Rows, Writes, at,
+    Key, Kv, Read, Result, RowIter, Rows, Writes, at,
     pages::{Pages, ROW_BYTES},
+    within,
 };
 
 pub struct Spilled {
@@ -42,13 +43,14 @@ impl Read for Spilled {
 }
 
 impl Rows for Spilled {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        let large = self.large.range::<[u8], _>((from, Bound::Unbounded));
+    fn scan_within<'a>(&'a self, prefix: &'a [u8], from: Bound<&[u8]>) -> RowIter<'a> {
+        let large =
+            self.large.range::<[u8], _>((from, Bound::Unbounded)).take_while(|key| key.starts_with(prefix));
         let rows = self
             .small
-            .scan(from)
+            .scan(prefix, from)
             .merge_join_by(large, |small, large| small.as_ref().map_or(true, |(key, _)| key[..] < large[..]));
-        Box::new(rows.map(|row| row.left_or_else(|key| Ok((key.to_vec(), self.large_value(key)?)))))
+        within(prefix, rows.map(|row| row.left_or_else(|key| Ok((key.to_vec(), self.large_value(key)?)))))
     }
 }
 
@@ -99,7 +101,8 @@ mod tests {
             let seen = |rows: &dyn Rows, key: &[u8]| {
                 let scans = [Bound::Unbounded, Bound::Included(key), Bound::Excluded(key)]
                     .map(|from| rows.scan(from).map(Result::unwrap).collect::<Vec<_>>());
-                (scans, rows.bytes(key).unwrap().map(Cow::into_owned))
+                let under: Vec<_> = crate::disk::scan(rows, key, None).map(Result::unwrap).collect();
+                (scans, under, rows.bytes(key).unwrap().map(Cow::into_owned))
             };
             for (round, sizes) in (0u8..).zip(rounds) {
                 let writes: Writes =

@@ -7,7 +7,7 @@ use itertools::{EitherOrBoth, Itertools};
 use marchland_shared::wire::{self, Wire};
 use rustc_hash::FxHashMap;
 
-use super::{Result, Row, Rows};
+use super::{DiskError, Result, RowIter, Rows};
 
 /// A row's key. Most fit inline, so that making one allocates nothing and a search follows no pointers.
 pub type Key = smallvec::SmallVec<[u8; 40]>;
@@ -26,14 +26,16 @@ pub fn overlaid_value<'a>(
     writes.get(key).map_or_else(|| under.bytes(key), |written| Ok(written.as_deref().map(Cow::from)))
 }
 
-/// A scan of `under` that began at `from`, as it would be after `writes`.
+/// A scan of `under`, as it would be after `writes`.
 pub fn overlaid<'a>(
     writes: &'a Overlay,
+    prefix: &'a [u8],
     from: Bound<&[u8]>,
-    under: impl Iterator<Item = Result<Row>> + 'a,
-) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
-    let over = writes.range::<[u8], _>((from, Bound::Unbounded));
-    let rows = under.merge_join_by(over, |row, (key, _)| {
+    under: &'a dyn Rows,
+) -> RowIter<'a> {
+    let over =
+        writes.range::<[u8], _>((from, Bound::Unbounded)).take_while(|(key, _)| key.starts_with(prefix));
+    let rows = under.scan_within(prefix, from).merge_join_by(over, |row, (key, _)| {
         row.as_ref().map_or(std::cmp::Ordering::Less, |row| row.0[..].cmp(key))
     });
     Box::new(rows.filter_map(|row| match row {
@@ -54,30 +56,45 @@ impl Read for Overlaid<'_> {
     fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
         overlaid_value(self.writes, key, self.under)
     }
+
+    fn lacks_rows(&self) -> bool {
+        self.under.lacks_rows()
+    }
 }
 
 impl Rows for Overlaid<'_> {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        self.scan_within(&[], from)
-    }
-
-    fn scan_within<'a>(
-        &'a self,
-        prefix: &'a [u8],
-        from: Bound<&[u8]>,
-    ) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
-        let rows = overlaid(self.writes, from, self.under.scan_within(prefix, from));
-        Box::new(rows.take_while(|row| row.as_ref().map_or(true, |(key, _)| key.starts_with(prefix))))
+    fn scan_within<'a>(&'a self, prefix: &'a [u8], from: Bound<&[u8]>) -> RowIter<'a> {
+        overlaid(self.writes, prefix, from, self.under)
     }
 }
 
 pub trait Read {
     fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>>;
+
+    /// Whether some row has read as absent only because it has yet to be fetched. The caller is then run again.
+    fn lacks_rows(&self) -> bool {
+        false
+    }
 }
 
 pub trait ReadExt: Read {
     fn get<T: Wire>(&self, key: &[u8]) -> Result<Option<T>> {
         Ok(self.bytes(key)?.map(|bytes| wire::decode(&bytes)).transpose()?)
+    }
+
+    /// A row that another names, and so must be there. It is `None` only if [some rows are lacking](Read::lacks_rows).
+    /// The caller should then go on, so that all that it needs is fetched together.
+    fn named(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
+        match self.bytes(key)? {
+            None if !self.lacks_rows() => {
+                Err(DiskError(format!("a row names {}, which is missing", key.escape_ascii())))
+            }
+            found => Ok(found),
+        }
+    }
+
+    fn get_named<T: Wire>(&self, key: &[u8]) -> Result<Option<T>> {
+        Ok(self.named(key)?.map(|bytes| wire::decode(&bytes)).transpose()?)
     }
 
     fn has(&self, key: &[u8]) -> Result<bool> {
@@ -120,5 +137,9 @@ impl Read for Txn<'_> {
         self.writes
             .get(key)
             .map_or_else(|| self.base.bytes(key), |written| Ok(written.as_deref().map(Cow::from)))
+    }
+
+    fn lacks_rows(&self) -> bool {
+        self.base.lacks_rows()
     }
 }

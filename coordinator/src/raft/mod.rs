@@ -67,6 +67,11 @@ pub trait Machine: Send + 'static {
         txn: &mut Txn,
     ) -> disk::Result<Self::Reply>;
 
+    /// Whether the rows are growing so fast that a snapshot would at once be out of date.
+    fn is_filling(_: &dyn Rows) -> disk::Result<bool> {
+        Ok(false)
+    }
+
     /// Writes the rows that `apply` has put off. This runs before each cut, and so before each snapshot.
     fn flush(&mut self, _: &mut Txn) {}
 }

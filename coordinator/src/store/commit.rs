@@ -101,8 +101,8 @@ pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Result
 }
 
 fn repeat(txn: &Txn, kept: &KeptReceipt) -> Result<Receipt> {
-    let records =
-        |ids: &Vec<EntityId>| ids.iter().map(|id| Ok(entity_row(txn, *id)?.record)).collect::<Result<_>>();
+    let record = |id: &EntityId| entity_row(txn, *id).map(|row| row.map(|row| row.record)).transpose();
+    let records = |ids: &Vec<EntityId>| ids.iter().filter_map(record).collect::<Result<_>>();
     let verdicts = kept
         .taken
         .iter()
@@ -110,10 +110,9 @@ fn repeat(txn: &Txn, kept: &KeptReceipt) -> Result<Receipt> {
     Ok(Receipt { index: kept.index, verdicts: verdicts.collect::<Result<_>>()?, outstanding: None })
 }
 
-/// The row of an entity that an index names.
-pub fn entity_row(rows: &(impl Read + ?Sized), id: EntityId) -> Result<EntityRow> {
-    rows.get(&rows::entity(id))?
-        .ok_or_else(|| DiskError(format!("entity {id} is indexed, and has no record")))
+/// The row of an entity that another row [names](ReadExt::named).
+pub fn entity_row(rows: &(impl Read + ?Sized), id: EntityId) -> Result<Option<EntityRow>> {
+    rows.get_named(&rows::entity(id))
 }
 
 pub enum Stop {
@@ -206,8 +205,9 @@ impl Writer<'_> {
                 self.put_entity(old, home, record)?;
             }
             Change::Remove(id) => {
-                if let Some(section) = self.home_of(id)? {
-                    let record = entity_row(&self.txn, id)?.record;
+                if let Some(section) = self.home_of(id)?
+                    && let Some(EntityRow { record, .. }) = entity_row(&self.txn, id)?
+                {
                     characters::retire(&mut self.txn, &record)?;
                     if !self.reports_turnover {
                         Counters::note(&mut self.txn, &rows::entity(id), |counters| {

@@ -68,6 +68,10 @@ impl Machine for Embedded {
         Ok(())
     }
 
+    fn is_filling(rows: &dyn Rows) -> Result<bool> {
+        restore::is_under_way(rows)
+    }
+
     fn apply(&mut self, index: u64, command: Command, rows: &dyn Rows, txn: &mut Txn) -> Result<Reply> {
         match command {
             Command::Mark(marks) => self.mark(&marks, rows, txn),

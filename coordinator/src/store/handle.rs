@@ -90,7 +90,7 @@ impl Store {
         item: fn(R) -> T,
     ) -> Result<Listed<T>, Fault> {
         self.read(std::iter::empty(), move |reader, _| {
-            reader.list(kind, after.clone(), limit, |_, row| Ok(item(row)))
+            reader.list(kind, after.clone(), limit, |_, row| Ok(Some(item(row))))
         })
         .await
     }

@@ -9,7 +9,8 @@ use super::{
     characters,
     commit::{Stop, Writer, entity_row},
     counters::Counters,
-    mailboxes, rows,
+    mailboxes,
+    rows::{self, EntityRow},
 };
 use crate::disk::{ReadExt, Result};
 
@@ -29,7 +30,7 @@ impl Writer<'_> {
                 let (mut records, location) = (Vec::new(), exit.unwrap_or(handoff.end(way)));
                 let clock = self.sections[&self.own(section)?];
                 for entity in handoff.entities {
-                    let mut record = entity_row(&self.txn, entity)?.record;
+                    let Some(EntityRow { mut record, .. }) = entity_row(&self.txn, entity)? else { continue };
                     record.location = location;
                     let extras = record.extras.get_or_insert_default();
                     extras.arrived_from = Some(handoff.origin);

@@ -49,12 +49,14 @@ impl<'a> Reader<'a> {
             page.routes.extend(mailboxes::routes_from(self.rows, Mailbox::Section(section))?);
             for row in scan(self.rows, &prefix, after.take()) {
                 let (key, value) = row?;
-                let (written, item, size) = self.item(&key[prefix.len()..], &value)?;
-                if let (Item::Entity { record, .. }, true) = (&item, any_due) {
-                    page.routes.extend(mailboxes::routes_of(self.rows, record)?);
+                if let Some((written, item, size)) = self.item(&key[prefix.len()..], &value)? {
+                    if let (Item::Entity { record, .. }, true) = (&item, any_due) {
+                        page.routes.extend(mailboxes::routes_of(self.rows, record)?);
+                    }
+                    page.items.push((section, written, item));
+                    bytes += size;
                 }
-                page.items.push((section, written, item));
-                bytes += ROW_BYTES + size;
+                bytes += ROW_BYTES;
                 if bytes >= PART_BYTES {
                     return Ok(Some(Page { after: Some(key.into()), ..page }));
                 }
@@ -68,19 +70,22 @@ impl<'a> Reader<'a> {
         Ok(Some(page))
     }
 
-    fn item(&mut self, key: &[u8], value: &[u8]) -> Result<(StoreIndex, Item, usize)> {
+    fn item(&mut self, key: &[u8], value: &[u8]) -> Result<Option<(StoreIndex, Item, usize)>> {
         if let [rows::NOTE, name @ ..] = key {
-            return Ok((StoreIndex(0), Item::Note(name.to_vec().into(), wire::decode(value)?), value.len()));
+            return Ok(Some((
+                StoreIndex(0),
+                Item::Note(name.to_vec().into(), wire::decode(value)?),
+                value.len(),
+            )));
         }
-        let bytes =
-            self.rows.bytes(key)?.ok_or_else(|| DiskError("a section lists a row that is missing".into()))?;
+        let Some(bytes) = self.rows.named(key)? else { return Ok(None) };
         if key.first() == Some(&rows::TICKET) {
             let row: TicketRow = wire::decode(&bytes)?;
-            return Ok((row.written, Item::Ticket(row.held), bytes.len()));
+            return Ok(Some((row.written, Item::Ticket(row.held), bytes.len())));
         }
         let mut row: EntityRow = wire::decode(&bytes)?;
         let drifted = self.overlay(&mut row)?;
-        Ok((row.written, Item::Entity { record: row.record, drifted }, bytes.len()))
+        Ok(Some((row.written, Item::Entity { record: row.record, drifted }, bytes.len())))
     }
 
     pub fn overlay(&mut self, row: &mut EntityRow) -> Result<bool> {
@@ -92,21 +97,18 @@ impl<'a> Reader<'a> {
         Ok(self.checkpoints[&section].overlay(row))
     }
 
-    pub fn stored(&mut self, mut row: EntityRow) -> Result<Stored> {
+    /// `None` only as for [`ReadExt::named`].
+    pub fn stored(&mut self, mut row: EntityRow) -> Result<Option<Stored>> {
         self.overlay(&mut row)?;
         let place = match row.home {
-            Home::Section(section) => Whereabouts::Section(section),
-            Home::Handoff(id) => {
-                let missing =
-                    || DiskError(format!("entity {} is in handoff {id}, which is missing", row.record.id));
-                Whereabouts::InTransit(self.rows.get(&rows::handoff(id))?.ok_or_else(missing)?)
-            }
+            Home::Section(section) => Some(Whereabouts::Section(section)),
+            Home::Handoff(id) => self.rows.get_named(&rows::handoff(id))?.map(Whereabouts::InTransit),
         };
-        Ok(Stored { record: row.record, place })
+        Ok(place.map(|place| Stored { record: row.record, place }))
     }
 
     fn entity(&mut self, id: Option<EntityId>) -> Result<Option<Stored>> {
-        self.find(id.map(rows::entity))?.map(|row| self.stored(row)).transpose()
+        self.find(id.map(rows::entity))?.map_or(Ok(None), |row| self.stored(row))
     }
 
     fn find<T: Wire>(&self, key: Option<Key>) -> Result<Option<T>> {
@@ -174,7 +176,8 @@ impl<'a> Reader<'a> {
             if items.len() == limit || bytes >= PART_BYTES {
                 return Ok(Listed { items, more: true });
             }
-            bytes += items.push_mut(self.stored(entity_row(rows, id?)?)?).record.size();
+            let stored = entity_row(rows, id?)?.map_or(Ok(None), |row| self.stored(row))?;
+            bytes += stored.map_or(ROW_BYTES, |stored| items.push_mut(stored).record.size());
         }
         Ok(Listed { items, more: false })
     }
@@ -182,9 +185,8 @@ impl<'a> Reader<'a> {
     /// The mailboxes that a sweep has to look at.
     pub fn due_mailboxes(&mut self, after: Option<Mailbox>, limit: usize) -> Result<Listed<Mailbox>> {
         match Counters::complete(self.rows)? {
-            Some(_) => {
-                self.list(rows::DUE, after.map(|it| rows::mailbox(rows::DUE, it)), limit, |_, row| Ok(row))
-            }
+            Some(_) => self
+                .list(rows::DUE, after.map(|it| rows::mailbox(rows::DUE, it)), limit, |_, row| Ok(Some(row))),
             None => letters::waiting(self.rows, after, limit),
         }
     }
@@ -194,7 +196,7 @@ impl<'a> Reader<'a> {
         kind: u8,
         after: Option<Key>,
         limit: usize,
-        item: impl Fn(&mut Self, R) -> Result<T>,
+        item: impl Fn(&mut Self, R) -> Result<Option<T>>,
     ) -> Result<Listed<T>> {
         let (mut items, mut bytes, prefix) = (Vec::new(), 0, [kind]);
         for row in scan(self.rows, &prefix, after.as_deref()) {
@@ -203,7 +205,7 @@ impl<'a> Reader<'a> {
             }
             let (_, value) = row?;
             bytes += value.len();
-            items.push(item(self, wire::decode(&value)?)?);
+            items.extend(item(self, wire::decode(&value)?)?);
         }
         Ok(Listed { items, more: false })
     }

@@ -31,11 +31,10 @@ use std::collections::BTreeMap;
 
 use marchland_shared::{
     model::{
-        Attributes, EntityId, EntityRecord, EventOffset, Facing, Handoff, HandoffId, Letter, Mailbox,
-        PackedMotion, RequestId, Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
+        Attributes, EntityId, EntityRecord, EventOffset, Facing, HandoffId, Letter, Mailbox, PackedMotion,
+        RequestId, Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
     },
     protocol::store::{HeldTicket, Home},
-    wire,
 };
 use minicbor::{Decode, Encode};
 
@@ -157,26 +156,6 @@ pub fn expiry(index: StoreIndex, first: &[u8]) -> Key {
 
 pub fn events(last: EventOffset) -> Key {
     key(EVENTS, &last.0.to_be_bytes())
-}
-
-/// The rows that a row names, and that the rules take to be there.
-pub fn references(key: &[u8], value: &[u8]) -> Vec<Key> {
-    let named = || match *key.first()? {
-        CONTENT => {
-            split_section(key).filter(|(_, row)| row.first() != Some(&NOTE)).map(|(_, row)| vec![row.into()])
-        }
-        ENTITY => match wire::decode::<EntityHome>(value).ok()?.home {
-            Home::Handoff(id) => Some(vec![handoff(id)]),
-            Home::Section(_) => None,
-        },
-        HANDOFF => Some(wire::decode::<Handoff>(value).ok()?.entities.into_iter().map(entity).collect()),
-        FENCE => {
-            let taken = wire::decode::<Fence>(value).ok()?.receipt?.taken;
-            Some(taken.into_iter().flatten().flatten().map(entity).collect())
-        }
-        _ => None,
-    };
-    named().unwrap_or_default()
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

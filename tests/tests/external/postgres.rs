@@ -130,6 +130,7 @@ async fn a_backup_of_either_store_restores_into_the_other_with_its_events() -> R
 async fn a_commit_whose_wait_for_the_standby_is_cancelled_is_neither_acknowledged_nor_shown() -> Result<()> {
     let mut database = Postgres::start("127.0.0.1").await?;
     database.add_standby().await?;
+    database.set("client_min_messages", "error").await?;
     let cluster = database.store_of(ground().sized(1, 1), "postgres").start().await?;
     let (api, marker) = (cluster.api.strict(), cluster.api.anchor(at(0, 0), "a").await?);
     database.kill(1);

@@ -20,6 +20,8 @@ const CHORE_TICKS: u64 = 5;
 const HOLD_TICKS: u64 = 200;
 /// A member that is this many entries behind has caught up, and is not sent a snapshot.
 const NEARLY: u64 = 64;
+/// How many times longer a log may grow while its machine is being filled.
+const WHILE_FILLING: u64 = 8;
 
 pub struct Upkeep {
     ticks: u64,
@@ -161,7 +163,9 @@ impl<M: Machine> Driver<M> {
 
     fn tend_snapshot(&mut self) -> disk::Result<()> {
         let (snapshot, disk) = (&self.raft.store().base.snapshot, self.handle.disk.clone());
-        let grown = self.upkeep.applied_bytes > snapshot.bytes.max(self.link.options.compact_after);
+        let (bytes, enough) =
+            (self.upkeep.applied_bytes, snapshot.bytes.max(self.link.options.compact_after));
+        let grown = bytes > enough && (bytes / WHILE_FILLING > enough || !M::is_filling(&*self.state.rows)?);
         // Raft gives a member only a snapshot that names it.
         let newcomer = self.state.members.current.keys().any(|id| !snapshot.members.current.contains_key(id));
         let index = snapshot.index;

@@ -8,11 +8,13 @@ use tokio::sync::watch;
 use super::{
     engine::{Access, Answer, Engine, EngineError, Wanted},
     history::{Head, History},
-    session::Session,
+    session::{Session, Terms},
 };
 
 /// How long a statement, or a pause between two, may last. So a frozen coordinator holds up the others no longer.
 pub const LIMIT: Duration = Duration::from_secs(2);
+/// How long the database may be silent before callers hear of it. A node must, before it gives its regions up.
+pub const PATIENCE: Duration = Duration::from_millis(1500);
 /// How often a transaction that conflicts is run.
 const ATTEMPTS: usize = 8;
 
@@ -39,16 +41,22 @@ impl Database {
         self.health.subscribe()
     }
 
+    pub fn terms(&self, access: Access, limit: Duration, patience: Duration) -> Terms {
+        Terms {
+            env: self.env.clone(),
+            engine: self.engine.clone(),
+            access,
+            limit,
+            patience,
+            heard: Arc::default(),
+        }
+    }
+
     /// Begins a transaction, if the database holds all that it is known to have held.
-    pub async fn begin(
-        &self,
-        access: Access,
-        limit: Duration,
-        first: &Wanted,
-    ) -> Result<(Session, Head, Answer), EngineError> {
+    pub async fn begin(&self, terms: Terms, first: &Wanted) -> Result<(Session, Head, Answer), EngineError> {
         let unchosen = || EngineError::Unavailable("the coordinators have yet to agree on it".into());
-        let known = self.env.timeout(LIMIT, self.history.known()).await.ok_or_else(unchosen)?;
-        let (session, head, answer) = Session::begin(&self.env, &*self.engine, access, limit, first).await?;
+        let known = self.env.timeout(PATIENCE, self.history.known()).await.ok_or_else(unchosen)?;
+        let (session, head, answer) = Session::begin(terms, first).await?;
         Ok((session, known.admit(head)?, answer))
     }
 

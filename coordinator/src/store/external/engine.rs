@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::disk::{Key, Writes};
+use crate::disk::Key;
 
 /// A value over this size is left out of an answer, unless it is asked for whole. So an answer's size is bounded.
 pub const SMALL_BYTES: usize = 4096;
 /// The most rows that one answer gives for all of its ranges.
 pub const RANGE_ROWS: usize = 8192;
+
+/// `None` removes the row.
+pub type Write = (Key, Option<Vec<u8>>);
 
 #[async_trait]
 pub trait Engine: Send + Sync + 'static {
@@ -17,6 +20,9 @@ pub trait Engine: Send + Sync + 'static {
     ///
     /// The database must end the transaction itself if a statement, or a pause between two, lasts longer than `limit`.
     async fn begin(&self, access: Access, limit: Duration, first: &Wanted) -> Result<Begun, EngineError>;
+
+    /// Closes the connections that are idle, since they may lead to a server that has gone.
+    fn disconnect(&self) {}
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -38,8 +44,10 @@ pub struct Begun {
 pub trait Transaction: Send {
     async fn fetch(&mut self, wanted: &Wanted) -> Result<Answer, EngineError>;
 
-    /// Ends a [write](Access::Write). Succeeds only once a failover cannot undo it.
-    async fn commit(self: Box<Self>, head: Vec<u8>, writes: &Writes) -> Result<(), EngineError>;
+    async fn write(&mut self, writes: &[Write]) -> Result<(), EngineError>;
+
+    /// Ends a [write](Access::Write) with its last rows. Succeeds only once a failover cannot undo it.
+    async fn commit(self: Box<Self>, head: Vec<u8>, writes: &[Write]) -> Result<(), EngineError>;
 
     /// Ends a [read](Access::Read). Succeeds only once a failover cannot undo what it has seen.
     async fn confirm(self: Box<Self>) -> Result<(), EngineError>;

@@ -3,21 +3,13 @@
 //! A rule runs on what is here. A row that has not been fetched reads as absent, and is noted. If any was, the rule's
 //! result is thrown away, those rows are fetched together, and the rule runs again.
 
-use std::{
-    borrow::Cow,
-    cell::RefCell,
-    collections::{BTreeMap, VecDeque},
-    ops::Bound,
-};
+use std::{borrow::Cow, cell::RefCell, collections::BTreeMap, ops::Bound};
 
 use itertools::Itertools;
 use marchland_shared::model::limits::PART_BYTES;
 
 use super::engine::{Answer, RANGE_ROWS, Value, Wanted};
-use crate::{
-    disk::{DiskError, Key, Read, Result, Row, Rows, Writes},
-    store::rows,
-};
+use crate::disk::{Key, Read, Result, RowIter, Rows, Writes};
 
 /// How many rows of a range the first fetch asks for. Each later one asks for four times as many.
 const FIRST_RANGE_ROWS: usize = 512;
@@ -34,25 +26,15 @@ pub struct Fetched {
     ranges: BTreeMap<Key, Key>,
     bytes: usize,
     missed: RefCell<Missed>,
-    /// Rows whose [references](rows::references) have not been asked for, in the order that they came.
-    unfollowed: VecDeque<Key>,
     range_fetches: u32,
 }
 
 #[derive(Default)]
 struct Missed {
-    wanted: Wanted,
-    large_bytes: usize,
-}
-
-impl Missed {
-    /// Returns false if enough is wanted for one fetch.
-    fn want_whole(&mut self, key: &[u8], bytes: usize) -> bool {
-        let has_room = self.large_bytes < LARGE_BYTES;
-        self.wanted.whole.extend(has_room.then(|| Key::from_slice(key)));
-        self.large_bytes += bytes;
-        has_room
-    }
+    keys: Vec<Key>,
+    ranges: Vec<(Key, Key)>,
+    /// With their sizes, in the order that the rule has met them.
+    large: Vec<(Key, usize)>,
 }
 
 /// The least key after this one.
@@ -79,26 +61,24 @@ impl Fetched {
         (*key < **end).then_some(end)
     }
 
-    /// What the last run of a rule has lacked. `has_failed` is whether it stopped at an error, as it does when a row that
-    /// another names is missing. The others like that one are then wanted too, since it has not got to them.
-    pub fn take_wanted(&mut self, has_failed: bool) -> Wanted {
-        if has_failed && !self.missed.get_mut().wanted.is_empty() {
-            for key in self.unfollowed.drain(..RANGE_ROWS.min(self.unfollowed.len())).collect::<Vec<_>>() {
-                match self.rows.get(&key) {
-                    Some(Some(Value::Whole(value))) => {
-                        rows::references(&key, value).iter().for_each(|named| drop(self.bytes(named)))
-                    }
-                    Some(Some(Value::Large(_))) => drop(self.bytes(&key)),
-                    _ => {}
-                }
-            }
-        }
-        let Wanted { mut keys, whole, ranges, .. } = self.missed.take().wanted;
+    /// What the last run of a rule has lacked, as one answer of bounded size after another. A read may need only the first.
+    pub fn take_wanted(&mut self) -> impl Iterator<Item = Wanted> + use<> {
+        let Missed { mut keys, ranges, large } = self.missed.take();
         keys.sort_unstable();
         keys.dedup();
         let rows_per_range = (FIRST_RANGE_ROWS << (2 * self.range_fetches.min(2))).min(RANGE_ROWS);
         self.range_fetches += u32::from(!ranges.is_empty());
-        Wanted { keys, whole, ranges: ranges.into_iter().unique().collect(), rows_per_range }
+        let (mut ranges, mut large) =
+            (ranges.into_iter().unique().collect(), large.into_iter().unique().peekable());
+        std::iter::from_fn(move || {
+            let mut bytes = 0;
+            let whole = std::iter::from_fn(|| {
+                large.next_if(|_| bytes < LARGE_BYTES).inspect(|(_, size)| bytes += size)
+            });
+            let (keys, ranges) = (std::mem::take(&mut keys), std::mem::take(&mut ranges));
+            Some(Wanted { keys, whole: whole.map(|(key, _)| key).collect(), ranges, rows_per_range })
+                .filter(|it| !it.is_empty())
+        })
     }
 
     pub fn add(&mut self, wanted: Wanted, answer: Answer) {
@@ -126,7 +106,6 @@ impl Fetched {
 
     fn take_in(&mut self, key: Key, value: Value) {
         if !matches!((self.rows.get(&key), &value), (Some(Some(Value::Whole(_))), Value::Large(_))) {
-            self.unfollowed.push_back(key.clone());
             self.put(key, Some(value));
         }
     }
@@ -163,7 +142,7 @@ impl Fetched {
     /// Takes in what a transaction has committed, so that these rows serve the next.
     pub fn apply(&mut self, writes: Writes) {
         writes.into_iter().for_each(|(key, value)| self.put(key, value.map(Value::Whole)));
-        (self.unfollowed, self.range_fetches) = Default::default();
+        self.range_fetches = 0;
     }
 }
 
@@ -171,26 +150,21 @@ impl Read for Fetched {
     fn bytes(&self, key: &[u8]) -> Result<Option<Cow<'_, [u8]>>> {
         match self.rows.get(key) {
             Some(Some(Value::Whole(value))) => return Ok(Some(value.into())),
-            Some(Some(Value::Large(bytes))) => _ = self.missed.borrow_mut().want_whole(key, *bytes),
-            None if self.complete_until(key).is_none() => {
-                self.missed.borrow_mut().wanted.keys.push(key.into())
-            }
+            Some(Some(Value::Large(bytes))) => self.missed.borrow_mut().large.push((key.into(), *bytes)),
+            None if self.complete_until(key).is_none() => self.missed.borrow_mut().keys.push(key.into()),
             _ => {}
         }
         Ok(None)
     }
+
+    fn lacks_rows(&self) -> bool {
+        let Missed { keys, ranges, large } = &*self.missed.borrow();
+        !(keys.is_empty() && ranges.is_empty() && large.is_empty())
+    }
 }
 
 impl Rows for Fetched {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = Result<Row>> + '_> {
-        self.scan_within(&[], from)
-    }
-
-    fn scan_within<'a>(
-        &'a self,
-        prefix: &'a [u8],
-        from: Bound<&[u8]>,
-    ) -> Box<dyn Iterator<Item = Result<Row>> + 'a> {
+    fn scan_within<'a>(&'a self, prefix: &'a [u8], from: Bound<&[u8]>) -> RowIter<'a> {
         let first = match from {
             Bound::Included(key) => Key::from_slice(key),
             Bound::Excluded(key) => successor(key),
@@ -198,23 +172,18 @@ impl Rows for Fetched {
         };
         let end = end_of(prefix).max(first.clone());
         let complete = self.complete_until(&first).unwrap_or(&first).min(&end).clone();
-        let mut known =
-            self.rows.range(first..complete.clone()).filter_map(|(key, it)| Some((key, it.as_ref()?)));
+        let known =
+            self.rows.range(first..complete.clone()).filter_map(|(key, value)| match value.as_ref()? {
+                Value::Whole(value) => Some(Ok((key.to_vec(), value.clone()))),
+                Value::Large(bytes) => {
+                    self.missed.borrow_mut().large.push((key.clone(), *bytes));
+                    None
+                }
+            });
         let mut rest = (complete < end).then_some((complete, end));
-        Box::new(std::iter::from_fn(move || match known.next() {
-            Some((key, Value::Whole(value))) => Some(Ok((key.to_vec(), value.clone()))),
-            Some(large) => {
-                let missed = &mut *self.missed.borrow_mut();
-                _ = std::iter::once(large).chain(known.clone()).all(|(key, value)| match value {
-                    Value::Large(bytes) => missed.want_whole(key, *bytes),
-                    Value::Whole(_) => true,
-                });
-                Some(Err(DiskError("a large row has yet to be fetched".into())))
-            }
-            None => {
-                self.missed.borrow_mut().wanted.ranges.extend(rest.take());
-                None
-            }
-        }))
+        Box::new(known.chain(std::iter::from_fn(move || {
+            self.missed.borrow_mut().ranges.extend(rest.take());
+            None
+        })))
     }
 }

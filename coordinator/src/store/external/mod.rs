@@ -19,7 +19,7 @@ mod scan;
 mod session;
 mod writer;
 
-use std::{sync::Arc, time::Duration};
+use std::{sync::Arc, time::Instant};
 
 use futures::{
     StreamExt,
@@ -33,10 +33,11 @@ use marchland_shared::{
         store::{Command, Marks, Reply},
     },
 };
+use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use self::{
-    database::{Database, LIMIT},
+    database::{Database, LIMIT, PATIENCE},
     fetched::Fetched,
     history::Head,
     scan::SCAN_LIMIT,
@@ -53,13 +54,13 @@ use super::{full_scan::ScanPage, restore};
 use crate::disk::{self, DiskError, Key, Read, Rows};
 
 const QUEUE: usize = 8192;
-/// A node is told this soon that the database is the trouble, and so does not give its regions up.
-const ANSWER_LIMIT: Duration = Duration::from_millis(1500);
 
 #[derive(Clone)]
 pub struct External {
     database: Arc<Database>,
     commands: mpsc::Sender<Queued>,
+    /// When the database last answered the writer.
+    writer_heard: Arc<Mutex<Option<Instant>>>,
 }
 
 fn damaged(error: DiskError) -> Fault {
@@ -72,14 +73,15 @@ impl External {
     pub fn start(env: &Env, id: CoordinatorId, engine: Arc<dyn Engine>) -> Self {
         let (database, (commands, queue)) =
             (Arc::new(Database::new(env.clone(), engine)), mpsc::channel(QUEUE));
-        env.spawn_dedicated("store", Writer::new(id, database.clone()).run(queue));
-        Self { database, commands }
+        let writer_heard = Arc::<Mutex<_>>::default();
+        env.spawn_dedicated("store", Writer::new(id, database.clone(), writer_heard.clone()).run(queue));
+        Self { database, commands, writer_heard }
     }
 
     /// A scan of whatever cluster's world a database holds, with no check that it is the latest.
-    pub async fn scan_any(env: &Env, engine: &dyn Engine) -> Result<Scan, EngineError> {
-        let (session, ..) = Session::begin(env, engine, Access::Read, SCAN_LIMIT, &Wanted::default()).await?;
-        Ok(Scan::new(session))
+    pub async fn scan_any(env: &Env, engine: Arc<dyn Engine>) -> Result<Scan, EngineError> {
+        let terms = Database::new(env.clone(), engine).terms(Access::Read, SCAN_LIMIT, SCAN_LIMIT);
+        Ok(Scan::new(Session::begin(terms, &Wanted::default()).await?.0))
     }
 
     /// From now on, the database must be this cluster's, and must hold these writes.
@@ -110,9 +112,17 @@ impl External {
         refusal.map(|why| why.to_string()).unwrap_or_default()
     }
 
+    /// Gives up once the database has been silent for a while. The command may yet apply.
     pub(super) async fn execute(&self, command: Command) -> Result<Reply, Fault> {
-        let slow = || Fault::StoreDown(self.trouble().unwrap_or("it is slow, or does not answer".into()));
-        self.database.env.timeout(ANSWER_LIMIT, self.await_reply(command)).await.ok_or_else(slow)?
+        let (env, mut reply) = (&self.database.env, std::pin::pin!(self.await_reply(command)));
+        let mut deadline = env.now() + PATIENCE;
+        while deadline > env.now() {
+            if let Some(reply) = env.timeout_at(deadline, &mut reply).await {
+                return reply;
+            }
+            deadline = self.writer_heard.lock().map_or(deadline, |heard| heard + PATIENCE);
+        }
+        Err(Fault::StoreDown(self.trouble().unwrap_or("it does not answer, or waits for its standby".into())))
     }
 
     /// Waits for as long as the transaction's own limits allow.
@@ -131,10 +141,11 @@ impl External {
             let mut rows = Fetched::default();
             needs.iter().for_each(|key| drop(rows.bytes(key)));
             drop(rule(&rows, StoreIndex(0)));
-            let wanted = rows.take_wanted(false);
-            let (mut session, head, answer) = self.database.begin(Access::Read, LIMIT, &wanted).await?;
+            let wanted = rows.take_wanted().next().unwrap_or_default();
+            let terms = self.database.terms(Access::Read, LIMIT, PATIENCE);
+            let (mut session, head, answer) = self.database.begin(terms, &wanted).await?;
             rows.add(wanted, answer);
-            let found = session.run(&mut rows, |rows| rule(rows, head.marks.index()), Result::is_err).await?;
+            let found = session.run(&mut rows, |rows| rule(rows, head.marks.index())).await?;
             session.confirm().await?;
             self.database.history.learn(&head);
             Ok(found)
@@ -147,11 +158,8 @@ impl External {
         size: SectionSize,
     ) -> Result<BoxStream<'static, Result<ScanPage, Fault>>, Fault> {
         let begin = || async {
-            let first = Wanted::default();
-            let begun =
-                self.database.env.timeout(2 * LIMIT, self.database.begin(Access::Read, SCAN_LIMIT, &first));
-            let silent = || EngineError::Unavailable("it does not answer".into());
-            let mut scan = Scan::new(begun.await.ok_or_else(silent)??.0);
+            let terms = self.database.terms(Access::Read, SCAN_LIMIT, 2 * LIMIT);
+            let mut scan = Scan::new(self.database.begin(terms, &Wanted::default()).await?.0);
             Ok((!scan.read(restore::is_under_way).await?).then_some(scan))
         };
         let scan = self.database.attempt(begin).await?.ok_or(Fault::Restoring)?;

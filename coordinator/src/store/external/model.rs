@@ -11,9 +11,9 @@ use marchland_shared::env::Env;
 use parking_lot::Mutex;
 
 use super::engine::{
-    Access, Answer, Begun, Engine, EngineError, RANGE_ROWS, SMALL_BYTES, Transaction, Value, Wanted,
+    Access, Answer, Begun, Engine, EngineError, RANGE_ROWS, SMALL_BYTES, Transaction, Value, Wanted, Write,
 };
-use crate::disk::{Key, Writes};
+use crate::disk::Key;
 
 const ROUND_TRIP: Duration = Duration::from_micros(500);
 
@@ -156,6 +156,7 @@ struct ModelTransaction {
     deadline: Instant,
     /// `None` for a write, which sees the latest.
     snapshot: Option<usize>,
+    writes: Vec<Write>,
 }
 
 fn lost() -> EngineError {
@@ -203,6 +204,7 @@ impl Engine for Link {
                             limit,
                             deadline,
                             snapshot,
+                            writes: Vec::new(),
                         }),
                     };
                 } else if now - began > limit {
@@ -247,8 +249,13 @@ impl Transaction for ModelTransaction {
         self.statement(|state| Ok(state.serving().answer(wanted, version))).await
     }
 
-    async fn commit(mut self: Box<Self>, head: Vec<u8>, writes: &Writes) -> Result<(), EngineError> {
-        let number = self.number;
+    async fn write(&mut self, writes: &[Write]) -> Result<(), EngineError> {
+        self.writes.extend_from_slice(writes);
+        self.statement(|_| Ok(())).await
+    }
+
+    async fn commit(mut self: Box<Self>, head: Vec<u8>, last: &[Write]) -> Result<(), EngineError> {
+        let (number, writes) = (self.number, [&std::mem::take(&mut self.writes), last].concat());
         self.statement(|state| {
             state.lock.take_if(|(holder, _)| *holder == number);
             let Contents { heads, rows } = state.serving();

@@ -27,7 +27,7 @@ impl Scan {
     pub async fn read<T>(&mut self, rule: impl Fn(&dyn Rows) -> disk::Result<T>) -> Result<T, EngineError> {
         let session =
             self.session.as_mut().ok_or_else(|| EngineError::Unavailable("the scan is over".into()))?;
-        let found = session.run(&mut Fetched::default(), |rows| rule(rows), Result::is_err).await?;
+        let found = session.run(&mut Fetched::default(), |rows| rule(rows)).await?;
         found.map_err(|error| EngineError::Refused(format!("it is damaged: {error}")))
     }
 

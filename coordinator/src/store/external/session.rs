@@ -1,46 +1,55 @@
 //! One transaction, in which rules run until they have all the rows that they ask for.
 
-use std::time::Duration;
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use marchland_shared::{env::Env, wire};
+use marchland_shared::{env::Env, model::limits::ByteBudget, wire};
+use parking_lot::Mutex;
 
 use super::{
     engine::{Access, Answer, Begun, Engine, EngineError, Transaction, Wanted},
     fetched::Fetched,
     history::Head,
 };
-use crate::disk::Writes;
+use crate::disk::{Read, Writes};
 
-/// How much longer than the database's own limit an answer is waited for.
-const GRACE: Duration = Duration::from_secs(1);
-
-pub struct Session {
-    env: Env,
-    limit: Duration,
-    transaction: Box<dyn Transaction>,
+/// How a transaction reaches its database, and how long it may take.
+#[derive(Clone)]
+pub struct Terms {
+    pub env: Env,
+    pub engine: Arc<dyn Engine>,
+    pub access: Access,
+    /// The database's own limit, as for [`Engine::begin`].
+    pub limit: Duration,
+    /// How long each of its answers is waited for.
+    pub patience: Duration,
+    /// When it last gave one.
+    pub heard: Arc<Mutex<Option<Instant>>>,
 }
 
-async fn in_time<T>(
-    env: &Env,
-    limit: Duration,
-    call: impl Future<Output = Result<T, EngineError>>,
-) -> Result<T, EngineError> {
-    let silent = || EngineError::Unavailable("it does not answer, or waits for its standby".into());
-    env.timeout(limit + GRACE, call).await.ok_or_else(silent)?
+impl Terms {
+    async fn ask<T>(&self, call: impl Future<Output = Result<T, EngineError>>) -> Result<T, EngineError> {
+        let Some(answer) = self.env.timeout(self.patience, call).await else {
+            self.engine.disconnect();
+            return Err(EngineError::Unavailable("it does not answer, or waits for its standby".into()));
+        };
+        answer.inspect(|_| *self.heard.lock() = Some(self.env.now()))
+    }
+}
+
+pub struct Session {
+    terms: Terms,
+    transaction: Box<dyn Transaction>,
 }
 
 impl Session {
     /// Also returns the head, unless the database is new, and the first rows.
-    pub async fn begin(
-        env: &Env,
-        engine: &dyn Engine,
-        access: Access,
-        limit: Duration,
-        first: &Wanted,
-    ) -> Result<(Self, Option<Head>, Answer), EngineError> {
+    pub async fn begin(terms: Terms, first: &Wanted) -> Result<(Self, Option<Head>, Answer), EngineError> {
         let Begun { transaction, head, first } =
-            in_time(env, limit, engine.begin(access, limit, first)).await?;
-        Ok((Self { env: env.clone(), limit, transaction }, Head::decode(&head)?, first))
+            terms.ask(terms.engine.begin(terms.access, terms.limit, first)).await?;
+        Ok((Self { terms, transaction }, Head::decode(&head)?, first))
     }
 
     /// Returns what `rule` gives once it lacks no row.
@@ -48,27 +57,36 @@ impl Session {
         &mut self,
         rows: &mut Fetched,
         rule: impl Fn(&Fetched) -> T,
-        has_failed: impl Fn(&T) -> bool,
     ) -> Result<T, EngineError> {
+        // A read stops once its page is full, but a write will need every row that it has asked for.
+        let fetches = if self.terms.access == Access::Read { 1 } else { usize::MAX };
         loop {
-            let wanted = {
-                let result = rule(rows);
-                let wanted = rows.take_wanted(has_failed(&result));
-                if wanted.is_empty() {
-                    return Ok(result);
-                }
-                wanted
-            };
-            let answer = in_time(&self.env, self.limit, self.transaction.fetch(&wanted)).await?;
-            rows.add(wanted, answer);
+            if let (result, false) = (rule(rows), rows.lacks_rows()) {
+                return Ok(result);
+            }
+            for wanted in rows.take_wanted().take(fetches) {
+                let answer = self.terms.ask(self.transaction.fetch(&wanted)).await?;
+                rows.add(wanted, answer);
+            }
         }
     }
 
-    pub async fn commit(self, head: &Head, writes: &Writes) -> Result<(), EngineError> {
-        in_time(&self.env, self.limit, self.transaction.commit(wire::encode(head), writes)).await
+    /// Sends the writes a part at a time, so that each has its own limit.
+    pub async fn commit(mut self, head: &Head, writes: &Writes) -> Result<(), EngineError> {
+        let mut rest = &writes[..];
+        loop {
+            let mut room = ByteBudget::default();
+            let fitting = rest
+                .iter()
+                .take_while(|(key, value)| room.take(key.len() + value.as_ref().map_or(0, Vec::len)));
+            match rest.split_at(fitting.count()) {
+                (last, []) => return self.terms.ask(self.transaction.commit(wire::encode(head), last)).await,
+                (part, later) => rest = self.terms.ask(self.transaction.write(part)).await.map(|()| later)?,
+            }
+        }
     }
 
     pub async fn confirm(self) -> Result<(), EngineError> {
-        in_time(&self.env, self.limit, self.transaction.confirm()).await
+        self.terms.ask(self.transaction.confirm()).await
     }
 }

@@ -1,6 +1,9 @@
 //! Applying the commands that wait at one coordinator, many to a transaction.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use marchland_shared::{
     model::{CoordinatorId, StoreIndex, limits::PART_BYTES},
@@ -13,12 +16,13 @@ use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
 use super::{
-    database::{Database, LIMIT},
+    database::{Database, LIMIT, PATIENCE},
     engine::{Access, EngineError},
     fetched::Fetched,
+    session::Terms,
 };
 use crate::{
-    disk::{self, Overlaid, Overlay, Txn},
+    disk::{self, Overlaid, Overlay, Read, Txn},
     store::rules,
 };
 
@@ -36,6 +40,10 @@ pub struct Writer {
     database: Arc<Database>,
     /// Rows as they were after this coordinator's last transaction, and its index. They hold while nobody else has written.
     cache: Mutex<Option<(StoreIndex, Fetched)>>,
+    /// The bytes that the last transaction had fetched, if it failed. A small command may name many large rows, and its
+    /// repeat is given the time for them.
+    fetched_in_vain: Mutex<usize>,
+    heard: Arc<Mutex<Option<Instant>>>,
 }
 
 struct Applied {
@@ -57,15 +65,11 @@ impl Applied {
         }
         Self { replies, writes }
     }
-
-    fn has_failed(&self) -> bool {
-        self.replies.iter().any(Result::is_err)
-    }
 }
 
 impl Writer {
-    pub fn new(id: CoordinatorId, database: Arc<Database>) -> Self {
-        Self { id, database, cache: Mutex::default() }
+    pub fn new(id: CoordinatorId, database: Arc<Database>, heard: Arc<Mutex<Option<Instant>>>) -> Self {
+        Self { id, database, cache: Mutex::default(), fetched_in_vain: Mutex::default(), heard }
     }
 
     pub async fn run(self, mut queue: mpsc::Receiver<Queued>) {
@@ -83,7 +87,8 @@ impl Writer {
             if commands.is_empty() {
                 continue;
             }
-            let limit = LIMIT + TIME_FOR_A_PART * (bytes / PART_BYTES) as u32;
+            let limit =
+                LIMIT + TIME_FOR_A_PART * (bytes.max(*self.fetched_in_vain.lock()) / PART_BYTES) as u32;
             match self.database.attempt(|| self.apply(&commands, limit)).await {
                 Ok(replies) => {
                     let answers = replies.into_iter().map(|reply| reply.map_err(super::damaged));
@@ -102,22 +107,29 @@ impl Writer {
     ) -> Result<Vec<disk::Result<Reply>>, EngineError> {
         let (cached_at, mut rows) = self.cache.lock().take().unwrap_or_default();
         let mut applied = Applied::of(commands, &rows, cached_at);
-        let wanted = rows.take_wanted(applied.has_failed());
-        let (mut session, mut head, answer) = self.database.begin(Access::Write, limit, &wanted).await?;
+        let is_complete = !rows.lacks_rows();
+        let wanted = rows.take_wanted().next().unwrap_or_default();
+        let terms = Terms {
+            heard: self.heard.clone(),
+            ..self.database.terms(Access::Write, limit, limit + PATIENCE)
+        };
+        let (mut session, mut head, answer) = self.database.begin(terms, &wanted).await?;
         let before = head.marks.index();
-        if before != cached_at || !wanted.is_empty() {
+        if before != cached_at || !is_complete {
             if before != cached_at {
                 rows = Fetched::default();
             }
+            let held = rows.bytes_held();
             rows.add(wanted, answer);
-            applied = session
-                .run(&mut rows, |rows| Applied::of(commands, rows, before), Applied::has_failed)
-                .await?;
+            let result = session.run(&mut rows, |rows| Applied::of(commands, rows, before)).await;
+            *self.fetched_in_vain.lock() = rows.bytes_held().saturating_sub(held);
+            applied = result?;
         }
         let index = StoreIndex(before.0 + commands.len() as u64);
         head.marks.set(self.id, index);
         let writes = applied.writes.into_iter().filter(|write| !rows.is_so(write)).collect();
         session.commit(&head, &writes).await?;
+        *self.fetched_in_vain.lock() = 0;
         self.database.history.learn(&head);
         rows.apply(writes);
         *self.cache.lock() = (rows.bytes_held() < CACHE_BYTES).then_some((index, rows));

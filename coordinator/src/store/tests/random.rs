@@ -232,3 +232,30 @@ fn a_large_world_is_loaded_scanned_and_teleported_in_few_round_trips() {
     assert!(!receipt.unwrap().verdicts.contains(&Verdict::Declined));
     assert!(round_trips(clock.now() - began) < 30, "{:?}", clock.now() - began);
 }
+
+#[test]
+fn large_rows_are_fetched_many_at_a_time() {
+    let (mut bench, sections) = (Bench::empty(), (0..50).map(|x| (section(x), 1)).collect::<Vec<_>>());
+    bench.open(&sections);
+    let all = || {
+        let (name, home) = ("x".repeat(5000), |n| section(n % 50));
+        let resident = |n| EntityRecord {
+            id: numbered(n),
+            attributes: [("name".into(), name.clone().into())].into(),
+            ..entity(1)
+        };
+        let notes = (0..50).map(|n| Change::Note(home(n), vec![0].into(), Some(vec![0; 5000].into())));
+        (0..2500).map(|n| Change::Put(Home::Section(home(n)), resident(n))).chain(notes).collect()
+    };
+    bench.commit(commit(1, &sections, all())).unwrap();
+    let (remote, load) = (
+        &bench.remotes[0],
+        Load { sections: sections.iter().map(|it| (it.0, Token(1))).collect(), after: None },
+    );
+    let began = remote.env.now();
+    assert!(
+        remote.wait(Store::External(remote.stores[1].clone()).load(load)).unwrap().unwrap().items.len() > 300
+    );
+    remote.wait(remote.stores[1].await_reply(Command::Commit(vec![commit(2, &sections, all())]))).unwrap();
+    assert!((remote.env.now() - began).as_micros() / 500 < 25, "{:?}", remote.env.now() - began);
+}

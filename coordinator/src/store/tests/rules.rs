@@ -5,7 +5,7 @@ use std::{borrow::Cow, cell::Cell};
 use marchland_shared::protocol::store::{Offer, Part, Restore, Verdict};
 
 use super::*;
-use crate::disk::{Read, Row};
+use crate::disk::{Read, RowIter};
 
 #[test]
 fn a_former_owner_is_refused_from_the_moment_that_the_next_opens() {
@@ -202,8 +202,8 @@ impl Read for Counting<'_> {
 }
 
 impl Rows for Counting<'_> {
-    fn scan(&self, from: Bound<&[u8]>) -> Box<dyn Iterator<Item = disk::Result<Row>> + '_> {
-        Box::new(self.0.scan(from).inspect(|_| self.1.update(|rows| rows + 1)))
+    fn scan_within<'a>(&'a self, prefix: &'a [u8], from: Bound<&[u8]>) -> RowIter<'a> {
+        Box::new(self.0.scan_within(prefix, from).inspect(|_| self.1.update(|rows| rows + 1)))
     }
 }
 

@@ -40,7 +40,7 @@ fn the_database_ends_a_write_that_stalls_and_until_then_lets_reads_pass() {
             let stalled = remote.engines[0].begin(Access::Write, limit, &nothing).await.unwrap();
             remote.stores[1].read(Vec::new(), |_, _| Ok(())).await.unwrap();
             remote.stores[1].await_reply(Command::Open(vec![(WEST, Token(1))])).await.unwrap();
-            assert!(stalled.transaction.commit(Vec::new(), &Vec::new()).await.is_err());
+            assert!(stalled.transaction.commit(Vec::new(), &[]).await.is_err());
             assert_eq!(remote.stores[0].read(Vec::new(), |_, index| Ok(index)).await, Ok(StoreIndex(1)));
         });
     }

@@ -4,7 +4,7 @@ use std::{
     collections::BTreeMap,
     error::Error,
     sync::{
-        Arc,
+        Arc, Once,
         atomic::{AtomicBool, Ordering::SeqCst},
     },
     time::Duration,
@@ -145,11 +145,25 @@ impl Connector {
 }
 
 /// Refuses a database that may lose a commit, and sets the session up.
-async fn configure(client: &Client) -> Result<(), EngineError> {
-    let names: Vec<_> = sql::REQUIRED.map(|it| it.0).into_iter().chain(sql::TUNING.map(|it| it.0)).collect();
+async fn configure(client: &Client, hosts: usize) -> Result<(), EngineError> {
+    let names: Vec<_> = sql::REQUIRED
+        .map(|it| it.0)
+        .into_iter()
+        .chain(sql::TUNING.map(|it| it.0))
+        .chain([sql::STANDBYS])
+        .collect();
     let setting = |row: tokio_postgres::Row| Ok((row.try_get(0)?, row.try_get(1)?));
     let settings = client.query(sql::SETTINGS, &[&names]).await?.into_iter().map(setting);
     let settings: BTreeMap<String, String> = settings.collect::<Result<_, EngineError>>()?;
+    if hosts > 1 && settings.get(sql::STANDBYS).is_some_and(String::is_empty) {
+        static WARNING: Once = Once::new();
+        WARNING.call_once(|| {
+            tracing::warn!(
+                "`{}` is empty, so a failover of PostgreSQL can lose acknowledged writes",
+                sql::STANDBYS
+            )
+        });
+    }
     let mut batch = vec![sql::limit("SESSION", LIMIT.as_millis())];
     for (name, allowed) in sql::REQUIRED {
         let Some(value) = settings.get(name) else { continue };
@@ -178,10 +192,10 @@ async fn migrate(client: &Client) -> Result<(), EngineError> {
             "its tables have format {format}, which is newer than this version of Marchland; upgrade it"
         ))
     };
-    for migration in
-        usize::try_from(format).ok().and_then(|done| sql::MIGRATIONS.get(done..)).ok_or_else(newer)?
-    {
-        client.batch_execute(migration).await.map_err(|error| match error.code() {
+    let migrations =
+        usize::try_from(format).ok().and_then(|done| sql::MIGRATIONS.get(done..)).ok_or_else(newer)?;
+    for statement in migrations.concat() {
+        client.batch_execute(statement).await.map_err(|error| match error.code() {
             Some(&SqlState::UNIQUE_VIOLATION | &SqlState::DUPLICATE_TABLE | &SqlState::DUPLICATE_OBJECT) => {
                 EngineError::Conflict
             }
@@ -197,7 +211,7 @@ impl Manager for Connector {
 
     async fn create(&self) -> Result<Connection, EngineError> {
         let (client, was_warned, task) = self.connect().await?;
-        configure(&client).await?;
+        configure(&client, self.options.url.config.get_hosts().len()).await?;
         migrate(&client).await?;
         let (read_head, lock_head, write_head, get, get_ranges, put, delete, confirm) = futures::try_join!(
             client.prepare(sql::READ_HEAD),

@@ -15,7 +15,7 @@ use std::{
 use async_trait::async_trait;
 use deadpool::managed::{Object, Pool, PoolError, QueueMode};
 use futures::try_join;
-use marchland_shared::{env::Env, model::limits::ByteBudget};
+use marchland_shared::env::Env;
 use tokio_postgres::{Row, Statement, types::ToSql};
 
 use self::connection::{Connection, Connector};
@@ -24,9 +24,10 @@ use super::{
     database::LIMIT,
     engine::{
         Access, Answer, Begun, Engine, EngineError, RANGE_ROWS, SMALL_BYTES, Transaction, Value, Wanted,
+        Write,
     },
 };
-use crate::disk::{Key, Writes};
+use crate::disk::Key;
 
 /// Besides these, a coordinator has one connection for writes.
 const READERS: usize = 12;
@@ -83,11 +84,7 @@ impl Engine for Postgres {
             format!("{begin}; {}", sql::limit("LOCAL", limit.as_millis()))
         };
         let slot = self.first_slot + self.reads.fetch_add((access == Access::Read).into(), Relaxed) % SLOTS;
-        let open = Open {
-            connection: Some(connection(pool).await?),
-            pools: [self.readers.clone(), self.writer.clone()],
-            slot,
-        };
+        let open = Open { connection: Some(connection(pool).await?), slot };
         let Connection { client, statements, .. } = open.connection();
         let head = if access == Access::Write { &statements.lock_head } else { &statements.read_head };
         let ((), head, first) = try_join!(
@@ -97,23 +94,23 @@ impl Engine for Postgres {
         )?;
         Ok(Begun { transaction: Box::new(open), head, first })
     }
+
+    fn disconnect(&self) {
+        [&self.readers, &self.writer].iter().for_each(|pool| drop(pool.retain(|_, _| false)));
+    }
 }
 
 /// A connection that is in a transaction.
 struct Open {
     /// `None` once the transaction has ended well.
     connection: Option<Object<Connector>>,
-    pools: [Pool<Connector>; 2],
     slot: i64,
 }
 
-/// Closing the connection rolls the transaction back. The idle ones go too, since they may lead to a server that has gone.
+/// Closing the connection rolls the transaction back.
 impl Drop for Open {
     fn drop(&mut self) {
-        if let Some(connection) = self.connection.take() {
-            drop(Object::take(connection));
-            self.pools.iter().for_each(|pool| drop(pool.retain(|_, _| false)));
-        }
+        drop(self.connection.take().map(Object::take));
     }
 }
 
@@ -171,7 +168,7 @@ impl Open {
         })
     }
 
-    async fn write(&self, writes: &[(Key, Option<Vec<u8>>)]) -> Result<(), EngineError> {
+    async fn send(&self, writes: &[Write]) -> Result<(), EngineError> {
         let statements = &self.connection().statements;
         let (keys, values): (_, Vec<_>) =
             writes.iter().filter_map(|(key, value)| Some((&key[..], value.as_deref()?))).unzip();
@@ -199,23 +196,16 @@ impl Transaction for Open {
         self.answer(wanted).await
     }
 
-    async fn commit(self: Box<Self>, head: Vec<u8>, writes: &Writes) -> Result<(), EngineError> {
-        let mut rest = &writes[..];
-        let last = loop {
-            let mut room = ByteBudget::default();
-            let fitting = rest
-                .iter()
-                .take_while(|(key, value)| room.take(key.len() + value.as_ref().map_or(0, Vec::len)));
-            match rest.split_at(fitting.count()) {
-                (last, []) => break last,
-                (part, later) => rest = self.write(part).await.map(|()| later)?,
-            }
-        };
+    async fn write(&mut self, writes: &[Write]) -> Result<(), EngineError> {
+        self.send(writes).await
+    }
+
+    async fn commit(self: Box<Self>, head: Vec<u8>, last: &[Write]) -> Result<(), EngineError> {
         let Connection { client, statements, .. } = self.connection();
         self.connection().take_warning();
         // After an error, the `COMMIT` that is already on its way rolls back.
         try_join!(
-            self.write(last),
+            self.send(last),
             async { Ok(client.execute(&statements.write_head, &[&head]).await?) },
             async { Ok(client.batch_execute(sql::COMMIT).await?) },
         )?;

@@ -1,12 +1,13 @@
-//! Every statement that is sent. They keep to what PostgreSQL, CockroachDB and YugabyteDB all document.
+//! Every statement that is sent. They are meant for CockroachDB and YugabyteDB too, and have been run only on PostgreSQL.
 
-/// Each brings the tables from one format to the next, and ends by recording that.
-pub const MIGRATIONS: [&str; 1] = ["
-    CREATE TABLE IF NOT EXISTS marchland_rows (key bytea PRIMARY KEY, value bytea NOT NULL);
-    CREATE TABLE IF NOT EXISTS marchland_reads (slot int8 PRIMARY KEY, count int8 NOT NULL);
-    CREATE TABLE IF NOT EXISTS marchland_head (id int8 PRIMARY KEY, format int8 NOT NULL, head bytea NOT NULL);
-    INSERT INTO marchland_head VALUES (1, 1, '') ON CONFLICT (id) DO NOTHING;
-"];
+/// Each brings the tables from one format to the next, and ends by recording that. Its statements are sent one at a time,
+/// since not every database can change its schema in a transaction, so each must be safe to repeat.
+pub const MIGRATIONS: [&[&str]; 1] = [&[
+    "CREATE TABLE IF NOT EXISTS marchland_rows (key bytea PRIMARY KEY, value bytea NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS marchland_reads (slot int8 PRIMARY KEY, count int8 NOT NULL)",
+    "CREATE TABLE IF NOT EXISTS marchland_head (id int8 PRIMARY KEY, format int8 NOT NULL, head bytea NOT NULL)",
+    "INSERT INTO marchland_head VALUES (1, 1, '') ON CONFLICT (id) DO NOTHING",
+]];
 pub const FORMAT: &str = "SELECT format FROM marchland_head WHERE id = 1";
 
 pub const SETTINGS: &str = "SELECT name, setting FROM pg_catalog.pg_settings WHERE name = ANY($1::text[])";
@@ -15,8 +16,12 @@ pub const SETTINGS: &str = "SELECT name, setting FROM pg_catalog.pg_settings WHE
 pub const REQUIRED: [(&str, &[&str]); 2] =
     [("fsync", &["on"]), ("synchronous_commit", &["on", "remote_apply"])];
 
+pub const STANDBYS: &str = "synchronous_standby_names";
+
 /// Each is set for the session, if the database has it.
-pub const TUNING: [(&str, &str); 6] = [
+pub const TUNING: [(&str, &str); 7] = [
+    // A warning is the only sign that a commit has not waited for the standby.
+    ("client_min_messages", "warning"),
     // Every statement reads by key. A plan that was made while the table was small would read all of it.
     ("enable_seqscan", "off"),
     ("enable_bitmapscan", "off"),
@@ -28,7 +33,7 @@ pub const TUNING: [(&str, &str); 6] = [
     ("yb_use_hash_splitting_by_default", "off"),
 ];
 
-pub const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL REPEATABLE READ, READ ONLY";
+pub const BEGIN_READ: &str = "BEGIN ISOLATION LEVEL SERIALIZABLE, READ ONLY";
 /// Each statement after the lock must see the commit of the lock's last holder.
 pub const BEGIN_WRITE: &str = "BEGIN ISOLATION LEVEL READ COMMITTED";
 pub const COMMIT: &str = "COMMIT";
