@@ -13,7 +13,7 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     cargo build --release --locked --manifest-path "${CRATE}/Cargo.toml" --bin "${BIN}" --target-dir /build \
     && install --strip "/build/release/${BIN}" /marchland
 # A new volume takes its owner from the directory that it is mounted on.
-RUN mkdir -p /empty/var/lib/marchland /empty/keys/authority /empty/keys/member /empty/keys/reader
+RUN mkdir -p /empty/var/lib/marchland /empty/keys/authority /empty/keys/member /empty/keys/reader /empty/keys/store /empty/keys/postgres
 
 FROM ${RUNTIME_IMAGE}
 COPY --from=build /marchland /usr/local/bin/marchland

@@ -32,10 +32,14 @@ x-coordinator: &coordinator
     MARCHLAND_PEERS: 1=coordinator-1:7400,2=coordinator-2:7400,3=coordinator-3:7400
     MARCHLAND_DATA: /var/lib/marchland
     MARCHLAND_JAEGER_URL: http://localhost:16686
+    # postgres.env sets these.
+    MARCHLAND_STORE:
+    MARCHLAND_STORE_CA:
+    MARCHLAND_STORE_PASSWORD_FILE:
 
 services:
   # The first run makes the CA and the keys, and each later one renews the certificate.
-  # Servers and Prometheus get copies of only what they need.
+  # Servers and Prometheus get copies of only what they need. PostgreSQL has a CA of its own, so it is no member.
   keygen:
     <<: *marchland
     network_mode: none
@@ -46,27 +50,31 @@ services:
         cd /keys/authority
         cp -p ca.pem member.pem member.key api-keys /keys/member
         cp -p ca.pem read.key /keys/reader
+        marchland keygen postgres --hosts postgres
+        cp -p postgres/ca.pem /keys/store
+        cp -p postgres/admin.key /keys/store/password
+        cp -p postgres/member.pem postgres/member.key /keys/store/password /keys/postgres
     environment:
       HOSTS: ${PUBLIC_HOSTS:-localhost,127.0.0.1},coordinator-1,coordinator-2,coordinator-3,node
-    volumes: [authority:/keys/authority, member:/keys/member, reader:/keys/reader]
+    volumes: [authority:/keys/authority, member:/keys/member, reader:/keys/reader, store:/keys/store, postgres:/keys/postgres]
 
   coordinator-1:
     <<: *coordinator
     command: [coordinator, --id=1]
     ports: ["${BIND:-127.0.0.1}:7400:7400"]
-    volumes: [data-1:/var/lib/marchland, member:/keys/member:ro]
+    volumes: [data-1:/var/lib/marchland, member:/keys/member:ro, store:/keys/store:ro]
 
   coordinator-2:
     <<: *coordinator
     command: [coordinator, --id=2]
     ports: ["${BIND:-127.0.0.1}:7401:7400"]
-    volumes: [data-2:/var/lib/marchland, member:/keys/member:ro]
+    volumes: [data-2:/var/lib/marchland, member:/keys/member:ro, store:/keys/store:ro]
 
   coordinator-3:
     <<: *coordinator
     command: [coordinator, --id=3]
     ports: ["${BIND:-127.0.0.1}:7402:7400"]
-    volumes: [data-3:/var/lib/marchland, member:/keys/member:ro]
+    volumes: [data-3:/var/lib/marchland, member:/keys/member:ro, store:/keys/store:ro]
 
   # Each replica takes its name and its address from its container's host name.
   node:
@@ -96,6 +104,26 @@ services:
       MARCHLAND_API_KEY_FILE: /keys/authority/admin.key
     volumes: [authority:/keys/authority:ro]
 
+  # A primary alone, so the world is as safe as this one volume.
+  postgres:
+    image: postgres:17.6
+    profiles: [postgres]
+    restart: unless-stopped
+    # The owner of its key.
+    user: "65534:65534"
+    depends_on:
+      keygen: { condition: service_completed_successfully }
+    entrypoint: [sh, -ec]
+    command:
+      - |
+        [ -s "$$PGDATA/PG_VERSION" ] || initdb --username=marchland --pwfile=/keys/postgres/password --auth=scram-sha-256
+        echo 'hostssl all all all scram-sha-256' >"$$PGDATA/pg_hba.conf"
+        exec postgres -c listen_addresses='*' -c unix_socket_directories= \
+            -c ssl=on -c ssl_cert_file=/keys/postgres/member.pem -c ssl_key_file=/keys/postgres/member.key
+    environment:
+      PGDATA: /var/lib/postgresql/data/world
+    volumes: [data-postgres:/var/lib/postgresql/data, postgres:/keys/postgres:ro]
+
   # Jaeger and Prometheus ask for no key, so their ports stay on loopback whatever BIND is.
   jaeger:
     image: jaegertracing/jaeger:2.12.0
@@ -119,7 +147,10 @@ volumes:
   authority:
   member:
   reader:
+  store:
+  postgres:
   data-1:
   data-2:
   data-3:
+  data-postgres:
   metrics:

@@ -8,6 +8,13 @@ groups:
         annotations:
           summary: The {{ $labels.group }} group has no leader, so the world is paused.
 
+      - alert: MarchlandDatabaseFailing
+        expr: marchland_database_failing > 0
+        for: 30s
+        labels: { severity: critical }
+        annotations:
+          summary: The coordinator {{ $labels.instance }} cannot use the database.
+
       - alert: MarchlandProcessDown
         expr: up{job=~"marchland-.+"} == 0
         for: 2m

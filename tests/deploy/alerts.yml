@@ -19,6 +19,19 @@ tests:
             exp_annotations:
               summary: The store group has no leader, so the world is paused.
 
+  - name: the database fails over, and later stays down
+    interval: 15s
+    input_series:
+      - { series: 'marchland_database_failing{instance="c1"}', values: 0 1 1 0 1x5 }
+    alert_rule_test:
+      - { eval_time: 30s, alertname: MarchlandDatabaseFailing, exp_alerts: [] }
+      - eval_time: 2m
+        alertname: MarchlandDatabaseFailing
+        exp_alerts:
+          - exp_labels: { severity: critical, instance: c1 }
+            exp_annotations:
+              summary: The coordinator c1 cannot use the database.
+
   - name: a process restarts, and later stays down
     interval: 1m
     input_series:

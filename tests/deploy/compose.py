@@ -13,22 +13,25 @@ from hosts import DEPLOY, DOCKERFILE, ENTRYPOINT, UID, Container, Host, output
 OWNED = [
     *re.findall(r"/empty(/\S+)", re.search(r"^RUN mkdir .*", DOCKERFILE, re.MULTILINE)[0]),
     "/prometheus",
+    "/var/lib/postgresql/data",
 ]
 ENTRYPOINTS = {"marchland": ENTRYPOINT, "jaegertracing/jaeger": ["jaeger"], "prom/prometheus": ["prometheus"]}
 COORDINATORS = ["coordinator-1", "coordinator-2", "coordinator-3"]
 
 
-def services():
-    command = ["docker-compose", "--file", DEPLOY / "compose.yaml", "--profile", "cli", "config"]
+def services(*flags):
+    command = ["docker-compose", "--file", DEPLOY / "compose.yaml", *flags, "config"]
     return json.loads(output(*command, "--format", "json", env={"PATH": os.environ["PATH"]}))["services"]
 
 
 class Compose:
-    def __init__(self, network):
+    def __init__(self, network, env_file=os.devnull):
         self.network = network
-        self.services = services()
+        # Naming a profile leaves out those of the file.
+        self.services = services("--profile", "cli") | services("--env-file", env_file)
         self.operator = Operator(network, self.container("cli"))
         self.keygen()
+        self.postgres = self.start("postgres") if "postgres" in self.services else None
         self.coordinators = {name: self.start(name) for name in COORDINATORS}
         self.nodes = [self.start("node") for _ in range(self.services["node"]["deploy"]["replicas"])]
         self.operator.await_nodes(self.nodes)
@@ -43,7 +46,7 @@ class Compose:
             mounts[target] = (source, "ro" if volume.get("read_only") else "rw")
         entrypoint = service.get("entrypoint") or ENTRYPOINTS[service["image"].split(":")[0]]
         command = [word.replace("$$", "$") for word in entrypoint + (service.get("command") or [])]
-        return Container(command, service.get("environment", {}), mounts)
+        return Container(command, mounts=mounts).with_variables(**service.get("environment", {}))
 
     def keygen(self):
         result = self.operator.host.run(self.container("keygen"))

@@ -17,6 +17,7 @@ MARCHLAND = Path(os.environ.get("MARCHLAND", REPOSITORY / "target/debug/marchlan
 DOCKERFILE = (DEPLOY / "Dockerfile").read_text()
 UID = int(re.search(r"^USER (\d+)", DOCKERFILE, re.MULTILINE)[1])
 ENTRYPOINT = json.loads(re.search(r"^ENTRYPOINT (.+)", DOCKERFILE, re.MULTILINE)[1])
+POSTGRES = max(Path("/usr/lib/postgresql").glob("*/bin"))
 HUB = "10.78.0.254"
 PATIENCE = 90
 
@@ -134,6 +135,7 @@ class Host:
         files = {
             "resolv.conf": f"nameserver {HUB}\n",
             "hosts": f"127.0.0.1 localhost\n{self.address} {hostname}\n",
+            "passwd": f"nobody:x:{UID}:{UID}::/nonexistent:/usr/sbin/nologin\n",
         }
         self.etc = network.directory(f"etc-{network.count}", files, owner=0)
         output("ip", "netns", "add", self.space)
@@ -150,7 +152,7 @@ class Host:
             if target.startswith("/etc/"):
                 (self.etc / target.removeprefix("/etc/")).mkdir(exist_ok=True)
         triples = [[source, target, mode] for target, (source, mode) in (mounts | container.mounts).items()]
-        variables = {"PATH": "/usr/local/bin:/usr/bin:/bin"} | container.variables
+        variables = {"PATH": f"/usr/local/bin:/usr/bin:/bin:{POSTGRES}"} | container.variables
         return [
             *["ip", "netns", "exec", self.space, "unshare", "--mount", "--uts"],
             *[Path(__file__).with_name("enter"), self.network.directory("root"), self.hostname, str(UID)],
@@ -168,8 +170,8 @@ class Host:
     def run(self, container):
         return subprocess.run(self.command(container), capture_output=True, text=True, timeout=PATIENCE)
 
-    def stop(self):
-        self.process.terminate()
+    def stop(self, how=signal.SIGTERM):
+        self.process.send_signal(how)
         return self.process.wait(PATIENCE)
 
     def remove(self):

@@ -2,12 +2,13 @@
 
 import json
 import re
+import signal
 from dataclasses import replace
 
 import pytest
 import yaml
 
-from compose import COORDINATORS, services
+from compose import COORDINATORS, Compose, services
 from hosts import DEPLOY, ENTRYPOINT, Container, eventually
 
 API = "https://coordinator-1:7400"
@@ -33,6 +34,18 @@ def test_a_teleport_crosses_hosts_and_jaeger_shows_it(cluster):
     eventually(traced)
     settings = json.loads(operator.page(f"{API}/api/settings", *cluster.bearer("read")))
     assert settings["jaeger_url"].rstrip("/") == "http://localhost:16686"
+
+
+def test_with_postgres_env_the_world_is_in_postgres_and_outlasts_its_restart(network):
+    cluster = Compose(network, DEPLOY / "postgres.env")
+    operator, database = cluster.operator, cluster.postgres
+    operator.ask("spawn", "marker", 0, 64, 0, "--set", "gold=7")
+    assert database.stop(signal.SIGINT) == 0
+    assert "database" in operator.attempt("audit").stderr
+    assert "\nmarchland_database_failing 1" in operator.page(f"{API}/metrics", *cluster.bearer("read"))
+    database.start(cluster.container("postgres"))
+    assert operator.gold() == 7
+    assert "/keys/store" not in cluster.container("node").mounts
 
 
 def test_prometheus_scrapes_every_server_and_evaluates_the_alerts(cluster):
