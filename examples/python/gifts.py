@@ -29,7 +29,9 @@ def last_offset(ledger: BinaryIO) -> int | None:
 
 def follow(channel: grpc.Channel, ledger: BinaryIO) -> None:
     events = events_pb2_grpc.EventServiceStub(channel)
-    request = events_pb2.WatchEventsRequest(after_offset=last_offset(ledger), kinds=["gift"])
+    request = events_pb2.WatchEventsRequest(kinds=["gift"])
+    if (offset := last_offset(ledger)) is not None:
+        request.after_offset = offset
     while True:
         try:
             for response in events.WatchEvents(request):

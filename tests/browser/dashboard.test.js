@@ -80,7 +80,7 @@ test("a region's cores are shown, and count for its node", async (t) => {
   const { cluster, page, patches } = await dashboard(t);
   const { id } = await cluster.owner(128, 128);
   // The built-in game is too light to fill a core.
-  await page.route(/\/v1\/loads/, async (route) => {
+  await page.route(/\/api\/loads/, async (route) => {
     const json = await (await route.fetch()).json();
     for (const load of json.loads) {
       load.last_15_seconds = { ...load.last_15_seconds, cores: String(load.region.id) === String(id) ? 3.25 : 0 };
