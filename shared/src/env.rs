@@ -24,6 +24,10 @@ pub trait Host: Send + Sync + 'static {
     fn random(&self) -> u128;
     /// Runs a task that never blocks.
     fn spawn(&self, task: BoxFuture<'static, ()>);
+    /// Runs a short task beside the connections that carry commits, where no flood of callers delays it.
+    fn spawn_urgent(&self, task: BoxFuture<'static, ()>) {
+        self.spawn(task);
+    }
     /// Runs a task that may block, on a disk or in a game's tick, without holding up any other.
     fn spawn_dedicated(&self, name: String, task: BoxFuture<'static, ()>);
 }
@@ -90,6 +94,10 @@ impl Env {
 
     pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
         self.host.spawn(self.scoped(task));
+    }
+
+    pub fn spawn_urgent(&self, task: impl Future<Output = ()> + Send + 'static) {
+        self.host.spawn_urgent(self.scoped(task));
     }
 
     pub fn spawn_dedicated(&self, name: impl Into<String>, task: impl Future<Output = ()> + Send + 'static) {

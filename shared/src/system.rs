@@ -14,10 +14,18 @@ use crate::env::{Env, Host};
 
 /// An [`Env`] on the current tokio runtime.
 pub fn env() -> Env {
-    Env::new(Arc::new(System(Handle::current())))
+    env_with_control(Handle::current())
 }
 
-struct System(Handle);
+/// The same, with its urgent tasks on `control`.
+pub fn env_with_control(control: Handle) -> Env {
+    Env::new(Arc::new(System { runtime: Handle::current(), control }))
+}
+
+struct System {
+    runtime: Handle,
+    control: Handle,
+}
 
 impl Host for System {
     fn now(&self) -> Instant {
@@ -41,7 +49,11 @@ impl Host for System {
     }
 
     fn spawn(&self, task: BoxFuture<'static, ()>) {
-        self.0.spawn(task);
+        self.runtime.spawn(task);
+    }
+
+    fn spawn_urgent(&self, task: BoxFuture<'static, ()>) {
+        self.control.spawn(task);
     }
 
     fn spawn_dedicated(&self, name: String, task: BoxFuture<'static, ()>) {

@@ -38,7 +38,8 @@ pub const GUESTS: &str = "This game lets anyone play under any name, with no pas
 const FIRST_CONNECTION: Duration = Duration::from_secs(3);
 
 async fn open(args: &ServerArgs, needs_keys: bool) -> Result<(Port, Arc<dyn Network>)> {
-    let (env, control) = (system::env(), runtimes::control()?);
+    let control = runtimes::control()?;
+    let env = system::env_with_control(control.clone());
     let security = Security::new(&env, args, needs_keys)?;
     let listener =
         Listener::bind(&args.listen, Listener::CLUSTER, args.insecure || security.acceptor.encrypts())

@@ -9,7 +9,7 @@ use marchland_shared::{
     atlas::{Cluster, Region},
     env::Env,
     model::{DirectoryIndex, NodeId, World},
-    protocol::store::{Commit, Rejection},
+    protocol::store::Rejection,
     router::Proposer,
     wire::Shared,
 };
@@ -24,7 +24,7 @@ use super::{
 };
 use crate::{
     actor::{Actor, Effect, Event, JobRun, Loss, Report, TICK_GRID, TickPosition, VersionRules},
-    runner::{ActorId, Runners},
+    runner::{ActorId, Effects, Runners},
     supervisor::{Action, Supervisor},
     workers::Generator,
 };
@@ -63,7 +63,7 @@ impl Incarnation {
             &env,
             process.runners,
             leased_until,
-            effects_in,
+            Effects { commits: commits_in, others: effects_in },
             process.metrics.clone(),
             process.context.clone(),
         );
@@ -87,8 +87,8 @@ impl Incarnation {
             began: env.now(),
         });
         let done = move |actor, receipt| runners.post(actor, Event::Committed(receipt));
-        env.spawn(this.store.clone().commit_all(env.clone(), commits, done));
-        env.spawn(this.clone().carry_out_effects(effects, commits_in));
+        env.spawn_urgent(this.store.clone().commit_all(env.clone(), commits, done));
+        env.spawn(this.clone().carry_out_effects(effects));
         env.spawn(this.clone().supervise());
         this
     }
@@ -98,14 +98,10 @@ impl Incarnation {
         self.supervisor_woken.notify_one();
     }
 
-    async fn carry_out_effects(
-        self: Arc<Self>,
-        mut effects: mpsc::UnboundedReceiver<(ActorId, Effect)>,
-        commits: mpsc::UnboundedSender<(ActorId, Commit)>,
-    ) {
+    async fn carry_out_effects(self: Arc<Self>, mut effects: mpsc::UnboundedReceiver<(ActorId, Effect)>) {
         while let Some((actor, effect)) = effects.recv().await {
             match effect {
-                Effect::Commit(commit) => drop(commits.send((actor, commit))),
+                Effect::Commit(_) => unreachable!("commits have a queue of their own"),
                 Effect::Depart(departure) => {
                     self.process.metrics.departed(&departure.handoff);
                     self.handoff_driver.deliver(departure);

@@ -169,7 +169,7 @@ impl StoreClient {
                 next = (bytes < PART_BYTES / 4).then(|| commits.try_recv().ok()).flatten();
             }
             let (link, done, timed) = (self.clone(), done.clone(), self.metrics.committing(&env));
-            env.spawn(async move {
+            env.spawn_urgent(async move {
                 let (actors, commits): (Vec<_>, Vec<_>) = batch.into_iter().unzip();
                 let answers = link.commit(commits).await;
                 drop((slot, timed));

@@ -2,6 +2,7 @@
 //!
 //! A runner takes an actor out of the schedule for its turn, so it holds no lock while game code runs.
 
+mod effects;
 mod helpers;
 mod schedule;
 mod watchdog;
@@ -19,9 +20,9 @@ use marchland_shared::{
     wire::Shared,
 };
 use parking_lot::{Mutex, MutexGuard};
-use tokio::sync::{Notify, mpsc};
+use tokio::sync::Notify;
 
-pub use self::schedule::ActorId;
+pub use self::{effects::Effects, schedule::ActorId};
 use self::{
     helpers::{Helper, RunnerCrew},
     schedule::Schedule,
@@ -38,10 +39,6 @@ const MAILBOX: usize = 8192;
 const MAIL_MARGIN: Duration = Duration::from_millis(1);
 /// The least time that a turn gives to mail. Without it an overloaded region would never answer.
 const MAIL_AT_LEAST: Duration = Duration::from_millis(2);
-
-/// Effects in the order that each actor gave them. An actor waits for each commit's receipt before
-/// it gives more, and that is what bounds this queue.
-pub type Effects = mpsc::UnboundedSender<(ActorId, Effect)>;
 
 type Turn = schedule::Turn<Box<Actor>, Event>;
 
@@ -298,7 +295,7 @@ impl Runners {
         // Before the actor is given back, so that they are in line before its next turn can give more.
         if !effects.is_empty() {
             drop(inner);
-            effects.into_iter().for_each(|effect| drop(self.effects.send((id, effect))));
+            effects.into_iter().for_each(|effect| self.effects.send(id, effect));
             inner = self.lock();
         }
         if over {

@@ -41,7 +41,7 @@ impl Runners {
                     turn.pass.iter().for_each(|(pass, _)| pass.abandon());
                     schedule.remove(turn.actor);
                     busy.remove(&turn.actor);
-                    let _ = self.effects.send((turn.actor, self.crash(turn.region, stuck, "hung")));
+                    self.effects.send(turn.actor, self.crash(turn.region, stuck, "hung"));
                     *runner = Runner { generation: runner.generation + 1, activity: Activity::Awake };
                     return self.spawn(at, runner.generation);
                 }
