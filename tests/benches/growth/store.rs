@@ -1,5 +1,5 @@
-//! What an operator waits for, as the embedded store grows from 20,000 entities to `ENTITIES`. All have walked, so that their
-//! sections have checkpoints, and their land is cold again.
+//! What an operator waits for, as the store grows from 20,000 entities to `ENTITIES`. All have walked, so that their sections
+//! have checkpoints, and their land is cold again. With `STORE=postgres` the world is in PostgreSQL, with no standby.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use futures::{StreamExt, TryStreamExt, stream};
 use marchland_tests::{
     bench::{self, race},
-    process::{Cluster, Setup, usage},
+    process::{Cluster, Postgres, Setup, usage},
 };
 
 const NAMES: [&str; 4] = ["restart", "audit", "backup", "restore"];
@@ -16,8 +16,14 @@ const EACH: u32 = 1000;
 /// How many fields are live at a time.
 const WAVE: usize = 100;
 
-fn setup() -> Setup {
-    Setup::new(env!("CARGO_BIN_EXE_race")).sized(1, 1).with("MARCHLAND_SECTION_SIZE", 2)
+/// A new cluster, and its database if it has one.
+async fn start() -> Result<(Cluster, Option<Postgres>)> {
+    let setup = Setup::new(env!("CARGO_BIN_EXE_race")).sized(1, 1).with("MARCHLAND_SECTION_SIZE", 2);
+    if !std::env::var("STORE").is_ok_and(|store| store == "postgres") {
+        return Ok((setup.start().await?, None));
+    }
+    let database = Postgres::start("127.0.0.1").await?;
+    Ok((database.store_of(setup, "postgres").start().await?, Some(database)))
 }
 
 async fn fill(cluster: &Cluster, fields: std::ops::Range<i32>) -> Result<()> {
@@ -45,7 +51,7 @@ async fn times(cluster: &Cluster, entities: u64) -> Result<[Duration; 4]> {
     api.list_handoffs(Default::default()).await?;
     let restart = api.env.now() - began;
     let (audit, backup) = (timed(cluster, &["audit"]).await?, timed(cluster, &["backup", &file]).await?);
-    let copy = setup().start().await?;
+    let (copy, _database) = start().await?;
     let restore = timed(&copy, &["restore", &file]).await?;
     race::count(&copy.api, entities).await.and(Ok([restart, audit, backup, restore]))
 }
@@ -54,7 +60,8 @@ async fn times(cluster: &Cluster, entities: u64) -> Result<[Duration; 4]> {
 pub async fn growth() -> Result<f64> {
     let most: u32 = std::env::var("ENTITIES").map_or(Ok(2_000_000), |count| count.parse())?;
     ensure!(most >= 200_000, "ENTITIES must be at least 200000");
-    let (cluster, mut filled, mut before, mut worst) = (setup().start().await?, 0, None::<[f64; 4]>, 0.0f64);
+    let (cluster, _database) = start().await?;
+    let (mut filled, mut before, mut worst) = (0, None::<[f64; 4]>, 0.0f64);
     println!(
         "ENTITIES {} coordinator, MB",
         NAMES.map(|name| format!("{:<32}", format!("{name}, s"))).concat()
