@@ -34,7 +34,7 @@ impl Actor {
         now: Now,
     ) {
         if let Err(refusal) = self.scene.state[key].record(self.declared_world.name).check_free(dismount) {
-            return caller.refuse(refusal);
+            return self.refuse_as_owner(key, refusal, caller);
         }
         self.driver(now).run_departing(key, to);
         let state = &self.scene.state;

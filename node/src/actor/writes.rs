@@ -9,6 +9,7 @@ use marchland_shared::{
         node::{Answer, Operation, Write},
         store::{Change, HeldTicket, Offer, Outcome},
     },
+    trace,
 };
 
 use super::{Actor, Caller, Now, parts::Failure};
@@ -65,7 +66,7 @@ impl Actor {
                         self.update(key, request, EntityRecord { facing, ..record }, caller, now)
                     }
                     Ok(Err(refusal)) => self.refuse_for_good(key, request, refusal, caller),
-                    Err(refusal) => caller.refuse(refusal),
+                    Err(refusal) => self.refuse_as_owner(key, refusal, caller),
                 }
             }
             (Operation::Delete(_), Some(key)) => {
@@ -167,15 +168,23 @@ impl Actor {
         self.acknowledge(self.scene.state.home(key), outcome, caller, Answer::Refused(refusal));
     }
 
+    /// Refuses because of an entity's state, once a commit has shown that the state lasts and is still this region's.
+    pub(super) fn refuse_as_owner(&mut self, key: EntityKey, refusal: Refusal, caller: Caller) {
+        trace::mark_failed(&caller.span, &refusal.message);
+        self.scene.state.touch(self.scene.state.home(key));
+        self.answer_after_commit(caller, Answer::Refused(refusal));
+    }
+
     fn spawn_rider(&mut self, vehicle: EntityKey, request: Request, record: EntityRecord, caller: Caller) {
         let state = &mut self.scene.state;
         if state[vehicle].is_offline() {
-            return caller.refuse(Reason::Refused.because("the vehicle is a character who is offline"));
+            let refusal = Reason::Refused.because("the vehicle is a character who is offline");
+            return self.refuse_as_owner(vehicle, refusal, caller);
         }
         if state.tree(state.root(vehicle)).len() >= limits::TREE_ENTITIES {
             let why =
                 format!("the vehicle's passenger tree is at its limit of {} entities", limits::TREE_ENTITIES);
-            return caller.refuse(Reason::OverLimit.because(why));
+            return self.refuse_as_owner(vehicle, Reason::OverLimit.because(why), caller);
         }
         state.pin(vehicle, true);
         let (home, location) = (state.home(vehicle), state.location(vehicle));

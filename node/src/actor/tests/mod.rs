@@ -368,6 +368,38 @@ fn a_refused_commit_ends_the_actor_and_tells_its_callers_nothing() {
 }
 
 #[test]
+fn a_refusal_that_rests_on_an_entitys_state_waits_for_a_commit_of_its_section() {
+    for (case, is_owner) in (0..3).flat_map(|case| [(case, true), (case, false)]) {
+        let mut bench = Bench::new();
+        let riders: Vec<_> =
+            (1..limits::TREE_ENTITIES as u128).map(|n| EntityId::from_bytes(n.to_be_bytes())).collect();
+        let rider = |id| EntityRecord { vehicle: Some(ONE), ..bench.record(id, 100.0) };
+        let (records, one_too_many): (Vec<_>, _) =
+            (riders.iter().copied().map(rider).collect(), rider(EntityId::from_bytes([9; 16])));
+        for record in records {
+            let _answer = bench.write(1, bench.index, Operation::Spawn(record.clone()));
+            bench.commit();
+            bench.receipt(vec![Verdict::Taken(vec![record])]);
+        }
+        let mut operation = match case {
+            0 => Operation::Teleport { id: riders[0], to: FAR, dismount: false },
+            1 => Operation::Spawn(one_too_many),
+            _ => update(),
+        };
+        if let Operation::Update { expected_version, .. } = &mut operation {
+            *expected_version = Some(99);
+        }
+        let mut answer = bench.write(2, bench.index, operation);
+        assert!(bench.commit().sections.len() == 1 && answer.try_recv().is_err());
+        match is_owner {
+            true => bench.receipt(Vec::new()),
+            false => bench.actor.handle(Event::Committed(Err(Rejection::Fenced)), bench.now),
+        }
+        assert_eq!(matches!(answer.try_recv(), Ok(Answer::Refused(_))), is_owner, "case {case}");
+    }
+}
+
+#[test]
 fn an_entity_that_leaves_a_pinned_tree_is_free() {
     let state = &mut Bench::new().actor.scene.state;
     let [vehicle, rider] = [ONE, TWO].map(|id| state.key(id).unwrap());
