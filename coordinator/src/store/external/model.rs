@@ -114,6 +114,11 @@ impl ModelDatabase {
         Arc::new(Link { database: self.clone(), env })
     }
 
+    /// Whether a write is under way.
+    pub fn is_locked(&self) -> bool {
+        self.state.lock().lock.is_some_and(|(_, deadline)| self.env.now() <= deadline)
+    }
+
     pub fn keep_copy(&self) {
         let mut state = self.state.lock();
         state.copy = state.primary.clone();

@@ -51,19 +51,17 @@ fn while_the_database_is_down_or_stale_the_world_pauses_and_then_resumes_where_i
 fn a_coordinator_that_freezes_in_the_middle_of_a_write_holds_up_the_others_for_seconds() -> Result<()> {
     let script = async |cluster: &Arc<Cluster>| {
         let clock = live(cluster, "clock", 16, "a").await?;
-        let mut longest = Duration::ZERO;
-        for round in 0..24 {
-            let leader = cluster.leaders().await?[1];
-            let (began, other) = (cluster.env.now(), cluster.api.at(usize::from(leader == "1")));
-            let freeze = async {
-                cluster.env.sleep(MILLISECOND / 2 * round).await;
-                cluster.machine(leader).iter().for_each(|machine| machine.pause(SECOND * 20));
-            };
-            tokio::join!(other.set(&clock.id, "gold", i64::from(round)), freeze).0?;
-            longest = longest.max(cluster.env.now() - began);
-            cluster.env.sleep(SECOND * 26).await;
+        let (database, leader) =
+            (cluster.database.as_ref().context("no database")?, cluster.leaders().await?[1]);
+        // The node commits through the store's leader.
+        while !database.is_locked() {
+            cluster.env.sleep(MILLISECOND / 10).await;
         }
-        ensure!((SECOND * 2..SECOND * 5).contains(&longest), "the longest wait was {longest:?}");
+        cluster.machine(leader).iter().for_each(|machine| machine.pause(SECOND * 20));
+        let began = cluster.env.now();
+        cluster.api.at(usize::from(leader == "1")).set(&clock.id, "gold", 1).await?;
+        let wait = cluster.env.now() - began;
+        ensure!((SECOND * 2..SECOND * 5).contains(&wait), "the write took {wait:?}");
         Ok(())
     };
     sim::script(0, Shape { database: true, ..Shape::default() }, script).map(drop)
