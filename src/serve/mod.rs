@@ -102,11 +102,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
 }
 
 /// A database that is down is waited for, but one that turns this coordinator away ends it before it founds anything.
-pub async fn open_database(
-    env: &Env,
-    args: &StoreArgs,
-    is_insecure: bool,
-) -> Result<Option<Arc<dyn Engine>>> {
+async fn open_database(env: &Env, args: &StoreArgs, is_insecure: bool) -> Result<Option<Arc<dyn Engine>>> {
     let Some(url) = &args.store else { return Ok(None) };
     let database = security::database(env, "--store", url, &args.database, is_insecure)?;
     match env.timeout(FIRST_CONNECTION, database.check()).await {

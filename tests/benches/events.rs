@@ -3,7 +3,7 @@
 //!
 //! The ratio is the highest rate at which 99% take at most 300 ms, over 20,000 a second.
 
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use marchland_proto::v1::{WatchEventsRequest, watch_events_request::Start};
@@ -40,12 +40,11 @@ async fn main() -> Result<()> {
         let (mut waits, mut last) = (Vec::new(), None);
         while api.env.now() - began < RUN {
             let response = stream.message().await?.context("the stream has ended")?;
-            #[expect(clippy::disallowed_methods, reason = "it times events across two processes")]
-            let now = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH)?;
+            let now = race::micros();
             for event in response.events {
                 ensure!(last.replace(event.offset).is_none_or(|last| last + 1 == event.offset), "a gap");
                 let cry: race::Cry = serde_json::from_str(&event.json)?;
-                waits.push(now.saturating_sub(Duration::from_micros(cry.micros)));
+                waits.push(Duration::from_micros(now.saturating_sub(cry.micros)));
             }
         }
         let rate = waits.len() as f64 / (api.env.now() - began).as_secs_f64();

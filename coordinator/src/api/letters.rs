@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use marchland_proto::v1::{self, letter_service_server::LetterService};
 use marchland_shared::{
-    model::{Aside, Content, Letter, Mailbox, Reason, Recipient, Refusal, RequestId, message_kind},
+    model::{Aside, Content, Letter, Mailbox, Reason, Refusal, RequestId, message_kind},
     protocol::{
         node::{Held, HeldKind},
         store::{self, Command, Disposal, LetterId},
@@ -153,10 +153,6 @@ impl Api {
 
 type Page = (Vec<v1::Letter>, bool, &'static str);
 
-fn recipient(whom: Recipient) -> Option<v1::Recipient> {
-    Some(present::recipient(whom))
-}
-
 fn held(Held { id, what, whom, kind, reason }: Held) -> v1::Letter {
     let (state, r#type) = match what {
         HeldKind::Letter => (v1::LetterState::Waiting, v1::LetterType::Message),
@@ -164,7 +160,7 @@ fn held(Held { id, what, whom, kind, reason }: Held) -> v1::Letter {
         HeldKind::Job => (v1::LetterState::Waiting, v1::LetterType::Job),
         HeldKind::Entity => (v1::LetterState::SetAside, v1::LetterType::Entity),
     };
-    let (id, recipient) = (Name::Held(id).to_string(), recipient(whom));
+    let (id, recipient) = (Name::Held(id).to_string(), Some(present::recipient(whom)));
     v1::Letter {
         id,
         state: state.into(),
@@ -192,8 +188,8 @@ fn stored(id: LetterId, Letter { to, from, content, .. }: Letter, reason: String
         id: Name::Stored(id).to_string(),
         state: state.into(),
         r#type: r#type.into(),
-        recipient: recipient(to),
-        sender: recipient(from),
+        recipient: Some(present::recipient(to)),
+        sender: Some(present::recipient(from)),
         kind: kind.into(),
         reason,
         json: json.into(),

@@ -23,7 +23,7 @@ use raft::eraftpb::{Entry, HardState};
 pub use self::{
     data_dir::{DataDir, OpenError},
     memory::{MemoryDisk, MemoryKv},
-    txn::{Key, Overlaid, Overlay, Read, ReadExt, Txn, Writes},
+    txn::{Key, Overlaid, Overlay, Read, ReadExt, Txn, Write, Writes},
 };
 
 /// The disk has failed or holds something wrong. The coordinator stops.

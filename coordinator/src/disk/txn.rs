@@ -12,8 +12,10 @@ use super::{DiskError, Result, RowIter, Rows};
 /// A row's key. Most fit inline, so that making one allocates nothing and a search follows no pointers.
 pub type Key = smallvec::SmallVec<[u8; 40]>;
 
-/// `None` removes the key. Each key is there once, so their order changes nothing.
-pub type Writes = Vec<(Key, Option<Vec<u8>>)>;
+/// `None` removes the key.
+pub type Write = (Key, Option<Vec<u8>>);
+/// Each key is there once, so their order changes nothing.
+pub type Writes = Vec<Write>;
 /// Writes in the order of their keys, so that they can be scanned. `None` removes the key.
 pub type Overlay = BTreeMap<Key, Option<Vec<u8>>>;
 

@@ -69,10 +69,14 @@ pub fn restore_last(txn: &mut Txn, last: EventOffset) -> Result<()> {
     EventLog::read(txn).map(|log| txn.put([rows::EVENT_LOG], &EventLog { last, ..log }))
 }
 
-/// The oldest pages that are past their retention.
-pub fn expired(rows: &dyn Rows, retention: EventRetention) -> Result<Vec<EventPage>> {
+pub fn has_expired(rows: &dyn Rows, retention: EventRetention) -> Result<bool> {
+    Ok(!expired(rows, retention, 1)?.is_empty())
+}
+
+/// The oldest pages that are past their retention, up to `most`.
+fn expired(rows: &dyn Rows, retention: EventRetention, most: usize) -> Result<Vec<EventPage>> {
     let (mut bytes, mut room, mut pages) = (EventLog::read(rows)?.bytes, ByteBudget::default(), Vec::new());
-    for row in scan(rows, &[rows::EVENTS], None).take(PAGES_AT_ONCE) {
+    for row in scan(rows, &[rows::EVENTS], None).take(most) {
         let page: EventPage = wire::decode(&row?.1)?;
         let is_old = page.events.iter().all(|event| event.emitted_at < retention.since);
         if !(is_old || bytes > retention.bytes) || !room.take(page.size()) {
@@ -85,7 +89,7 @@ pub fn expired(rows: &dyn Rows, retention: EventRetention) -> Result<Vec<EventPa
 
 pub fn forget(rows: &dyn Rows, txn: &mut Txn, retention: EventRetention) -> Result<Reply> {
     let mut log = EventLog::read(rows)?;
-    for page in expired(rows, retention)? {
+    for page in expired(rows, retention, PAGES_AT_ONCE)? {
         log.bytes = log.bytes.saturating_sub(page.size() as u64);
         txn.remove(rows::events(page.last));
         txn.put([rows::EVENT_LOG], &log);

@@ -204,10 +204,8 @@ impl Store {
     }
 
     pub async fn has_expired_events(&self, retention: EventRetention) -> Result<bool, Fault> {
-        self.peek(move |rows, _| {
-            Ok(!restore::is_under_way(rows)? && !events::expired(rows, retention)?.is_empty())
-        })
-        .await
+        self.peek(move |rows, _| Ok(!restore::is_under_way(rows)? && events::has_expired(rows, retention)?))
+            .await
     }
 
     /// Why the database last failed, unless it has answered since.

@@ -49,7 +49,7 @@ pub struct Race;
 
 /// Since 1970.
 #[expect(clippy::disallowed_methods, reason = "it times ticks and events across two processes")]
-fn micros() -> u64 {
+pub fn micros() -> u64 {
     std::time::SystemTime::now().duration_since(std::time::UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }
 

@@ -4,15 +4,12 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 
-use crate::disk::Key;
+use crate::disk::{Key, Write};
 
 /// A value over this size is left out of an answer, unless it is asked for whole. So an answer's size is bounded.
 pub const SMALL_BYTES: usize = 4096;
 /// The most rows that one answer gives for all of its ranges.
 pub const RANGE_ROWS: usize = 8192;
-
-/// `None` removes the row.
-pub type Write = (Key, Option<Vec<u8>>);
 
 #[async_trait]
 pub trait Engine: Send + Sync + 'static {

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use marchland_shared::model::limits::PART_BYTES;
 
 use super::engine::{Answer, RANGE_ROWS, Value, Wanted};
-use crate::disk::{Key, Read, Result, RowIter, Rows, Writes};
+use crate::disk::{Key, Read, Result, RowIter, Rows, Write, Writes};
 
 /// How many rows of a range the first fetch asks for. Each later one asks for four times as many.
 const FIRST_RANGE_ROWS: usize = 512;
@@ -131,7 +131,7 @@ impl Fetched {
     }
 
     /// Whether a write would change nothing in the database.
-    pub fn is_so(&self, (key, value): &(Key, Option<Vec<u8>>)) -> bool {
+    pub fn is_so(&self, (key, value): &Write) -> bool {
         match (self.rows.get(key), value) {
             (Some(None), None) => true,
             (Some(Some(Value::Whole(old))), Some(new)) => old == new,

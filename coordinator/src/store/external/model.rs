@@ -11,9 +11,9 @@ use marchland_shared::env::Env;
 use parking_lot::Mutex;
 
 use super::engine::{
-    Access, Answer, Begun, Engine, EngineError, RANGE_ROWS, SMALL_BYTES, Transaction, Value, Wanted, Write,
+    Access, Answer, Begun, Engine, EngineError, RANGE_ROWS, SMALL_BYTES, Transaction, Value, Wanted,
 };
-use crate::disk::Key;
+use crate::disk::{Key, Write};
 
 const ROUND_TRIP: Duration = Duration::from_micros(500);
 

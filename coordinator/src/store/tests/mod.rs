@@ -55,12 +55,15 @@ struct Remote {
 
 impl Remote {
     fn all() -> Vec<Self> {
+        [Self::model().0].into_iter().chain(env::var("CONFORMANCE_URL").ok().map(Self::real)).collect()
+    }
+
+    fn model() -> (Self, Arc<ModelDatabase>) {
         let executor = Executor::new(0);
         let env = executor.machine("test").env();
         let database = ModelDatabase::new(env.clone());
-        let model =
-            Self::new(Clock::Simulated(executor), &env, [(); 2].map(|()| database.connect(env.clone())));
-        [Some(model), env::var("CONFORMANCE_URL").ok().map(Self::real)].into_iter().flatten().collect()
+        let engines = [(); 2].map(|()| database.connect(env.clone()));
+        (Self::new(Clock::Simulated(executor), &env, engines), database)
     }
 
     fn real(url: String) -> Self {

@@ -75,11 +75,7 @@ fn a_database_of_another_cluster_or_without_a_known_write_is_neither_read_nor_wr
 
 #[test]
 fn nothing_is_answered_from_a_commit_that_a_failover_then_undoes() {
-    let executor = Executor::new(0);
-    let env = executor.machine("test").env();
-    let database = ModelDatabase::new(env.clone());
-    let remote =
-        Remote::new(Clock::Simulated(executor), &env, [(); 2].map(|()| database.connect(env.clone())));
+    let (remote, database) = Remote::model();
     let (store, open) = (Store::External(remote.stores[0].clone()), Command::Open(vec![(WEST, Token(5))]));
     let meanwhile = async {
         assert!(store.execute(&open).await.is_err());

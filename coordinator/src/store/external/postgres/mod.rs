@@ -24,10 +24,9 @@ use super::{
     database::LIMIT,
     engine::{
         Access, Answer, Begun, Engine, EngineError, RANGE_ROWS, SMALL_BYTES, Transaction, Value, Wanted,
-        Write,
     },
 };
-use crate::disk::Key;
+use crate::disk::{Key, Write};
 
 /// Besides these, a coordinator has one connection for writes.
 const READERS: usize = 12;

@@ -5,10 +5,9 @@ use std::{net::IpAddr, str::FromStr};
 use marchland_shared::net::http2::root_cause;
 use tokio_postgres::{Config, config::Host};
 
-/// A URL that holds no password, and so may be shown.
+/// A URL that holds no password.
 #[derive(Clone, Debug)]
 pub struct PostgresUrl {
-    text: String,
     pub(super) config: Config,
 }
 
@@ -28,16 +27,12 @@ impl FromStr for PostgresUrl {
         } else if config.get_hosts().is_empty() || config.get_user().is_none() {
             Err(format!("it needs a user and a host; {example}"))
         } else {
-            Ok(Self { text: text.into(), config })
+            Ok(Self { config })
         }
     }
 }
 
 impl PostgresUrl {
-    pub fn as_str(&self) -> &str {
-        &self.text
-    }
-
     /// Whether every host is this machine.
     pub fn is_local(&self) -> bool {
         let is_local = |host: &Host| match host {
