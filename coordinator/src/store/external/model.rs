@@ -16,6 +16,8 @@ use super::engine::{
 use crate::disk::{Key, Write};
 
 const ROUND_TRIP: Duration = Duration::from_micros(500);
+/// In commits.
+const VACUUM_EVERY: usize = 256;
 
 /// What goes wrong while a [`ModelDatabase::suffer`] lasts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -46,6 +48,8 @@ struct State {
     /// Who has locked the head, and when the database will end that transaction.
     lock: Option<(u64, Instant)>,
     transactions: u64,
+    /// The version that each open read sees, by its transaction's number.
+    snapshots: BTreeMap<u64, usize>,
     mishaps: Vec<Mishap>,
 }
 
@@ -90,6 +94,14 @@ impl State {
 
     fn break_connections(&mut self) {
         (self.life, self.lock) = (self.life + 1, None);
+    }
+
+    /// Drops the removed rows that no read and no failover can bring back. Every scan would otherwise pass over them.
+    fn vacuum(&mut self) {
+        let oldest = self.snapshots.values().copied().fold(self.replicated, usize::min);
+        self.primary
+            .rows
+            .retain(|_, values| !matches!(values.last(), Some((since, None)) if *since <= oldest));
     }
 
     /// Ends a wait for the standby.
@@ -199,9 +211,12 @@ impl Engine for Link {
                     let (life, contents) = (state.life, state.serving());
                     let (version, link) = (contents.heads.len(), self.clone());
                     let snapshot = (access == Access::Read).then_some(version);
+                    let (head, first) =
+                        (contents.heads.last().cloned().unwrap_or_default(), contents.answer(first, version));
+                    state.snapshots.extend(snapshot.map(|version| (number, version)));
                     break Begun {
-                        head: contents.heads.last().cloned().unwrap_or_default(),
-                        first: contents.answer(first, version),
+                        head,
+                        first,
                         transaction: Box::new(ModelTransaction {
                             link,
                             number,
@@ -268,6 +283,9 @@ impl Transaction for ModelTransaction {
             writes.iter().for_each(|(key, value)| {
                 rows.entry(key.clone()).or_default().push((heads.len(), value.clone()))
             });
+            if heads.len().is_multiple_of(VACUUM_EVERY) {
+                state.vacuum();
+            }
             state.replicate()
         })
         .await
@@ -281,7 +299,8 @@ impl Transaction for ModelTransaction {
 /// For one in four the database does not notice that the connection has gone, and the lock is abandoned.
 impl Drop for ModelTransaction {
     fn drop(&mut self) {
-        let is_noticed = !self.number.is_multiple_of(4);
-        self.link.database.state.lock().lock.take_if(|(holder, _)| is_noticed && *holder == self.number);
+        let (mut state, is_noticed) = (self.link.database.state.lock(), !self.number.is_multiple_of(4));
+        state.lock.take_if(|(holder, _)| is_noticed && *holder == self.number);
+        state.snapshots.remove(&self.number);
     }
 }
