@@ -46,12 +46,11 @@ pub struct ScanCursor {
 }
 
 impl ScanCursor {
-    /// Entities are most of a store, and their ids are spread evenly.
-    fn progress(&self) -> f64 {
+    /// Entities are most of a store. Counting their rows is about a fifth of the work.
+    fn progress(&self, entities: u64) -> f64 {
         match self.after[..] {
             _ if self.is_second_pass => 0.99,
-            [rows::ENTITY, first, ..] => 0.2 * f64::from(first) / 256.0,
-            [0..rows::ENTITY, ..] | [] => 0.0,
+            [0..=rows::ENTITY, ..] | [] => 0.2 * (self.in_sections as f64 / entities.max(1) as f64).min(1.0),
             _ => 0.2 + 0.79 * self.listed as f64 / self.in_sections.max(1) as f64,
         }
     }
@@ -71,12 +70,12 @@ pub fn page(rows: &dyn Rows, size: SectionSize, from: &ScanCursor) -> Result<(Sc
             scan.row(&key, &value)?;
         }
         if count + 1 == PAGE_ROWS || scan.bytes >= PART_BYTES {
-            return Ok(scan.pause(key));
+            return scan.pause(key);
         }
     }
     if !from.is_second_pass && scan.cursor.listed < scan.cursor.in_sections {
         scan.cursor.is_second_pass = true;
-        return Ok(scan.pause(vec![rows::ENTITY]));
+        return scan.pause(vec![rows::ENTITY]);
     }
     let turnover = Counters::complete(rows)?.map(|counters| counters.turnover);
     Ok((ScanPage { progress: 1.0, turnover, ..scan.page }, None))
@@ -92,9 +91,13 @@ struct FullScan<'a> {
 }
 
 impl FullScan<'_> {
-    fn pause(self, after: Vec<u8>) -> (ScanPage, Option<ScanCursor>) {
+    fn pause(self, after: Vec<u8>) -> Result<(ScanPage, Option<ScanCursor>)> {
         let cursor = ScanCursor { after, ..self.cursor };
-        (ScanPage { progress: cursor.progress(), ..self.page }, Some(cursor))
+        let Turnover { created, deleted } = Counters::read(self.rows)?.unwrap_or_default().turnover;
+        Ok((
+            ScanPage { progress: cursor.progress(created.saturating_sub(deleted)), ..self.page },
+            Some(cursor),
+        ))
     }
 
     fn row(&mut self, key: &[u8], value: &[u8]) -> Result<()> {

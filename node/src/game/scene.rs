@@ -4,7 +4,7 @@ use std::{cell::Cell, sync::Arc};
 
 use marchland_shared::model::{
     Content, EntityId, EntityRecord, Letter, Location, Reason, Recipient, Refusal, RequestId, Section,
-    SectionPos, Visibility, random_uuid,
+    SectionPos, Visibility, ordered_uuid, random_uuid,
 };
 use rand::Rng;
 use rand_pcg::Pcg64;
@@ -84,7 +84,8 @@ impl Scene {
     /// The record of a new entity, if the game and the cluster allow it.
     pub fn create(&mut self, spawn: Spawn) -> Result<EntityRecord, Refusal> {
         self.check_visibility(&spawn.visibility)?;
-        let id = EntityId::from_bytes(self.uuid());
+        // With random ids, each new entity of a large world would cost the store a page of its own.
+        let id = EntityId::from_bytes(ordered_uuid(self.wall_clock, self.random.random()));
         self.declared.create(id, spawn)
     }
 

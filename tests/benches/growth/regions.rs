@@ -72,14 +72,17 @@ async fn figures(regions: i32) -> Result<[f64; 7]> {
     Ok([filled, idle, node, coordinator, claim, merge, split])
 }
 
-/// The worst growth of the times and memories that should be linear.
+/// The worst growth of the times and memories that should be linear, by the median of `ROUNDS`.
 pub async fn growth() -> Result<f64> {
     let regions: i32 = std::env::var("REGIONS").map_or(Ok(10_000), |count| count.parse())?;
-    let (small, large) = (figures(regions / 10).await?, figures(regions).await?);
-    println!("{:<18} {:>8} {regions:>8}  regions", "", regions / 10);
-    NAMES
-        .iter()
-        .enumerate()
-        .for_each(|(at, name)| println!("{name:<18} {:>8.1} {:>8.1}", small[at], large[at]));
-    Ok((0..4).map(|at| large[at] / small[at]).fold(0.0, f64::max))
+    let mut rounds = Vec::new();
+    for _ in 0..bench::rounds(3)? {
+        let (small, large) = *rounds.push_mut((figures(regions / 10).await?, figures(regions).await?));
+        println!("{:<18} {:>8} {regions:>8}  regions", "", regions / 10);
+        for (at, name) in NAMES.iter().enumerate() {
+            println!("{name:<18} {:>8.1} {:>8.1}", small[at], large[at]);
+        }
+    }
+    let growths = |at: usize| rounds.iter().map(|(small, large)| large[at] / small[at]).collect();
+    Ok((0..4).map(|at| bench::median(NAMES[at], growths(at))).fold(0.0, f64::max))
 }
