@@ -43,9 +43,9 @@ mod serve;
 mod testing;
 
 pub use marchland_node::game::{
-    Attr, AttrType, BlockPos, BotMove, ClassSchema, Cx, DVec3, Edit, EntityCx, Error, ErrorKind, Field, Game,
-    Generate, GlobalCx, Local, Login, MapAttr, MapKey, Migration, Number, Ownable, PlaceCx, RULES, Result,
-    Schema, Spawn, Tiles, Timing, View, WEATHER, scope,
+    Attr, AttrType, BlockPos, BotMove, Class, ClassSchema, Cx, DVec3, Edit, EntityCx, Error, ErrorKind,
+    Field, Game, Generate, GlobalCx, Hit, Json, Local, Login, MapAttr, MapKey, MapView, Migration, Number,
+    Ownable, PlaceCx, RULES, Result, Schema, Spawn, Tiles, Timing, View, WEATHER, scope,
 };
 pub use marchland_shared::model::{Audience, EntityId, Facing, Level, Location, NotAUuid, Recipient, Value};
 

@@ -111,8 +111,8 @@ impl Actor {
     }
 
     fn message(&mut self, subject: Subject, request: Request, json: &str, caller: Caller, now: Now) {
-        if let Err(error) = self.hooks.rules().logic.check(json) {
-            return caller.refuse(Reason::Malformed.because(error.to_string()));
+        if let Err(refusal) = self.hooks.rules().logic.check_from_api(json) {
+            return caller.refuse(refusal);
         }
         let (home, culprit) = (self.scene.home(subject), Culprit::Message(request.id));
         let reply = match (subject, self.triage.blamed_for(culprit)) {

@@ -2,12 +2,13 @@
 
 use std::marker::PhantomData;
 
-use marchland_shared::model::{Kind, Value};
+use marchland_shared::model::{EntityId, Kind, Location, Value};
 
-use crate::{state::AttrName, state::Path};
+use super::error::Result;
+use crate::state::{AttrName, Path};
 
 pub(crate) mod sealed {
-    use super::{Kind, Path, Value};
+    use super::{Kind, Path, Result, Value};
 
     pub trait AttrType: Sized + Into<Value> {
         /// `None` if it can hold a value of any kind.
@@ -17,6 +18,13 @@ pub(crate) mod sealed {
         /// Zero or empty for a value that is absent.
         #[doc(hidden)]
         fn read(value: Option<&Value>) -> Self;
+
+        /// Unlike `into`, this fails for a value that would not read back.
+        #[doc(hidden)]
+        #[inline]
+        fn write(self) -> Result<Value> {
+            Ok(self.into())
+        }
     }
 
     pub trait Number: Sized {
@@ -30,8 +38,8 @@ pub(crate) mod sealed {
     }
 }
 
-/// A type that an attribute can have: `bool`, `i64`, `f64`, `String`, `Vec<u8>` or `Vec<Value>`.
-/// A map's entries can also be any [`Value`].
+/// A type that an attribute can have: `bool`, `i64`, `f64`, `String`, `Vec<u8>`, `Vec<Value>`, `Option<EntityId>`,
+/// `Option<Location>`, or any serde type in a [`Json`](super::Json). A map's entries can also be any [`Value`].
 pub trait AttrType: sealed::AttrType {}
 
 macro_rules! attr_types {
@@ -57,6 +65,29 @@ impl sealed::AttrType for Value {
 
     fn read(value: Option<&Value>) -> Self {
         value.cloned().unwrap_or(Self::Bool(false))
+    }
+}
+
+impl AttrType for Option<EntityId> {}
+
+impl sealed::AttrType for Option<EntityId> {
+    const KIND: Option<Kind> = Some(Kind::Text);
+
+    fn read(value: Option<&Value>) -> Self {
+        if let Some(Value::Text(id)) = value { id.parse().ok() } else { None }
+    }
+}
+
+impl AttrType for Option<Location> {}
+
+impl sealed::AttrType for Option<Location> {
+    const KIND: Option<Kind> = Some(Kind::Map);
+
+    fn read(value: Option<&Value>) -> Self {
+        let Value::Map(map) = value? else { return None };
+        let coordinate = |name| if let Value::Float(it) = map.get(name)? { Some(*it) } else { None };
+        let Value::Text(world) = map.get("world")? else { return None };
+        Some(Location::new(world, coordinate("x")?, coordinate("y")?, coordinate("z")?))
     }
 }
 
@@ -108,6 +139,10 @@ impl<T: AttrType> MapAttr<T> {
     /// A name is 1 to 32 letters, digits, `_` and `-`.
     pub const fn new(name: &'static str) -> Self {
         Self(AttrName::new(name), PhantomData)
+    }
+
+    pub(super) fn whole(self) -> Path<'static> {
+        Path { name: self.0, key: None }
     }
 
     /// The entry under `key`.

@@ -3,7 +3,7 @@
 use marchland_shared::model::Value;
 
 use super::{
-    ErrorKind, Field, Number, Result,
+    AttrType, ErrorKind, Field, MapAttr, MapView, Number, Result,
     attr::sealed::{AttrType as _, Number as _},
     error_of,
 };
@@ -33,9 +33,14 @@ impl Edit {
         F::Type::read(self.0.get(field.path()))
     }
 
+    /// As [`Cx::map`](super::Cx::map).
+    pub fn map<T: AttrType>(&self, map: MapAttr<T>) -> MapView<'_, T> {
+        MapView::of(self.0.get(map.whole()))
+    }
+
     /// As [`Cx::set`](super::Cx::set).
     pub fn set<F: Field>(&mut self, field: F, value: F::Type) -> Result {
-        self.replace(field.path(), Some(value.into()))
+        self.replace(field.path(), Some(value.write()?))
     }
 
     /// As [`Cx::add`](super::Cx::add).

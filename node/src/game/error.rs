@@ -48,6 +48,8 @@ pub enum ErrorKind {
     JobFailed,
     /// The cluster cannot store this until an operator has finalized its upgrade.
     NotFinalized,
+    /// The game does not [let the API send](super::Game::accepts_from_api) this message.
+    NotAllowed,
     /// Any other failure of the runtime.
     Other,
 }
@@ -90,6 +92,7 @@ pub fn error_of(Refusal { reason, message }: Refusal) -> Error {
         Reason::OverLimit => ErrorKind::OverLimit,
         Reason::Malformed | Reason::NotFinite => ErrorKind::InvalidArgument,
         Reason::UpgradeIncomplete => ErrorKind::NotFinalized,
+        Reason::PermissionDenied => ErrorKind::NotAllowed,
         Reason::InTransit => ErrorKind::InTransition,
         _ => ErrorKind::Other,
     };

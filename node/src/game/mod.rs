@@ -16,6 +16,7 @@ mod scene;
 mod schema;
 mod spawn;
 mod tiles;
+mod typed;
 mod view;
 
 pub use glam::DVec3;
@@ -24,7 +25,7 @@ use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
     attr::{Attr, AttrType, Field, MapAttr, MapKey, Number},
-    context::{Cx, EntityCx, GlobalCx, Ownable, PlaceCx, Timing, scope},
+    context::{Cx, EntityCx, GlobalCx, Hit, Ownable, PlaceCx, Timing, scope},
     edit::Edit,
     error::{Error, ErrorKind, Result, error_of},
     generate::Generate,
@@ -35,6 +36,7 @@ pub use self::{
     schema::{ClassSchema, RULES, Schema, SchemaError, WEATHER},
     spawn::Spawn,
     tiles::{BlockPos, Tiles},
+    typed::{Class, Json, MapView},
     view::View,
 };
 pub(crate) use self::{
@@ -98,6 +100,12 @@ pub trait Game: Send + Sync + Sized + 'static {
     /// Handles a message or a task for the global region.
     fn global_message(&self, world: &mut GlobalCx<Self>, message: Self::Message) -> Result {
         Err(Error::refuse("this game's global region takes no messages"))
+    }
+
+    /// Whether the API's `SendMessage` may send this message. By default it may send any, those that are meant for the
+    /// game's own tasks too. Name the ones that backends need: `matches!(message, Msg::Grant(_) | Msg::Ban)`.
+    fn accepts_from_api(&self, message: &Self::Message) -> bool {
+        true
     }
 
     /// Runs instead of [`message`](Self::message) if the entity no longer exists. Exactly one of the

@@ -1,10 +1,16 @@
 //! A game with its types erased, so that the runtime is compiled once and not for each game.
 
-use std::{panic::catch_unwind, sync::Arc, time::Duration};
+use std::{
+    any::TypeId,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::BoxFuture;
 use marchland_shared::model::{
-    Attributes, Class, EntityId, EntityRecord, HandoffId, Location, Recipient, Refusal, RequestId,
+    Attributes, Class, EntityId, EntityRecord, HandoffId, Location, Reason, Recipient, Refusal, RequestId,
+    message_kind,
 };
 
 use super::{
@@ -12,7 +18,7 @@ use super::{
     Migration, PlaceCx, Result, Scene, Schema, SchemaError, Spawn, Stage, Subject, generate,
     json::{decode, encode, json},
 };
-use crate::state::Terrain;
+use crate::state::{Terrain, Walls};
 
 /// Any of a game's hooks but an entity's tick, with its arguments. Messages and inputs are JSON.
 pub(crate) enum Hook<'a> {
@@ -65,6 +71,7 @@ pub(crate) trait Logic: Send + Sync {
     fn tick(&self, scene: &mut Scene, call: &mut Invocation) -> Result;
     fn call(&self, scene: &mut Scene, call: &mut Invocation, hook: Hook) -> Result;
     fn check(&self, message: &str) -> Result;
+    fn check_from_api(&self, message: &str) -> Result<(), Refusal>;
     fn job(&self, message: &str) -> Result<String>;
     fn generate(&self, stage: &Stage) -> Result<GeneratedChunk>;
     fn migrate(&self, entity: &mut Migration);
@@ -129,6 +136,16 @@ impl<G: Game> Logic for G {
             .unwrap_or_else(|_| Err(ErrorKind::Json.because("the game panicked as it read this message")))
     }
 
+    fn check_from_api(&self, json: &str) -> Result<(), Refusal> {
+        match catch_unwind(AssertUnwindSafe(|| decode(json).map(|message| self.accepts_from_api(&message)))) {
+            Ok(Ok(true)) => Ok(()),
+            Ok(Ok(false)) => Err(Reason::PermissionDenied
+                .because(format!("the game does not let the API send {:?}", message_kind(json)))),
+            Ok(Err(error)) => Err(Reason::Malformed.because(error.to_string())),
+            Err(_) => Err(Reason::Malformed.because("the game panicked as it read this message")),
+        }
+    }
+
     fn job(&self, message: &str) -> Result<String> {
         encode(&Game::job(self, decode(message)?)?)
     }
@@ -187,7 +204,14 @@ impl Rules {
         game.declare(&mut schema);
         let manifest = schema.finish()?;
         let locals = std::mem::take(&mut schema.locals);
-        let declared = Arc::new(Declared::new(manifest, locals, |class| schema.layout_of(class)));
+        let mut declared = Declared::new(manifest, locals, |class| schema.layout_of(class));
+        if let Some((chunk, walls)) = schema.walls.take() {
+            if chunk != TypeId::of::<G::Chunk>() || schema.stages == 0 {
+                return Err(SchemaError("`solid` is for a type of tile that its chunks do not hold".into()));
+            }
+            declared.walls = Some(Walls { longest_step: declared.manifest.reach.into(), ..walls });
+        }
+        let declared = Arc::new(declared);
         let (stages, seed) = (schema.stages, schema.seed);
         let (guests, page, logic) = (schema.guests, schema.page, Box::new(game));
         let mut rules = Self {

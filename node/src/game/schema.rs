@@ -1,16 +1,19 @@
 //! Declaring a game's worlds and classes.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{any::TypeId, collections::BTreeMap, time::Duration};
 
 use marchland_shared::model::{
     Attribute, Attributes, Class, ClassSight, Location, Manifest, Value, World, WorldName, limits,
 };
 
 use super::{
-    Attr, AttrType, Local, MapAttr, Spawn,
+    Attr, AttrType, BlockPos, Local, MapAttr, Spawn, Tiles,
     local::{Locals, Typed},
 };
-use crate::state::{ClassLayout, hash};
+use crate::state::{ClassLayout, Terrain, Walls, hash};
+
+/// Half of the side of an entity's body, in blocks.
+const DEFAULT_BODY: f64 = 0.25;
 
 /// A global that every game has. It is `"clear"` until the game sets it.
 pub const WEATHER: Attr<String> = Attr::new("weather");
@@ -33,6 +36,8 @@ pub struct Schema {
     pub(super) player: Option<Spawn>,
     pub(super) guests: bool,
     pub(super) page: &'static [(&'static str, &'static str)],
+    /// With the type of chunk that it reads.
+    pub(super) walls: Option<(TypeId, Walls)>,
 }
 
 /// A class that is being declared.
@@ -43,6 +48,8 @@ pub struct ClassSchema {
     attributes: Vec<(&'static str, Attribute)>,
     sight: ClassSight,
     ticks: Option<bool>,
+    radius: Option<f64>,
+    collides: Option<bool>,
 }
 
 /// A mistake in a game's declaration.
@@ -78,6 +85,7 @@ impl Schema {
             player: None,
             guests: false,
             page: &[],
+            walls: None,
         }
     }
 
@@ -156,6 +164,16 @@ impl Schema {
         self
     }
 
+    /// Says which tiles are solid, for a game whose `Chunk` is [`Tiles`]. An entity that moves by its velocity then stops
+    /// at those and slides along them, and moves at most the game's reach in a tick. A panic in `is_solid` restarts the region.
+    pub fn solid<T: 'static>(&mut self, is_solid: fn(&T) -> bool) -> &mut Self {
+        let is_solid = Box::new(move |chunk: &Terrain, [x, z]: [i32; 2]| {
+            chunk.downcast_ref::<Tiles<T>>().is_some_and(|tiles| is_solid(&tiles[BlockPos::new(x, 0, z)]))
+        });
+        self.walls = Some((TypeId::of::<Tiles<T>>(), Walls { is_solid, longest_step: 0.0 }));
+        self
+    }
+
     /// How long a [job](super::Game::job) may run before it has [failed](super::Game::job_failed): from 1 s
     /// to a day, and 5 minutes by default.
     pub fn job_limit(&mut self, limit: Duration) -> &mut Self {
@@ -204,6 +222,8 @@ impl Schema {
         };
         let mut layout = ClassLayout::new(class.clone());
         (layout.sight, layout.ticks) = (sight, lineage.clone().find_map(|it| it.ticks).unwrap_or(true));
+        let collides = lineage.clone().find_map(|it| it.collides).unwrap_or(true);
+        layout.body = collides.then(|| lineage.clone().find_map(|it| it.radius).unwrap_or(DEFAULT_BODY));
         layout
     }
 
@@ -219,6 +239,10 @@ impl Schema {
         ensure!(
             class.sight.every.is_none_or(|ticks| (1..=200).contains(&ticks)),
             "`seen_every` of class {name:?} is not from 1 to 200 ticks"
+        );
+        ensure!(
+            class.radius.is_none_or(|radius| (0.0..=2.0).contains(&radius)),
+            "the radius of class {name:?} is not from 0 to 2 blocks"
         );
         let mut attributes = BTreeMap::<String, Attribute>::new();
         for ancestor in lineage.iter().rev() {
@@ -261,6 +285,8 @@ impl ClassSchema {
             attributes: Vec::new(),
             sight: ClassSight::default(),
             ticks: None,
+            radius: None,
+            collides: None,
         }
     }
 
@@ -284,6 +310,19 @@ impl ClassSchema {
     /// Turn it off for scenery, chests and dropped items: a region in which nothing acts costs almost nothing.
     pub fn ticks(&mut self, ticks: bool) -> &mut Self {
         self.ticks = Some(ticks);
+        self
+    }
+
+    /// How far its entities keep from [solid](Schema::solid) tiles: from 0 to 2 blocks, and 0.25 by default. A body is a
+    /// square of twice this side. This is inherited.
+    pub fn radius(&mut self, blocks: f64) -> &mut Self {
+        self.radius = Some(blocks);
+        self
+    }
+
+    /// Whether solid tiles stop its entities, as they do by default. This is inherited.
+    pub fn collides(&mut self, collides: bool) -> &mut Self {
+        self.collides = Some(collides);
         self
     }
 

@@ -1,5 +1,6 @@
 //! Describing an entity that does not exist yet.
 
+use glam::DVec3;
 use marchland_shared::model::{Attributes, Audience, Facing, Location, Value, Visibility};
 
 use super::Field;
@@ -12,6 +13,7 @@ pub struct Spawn {
     pub(crate) location: Location,
     pub(crate) attributes: Attributes,
     pub(crate) load_radius: u32,
+    pub(crate) velocity: DVec3,
     pub(crate) facing: Facing,
     pub(crate) visibility: Visibility,
 }
@@ -19,13 +21,19 @@ pub struct Spawn {
 impl Spawn {
     /// An entity of a class, with the default of each attribute.
     pub fn new(class: &str, location: Location) -> Self {
-        let (attributes, facing, visibility) = Default::default();
-        Self { class: class.into(), location, attributes, load_radius: 0, facing, visibility }
+        let (attributes, velocity, facing, visibility) = Default::default();
+        Self { class: class.into(), location, attributes, load_radius: 0, velocity, facing, visibility }
     }
 
     /// Gives an attribute, or one key of a map, a value.
     pub fn with<F: Field>(mut self, field: F, value: F::Type) -> Self {
         assign(&mut self.attributes, field, value);
+        self
+    }
+
+    /// Has it move by this many blocks a second.
+    pub fn velocity(mut self, velocity: DVec3) -> Self {
+        self.velocity = velocity;
         self
     }
 

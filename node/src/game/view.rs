@@ -1,9 +1,9 @@
 //! Reading another entity.
 
-use marchland_shared::model::{Class, EntityId, Facing, LastKnown, Location};
+use marchland_shared::model::{Class, EntityId, Facing, LastKnown, Location, Value};
 
-use super::{Field, attr::sealed::AttrType as _};
-use crate::state::Entity;
+use super::{AttrType, Field, MapAttr, MapView, attr::sealed::AttrType as _};
+use crate::state::{Entity, Path};
 
 /// Another entity, as it is or as it was last known.
 #[derive(Clone, Copy)]
@@ -46,17 +46,25 @@ impl<'a> View<'a> {
     /// Whether it is of this class, or of one that extends it.
     pub fn is(&self, class: &str) -> bool {
         match self.source {
-            Source::Present(entity) => entity.class.declared.is(class),
+            Source::Present(entity) => entity.class.is(class),
             Source::Remembered(_, its) => its.is_some_and(|its| its.is(class)),
         }
     }
 
     /// An attribute, or one key of a map. Zero, false or empty if it has none, or none that is known.
     pub fn get<F: Field>(&self, field: F) -> F::Type {
-        let path = field.path();
-        F::Type::read(match self.source {
+        F::Type::read(self.value(field.path()))
+    }
+
+    /// A whole map, to count or to go through. It is empty if the entity has none, or none that is known.
+    pub fn map<T: AttrType>(&self, map: MapAttr<T>) -> MapView<'a, T> {
+        MapView::of(self.value(map.whole()))
+    }
+
+    fn value(&self, path: Path) -> Option<&'a Value> {
+        match self.source {
             Source::Present(entity) => entity.attrs.get(&entity.class, path),
             Source::Remembered(last_seen, _) => path.within(last_seen.attributes.get(path.name.text)),
-        })
+        }
     }
 }

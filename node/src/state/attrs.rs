@@ -2,7 +2,10 @@
 
 use marchland_shared::model::{Attributes, Reason, Refusal, Value, limits, size_of_entry};
 
-use super::class::{AttrName, ClassLayout, bit};
+use super::{
+    class::{ClassLayout, bit},
+    names::AttrName,
+};
 
 /// An attribute, or one key of a map attribute.
 #[derive(Clone, Copy, Debug)]
@@ -63,7 +66,11 @@ impl Attrs {
     }
 
     pub fn get(&self, class: &ClassLayout, path: Path) -> Option<&Value> {
-        path.within(self.slots.get(class.slot(path.name)?))
+        let Some(slot) = class.slot(path.name) else {
+            class.names.check_attribute(path.name);
+            return None;
+        };
+        path.within(self.slots.get(slot))
     }
 
     pub fn volatile(&self, class: &ClassLayout) -> Attributes {

@@ -4,28 +4,7 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use marchland_shared::model::{Attribute, Class, ClassSight, Manifest};
 
-/// An attribute's name, with a hash that was worked out when the game was compiled.
-#[derive(Clone, Copy, Debug)]
-pub struct AttrName {
-    pub text: &'static str,
-    hash: u64,
-}
-
-impl AttrName {
-    pub const fn new(text: &'static str) -> Self {
-        Self { text, hash: hash(text) }
-    }
-}
-
-/// FNV-1a, which can run at compile time.
-pub const fn hash(text: &str) -> u64 {
-    let (bytes, mut hash, mut at) = (text.as_bytes(), 0xcbf2_9ce4_8422_2325_u64, 0);
-    while at < bytes.len() {
-        hash = (hash ^ bytes[at] as u64).wrapping_mul(0x0100_0000_01b3);
-        at += 1;
-    }
-    hash
-}
+use super::names::{AttrName, Names, hash};
 
 #[derive(Debug)]
 pub struct ClassLayout {
@@ -40,6 +19,10 @@ pub struct ClassLayout {
     pub sight: ClassSight,
     /// Whether the game's `tick` runs for it.
     pub ticks: bool,
+    /// Half of the side of its square body, in blocks. `None` if it passes through solid tiles.
+    pub body: Option<f64>,
+    /// All that the game declares, if it has this class.
+    pub names: Arc<Names>,
     /// Hashes and their slots, each at its `position`. The length is chosen so that none collide.
     table: Vec<(u64, usize)>,
 }
@@ -67,6 +50,8 @@ impl ClassLayout {
                 .fold(0, |bits, (slot, _)| bits | bit(slot)),
             sight: ClassSight::default(),
             ticks: true,
+            body: None,
+            names: Arc::default(),
             known: true,
             declared,
             slots,
@@ -78,6 +63,16 @@ impl ClassLayout {
     pub fn unknown(name: &str) -> Self {
         let class = Class { name: name.into(), ancestors: Vec::new(), attributes: BTreeMap::new() };
         Self { known: false, ..Self::new(class) }
+    }
+
+    /// Whether it is this class, or extends it.
+    #[inline]
+    pub fn is(&self, class: &str) -> bool {
+        let is = self.declared.is(class);
+        if !is {
+            self.names.check_class(class);
+        }
+        is
     }
 
     pub fn slot(&self, name: AttrName) -> Option<usize> {
@@ -99,8 +94,9 @@ fn position(hash: u64, length: usize) -> usize {
 pub struct Classes(BTreeMap<String, Arc<ClassLayout>>);
 
 impl Classes {
-    pub fn new(manifest: &Manifest, layout_of: impl Fn(&Class) -> ClassLayout) -> Self {
-        Self(manifest.classes.iter().map(|(name, class)| (name.clone(), layout_of(class).into())).collect())
+    pub fn new(manifest: &Manifest, names: &Arc<Names>, layout_of: impl Fn(&Class) -> ClassLayout) -> Self {
+        let layout = |class| ClassLayout { names: names.clone(), ..layout_of(class) }.into();
+        Self(manifest.classes.iter().map(|(name, class)| (name.clone(), layout(class))).collect())
     }
 
     /// During an upgrade a node can meet a class that it does not know. It keeps such entities whole.

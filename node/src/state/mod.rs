@@ -20,6 +20,7 @@ mod entity;
 mod freezable;
 mod grid;
 mod journal;
+mod names;
 mod notes;
 mod operations;
 mod outbox;
@@ -27,14 +28,16 @@ mod region;
 mod sections;
 mod terrains;
 mod tiling;
+mod walls;
 
 pub use self::{
     attrs::{Attrs, Path},
-    class::{AttrName, ClassLayout, Classes, hash},
+    class::{ClassLayout, Classes},
     copy::TerrainCopy,
     entities::{Entities, EntityKey, Slot, Window},
     entity::{Entity, Saved},
     grid::{ChunkGrid, GridCell, PagePos},
+    names::{AttrName, Names, hash},
     notes::{Job, Note, NoteKey},
     operations::LocalHooks,
     region::{
@@ -44,4 +47,5 @@ pub use self::{
     sections::LoadedTicket,
     terrains::Terrain,
     tiling::{Corner, Tiling},
+    walls::{Walls, cast_ray},
 };

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use derive_more::{Display, From};
 use minicbor::{Decode, Encode};
 
-use super::{Reason, Refusal, limits};
+use super::{EntityId, Location, Reason, Refusal, limits};
 
 /// The value of an attribute, of whatever type.
 #[derive(Clone, Debug, PartialEq, From, Encode, Decode)]
@@ -33,6 +33,28 @@ pub enum Value {
     /// Values by key.
     #[n(6)]
     Map(#[n(0)] BTreeMap<String, Value>),
+}
+
+/// The id as text, which is empty for `None`.
+impl From<Option<EntityId>> for Value {
+    fn from(id: Option<EntityId>) -> Self {
+        Self::Text(id.map(|id| id.to_string()).unwrap_or_default())
+    }
+}
+
+/// A map of `world`, `x`, `y` and `z`, which is empty for `None`.
+impl From<Option<Location>> for Value {
+    fn from(location: Option<Location>) -> Self {
+        let entries = location.into_iter().flat_map(|at| {
+            [
+                ("world", Self::Text(at.world().into())),
+                ("x", at.x.into()),
+                ("y", at.y.into()),
+                ("z", at.z.into()),
+            ]
+        });
+        Self::Map(entries.map(|(key, value)| (key.into(), value)).collect())
+    }
 }
 
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Encode, Decode)]

@@ -67,7 +67,7 @@ impl Driver<'_> {
         }
         let (position, random) = (entity.position(), self.scene.copy_random());
         let (result, entities) = (self.run_tick(key, id), self.scene.state.entities());
-        // An entity that its hook has teleported does not also step.
+        // An entity that its hook has moved does not also step.
         let has_stayed = entities.is_listed(key) && entities[key].position() == position;
         match result {
             _ if self.scene.state.take_strayed() => self.repeat_after_the_pass(id, random),
@@ -79,7 +79,7 @@ impl Driver<'_> {
 
     #[inline]
     pub(super) fn step(&mut self, key: EntityKey) {
-        if !self.scene.state.step(key, TICK.as_secs_f64()) {
+        if !self.scene.state.step(key, TICK.as_secs_f64(), self.scene.declared.walls.as_ref()) {
             self.run_errand(Errand::Step(self.scene.state[key].id));
         }
     }

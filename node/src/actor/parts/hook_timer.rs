@@ -30,7 +30,7 @@ pub enum Serial {
     LongStep,
     #[display("an entity that a task or a vehicle had moved ticked after the pass")]
     Moved,
-    #[display("a hook that chained mounts was undone, and ran after the pass")]
+    #[display("a hook that chained mounts or moves was undone, and ran after the pass")]
     ChainOfMounts,
 }
 

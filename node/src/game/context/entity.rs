@@ -8,8 +8,8 @@ use marchland_shared::model::{EntityId, Facing, Location, Value, limits};
 use super::EntityCx;
 use crate::{
     game::{
-        AfterHook, Edit, ErrorKind, Field, Game, Number, Result, Subject, View, attr::sealed::AttrType as _,
-        edit::sum, error_of,
+        AfterHook, AttrType, Edit, ErrorKind, Field, Game, MapAttr, MapView, Number, Result, Subject, View,
+        attr::sealed::AttrType as _, edit::sum, error_of,
     },
     state::{Entity, EntityKey, Path, Save},
 };
@@ -45,7 +45,7 @@ impl<G: Game> EntityCx<'_, G> {
     /// Whether it is of this class, or of one that extends it.
     #[inline]
     pub fn is(&self, class: &str) -> bool {
-        self.this().class.declared.is(class)
+        self.this().class.is(class)
     }
 
     /// In blocks a second.
@@ -54,14 +54,28 @@ impl<G: Game> EntityCx<'_, G> {
         self.this().velocity
     }
 
-    /// From now on it moves by this many blocks a second, with its riders. It stops at the border,
-    /// and waits at the edge of land that its region does not own. A rider stays on its vehicle.
+    /// From now on it moves by this many blocks a second, with its riders. It stops at the border, slides along
+    /// [solid tiles](crate::game::Schema::solid), and waits at the edge of land that its region does not own. A rider stays on its vehicle.
     #[inline]
     pub fn set_velocity(&mut self, velocity: DVec3) -> Result {
         if !velocity.is_finite() {
             return Err(ErrorKind::InvalidArgument.because(format!("the velocity {velocity} is not finite")));
         }
         self.scene.state.set_velocity(self.key(), velocity);
+        Ok(())
+    }
+
+    /// Puts it at a location within reach, with its riders, in place of this tick's step. That is plain motion, and no
+    /// teleport. Solid tiles do not stop it, so [cast a ray](Self::cast_ray) first where they should. A rider cannot move.
+    pub fn move_to(&mut self, to: Location) -> Result {
+        self.check_not_in_transition()?;
+        if let Some(vehicle) = self.vehicle() {
+            return Err(
+                ErrorKind::InvalidArgument.because(format!("it rides {vehicle}, and must dismount first"))
+            );
+        }
+        self.check_location(&to).and_then(|()| self.check_reach(&to))?;
+        self.scene.state.move_tree(self.key(), to.position());
         Ok(())
     }
 
@@ -82,9 +96,15 @@ impl<G: Game> EntityCx<'_, G> {
         F::Type::read(entity.attrs.get(&entity.class, field.path()))
     }
 
+    /// A whole map, to count or to go through. It is empty if the entity has no such map.
+    pub fn map<T: AttrType>(&self, map: MapAttr<T>) -> MapView<'_, T> {
+        let entity = self.this();
+        MapView::of(entity.attrs.get(&entity.class, map.whole()))
+    }
+
     /// Fails if its class has no such attribute, or the entity would grow past 1 MiB.
     pub fn set<F: Field>(&mut self, field: F, value: F::Type) -> Result {
-        self.replace(field.path(), Some(value.into()))
+        self.replace(field.path(), Some(value.write()?))
     }
 
     /// Adds to a number. Fails if it would overflow.

@@ -41,7 +41,11 @@ impl<G: Game, S> Cx<'_, G, S> {
     /// [globals](crate::game::Schema::globals).
     pub fn global<F: Field>(&self, field: F) -> F::Type {
         let (path, declared) = (field.path(), &self.scene.declared.manifest.globals.attributes);
-        let default = || declared.get(path.name.text).map(|attribute| &attribute.default);
+        let default = || {
+            let attribute = declared.get(path.name.text);
+            attribute.is_none().then(|| self.scene.declared.names.report("global", path.name.text));
+            attribute.map(|attribute| &attribute.default)
+        };
         F::Type::read(path.within(self.scene.state.globals().values.get(path.name.text).or_else(default)))
     }
 }
@@ -50,7 +54,7 @@ impl<G: Game, S> Cx<'_, G, S> {
 impl<G: Game> GlobalCx<'_, G> {
     /// Fails if there is no such global, or all of them together would take more than 64 KiB.
     pub fn set_global<F: Field>(&mut self, field: F, value: F::Type) -> Result {
-        self.replace_global(field.path(), Some(value.into()))
+        self.replace_global(field.path(), Some(value.write()?))
     }
 
     /// Removes one key of a map, or resets a global to its default.

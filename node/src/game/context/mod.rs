@@ -17,7 +17,7 @@ use std::{
 
 use rand::Rng;
 
-pub use self::{mail::Timing, place::Ownable};
+pub use self::{mail::Timing, place::Ownable, terrain::Hit};
 use super::{Game, Invocation, Result, Scene, Subject};
 
 /// What a [`Cx`] is for, which decides the methods that it has.

@@ -130,6 +130,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         state.for_each_near(here, radius, me, |entity| {
             ids.extend(entity.class.declared.is(class).then_some(entity.id))
         });
+        ids.is_empty().then(|| self.scene.declared.names.check_class(class));
         ids
     }
 
@@ -142,6 +143,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
             Some(key) if !is_wanted(key.slot()) => state.closest(here, radius, me, is_wanted),
             nearest => nearest,
         };
+        nearest.is_none().then(|| self.scene.declared.names.check_class(class));
         self.scene.last_found.set(nearest);
         nearest.map(|key| state[key].id)
     }
@@ -196,12 +198,15 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
 
     /// This region's own value. Zero, false or empty until it is set.
     pub fn local<T: AttrType>(&self, key: Local<T>) -> T {
+        if !self.scene.declared.locals.contains_key(key.name) {
+            self.scene.declared.names.report("local", key.name);
+        }
         T::read(self.scene.state.local(key.name))
     }
 
     /// Fails unless the game [declares](crate::game::Schema::local) it, or if it is over 1 MiB.
     pub fn set_local<T: AttrType>(&mut self, key: Local<T>, value: T) -> Result {
-        let value = value.into();
+        let value = value.write()?;
         if !self.scene.declared.locals.contains_key(key.name) {
             return Err(ErrorKind::Undeclared.because(format!("the local {:?} is not declared", key.name)));
         } else if size_of_entry(key.name, &value) > limits::ENTITY_BYTES {

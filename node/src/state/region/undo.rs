@@ -15,10 +15,11 @@ use thin_vec::ThinVec;
 use super::RegionState;
 use crate::state::{
     attrs::{Attrs, Path},
-    class::{AttrName, ClassLayout},
+    class::ClassLayout,
     entities::EntityKey,
     entity::{Entity, Saved, SetAside},
     journal::JournalMark,
+    names::AttrName,
     notes::{Note, NoteKey},
     outbox::OutboxMark,
     sections::LoadedTicket,
