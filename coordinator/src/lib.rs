@@ -45,7 +45,7 @@ use self::{
     cluster::{ClaimQueue, Groups, Membership, Processes, Upgrader},
     directory::Replica,
     disk::Disk,
-    leader::{balance, store_upkeep, sweeps, timers},
+    leader::{balance, instances, store_upkeep, sweeps, timers},
     mail::{Dispatcher, Notifier},
     metrics::Metrics,
     peer::PeerService,
@@ -158,6 +158,7 @@ impl Coordinator {
         ));
         let oldest_handoff = metrics.oldest_handoff.clone();
         env.spawn(sweeps::finish_handoffs(env.clone(), store.clone(), router.clone(), oldest_handoff));
+        env.spawn(instances::delete_empty(env.clone(), store.clone(), claims.clone()));
         env.spawn(sweeps::wake_sections(env.clone(), store.clone(), claims));
         env.spawn(store_upkeep::forget_outcomes(env.clone(), store.clone()));
         env.spawn(store_upkeep::forget_events(env.clone(), store.clone(), options.event_retention));

@@ -7,6 +7,7 @@
 //! - The `supervisor` decides which actors there are, from what the directory says this node owns.
 //! - A `runner` is a thread that runs actors, with helpers for large ones. `workers` are the threads for generation and jobs.
 //! - `process` connects all of that to the coordinators and to other nodes.
+//! - `topics` carries what regions publish to every gateway.
 //! - A player connects to a `gateway`. Its frames come from `views`, which hears from the character's actor on a `line`.
 
 mod actor;
@@ -19,6 +20,7 @@ mod process;
 mod runner;
 mod state;
 mod supervisor;
+mod topics;
 mod views;
 mod workers;
 
@@ -28,9 +30,12 @@ use marchland_shared::{
     atlas::NodeState,
     env::Env,
     mirror::Mirror,
-    model::{ClusterVersion, Section},
+    model::{ClusterVersion, Section, WorldName},
     net::{Address, Coordinators, Endpoint, Network, Peers},
-    protocol::{directory::Registration, node::Routed},
+    protocol::{
+        directory::Registration,
+        node::{Observe, Routed},
+    },
     router::Router,
     trace::Trace,
 };
@@ -100,7 +105,17 @@ impl Node {
             mirror.clone(),
             Arc::new(Directory(coordinators.clone())),
         );
+        let backlog = Arc::<topics::Backlog>::default();
+        let broadcaster = topics::Broadcaster::new(
+            env.clone(),
+            peers.clone(),
+            mirror.clone(),
+            lines.address.clone(),
+            backlog.clone(),
+        );
         let process = Arc::new(Process {
+            backlog,
+            broadcaster,
             views: views::Views::start(&env, mirror.clone(), lines.clone(), router, play.pacing),
             lines,
             runners: runners.get(),
@@ -128,6 +143,10 @@ impl Node {
 
     /// Runs a test's closure in the region that holds a section, if that is here, and has it commit.
     pub async fn visit(&self, section: Section, visit: game::Visit) {
+        if section.world == WorldName::THINGS {
+            // No ticket can load a thing.
+            self.process.router(self.process.env.clone()).send(section, None, Observe(Vec::new())).await;
+        }
         let call = Routed { section, seen: self.process.mirror.read().index, trace: None, work: visit };
         let _ = self.rpc_router.take(call).await;
     }

@@ -6,10 +6,14 @@ use glam::DVec3;
 use marchland_proto::v1::{self, value::Kind};
 use sha2::{Digest, Sha256};
 
-use crate::model::{Attributes, ChunkPos, Facing, Location, Value};
+use crate::model::{Attributes, ChunkPos, Facing, Location, Thing, Value};
 
 pub fn location(at: &Location) -> v1::Location {
     v1::Location { world: at.world().into(), x: at.x, y: at.y, z: at.z }
+}
+
+pub fn thing(thing: &Thing) -> v1::Thing {
+    v1::Thing { class_name: thing.class().into(), name: thing.name().into() }
 }
 
 pub fn facing(Facing { yaw, pitch, .. }: Facing) -> v1::Facing {

@@ -52,6 +52,10 @@ impl Session {
                 ("tickets", report.tickets),
             ];
             let rows = counts.map(|(name, count)| [name.into(), count.to_string()]).into_iter();
+            let things = [("things", report.things), ("table rows", report.table_rows)].into_iter();
+            let rows = rows.chain(
+                things.filter(|_| report.things > 0).map(|(name, count)| [name.into(), count.to_string()]),
+            );
             let turnover = [("created", report.entities_created), ("deleted", report.entities_deleted)];
             let rows = rows.chain(
                 turnover.into_iter().filter_map(|(name, count)| Some([name.into(), count?.to_string()])),

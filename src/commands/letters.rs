@@ -82,6 +82,7 @@ pub fn party(recipient: &Option<v1::Recipient>) -> String {
         Some(Kind::EntityId(id)) => id.clone(),
         Some(Kind::Location(at)) => format!("{} ({}, {}, {})", at.world, at.x, at.y, at.z),
         Some(Kind::Global(_)) => "the global region".into(),
+        Some(Kind::Thing(thing)) => printable(&format!("{} \"{}\"", thing.class_name, thing.name)),
         None => "-".into(),
     }
 }

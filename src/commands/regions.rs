@@ -141,7 +141,7 @@ fn placed(region: &v1::Region) -> String {
 
 fn listing(regions: &[v1::Region], section_size: u32) -> String {
     let row = |region: &v1::Region| {
-        let spatial = |text: String| if region.kind() == v1::RegionKind::Global { "-".into() } else { text };
+        let spatial = |text: String| if region.kind() == v1::RegionKind::Spatial { text } else { "-".into() };
         let (active, other) = (&region.active_sections, &region.other_sections);
         let sections = if active.is_empty() { other } else { active };
         let middle = |axis: fn(&v1::SectionPos) -> i32| {

@@ -17,7 +17,10 @@ use marchland_proto::v1::{
     self, event_service_server::EventService, send_message_request::To, world_service_server::WorldService,
 };
 use marchland_shared::{
-    model::{Addressee, ChunkPos, EntityId, Location, Reason, Recipient, Refusal, Section, SectionSize},
+    model::{
+        Addressee, ChunkPos, EntityId, Location, Reason, Recipient, Refusal, Section, SectionSize, Thing,
+        WorldName,
+    },
     public,
 };
 use parking_lot::Mutex;
@@ -96,6 +99,7 @@ impl<G: Game> TestWorld<G> {
             Addressee::Entity(id) => To::EntityId(id.to_string()),
             Addressee::Location(at) => To::Location(public::location(&at)),
             Addressee::Global => To::Global(true),
+            Addressee::Thing(thing) => To::Thing(public::thing(&thing)),
         });
         let request = v1::SendMessageRequest {
             to,
@@ -119,6 +123,21 @@ impl<G: Game> TestWorld<G> {
             request.page_token = page.next_page_token;
             if request.page_token.is_empty() {
                 return ids;
+            }
+        }
+    }
+
+    /// The worlds of all the [instances](crate::Cx::create_instance) that have yet to be deleted.
+    pub fn instances(&mut self) -> Vec<String> {
+        self.commit();
+        let (mut request, mut worlds) = (v1::ListInstancesRequest::default(), Vec::new());
+        loop {
+            let page = self.call(self.cluster.api.list_instances(Request::new(request.clone())));
+            let page = page.unwrap_or_else(|error| panic!("{error}"));
+            worlds.extend(page.instances.into_iter().map(|instance| instance.world));
+            request.page_token = page.next_page_token;
+            if request.page_token.is_empty() {
+                return worlds;
             }
         }
     }
@@ -167,6 +186,21 @@ impl<G: Game> TestWorld<G> {
         })
     }
 
+    /// Runs a closure as if it were one of a thing's hooks. A thing that does not exist is made, and kept if the
+    /// closure changes it.
+    pub fn thing<T: Send + 'static>(
+        &mut self,
+        thing: Thing,
+        run: impl FnOnce(&mut EntityCx<G>) -> T + Send + 'static,
+    ) -> T {
+        self.rules.check_thing(&thing).unwrap_or_else(|refusal| panic!("{refusal}"));
+        self.visit(
+            &Errand::new(run),
+            |_| Some(thing.location()),
+            |errand| Visit::thing(thing, move |cx: &mut EntityCx<G>| errand.run(|run| run(cx))),
+        )
+    }
+
     /// Runs a closure as if it were a hook at a location, with everything within reach loaded.
     pub fn at<T: Send + 'static>(
         &mut self,
@@ -200,7 +234,8 @@ impl<G: Game> TestWorld<G> {
     ) -> T {
         for attempt in 0..PATIENCE {
             let at = locate(self);
-            if let Some(at) = at.filter(|at| self.region(*at).is_none()) {
+            if let Some(at) = at.filter(|at| !WorldName::of(at).is_placeless() && self.region(*at).is_none())
+            {
                 self.load(at, 1);
             }
             let section = at.map_or(Section::GLOBAL, |at| SectionSize::default().of_location(&at));

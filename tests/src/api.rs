@@ -78,6 +78,11 @@ calls! {
     WorldServiceClient.get_schema(GetSchemaRequest) -> v1::GetSchemaResponse;
     WorldServiceClient.list_entities(ListEntitiesRequest) -> v1::ListEntitiesResponse;
     WorldServiceClient.list_handoffs(ListHandoffsRequest) -> v1::ListHandoffsResponse;
+    WorldServiceClient.get_thing(GetThingRequest) -> v1::GetThingResponse;
+    WorldServiceClient.list_characters(ListCharactersRequest) -> v1::ListCharactersResponse;
+    WorldServiceClient.list_instances(ListInstancesRequest) -> v1::ListInstancesResponse;
+    WorldServiceClient.list_rows(ListRowsRequest) -> v1::ListRowsResponse;
+    WorldServiceClient.publish(PublishRequest) -> v1::PublishResponse;
     WorldServiceClient.list_tickets(ListTicketsRequest) -> v1::ListTicketsResponse;
     WorldServiceClient.send_message(SendMessageRequest) -> v1::SendMessageResponse;
     WorldServiceClient.spawn_entity(SpawnEntityRequest) -> v1::SpawnEntityResponse;

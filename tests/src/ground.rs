@@ -5,6 +5,8 @@ use std::{fs, hint::black_box, marker::PhantomData, panic::resume_unwind, time::
 use marchland::{Audience, ErrorKind, Facing, Login, prelude::*};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
+use crate::market::{self, Deal};
+
 const NAME: Attr<String> = Attr::new("name");
 const GOLD: Attr<i64> = Attr::new("gold");
 const INVENTORY: MapAttr<Value> = MapAttr::new("inventory");
@@ -94,6 +96,7 @@ pub enum Message<N> {
     CancelPlan(EntityId),
     /// Has the receiver act as a player would on this input.
     Do(Input),
+    Deal(Deal),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -133,6 +136,7 @@ pub enum Input {
     /// Emits an event of this kind, with this text.
     Emit(String, String),
     EmitAndPanic,
+    Deal(Deal),
 }
 
 /// How a tick panics.
@@ -190,6 +194,10 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
             schema.world("attic").class("comet").extends("clock");
         }
         schema.globals().map(HEARD);
+        // The first release's ground has no market, and nodes of one cluster must declare the same.
+        if std::env::var_os("GROUND_WITHOUT_MARKET").is_none() {
+            market::declare(schema);
+        }
         schema.player("player", HOME).extends("penpal").attr(COUNTED, 0).private().attr(SKIPPED, 0);
         schema.class("walker").extends("base").seen_every(10);
         schema.class("bomb").extends("base").seen_within(1);
@@ -274,6 +282,7 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
                 let way = DVec3::new(me.random(-6.0..6.0), me.random(-1.0..1.0), me.random(-6.0..6.0));
                 me.set_velocity(way).and(me.set_facing(Facing::along(way)))
             }
+            Input::Deal(deal) => market::handle(me, deal, Message::Deal),
             Input::Emit(kind, text) => me.emit(&kind, text),
             Input::EmitAndPanic => me.emit("wreck", ()).and_then(|()| resume_unwind(Box::new(()))),
             Input::Dance(true) => me.schedule(me.id(), "dance", Timing::every(1), Message::Do(Input::Swerve)),
@@ -319,6 +328,7 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
             Message::Job(seconds, message) => me.job(Duration::from_secs(seconds), *message),
             Message::Plan(to, ticks, message) => me.schedule(to, "plan", Timing::after(ticks), *message),
             Message::CancelPlan(to) => me.cancel(to, "plan"),
+            Message::Deal(deal) => market::handle(me, deal, Message::Deal),
             Message::Do(input) => self.input(me, input),
         }
     }
@@ -326,6 +336,9 @@ impl<W: Witness, E: Edition> Game for Ground<W, E> {
     fn message_at(&self, here: &mut PlaceCx<Self>, message: Self::Message) -> Result {
         if let Message::Peek = message {
             return here.reply(*here.chunk(BlockPos::of(here.location()))?);
+        }
+        if let Message::Deal(Deal::Haunt) = message {
+            return market::haunt(here, Message::Deal);
         }
         if let Message::Fuse(file) = &message {
             return go_off(file);

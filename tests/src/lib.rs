@@ -6,6 +6,7 @@
 pub mod api;
 pub mod bench;
 pub mod ground;
+pub mod market;
 pub mod players;
 pub mod process;
 pub mod requests;

@@ -11,7 +11,7 @@ use marchland_shared::{
     model::{BackupId, ClusterVersion, Kind, Manifest, Reason, Refusal, SectionSize, Value, random_uuid},
     protocol::{
         Fault, directory,
-        store::{self, Home, Record, Restore, Turnover},
+        store::{self, Home, Record, Restore, Turnover, row_owner},
     },
     public, wire,
 };
@@ -198,7 +198,10 @@ impl Tally {
         report.problems.truncate(PROBLEMS_SHOWN);
         for record in page.records {
             report.tickets += u64::from(matches!(record, Record::Ticket(_)));
+            report.table_rows +=
+                u64::from(matches!(&record, Record::Note(_, name, _) if row_owner(name).is_some()));
             let Record::Entity(home, entity) = record else { continue };
+            report.things += u64::from(entity.thing().is_some());
             report.entities += 1;
             report.entities_in_transit += u64::from(matches!(home, Home::Handoff(_)));
             for (name, total) in &mut self.totals {

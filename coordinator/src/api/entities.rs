@@ -59,7 +59,10 @@ impl Api {
             _ if found.entity.is_some() => {
                 Err(Reason::AlreadyExists.because(format!("entity {id} already exists")))
             }
-            Some(vehicle) => Ok(Step::at(existing(&found.other, vehicle)?, Operation::Spawn(record.clone()))),
+            Some(vehicle) => {
+                let vehicle = existing(&found.other, vehicle)?;
+                vehicle.record.check_place().map(|()| Step::at(vehicle, Operation::Spawn(record.clone())))
+            }
             None => Ok(Step::Send(size.of_location(&location), Operation::Spawn(record.clone()))),
         };
         let written = self.write(request, Query { other: vehicle, ..about(id) }, &Span::none(), plan).await?;
@@ -160,7 +163,7 @@ impl Api {
         let trace = match &written {
             Written::Before(outcome, _) if outcome.returned => {
                 let why = format!(
-                    "the destination was quarantined on the way, and entity {id} is back where it was"
+                    "the destination was quarantined or deleted on the way, and entity {id} is back where it was"
                 );
                 return Err(Reason::Quarantined.because(why));
             }
@@ -184,7 +187,7 @@ impl Api {
             Some(Stored { place: Whereabouts::InTransit(handoff), .. }) => Ok(handoff.destination),
             Some(mut stored) => {
                 self.refresh(&mut stored).await;
-                Ok(stored.record.location)
+                stored.record.check_place().map(|()| stored.record.location)
             }
         })
     }

@@ -175,7 +175,9 @@ fn held(Held { id, what, whom, kind, reason }: Held) -> v1::Letter {
 fn stored(id: LetterId, Letter { to, from, content, .. }: Letter, reason: String) -> v1::Letter {
     let json = content.message().unwrap_or_default();
     let (r#type, kind) = match &content {
-        Content::Message(_) => (v1::LetterType::Message, message_kind(json)),
+        Content::Message(_) | Content::IfOnline(..) | Content::Find(..) | Content::Found(..) => {
+            (v1::LetterType::Message, message_kind(json))
+        }
         Content::Schedule(_) => (v1::LetterType::Task, message_kind(json)),
         Content::Cancel(name) => (v1::LetterType::Cancellation, name.as_str()),
         Content::Retired(..) => (v1::LetterType::Retired, message_kind(json)),

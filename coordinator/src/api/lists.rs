@@ -6,10 +6,12 @@ use std::fmt::Display;
 use marchland_proto::v1;
 use marchland_shared::{
     model::{
-        ChunkRect, Handoff, Location, Manifest, Reason, Refusal, Section, SectionSize, TicketId, WorldName,
+        Character, ChunkRect, Handoff, Instance, Location, Manifest, Reason, Refusal, Section, SectionSize,
+        TicketId, Who, WorldName,
         limits::{BORDER, PART_BYTES},
     },
     protocol::{Fault, store::HeldTicket},
+    public,
 };
 
 use super::{Api, budget::Charge, parse, present};
@@ -69,6 +71,32 @@ impl Item for Handoff {
 
     fn size(&self) -> usize {
         256 + 40 * self.entities.len()
+    }
+}
+
+impl Item for Character {
+    type Id = marchland_shared::model::EntityId;
+    const LIST: &'static str = "characters";
+
+    fn id(&self) -> Self::Id {
+        self.id
+    }
+
+    fn size(&self) -> usize {
+        512
+    }
+}
+
+impl Item for Instance {
+    type Id = WorldName;
+    const LIST: &'static str = "instances";
+
+    fn id(&self) -> WorldName {
+        self.world
+    }
+
+    fn size(&self) -> usize {
+        256
     }
 }
 
@@ -167,6 +195,52 @@ impl Api {
             handoffs: page.iter().map(|it| present::handoff(it, now)).collect(),
             next_page_token,
         })
+    }
+
+    pub(super) async fn characters(
+        &self,
+        call: v1::ListCharactersRequest,
+    ) -> Result<v1::ListCharactersResponse, Refusal> {
+        use v1::list_characters_request::Who as Asked;
+        let who = match parse::required("id, account or name", call.who)? {
+            Asked::Id(id) => Who::Id(parse::uuid("id", &id)?),
+            Asked::Account(account) => Who::Account(account),
+            Asked::Name(name) => {
+                self.catch_up().await?;
+                self.check_second_version("names are indexed only after `marchland upgrade finalize`")?;
+                self.services.upgrader.await_census().await.map(|()| Who::Name(name))?
+            }
+        };
+        let after = parse::page_token(Character::LIST, &call.page_token)?;
+        let scan = |after| self.services.store.characters(who.clone(), after, SCAN);
+        let (page, next_page_token) = self.page(call.page_size, after, scan, |_| true).await?;
+        let present = |it: Character| v1::Character {
+            id: it.id.to_string(),
+            account: it.account,
+            name: it.name,
+            online: it.is_online,
+            location: Some(public::location(&it.location)),
+        };
+        Ok(v1::ListCharactersResponse {
+            characters: page.into_iter().map(present).collect(),
+            next_page_token,
+        })
+    }
+
+    pub(super) async fn instances(
+        &self,
+        call: v1::ListInstancesRequest,
+    ) -> Result<v1::ListInstancesResponse, Refusal> {
+        let after =
+            parse::page_token::<String>(Instance::LIST, &call.page_token)?.map(|it| WorldName::new(&it));
+        let scan = |after| self.services.store.instances(after, SCAN);
+        let (page, next_page_token) = self.page(call.page_size, after, scan, |_| true).await?;
+        let present = |it: Instance| v1::Instance {
+            world: it.world.to_string(),
+            players: it.players() as u32,
+            exit: Some(public::location(&it.exit)),
+        };
+        Ok(v1::ListInstancesResponse { instances: page.into_iter().map(present).collect(), next_page_token })
     }
 
     async fn world_filter(&self, name: &str) -> Result<Option<WorldName>, Refusal> {

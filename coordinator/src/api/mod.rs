@@ -16,6 +16,7 @@ mod parse;
 mod present;
 mod profile;
 mod routes;
+mod things;
 mod tickets;
 mod watch;
 mod world;

@@ -5,7 +5,7 @@ use marchland_shared::{
     atlas::{Cause, Grants, Region, RegionEdit, Roster},
     model::{
         Addressee, ChunkPos, EntityRecord, Facing, Handoff, Kind, Level, Location, Manifest, Owner,
-        Recipient, SectionPos, Ticket,
+        Recipient, SectionPos, Ticket, WorldName,
     },
     protocol::{Description, node::Placed},
     public::{self, attributes, value},
@@ -38,7 +38,12 @@ pub fn region(region: &Region, with_sections: bool) -> v1::Region {
     };
     v1::Region {
         id: region.id.0,
-        kind: if region.is_global() { v1::RegionKind::Global } else { v1::RegionKind::Spatial }.into(),
+        kind: match region.world {
+            _ if region.is_global() => v1::RegionKind::Global,
+            WorldName::THINGS => v1::RegionKind::Thing,
+            _ => v1::RegionKind::Spatial,
+        }
+        .into(),
         world: if region.is_global() { String::new() } else { region.world.to_string() },
         node: region.owner().node,
         node_address: region.node.as_ref().map(|node| node.address.to_string()).unwrap_or_default(),
@@ -87,6 +92,7 @@ pub fn entity(record: EntityRecord, state: v1::EntityState, owner: Option<Owner>
         state
     };
     v1::Entity {
+        thing_name: record.thing().map(|thing| thing.name().into()).unwrap_or_default(),
         id: record.id.to_string(),
         class_name: record.class,
         location: location(&record.location),
@@ -198,6 +204,7 @@ pub fn recipient(whom: Recipient) -> v1::Recipient {
         Addressee::Entity(id) => Kind::EntityId(id.to_string()),
         Addressee::Location(at) => Kind::Location(public::location(&at)),
         Addressee::Global => Kind::Global(true),
+        Addressee::Thing(thing) => Kind::Thing(public::thing(&thing)),
     };
     v1::Recipient { kind: Some(kind) }
 }

@@ -57,6 +57,32 @@ impl WorldService for Api {
         self.serve(request, |request| self.message(request)).await
     }
 
+    async fn get_thing(&self, request: Request<v1::GetThingRequest>) -> Reply<v1::GetThingResponse> {
+        self.serve(request, |request| self.thing(request)).await.map(charged)
+    }
+
+    async fn list_rows(&self, request: Request<v1::ListRowsRequest>) -> Reply<v1::ListRowsResponse> {
+        self.serve(request, |request| self.rows(request)).await.map(charged)
+    }
+
+    async fn publish(&self, request: Request<v1::PublishRequest>) -> Reply<v1::PublishResponse> {
+        self.serve(request, |request| self.announce(request)).await
+    }
+
+    async fn list_characters(
+        &self,
+        request: Request<v1::ListCharactersRequest>,
+    ) -> Reply<v1::ListCharactersResponse> {
+        self.serve(request, |request| self.characters(request)).await
+    }
+
+    async fn list_instances(
+        &self,
+        request: Request<v1::ListInstancesRequest>,
+    ) -> Reply<v1::ListInstancesResponse> {
+        self.serve(request, |request| self.instances(request)).await
+    }
+
     async fn list_handoffs(
         &self,
         request: Request<v1::ListHandoffsRequest>,

@@ -8,7 +8,7 @@
 use std::time::{Duration, Instant};
 
 use marchland_shared::{
-    model::{Direction, Handoff, HandoffId, Reason, Refusal, Request, Section},
+    model::{Direction, Handoff, HandoffId, Reason, Refusal, Request, Section, WorldName},
     protocol::{
         node::{Answer, Operation, Placed, Write},
         store::Outcome,
@@ -64,7 +64,7 @@ impl Api {
         mut plan: impl FnMut(&Found) -> Result<Step, Refusal>,
     ) -> Result<Written, Refusal> {
         let (env, router, trace) = (&self.services.env, &self.services.router, Trace::of(span));
-        let query = Query { request: Some(request.id), ..query };
+        let (query, mut gone) = (Query { request: Some(request.id), ..query }, None);
         let (began, mut backoff, mut awaited, mut charge) = (env.now(), env.backoff(), None, None);
         loop {
             let reading = if span.is_none() || Trace::is_unsampled(trace) {
@@ -95,6 +95,18 @@ impl Api {
                     Step::AwaitPatiently => {}
                     Step::Await(handoff) => self.await_handoff(&handoff, &mut awaited).await?,
                     Step::Send(section, operation) => {
+                        let destination = if let Operation::Teleport { to, .. } = &operation {
+                            WorldName::of(to)
+                        } else {
+                            section.world
+                        };
+                        if gone == Some(destination) {
+                            return Err(Refusal::no_instance(destination));
+                        } else if self.is_gone(destination).await? {
+                            // An earlier attempt may have applied just before it closed, which one more look shows.
+                            gone = Some(destination);
+                            continue;
+                        }
                         // Updates and deletions pass even in quarantine, since they run no hook and may be what mends
                         // the region.
                         if !matches!(operation, Operation::Update { .. } | Operation::Delete(_))
@@ -107,6 +119,7 @@ impl Api {
                             .await
                         {
                             Answer::Done(placed) => return Ok(Written::Now(placed)),
+                            Answer::Refused(Refusal { reason: Reason::InstanceNotFound, .. }) => {}
                             Answer::Refused(refusal) => return Err(refusal),
                             Answer::Replied(reply) => return Ok(Written::Replied(reply)),
                             Answer::Again
@@ -114,17 +127,29 @@ impl Api {
                             | Answer::Seen(_)
                             | Answer::Measured(_)
                             | Answer::Profiled(_)
+                            | Answer::Rows(_)
                             | Answer::Attached(_) => {}
                         }
                     }
                 }
             }
-            if env.now() - began > PATIENCE && self.services.mirror.read().roster.nodes.is_empty() {
-                return Err(Reason::NoNode
-                    .because("no node is running; start one, and repeat the call with the same request_id"));
-            }
+            self.check_for_nodes(began)?;
             backoff.pause().await;
         }
+    }
+
+    /// Ends a call that has waited for long, if there is no node to wait for.
+    pub(super) fn check_for_nodes(&self, began: Instant) -> Result<(), Refusal> {
+        if self.services.env.now() - began > PATIENCE && self.services.mirror.read().roster.nodes.is_empty() {
+            return Err(Reason::NoNode
+                .because("no node is running; start one, and repeat the call with the same request_id"));
+        }
+        Ok(())
+    }
+
+    /// Whether a world is an instance that does not exist.
+    async fn is_gone(&self, world: WorldName) -> Result<bool, Refusal> {
+        Ok(world.is_instance() && self.services.groups.retry(|| self.services.store.is_gone(world)).await?)
     }
 
     pub(super) fn check_quarantine(&self, section: Section) -> Result<(), Refusal> {

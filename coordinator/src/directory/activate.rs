@@ -38,6 +38,11 @@ impl Directory {
         }));
     }
 
+    pub(super) fn drop_instance(&mut self, world: WorldName) {
+        self.bookkeeping.plans.retain(|plan| plan.world != world);
+        self.atlas.regions_in(world).into_iter().for_each(|id| self.remove(id, Cause::Release));
+    }
+
     /// The regions that pending claims are gathering. No other move may take them.
     pub(super) fn planned_regions(&self) -> BTreeSet<RegionId> {
         self.bookkeeping
@@ -147,7 +152,7 @@ impl Directory {
             region.epoch = region.epoch.max(absorbed.epoch);
             self.remove(absorbed.id, Cause::Merge);
         }
-        let buffer = if region.is_global() { 0 } else { BUFFER_RADIUS };
+        let buffer = if world.is_placeless() { 0 } else { BUFFER_RADIUS };
         for &claimed in claim {
             for pos in claimed.within(buffer) {
                 let grant = region.sections.get(pos).unwrap_or(Grant { token: self.token(), active: false });

@@ -115,6 +115,7 @@ impl Directory {
             Command::Release(sections) => self.release(&sections),
             Command::Regrant { sections, crashed } => self.regrant(&sections, crashed),
             Command::Yield { region, id, epoch } => self.complete_move(region, id, epoch),
+            Command::DropInstance(world) => self.drop_instance(world),
             Command::Timeout(timer) => self.time_out(timer),
         }
         Reply::Done

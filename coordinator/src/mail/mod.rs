@@ -6,11 +6,14 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
+use futures::{FutureExt, StreamExt, TryStreamExt, stream::FuturesUnordered};
 use marchland_shared::{
     env::Env,
     mirror::Mirror,
-    model::Mailbox,
+    model::{
+        Content, Letter, Mailbox,
+        limits::{self, ByteBudget},
+    },
     protocol::{
         Fault,
         node::{Answer, Deliver},
@@ -24,6 +27,7 @@ use crate::store::{Found, Query, ReadBatcher, Store, Stored, Whereabouts};
 
 /// How many mailboxes one coordinator serves at a time. The store's leader sweeps for the rest.
 const ROUNDS: usize = 4096;
+const FINDS_AT_ONCE: usize = 16;
 const ROUND_LIMIT: Duration = Duration::from_secs(10);
 
 /// Tells the [`Dispatcher`] of mailboxes that may have letters.
@@ -94,6 +98,23 @@ impl Dispatcher {
         }
     }
 
+    /// Answers the letters that ask for characters. Those that no longer fit in one call wait for the next.
+    async fn with_answers(&self, letters: Vec<(u64, Letter)>) -> Result<Vec<(u64, Letter)>, Fault> {
+        let answer = |(number, mut letter): (u64, Letter)| async move {
+            if let Content::Find(message, who) = letter.content {
+                let found = self.store.characters(*who, None, limits::FOUND_CHARACTERS).await?;
+                letter.content = Content::Found(message, found.items);
+            }
+            Ok::<_, Fault>((number, letter))
+        };
+        let mut room = ByteBudget::default();
+        let answered = futures::stream::iter(letters).map(answer).buffered(FINDS_AT_ONCE);
+        answered
+            .try_take_while(|(_, letter)| std::future::ready(Ok(room.take(letter.size()))))
+            .try_collect()
+            .await
+    }
+
     /// Returns when the mailbox is empty, or its recipient can take no more for now.
     async fn deliver_all(&self, mailbox: Mailbox) -> Result<(), Fault> {
         let entity = if let Mailbox::Entity(id) = mailbox { Some(id) } else { None };
@@ -121,7 +142,11 @@ impl Dispatcher {
             if self.mirror.read().quarantine_at(section).is_some() {
                 return Ok(());
             }
-            let letters = Deliver { checked_at: found.index, mailbox, letters: found.letters };
+            let letters = Deliver {
+                checked_at: found.index,
+                mailbox,
+                letters: self.with_answers(found.letters).await?,
+            };
             match self.router.send(section, None, letters).await {
                 Answer::Done(_) => backoff = self.env.backoff(),
                 // The node is holding the first letter back. The next sweep asks again.

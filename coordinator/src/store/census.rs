@@ -8,7 +8,7 @@ use marchland_shared::{
     wire,
 };
 
-use super::{counters::Counters, mailboxes, rows};
+use super::{characters, counters::Counters, mailboxes, rows};
 use crate::disk::{Result, Rows, Txn};
 
 /// How many rows one log entry counts, so that the census holds up no commit for long.
@@ -30,7 +30,10 @@ pub fn step(
         let (key, value) = row?;
         match key.first() {
             Some(&rows::ASIDE) => counters.letters_aside += 1,
-            Some(&rows::ENTITY) => counters.turnover.created += 1,
+            Some(&rows::ENTITY) => {
+                counters.turnover.created += 1;
+                characters::index_name(txn, &wire::decode::<rows::EntityRow>(&value)?.record);
+            }
             Some(&rows::LETTER) => mailboxes::add(txn, &mut counters, &wire::decode(&value)?)?,
             Some(..rows::LETTER) => {}
             _ => break,

@@ -12,7 +12,7 @@ use marchland_shared::{
 use super::{
     aside, characters,
     counters::Counters,
-    events, letters, mailboxes,
+    events, instances, letters, mailboxes,
     rows::{self, EntityHome, EntityRow, Fence, KeptReceipt, MotionRow, TicketRow},
 };
 use crate::disk::{DiskError, Read, ReadExt, Result, Txn};
@@ -21,7 +21,13 @@ fn fence(txn: &Txn, section: Section) -> Result<Fence> {
     Ok(txn.get(&rows::section(rows::FENCE, section))?.unwrap_or_default())
 }
 
+/// All of the sections are in one world, as are a commit's.
 pub fn open(txn: &mut Txn, sections: &[(Section, Token)]) -> Result<Reply> {
+    if let Some((first, _)) = sections.first()
+        && instances::is_gone(txn, first.world)?
+    {
+        return Ok(Reply::NoInstance);
+    }
     let fences = sections.iter().map(|(section, _)| fence(txn, *section)).collect::<Result<Vec<_>>>()?;
     if sections.iter().zip(&fences).any(|((_, token), fence)| *token < fence.token) {
         return Ok(Reply::Fenced);
@@ -44,7 +50,7 @@ pub fn open(txn: &mut Txn, sections: &[(Section, Token)]) -> Result<Reply> {
 pub fn stage(txn: &mut Txn, part: &Part) -> Result<Reply> {
     let section = part.section.section;
     let mut fence = fence(txn, section)?;
-    if fence.token != part.section.token {
+    if fence.token != part.section.token || instances::is_gone(txn, section.world)? {
         return Ok(Reply::Fenced);
     }
     if part.sequence > fence.sequence
@@ -68,7 +74,9 @@ pub fn commit(txn: &mut Txn, index: StoreIndex, commit: Commit) -> Result<Result
     if fences.is_empty() {
         return Ok(Err(Rejection::Invalid("it names no section".into())));
     }
-    if commit.sections.iter().zip(&fences).any(|(touched, fence)| touched.token != fence.token) {
+    if commit.sections.iter().zip(&fences).any(|(touched, fence)| touched.token != fence.token)
+        || instances::is_gone(txn, commit.sections[0].section.world)?
+    {
         return Ok(Err(Rejection::Fenced));
     }
     if fences.iter().all(|fence| fence.sequence == commit.sequence) {
@@ -209,6 +217,7 @@ impl Writer<'_> {
                     && let Some(EntityRow { record, .. }) = entity_row(&self.txn, id)?
                 {
                     characters::retire(&mut self.txn, &record)?;
+                    instances::note_character(&mut self.txn, self.index, section.world, id, None)?;
                     if !self.reports_turnover {
                         Counters::note(&mut self.txn, &rows::entity(id), |counters| {
                             counters.turnover.deleted += 1
@@ -239,6 +248,7 @@ impl Writer<'_> {
             Change::Note(section, key, None) => self.txn.remove(rows::note(self.own(section)?, &key)),
             Change::Post(mailbox, letter) => letters::post(&mut self.txn, mailbox, letter)?,
             Change::Delivered(mailbox, number) => drop(letters::remove(&mut self.txn, mailbox, number)?),
+            Change::CreateInstance(instance) => instances::put(&mut self.txn, &instance),
             Change::Emit(event) => self.events.push(event),
             Change::SetAside(letter) => aside::put(&mut self.txn, &letter)?,
         }
@@ -290,6 +300,13 @@ impl Writer<'_> {
         }
         if record.avatar().is_some() {
             mailboxes::update_due(&mut self.txn, record.id, Some(&record))?;
+            let (section, is_online) = match home {
+                Home::Section(section) => (Some(section), Some(!record.is_offline())),
+                Home::Handoff(_) => (from, None),
+            };
+            if let Some(Section { world, .. }) = section {
+                instances::note_character(&mut self.txn, self.index, world, record.id, is_online)?;
+            }
         }
         self.txn.put(key, &EntityRow { home, written: self.index, record });
         Ok(())

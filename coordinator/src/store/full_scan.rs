@@ -7,7 +7,7 @@ use std::ops::Bound;
 
 use marchland_shared::{
     model::{EntityId, Fingerprint, Handoff, Section, SectionSize, limits::PART_BYTES},
-    protocol::store::{Home, Record, Turnover},
+    protocol::store::{Home, Record, Turnover, row_owner},
     wire,
 };
 
@@ -59,7 +59,7 @@ impl ScanCursor {
 /// The next page, and where to go on unless it is the last.
 pub fn page(rows: &dyn Rows, size: SectionSize, from: &ScanCursor) -> Result<(ScanPage, Option<ScanCursor>)> {
     let (reader, page, cursor) = (Reader::new(rows), ScanPage::default(), from.clone());
-    let mut scan = FullScan { rows, size, reader, page, cursor, bytes: 0 };
+    let mut scan = FullScan { rows, size, reader, page, cursor, bytes: 0, row_owner: None };
     let prefix: &[u8] = if from.is_second_pass { &[rows::ENTITY] } else { &[] };
     for (count, row) in rows.scan_within(prefix, Bound::Excluded(&from.after)).enumerate() {
         let (key, value) = row?;
@@ -88,6 +88,8 @@ struct FullScan<'a> {
     page: ScanPage,
     cursor: ScanCursor,
     bytes: usize,
+    /// The thing whose rows are being read.
+    row_owner: Option<EntityId>,
 }
 
 impl FullScan<'_> {
@@ -116,6 +118,7 @@ impl FullScan<'_> {
                 let LetterRow { mailbox, letter, .. } = wire::decode(value)?;
                 Record::Letter(mailbox, letter)
             }
+            Some(rows::INSTANCE) => Record::Instance(wire::decode(value)?),
             Some(rows::ASIDE) => Record::Aside(wire::decode(value)?),
             Some(rows::GENERATIONS) => {
                 let account = key.last_chunk().ok_or_else(damaged)?;
@@ -134,6 +137,13 @@ impl FullScan<'_> {
             }
             Some(rows::CONTENT) => match rows::split_section(key).ok_or_else(damaged)? {
                 (section, [rows::NOTE, name @ ..]) => {
+                    if let Some(owner) = row_owner(name).filter(|id| self.row_owner.replace(*id) != Some(*id))
+                    {
+                        let is_there = self.home_of(owner)? == Some(Home::Section(section));
+                        self.expect(is_there, || {
+                            format!("section {section} has rows of thing {owner}, which is not in it")
+                        });
+                    }
                     Record::Note(section, name.to_vec().into(), wire::decode(value)?)
                 }
                 (section, listed) => return self.take_listed(section, listed),
@@ -184,6 +194,11 @@ impl FullScan<'_> {
                 let inside = self.size.of_location(&location) == section;
                 self.expect(inside, || {
                     format!("entity {id} is at {location}, outside its section {section}")
+                });
+                let exists = !section.world.is_instance()
+                    || self.rows.has(&rows::world(rows::INSTANCE, section.world))?;
+                self.expect(exists, || {
+                    format!("entity {id} is in the instance {}, which does not exist", section.world)
                 });
             }
             Home::Handoff(handoff) => {

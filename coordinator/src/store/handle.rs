@@ -3,8 +3,8 @@
 use futures::stream::BoxStream;
 use marchland_shared::{
     model::{
-        Aside, EntityId, EventOffset, Handoff, HandoffId, Letter, Mailbox, Refusal, RequestId, Section,
-        SectionSize, StoreIndex, TicketId,
+        Aside, Character, EntityId, EventOffset, Handoff, HandoffId, Instance, Letter, Mailbox, Refusal,
+        RequestId, Section, SectionSize, StoreIndex, TicketId, Who, WorldName,
     },
     protocol::{
         Fault,
@@ -19,6 +19,7 @@ use super::{
     events::{self, EventLog, EventsRead},
     external::External,
     full_scan::ScanPage,
+    instances,
     read::Reader,
     restore,
     rows::{self, LetterRow, TicketRow},
@@ -119,6 +120,25 @@ impl Store {
             None => reader.list(rows::ENTITY, after.map(rows::entity), limit, Reader::stored),
         })
         .await
+    }
+
+    pub async fn characters(
+        &self,
+        who: Who,
+        after: Option<EntityId>,
+        limit: usize,
+    ) -> Result<Listed<Character>, Fault> {
+        self.read(std::iter::empty(), move |reader, _| reader.characters(&who, after, limit)).await
+    }
+
+    pub async fn instances(&self, after: Option<WorldName>, limit: usize) -> Result<Listed<Instance>, Fault> {
+        self.list(rows::INSTANCE, after.map(|world| rows::world(rows::INSTANCE, world)), limit, |row| row)
+            .await
+    }
+
+    /// Whether a world is an instance that is closed, deleted or was never made.
+    pub async fn is_gone(&self, world: WorldName) -> Result<bool, Fault> {
+        self.read(std::iter::empty(), move |reader, _| instances::is_gone(reader.rows, world)).await
     }
 
     pub async fn tickets(&self, after: Option<TicketId>, limit: usize) -> Result<Listed<HeldTicket>, Fault> {

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use marchland_shared::{
-    model::{EntityId, Letter, Mailbox, SectionSize, limits::ByteBudget},
+    model::{Content, EntityId, Letter, Mailbox, SectionSize, limits::ByteBudget},
     protocol::store::Reply,
     wire,
 };
@@ -11,15 +11,29 @@ use marchland_shared::{
 use super::{
     Listed,
     counters::Counters,
-    mailboxes,
-    rows::{self, LetterRow},
+    instances, mailboxes,
+    rows::{self, EntityRow, LetterRow},
 };
 use crate::disk::{ReadExt, Result, Rows, Txn, scan};
 
 /// Letters that are handled in one turn of their region.
 const BATCH: usize = 256;
 
-pub fn post(txn: &mut Txn, mailbox: Mailbox, letter: Letter) -> Result<()> {
+pub fn post(txn: &mut Txn, mailbox: Mailbox, mut letter: Letter) -> Result<()> {
+    if let (Content::IfOnline(_, stay @ None), Mailbox::Entity(id)) = (&mut letter.content, mailbox) {
+        let row = txn.get::<EntityRow>(&rows::entity(id))?;
+        *stay = row.and_then(|row| row.record.avatar().filter(|avatar| avatar.stay.is_some())?.secret);
+        if stay.is_none() {
+            return Ok(());
+        }
+    }
+    if let Mailbox::Section(section) = mailbox
+        && instances::is_gone(txn, section.world)?
+    {
+        let size = Counters::read(txn)?.unwrap_or_default().section_size;
+        let back = letter.bounced(EntityId::from_bytes([0; 16]));
+        return back.map_or(Ok(()), |letter| post(txn, Mailbox::of(letter.to, size), letter));
+    }
     let number = txn.get::<u64>(&[rows::LAST_LETTER])?.unwrap_or_default() + 1;
     txn.put([rows::LAST_LETTER], &number);
     let (key, row) = (rows::letter(mailbox, number), LetterRow { mailbox, number, letter });

@@ -22,6 +22,8 @@ mod events;
 mod external;
 mod full_scan;
 mod handle;
+mod instance_deletion;
+mod instances;
 mod letters;
 mod mailboxes;
 mod offers;

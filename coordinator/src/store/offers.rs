@@ -44,6 +44,9 @@ impl Writer<'_> {
                 Counters::note(&mut self.txn, &rows::entity(record.id), |counters| {
                     counters.turnover.created += 1
                 })?;
+                if record.avatar().is_some() && Counters::read(&self.txn)?.is_some() {
+                    characters::index_name(&mut self.txn, &record);
+                }
                 self.record(&Outcome::of(request, Some(&record)))?;
                 self.put_entity(None, Home::Section(section), record.clone())?;
                 Ok(Verdict::Taken(vec![record]))

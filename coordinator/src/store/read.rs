@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 use marchland_shared::{
-    model::{EntityId, Handoff, Mailbox, Section, StoreIndex, limits::PART_BYTES},
+    model::{Character, EntityId, Handoff, Mailbox, Section, StoreIndex, Who, limits::PART_BYTES},
     protocol::store::{Home, Item, Load, Page},
     wire::{self, Wire},
 };
@@ -178,6 +178,29 @@ impl<'a> Reader<'a> {
             }
             let stored = entity_row(rows, id?)?.map_or(Ok(None), |row| self.stored(row))?;
             bytes += stored.map_or(ROW_BYTES, |stored| items.push_mut(stored).record.size());
+        }
+        Ok(Listed { items, more: false })
+    }
+
+    pub fn characters(
+        &mut self,
+        who: &Who,
+        after: Option<EntityId>,
+        limit: usize,
+    ) -> Result<Listed<Character>> {
+        let (mut items, mut bytes) = (Vec::new(), 0);
+        for id in characters::ids(self.rows, who, after, limit + 1)? {
+            if items.len() == limit || bytes >= 16 * PART_BYTES {
+                return Ok(Listed { items, more: true });
+            }
+            let Some(Stored { record, place }) = self.entity(Some(id))? else { continue };
+            let location = if let Whereabouts::InTransit(handoff) = place {
+                handoff.destination
+            } else {
+                record.location
+            };
+            bytes += record.size();
+            items.extend(record.avatar().map(|avatar| Character::of(id, avatar, location)));
         }
         Ok(Listed { items, more: false })
     }

@@ -9,9 +9,9 @@ use marchland_shared::{
 use minicbor::{Decode, Encode};
 
 use super::{
-    aside,
+    aside, characters,
     counters::Counters,
-    events, letters, mailboxes,
+    events, instances, letters, mailboxes,
     rows::{self, EntityRow, Fence, TicketRow},
 };
 use crate::disk::{ReadExt, Result, Rows, Txn};
@@ -88,6 +88,7 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
             Record::Letter(mailbox, letter) => letters::post(txn, mailbox, letter)?,
             Record::Events(page) => events::restore_page(txn, &page)?,
             Record::LastEvent(last) => events::restore_last(txn, last)?,
+            Record::Instance(instance) => instances::put(txn, &instance),
             Record::Handoff(handoff) => txn.put(rows::handoff(handoff.id), &handoff),
             Record::Entity(home, record) => {
                 let key = rows::entity(record.id);
@@ -100,6 +101,7 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
                 }
                 if record.avatar().is_some() {
                     mailboxes::update_due(txn, record.id, Some(&record))?;
+                    Counters::read(txn)?.inspect(|_| characters::index_name(txn, &record));
                 }
                 txn.put(key, &EntityRow { home, written: index, record });
             }

@@ -10,6 +10,8 @@
 //! | `f` section | [`Fence`] |
 //! | `g` section, number | one staged part of a commit |
 //! | `h` handoff | `Handoff` |
+//! | `i` the digest of a name, a character | the character's id: an index of names |
+//! | `j` world | `Instance` |
 //! | `k` | `Marks`. With it there is no other row, since the world is in a database |
 //! | `l` mailbox, number | a letter |
 //! | `m` section | [`MotionRow`] |
@@ -21,7 +23,7 @@
 //! | `s` section, `n`, a note's key | the note's value |
 //! | `t` ticket | [`TicketRow`] |
 //! | `u` the digest of an account | `Generations` |
-//! | `v` | `Counters`. Without it there are no `a`, `b`, `d`, `p` or `u` rows |
+//! | `v` | `Counters`. Without it there are no `a`, `b`, `d`, `i`, `j`, `p` or `u` rows |
 //! | `w` section | the section: it was restored with a ticket in it, and has not been opened since |
 //! | `x` index, first request | the requests done by one commit, to be forgotten in order |
 //! | `y` the offset of its last event | `EventPage` |
@@ -32,7 +34,7 @@ use std::collections::BTreeMap;
 use marchland_shared::{
     model::{
         Attributes, EntityId, EntityRecord, EventOffset, Facing, HandoffId, Letter, Mailbox, PackedMotion,
-        RequestId, Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
+        RequestId, Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName, digest,
     },
     protocol::store::{HeldTicket, Home},
 };
@@ -48,6 +50,8 @@ pub const ENTITY: u8 = b'e';
 pub const FENCE: u8 = b'f';
 pub const STAGED: u8 = b'g';
 pub const HANDOFF: u8 = b'h';
+pub const NAME: u8 = b'i';
+pub const INSTANCE: u8 = b'j';
 pub const MARKS: u8 = b'k';
 pub const LETTER: u8 = b'l';
 pub const LAST_LETTER: u8 = b'n';
@@ -80,6 +84,16 @@ fn key(kind: u8, rest: &[u8]) -> Key {
 pub fn section(kind: u8, section: Section) -> Key {
     let (world, pos) = (section.world.as_str().as_bytes(), section.pos);
     joined([&[kind], world, &[0], &pos.x.to_be_bytes(), &pos.z.to_be_bytes()])
+}
+
+/// What the keys of one kind begin with, for all of a world's sections.
+pub fn world(kind: u8, world: WorldName) -> Key {
+    joined([&[kind], world.as_str().as_bytes(), &[0]])
+}
+
+/// What the keys of the letters for all of a world's locations begin with.
+pub fn letters_in(of: WorldName) -> Key {
+    key(LETTER, &world(CONTENT, of))
 }
 
 /// The section that a key starts with, and the rest of the key.
@@ -140,6 +154,15 @@ pub fn aside(letter: RequestId) -> Key {
 
 pub fn generations(account: &[u8; 16]) -> Key {
     key(GENERATIONS, account)
+}
+
+/// What the keys of the characters with a name begin with. Only ASCII is folded, since Unicode's tables differ between builds.
+pub fn names(name: &str) -> Key {
+    key(NAME, &digest(name.to_ascii_lowercase().as_bytes()))
+}
+
+pub fn name(name: &str, character: EntityId) -> Key {
+    joined([&names(name), character.as_bytes()])
 }
 
 pub fn letter(to: Mailbox, number: u64) -> Key {

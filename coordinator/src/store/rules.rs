@@ -6,7 +6,9 @@ use marchland_shared::{
     wire,
 };
 
-use super::{aside, census, commit, counters::Counters, events, letters, mailboxes, restore, rows};
+use super::{
+    aside, census, commit, counters::Counters, events, instance_deletion, letters, mailboxes, restore, rows,
+};
 use crate::disk::{ReadExt, Result, Row, Rows, Txn, scan};
 
 /// Outcomes forgotten by one command, so that it holds up no commit for long.
@@ -16,6 +18,7 @@ const FORGET_AT_ONCE: usize = 2048;
 pub fn apply(index: StoreIndex, command: Command, rows: &dyn Rows, txn: &mut Txn) -> Result<Reply> {
     match command {
         Command::Open(sections) if !sections.is_empty() && restore::is_under_way(rows)? => Ok(Reply::Closed),
+        Command::DeleteInstance(..) if restore::is_under_way(rows)? => Ok(Reply::Closed),
         Command::Open(sections) => commit::open(txn, &sections),
         Command::Stage(part) => commit::stage(txn, &part),
         Command::Commit(commits) => {
@@ -25,6 +28,7 @@ pub fn apply(index: StoreIndex, command: Command, rows: &dyn Rows, txn: &mut Txn
         Command::Bounce(entity, size) => letters::bounce(rows, txn, entity, size),
         Command::Upgrade(version, size) => census::step(rows, txn, version, size),
         Command::Dispose(request, letter, how) => aside::dispose(txn, index, request, letter, how),
+        Command::DeleteInstance(world, step) => instance_deletion::step(rows, txn, index, world, step),
         Command::Forget(through) => forget(rows, txn, through),
         Command::ForgetEvents(retention) => events::forget(rows, txn, retention),
         Command::Restore(part) => restore::apply(rows, txn, index, part),

@@ -3,7 +3,7 @@
 use marchland_shared::{
     model::{Handoff, Refusal, SectionPos},
     protocol::{
-        node::{Answer, Deliver, Measure, Observe, Place, Write},
+        node::{Answer, Deliver, Measure, Observe, Place, ReadRows, Write},
         play::PlayerCall,
         profile::TakeProfile,
     },
@@ -31,6 +31,7 @@ pub enum Work {
     Deliver(Deliver),
     Measure(Measure),
     Profile(TakeProfile),
+    ReadRows(ReadRows),
     Visit(Visit),
     PlayerCall(PlayerCall),
     /// Opens a feed. This is the region's end of its line.

@@ -28,6 +28,7 @@ impl Actor {
         if !self.quarantined {
             self.resume_stays(&ids, &last_runs);
             self.load_globals(now);
+            self.scene.state.keep_things_with_tasks_loaded();
             self.driver(now).run_arrival_hooks(&ids);
         }
     }

@@ -2,8 +2,8 @@
 
 use marchland_shared::{
     model::{
-        Addressee, ChunkRect, ClusterVersion, Content, Letter, Location, Mailbox, Reason, Recipient,
-        RequestId, Route, Section, SectionPos, Task,
+        Addressee, ChunkPos, ChunkRect, ClusterVersion, Content, Letter, Location, Mailbox, Reason,
+        Recipient, RequestId, Route, Section, SectionPos, Task,
     },
     protocol::{
         node::{Answer, Deliver, HeldKind},
@@ -13,7 +13,7 @@ use marchland_shared::{
 
 use super::{
     Actor, Caller, Now,
-    parts::{Pending, Verdict},
+    parts::{Failure, Pending, UNKNOWN_SUBJECT, Verdict},
 };
 use crate::{
     game::{Hook, Subject, error_of},
@@ -27,6 +27,7 @@ const CHAIN: usize = 4096;
 
 /// Whether a recipient can be given something now.
 pub(super) enum Presence {
+    /// The subject of a thing that has yet to be made is its place.
     Here(Subject),
     /// The entity's tree is pinned, the location's surroundings are loading, or the game's `start` has yet to succeed.
     Soon,
@@ -72,6 +73,8 @@ impl Actor {
         // The task of an entity that has been deleted may have been written by another version of the game.
         let readable = match &letter.content {
             Content::Retired(_, json) => self.hooks.rules().logic.check(json).is_ok(),
+            // Only a coordinator can answer it.
+            Content::Find(..) => return false,
             _ => true,
         };
         // Posting for these two reasons is worth it only in a cluster that can keep the letters in order.
@@ -83,6 +86,7 @@ impl Actor {
             && !cautious
             && !overtakes
             && !self.quarantined
+            && self.knows_thing(letter.to)
             && self.hooks.knows(&self.scene.state, subject)
     }
 }
@@ -108,7 +112,15 @@ impl Actor {
                 }
                 Presence::Here(Subject::Place(at))
             }
-            Addressee::Global | Addressee::Location(_) => Presence::Elsewhere,
+            Addressee::Thing(thing)
+                if state.has_things() && owns(state.size().of_location(&thing.location())) =>
+            {
+                state.keep_thing_loaded(ChunkPos::of(thing.location().position()));
+                Presence::Here(
+                    state.key(thing.id()).map_or(Subject::Place(thing.location()), Subject::Entity),
+                )
+            }
+            Addressee::Global | Addressee::Location(_) | Addressee::Thing(_) => Presence::Elsewhere,
         }
     }
 
@@ -130,7 +142,17 @@ impl Actor {
                 continue;
             }
             let verdict = match &letter.content {
-                Content::Message(json) | Content::Retired(_, json) | Content::JobFailed(json, _) => {
+                content if !self.knows_thing(letter.to) => {
+                    let json = content.message().unwrap_or_default();
+                    let pending = Pending { kind: HeldKind::Letter, id: letter.id, to: letter.to, json };
+                    self.triage.decide(pending, || Some(UNKNOWN_SUBJECT.into()), now.instant)
+                }
+                Content::Message(json)
+                | Content::Retired(_, json)
+                | Content::JobFailed(json, _)
+                | Content::IfOnline(json, _)
+                | Content::Find(json, _)
+                | Content::Found(json, _) => {
                     let pending = Pending { kind: HeldKind::Letter, id: letter.id, to: letter.to, json };
                     self.driver(now).decide(subject, pending)
                 }
@@ -175,9 +197,24 @@ impl Actor {
     /// Runs a letter's hook, or stores the task or the job that it holds.
     fn open(&mut self, subject: Subject, letter: Letter, now: Now) {
         let Letter { id, to, from, .. } = letter;
+        // There is nothing to cancel in a thing that does not exist.
+        let made = (!matches!(letter.content, Content::Cancel(_)))
+            .then(|| self.make_if_absent(to, subject))
+            .flatten();
+        let subject = made.map_or(subject, Subject::Entity);
         let hook = match &letter.content {
             Content::Message(json) => Hook::Message(id, json),
             Content::Retired(entity, json) => Hook::Retired(id, *entity, json),
+            Content::IfOnline(json, stay) => {
+                let avatar =
+                    if let Subject::Entity(key) = subject { self.scene.state[key].avatar() } else { None };
+                if avatar.is_none_or(|avatar| stay.is_some() && avatar.secret != *stay) {
+                    return;
+                }
+                Hook::Message(id, json)
+            }
+            Content::Find(..) => return self.post(letter),
+            Content::Found(json, characters) => Hook::Found(id, json, characters),
             Content::JobFailed(json, error) => Hook::JobFailed(id, json, error),
             Content::Schedule(task) => return self.store_task(subject, Task::clone(task), from, now),
             Content::Cancel(name) => return self.cancel_task(subject, name),
@@ -189,8 +226,11 @@ impl Actor {
                 return;
             }
         };
-        if let Some(reason) = self.driver(now).run_and_log(subject, Some(letter.from), hook) {
-            self.set_aside_after_panic(letter, reason, now);
+        let Err(failure) = self.driver(now).run(subject, Some(from), hook) else { return };
+        self.unmake_if_blank(made, now);
+        match failure {
+            Failure::Returned(error) => self.hooks.log_error(to, &error, now.instant),
+            Failure::Panicked(reason) => self.set_aside_after_panic(letter, reason, now),
         }
     }
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use marchland_shared::{
     atlas::Region,
-    model::{ChunkPos, SectionPos},
+    model::{ChunkPos, Publication, SectionPos},
     protocol::{
         directory::Command,
         store::{Commit, Receipt, Rejection},
@@ -55,6 +55,8 @@ pub enum Effect {
     Propose(Command),
     /// A tree's removal is committed, so it can be placed at its destination.
     Depart(Box<Departure>),
+    /// For every gateway. Their causes are committed.
+    Publish(Vec<Publication>),
     Report(Report),
     /// Chunks to generate, and the numbers of orders to cancel.
     Generate(Vec<TerrainOrder>, Vec<u64>),

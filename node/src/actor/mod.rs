@@ -13,6 +13,7 @@
 //! | [`rpcs`], [`writes`] | Takes calls from other processes, and applies the API's writes |
 //! | [`teleport`] | Removes a traveller, and places one |
 //! | [`letters`], [`jobs`] | Delivers messages, and starts the game's jobs |
+//! | [`things`] | Makes things, and reads their tables for the API |
 //! | [`players`] | Logins, inputs and logouts |
 //! | [`receipts`] | Starts commits, and lets go of what waited for each |
 //! | [`handover`] | Takes sections in, and hands them back for a merge, split or move |
@@ -36,6 +37,7 @@ mod sleep;
 mod teleport;
 #[cfg(test)]
 mod tests;
+mod things;
 mod tick;
 mod tiles;
 mod writes;
@@ -125,8 +127,8 @@ impl Actor {
         node: Arc<NodeContext>,
     ) -> Self {
         let manifest = &rules.declared.manifest;
-        let knows_world = region.is_global() || manifest.world(world.name.as_str()).is_ok();
-        let has_terrain = rules.stages > 0 && !region.is_global() && knows_world;
+        let knows_world = world.name.is_placeless() || manifest.world(world.name.as_str()).is_ok();
+        let has_terrain = rules.stages > 0 && !world.name.is_placeless() && knows_world;
         let state = RegionState::new(world, size, manifest.reach, has_terrain);
         Self {
             phase: Phase::Running,

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use marchland_shared::{
     model::{
-        ClusterVersion, ConnectionId, Continuity, EntityId, Mailbox, Progress, Reason, Route, SectionPos,
-        Stay,
+        ClusterVersion, ConnectionId, Continuity, Disconnection, EntityId, Mailbox, Progress, Reason, Route,
+        SectionPos, Stay,
     },
     protocol::{
         node::Answer,
@@ -50,6 +50,10 @@ impl Actor {
                 }
                 self.enter(key, holder, entry, now)
             }
+            Step::Disconnect if avatar.is_held_by(holder) => {
+                self.feeds.dismiss(self.scene.state[key].id);
+                self.driver(now).disconnect(key, Disconnection::Certain);
+            }
             Step::Leave if avatar.is_held_by(holder) => self.driver(now).log_out(key, None),
             _ => return,
         }
@@ -62,7 +66,12 @@ impl Actor {
         state.with_avatar(key, |avatar| {
             let view = entry.view.unwrap_or(avatar.view);
             let old = avatar.stay.take().filter(|_| entry.resumes);
-            let mut stay = Stay { holder, unattended: 0, ..old.unwrap_or_else(|| Stay::new(holder, view)) };
+            let mut stay = Stay {
+                holder,
+                unattended: 0,
+                disconnected: None,
+                ..old.unwrap_or_else(|| Stay::new(holder, view))
+            };
             stay.sight.raise(view, view);
             (avatar.stay, avatar.view, avatar.secret, avatar.kicked) =
                 (Some(stay), view, Some(entry.secret), None);

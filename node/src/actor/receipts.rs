@@ -49,6 +49,11 @@ impl Actor {
         if let Some(globals) = batch.globals.take() {
             self.effects.push(Effect::Propose(Command::Publish(Published { committed: index, globals })));
         }
+        // Ahead of any departure, which waits for its traveller's publications.
+        if !batch.publications.is_empty() {
+            batch.publications.iter_mut().for_each(|publication| publication.index = index);
+            self.effects.push(Effect::Publish(std::mem::take(&mut batch.publications)));
+        }
         self.release_waiters(batch);
     }
 

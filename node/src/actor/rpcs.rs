@@ -54,6 +54,7 @@ impl Actor {
                 caller.answer(Answer::Measured(self.meter.workload(&self.scene.state, now.instant).into()))
             }
             Work::Profile(TakeProfile(duration)) => self.begin_profile(duration, caller, now),
+            Work::ReadRows(read) => self.read_rows(section, read, caller),
             Work::Deliver(deliver) => self.deliver(section, deliver, caller, now),
             Work::Place(Place(handoff, direction)) => self.place(section, handoff, direction, caller, now),
             Work::Write(write) => {
@@ -74,7 +75,13 @@ impl Actor {
             }
             Work::Visit(visit) => {
                 if let Some(subject) = subject {
-                    self.driver(now).run_and_log(subject, None, Hook::Visit(visit));
+                    let made = self.make_if_absent(visit.to, subject);
+                    self.driver(now).run_and_log(
+                        made.map_or(subject, Subject::Entity),
+                        None,
+                        Hook::Visit(visit),
+                    );
+                    self.unmake_if_blank(made, now);
                 }
                 self.answer_after_commit(caller, Answer::Done(None));
             }
@@ -119,7 +126,12 @@ impl Actor {
                 Some(self.presence(handoff.destination.into(), true))
             }
             Work::Deliver(deliver) => deliver.letters.first().map(|(_, letter)| self.presence_for(letter)),
-            Work::Place(_) | Work::Observe(_) | Work::Measure(_) | Work::Profile(_) | Work::Feed(_) => None,
+            Work::Place(_)
+            | Work::Observe(_)
+            | Work::Measure(_)
+            | Work::Profile(_)
+            | Work::Feed(_)
+            | Work::ReadRows(_) => None,
         }
     }
 

@@ -61,7 +61,9 @@ impl Actor {
         });
         self.tiles.begin_tick(now.instant);
         let asking = self.profiled(Stage::Inputs, |this| this.feeds.asking());
-        let has_passes = self.tiles.are_used_for(self.scene.state.entities());
+        // No fork can write a row.
+        let has_passes =
+            self.tiles.are_used_for(self.scene.state.entities()) && !self.scene.state.has_things();
         let undone = if has_passes && self.tiles.are_used_for_inputs(asking.len()) {
             self.take_inputs_in_passes(&asking, now, crew)
         } else {
@@ -76,6 +78,7 @@ impl Actor {
         self.profiled(Stage::Letters, |this| {
             this.start_jobs(now);
             this.empty_outbox(now);
+            this.scene.state.keep_things_with_tasks_loaded();
         });
         let saved_by = self.commits.saved_by(&self.scene.state);
         if self.tiles.shares_feeds(self.scene.state.entities()) {

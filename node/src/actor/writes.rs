@@ -2,8 +2,8 @@
 
 use marchland_shared::{
     model::{
-        Addition, Content, EntityId, EntityRecord, Facing, Reason, Refusal, Request, SectionPos, StoreIndex,
-        Tick, limits,
+        Addition, Channel, Content, EntityId, EntityRecord, Facing, Payload, Reason, Recipient, Refusal,
+        Request, SectionPos, StoreIndex, Tick, limits,
     },
     protocol::{
         node::{Answer, Operation, Write},
@@ -24,7 +24,10 @@ pub(super) fn entity_of(operation: &Operation) -> Option<EntityId> {
     match operation {
         Operation::Spawn(record) => record.vehicle,
         Operation::Update { id, .. } | Operation::Delete(id) | Operation::Teleport { id, .. } => Some(*id),
-        Operation::CreateTicket(_) | Operation::DeleteTicket(_) | Operation::Send(..) => None,
+        Operation::CreateTicket(_)
+        | Operation::DeleteTicket(_)
+        | Operation::Send(..)
+        | Operation::Publish(..) => None,
     }
 }
 
@@ -44,10 +47,18 @@ impl Actor {
         let key =
             entity_of(&write.operation).and_then(|id| state.key(id)).filter(|key| is_new(state[*key].since));
         match (write.operation, key) {
-            (Operation::Send(_, json), _) => {
+            (Operation::Send(to, json), _) => {
                 if let Some(subject) = subject.filter(|subject| is_new(self.since(*subject))) {
-                    self.message(subject, request, &json, caller, now);
+                    match self.check_message(to, &json) {
+                        Ok(()) => self.message((to, subject), request, &json, caller, now),
+                        Err(refusal) => caller.refuse(refusal),
+                    }
                 }
+            }
+            (Operation::Spawn(record), _)
+                if let Err(refusal) = self.scene.declared.check_has_place(&record.class) =>
+            {
+                caller.refuse(refusal)
             }
             (Operation::Spawn(record), None) if record.vehicle.is_none() => {
                 self.offer_entity(section, request, record, caller)
@@ -77,6 +88,14 @@ impl Actor {
             }
             (Operation::Teleport { to, dismount, .. }, Some(key)) => {
                 self.teleport_for(caller, request, key, to, dismount, now)
+            }
+            (Operation::Publish(topic, key, json), _) if is_new(self.since(Subject::Global)) => {
+                match self.publish(&topic, key.as_deref(), json) {
+                    Ok(()) => {
+                        self.acknowledge(section, Outcome::of(request, None), caller, Answer::Done(None))
+                    }
+                    Err(refusal) => caller.refuse(refusal),
+                }
             }
             (Operation::CreateTicket(ticket), _) => {
                 let expires = (ticket.ttl_ticks > 0)
@@ -110,10 +129,31 @@ impl Actor {
         }
     }
 
-    fn message(&mut self, subject: Subject, request: Request, json: &str, caller: Caller, now: Now) {
-        if let Err(refusal) = self.hooks.rules().logic.check_from_api(json) {
-            return caller.refuse(refusal);
+    fn publish(&mut self, topic: &str, key: Option<&str>, json: String) -> Result<(), Refusal> {
+        let topic = self.scene.declared.topic(topic, key)?;
+        limits::check_notice_size(json.len())?;
+        serde_json::from_str::<serde::de::IgnoredAny>(&json)
+            .map_err(|error| Reason::Malformed.because(format!("json is not JSON: {error}")))?;
+        self.scene.publish(Subject::Global, Channel::Topic(topic), Payload::Notice(json))
+    }
+
+    fn check_message(&self, to: Recipient, json: &str) -> Result<(), Refusal> {
+        if let Recipient::Thing(thing) = &to {
+            self.scene.declared.class_of(thing)?;
         }
+        self.hooks.rules().logic.check_from_api(json)
+    }
+
+    fn message(
+        &mut self,
+        (to, subject): (Recipient, Subject),
+        request: Request,
+        json: &str,
+        caller: Caller,
+        now: Now,
+    ) {
+        let made = self.make_if_absent(to, subject);
+        let subject = made.map_or(subject, Subject::Entity);
         let (home, culprit) = (self.scene.home(subject), Culprit::Message(request.id));
         let reply = match (subject, self.triage.blamed_for(culprit)) {
             (_, Some(reason)) => {
@@ -131,6 +171,7 @@ impl Actor {
                 .run(subject, None, Hook::Message(request.id, json))
                 .map(Option::unwrap_or_default),
         };
+        self.unmake_if_blank(made.filter(|_| reply.is_err()), now);
         let reply = reply.map_err(|failure| match failure {
             Failure::Returned(error) => Reason::Refused.because(error.to_string()).message,
             Failure::Panicked(reason) => {

@@ -30,7 +30,7 @@ pub enum ErrorKind {
     NotLoaded,
     /// The location is outside its world's border.
     OutsideBorder,
-    /// The game does not declare this world, class, attribute or local.
+    /// The game does not declare this world, class, attribute, local, table, index or topic.
     Undeclared,
     /// The value is not of the type that its attribute is declared with.
     WrongType,
@@ -50,6 +50,8 @@ pub enum ErrorKind {
     NotFinalized,
     /// The game does not [let the API send](super::Game::accepts_from_api) this message.
     NotAllowed,
+    /// The instance has been deleted, or was never made.
+    NoSuchInstance,
     /// Any other failure of the runtime.
     Other,
 }
@@ -87,12 +89,17 @@ pub fn error_of(Refusal { reason, message }: Refusal) -> Error {
         Reason::Refused => ErrorKind::Refused,
         Reason::EntityNotFound => ErrorKind::NoSuchEntity,
         Reason::OutsideBorder => ErrorKind::OutsideBorder,
-        Reason::UnknownWorld | Reason::UnknownClass | Reason::UnknownAttribute => ErrorKind::Undeclared,
+        Reason::UnknownWorld
+        | Reason::UnknownClass
+        | Reason::UnknownAttribute
+        | Reason::UnknownTable
+        | Reason::UnknownTopic => ErrorKind::Undeclared,
         Reason::WrongType => ErrorKind::WrongType,
         Reason::OverLimit => ErrorKind::OverLimit,
         Reason::Malformed | Reason::NotFinite => ErrorKind::InvalidArgument,
         Reason::UpgradeIncomplete => ErrorKind::NotFinalized,
         Reason::PermissionDenied => ErrorKind::NotAllowed,
+        Reason::InstanceNotFound => ErrorKind::NoSuchInstance,
         Reason::InTransit => ErrorKind::InTransition,
         _ => ErrorKind::Other,
     };

@@ -38,7 +38,7 @@ pub(super) fn run<G: Game>(game: &G, stage: &Stage) -> Result<GeneratedChunk> {
     // Stored edits lie on top of what this gives, so it must never change.
     let ChunkPos { x, z } = stage.chunk;
     let seed = u128::from_le_bytes(digest(
-        format!("{} {} {x} {z} {}", stage.seed, stage.world, stage.number).as_bytes(),
+        format!("{} {} {x} {z} {}", stage.seed, stage.world.declared(), stage.number).as_bytes(),
     ));
     let spawns = stage.earlier.get(4).map(|own| own.spawns.clone()).unwrap_or_default();
     let mut cx = Generate { stage, random: Pcg64::new(seed, 0), spawns, game: PhantomData };
@@ -79,7 +79,7 @@ impl<'a, G: Game> Generate<'a, G> {
         BlockPos::new(self.stage.chunk.x.saturating_mul(16), 0, self.stage.chunk.z.saturating_mul(16))
     }
 
-    /// The middle of the chunk, at y = 0.
+    /// The middle of the chunk, at y = 0. Choose terrain by its [`declared_world`](Location::declared_world), so that instances match.
     pub fn center(&self) -> Location {
         let corner = self.corner();
         self.stage.world.at([f64::from(corner.x) + 8.0, 0.0, f64::from(corner.z) + 8.0].into())

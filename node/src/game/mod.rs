@@ -2,6 +2,7 @@
 #![warn(missing_docs)]
 
 mod attr;
+mod client_types;
 mod context;
 mod declared;
 mod edit;
@@ -15,16 +16,19 @@ mod rules;
 mod scene;
 mod schema;
 mod spawn;
+mod table;
 mod tiles;
+mod topic;
 mod typed;
 mod view;
 
 pub use glam::DVec3;
-use marchland_shared::model::{EntityId, Location};
+use marchland_shared::model::{Character, EntityId, Location};
 use serde::{Serialize, de::DeserializeOwned};
 
 pub use self::{
     attr::{Attr, AttrType, Field, MapAttr, MapKey, Number},
+    client_types::ClientTypes,
     context::{Cx, EntityCx, GlobalCx, Hit, Ownable, PlaceCx, Timing, scope},
     edit::Edit,
     error::{Error, ErrorKind, Result, error_of},
@@ -35,7 +39,9 @@ pub use self::{
     rules::{Rules, Visit},
     schema::{ClassSchema, RULES, Schema, SchemaError, WEATHER},
     spawn::Spawn,
+    table::{Index, Table},
     tiles::{BlockPos, Tiles},
+    topic::Topic,
     typed::{Class, Json, MapView},
     view::View,
 };
@@ -87,7 +93,7 @@ pub trait Game: Send + Sync + Sized + 'static {
         Ok(())
     }
 
-    /// Handles a message or a task for an entity, live or dormant.
+    /// Handles a message or a task for an entity, live or dormant, or for a [thing](Schema::thing).
     fn message(&self, me: &mut EntityCx<Self>, message: Self::Message) -> Result {
         Err(Error::refuse("this game's entities take no messages"))
     }
@@ -163,6 +169,17 @@ pub trait Game: Send + Sync + Sized + 'static {
     /// Applies what a player's client has sent, at the start of a tick. The client is shown an error.
     fn input(&self, me: &mut EntityCx<Self>, input: Self::Input) -> Result {
         Err(Error::refuse("this game takes no input"))
+    }
+
+    /// Runs when a character's client has lost its connection, and the character stays for 15 s in case that resumes.
+    /// Stop here whatever goes on until the next input, such as walking.
+    fn disconnected(&self, me: &mut EntityCx<Self>) -> Result {
+        Ok(())
+    }
+
+    /// Gets the answer to a [`Cx::find`], with its message. It has at most 100 characters, in order of id.
+    fn found(&self, me: &mut EntityCx<Self>, message: Self::Message, characters: Vec<Character>) -> Result {
+        Err(Error::refuse("this game finds no characters"))
     }
 
     /// Runs when a character has gone offline, for whatever reason.

@@ -9,13 +9,14 @@ use std::{
 
 use futures::future::BoxFuture;
 use marchland_shared::model::{
-    Attributes, Class, EntityId, EntityRecord, HandoffId, Location, Reason, Recipient, Refusal, RequestId,
-    message_kind,
+    Attributes, Character, Class, EntityId, EntityRecord, HandoffId, Location, Manifest, Reason, Recipient,
+    Refusal, RequestId, Thing, message_kind,
 };
 
 use super::{
-    AfterHook, BotMove, Cx, Declared, EntityCx, ErrorKind, Game, GeneratedChunk, GlobalCx, Invocation, Login,
-    Migration, PlaceCx, Result, Scene, Schema, SchemaError, Spawn, Stage, Subject, generate,
+    AfterHook, BotMove, ClientTypes, Cx, Declared, EntityCx, ErrorKind, Game, GeneratedChunk, GlobalCx,
+    Invocation, Login, Migration, PlaceCx, Result, Scene, Schema, SchemaError, Spawn, Stage, Subject,
+    generate,
     json::{decode, encode, json},
 };
 use crate::state::{Terrain, Walls};
@@ -24,11 +25,12 @@ use crate::state::{Terrain, Walls};
 pub(crate) enum Hook<'a> {
     Start,
     GlobalTick,
-    /// The id, here and in the next two, is what is blamed if the hook hangs.
+    /// The id, here and in the next three, is what is blamed if the hook hangs.
     Message(RequestId, &'a str),
     Retired(RequestId, EntityId, &'a str),
     /// With the job's message, and its error.
     JobFailed(RequestId, &'a str, &'a str),
+    Found(RequestId, &'a str, &'a [Character]),
     Departing(Location),
     Arrived(Location),
     /// Finds or builds a portal's exit near the location, and replaces the location with it.
@@ -36,6 +38,7 @@ pub(crate) enum Hook<'a> {
     Visit(Visit),
     Joined,
     Input(&'a str),
+    Disconnected,
     Left,
 }
 
@@ -62,6 +65,8 @@ impl Hook<'_> {
             (Self::Joined, _) => "joined",
             (Self::Input(_), _) => "input",
             (Self::Left, _) => "left",
+            (Self::Found(..), _) => "found",
+            (Self::Disconnected, _) => "disconnected",
         }
     }
 }
@@ -117,6 +122,10 @@ impl<G: Game> Logic for G {
                 here.check_reach(exit)
             }
             (Hook::Joined, _) => self.joined(&mut Cx::new(scene, call)),
+            (Hook::Disconnected, _) => self.disconnected(&mut Cx::new(scene, call)),
+            (Hook::Found(_, json, characters), _) => {
+                self.found(&mut Cx::new(scene, call), decode(json)?, characters.into())
+            }
             (Hook::Left, _) => self.left(&mut Cx::new(scene, call)),
             (Hook::Input(json), _) => {
                 let unknown =
@@ -190,6 +199,8 @@ pub struct Rules {
     pub(crate) player: Option<EntityRecord>,
     /// Whether it has said that anyone may play.
     pub guests: bool,
+    /// Its inputs and notices.
+    pub client_types: ClientTypes,
     /// The files of its web client.
     pub page: &'static [(&'static str, &'static str)],
     pub(crate) logic: Box<dyn Logic>,
@@ -205,6 +216,8 @@ impl Rules {
         let manifest = schema.finish()?;
         let locals = std::mem::take(&mut schema.locals);
         let mut declared = Declared::new(manifest, locals, |class| schema.layout_of(class));
+        declared.topics = std::mem::take(&mut schema.topics);
+        declared.indexes = schema.take_indexes();
         if let Some((chunk, walls)) = schema.walls.take() {
             if chunk != TypeId::of::<G::Chunk>() || schema.stages == 0 {
                 return Err(SchemaError("`solid` is for a type of tile that its chunks do not hold".into()));
@@ -216,6 +229,7 @@ impl Rules {
         let (guests, page, logic) = (schema.guests, schema.page, Box::new(game));
         let mut rules = Self {
             job_limit: schema.job_limit,
+            client_types: schema.client_types,
             declared,
             stages,
             seed,
@@ -252,6 +266,11 @@ impl Rules {
         self.logic.bot_move(wanted)
     }
 
+    /// Its worlds and its classes.
+    pub fn manifest(&self) -> &Manifest {
+        &self.declared.manifest
+    }
+
     /// Whether it has a class for players.
     pub fn has_players(&self) -> bool {
         self.player.is_some()
@@ -260,6 +279,11 @@ impl Rules {
     /// A new entity, if the game allows it.
     pub fn create(&self, id: EntityId, spawn: Spawn) -> Result<EntityRecord, Refusal> {
         self.declared.create(id, spawn)
+    }
+
+    /// Whether the game allows this thing.
+    pub fn check_thing(&self, thing: &Thing) -> Result<(), Refusal> {
+        self.declared.class_of(thing).map(drop)
     }
 
     /// Upgrades the attributes of an entity that an earlier `version` of the game stored.
@@ -291,6 +315,11 @@ impl Visit {
     /// For a location.
     pub fn place<G: Game>(at: Location, run: impl FnOnce(&mut PlaceCx<G>) + Send + 'static) -> Self {
         Self { to: at.into(), run: Box::new(|scene, call| run(&mut Cx::new(scene, call))) }
+    }
+
+    /// For a thing.
+    pub fn thing<G: Game>(thing: Thing, run: impl FnOnce(&mut EntityCx<G>) + Send + 'static) -> Self {
+        Self { to: thing.into(), ..Self::entity(thing.id(), run) }
     }
 
     /// For the global region.

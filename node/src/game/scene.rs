@@ -3,8 +3,8 @@
 use std::{cell::Cell, sync::Arc};
 
 use marchland_shared::model::{
-    Content, EntityId, EntityRecord, Letter, Location, Reason, Recipient, Refusal, RequestId, Section,
-    SectionPos, Visibility, ordered_uuid, random_uuid,
+    Channel, Content, EntityId, EntityRecord, Letter, Location, Mailbox, Payload, Publication, Reason,
+    Recipient, Refusal, RequestId, Section, SectionPos, StoreIndex, Visibility, ordered_uuid, random_uuid,
 };
 use rand::Rng;
 use rand_pcg::Pcg64;
@@ -72,6 +72,15 @@ impl Scene {
         self.state.send(Letter { id, to, from, content });
     }
 
+    /// Has players' gateways told something, once the next commit has applied.
+    pub fn publish(&mut self, subject: Subject, channel: Channel, payload: Payload) -> Result<(), Refusal> {
+        self.check_finalized("players can be told from afar")?;
+        let from = Mailbox::of(self.recipient(subject), self.state.size());
+        let publication = Publication { channel, from, payload, index: StoreIndex(0) };
+        let too_much = || Reason::OverLimit.because("this region has sent 64 MiB in one tick");
+        self.state.publish_within_limit(self.home(subject), publication).then_some(()).ok_or_else(too_much)
+    }
+
     /// Whether the subject is a player who must be sent its notices before a hook may give it more.
     pub fn has_too_much_unsent(&self, subject: Subject) -> bool {
         matches!(subject, Subject::Entity(key) if self.state[key].stay().is_some_and(|stay| stay.has_too_much_unsent()))
@@ -89,17 +98,25 @@ impl Scene {
         self.declared.create(id, spawn)
     }
 
+    /// Refuses what only a cluster of version 2 can do.
+    pub(super) fn check_finalized(&self, what: &str) -> Result<(), Refusal> {
+        let why =
+            || Reason::UpgradeIncomplete.because(format!("{what} only after `marchland upgrade finalize`"));
+        self.is_finalized.then_some(()).ok_or_else(why)
+    }
+
     pub(super) fn check_visibility(&self, visibility: &Visibility) -> Result<(), Refusal> {
-        if !self.is_finalized && *visibility != Visibility::default() {
-            return Err(Reason::UpgradeIncomplete
-                .because("an audience can be set only after `marchland upgrade finalize`"));
+        if *visibility != Visibility::default() {
+            self.check_finalized("an audience can be set")?;
         }
         visibility.check()
     }
 
     pub fn recipient(&self, subject: Subject) -> Recipient {
         match subject {
-            Subject::Entity(key) => self.state[key].id.into(),
+            Subject::Entity(key) => {
+                self.state[key].thing().map_or(self.state[key].id.into(), |it| (*it).into())
+            }
             Subject::Place(at) => at.into(),
             Subject::Global => Recipient::Global,
         }

@@ -6,9 +6,14 @@ use marchland_shared::model::{
     Attribute, Attributes, Class, ClassSight, Location, Manifest, Value, World, WorldName, limits,
 };
 
+use schemars::JsonSchema;
+use serde::{Serialize, de::DeserializeOwned};
+
 use super::{
-    Attr, AttrType, BlockPos, Local, MapAttr, Spawn, Tiles,
+    Attr, AttrType, BlockPos, Index, Local, MapAttr, Spawn, Table, Tiles, Topic,
+    client_types::{self, ClientTypes},
     local::{Locals, Typed},
+    table::Indexes,
 };
 use crate::state::{ClassLayout, Terrain, Walls, hash};
 
@@ -30,11 +35,13 @@ pub struct Schema {
     reach: u32,
     globals: ClassSchema,
     pub(super) locals: Locals,
+    pub(super) topics: Vec<&'static str>,
     pub(super) stages: u8,
     pub(super) seed: u64,
     pub(super) job_limit: Duration,
     pub(super) player: Option<Spawn>,
     pub(super) guests: bool,
+    pub(super) client_types: ClientTypes,
     pub(super) page: &'static [(&'static str, &'static str)],
     /// With the type of chunk that it reads.
     pub(super) walls: Option<(TypeId, Walls)>,
@@ -50,6 +57,9 @@ pub struct ClassSchema {
     ticks: Option<bool>,
     radius: Option<f64>,
     collides: Option<bool>,
+    is_of_things: bool,
+    tables: Vec<&'static str>,
+    indexes: Indexes,
 }
 
 /// A mistake in a game's declaration.
@@ -79,11 +89,13 @@ impl Schema {
             reach: 16,
             globals,
             locals,
+            topics: Vec::new(),
             stages: 0,
             seed: 0,
             job_limit: Duration::from_secs(300),
             player: None,
             guests: false,
+            client_types: ClientTypes::default(),
             page: &[],
             walls: None,
         }
@@ -118,6 +130,16 @@ impl Schema {
         self.classes.push_mut(ClassSchema::new(name))
     }
 
+    /// Adds a class of *things*: entities that have a name and no place, such as guilds, parties or markets.
+    ///
+    /// The first message for a [`Thing`](marchland_shared::model::Thing) makes it. It has attributes, tasks and
+    /// [tables](ClassSchema::table), and never ticks. While it is in use it runs on some node, and otherwise it is only stored.
+    pub fn thing(&mut self, name: &str) -> &mut ClassSchema {
+        let class = self.class(name);
+        class.is_of_things = true;
+        class
+    }
+
     /// Adds the class of players' characters, which are created at `home`. Without one, nobody can play.
     pub fn player(&mut self, class: &str, home: Location) -> &mut ClassSchema {
         self.player = Some(Spawn::new(class, home));
@@ -132,9 +154,28 @@ impl Schema {
     }
 
     /// Serves a web client on each play port. Each file is a name and its text, and `index.html` is at `/`.
-    /// It may load nothing from elsewhere, and no inline script or style.
+    /// It may load nothing from elsewhere, and no inline script or style. Its scripts can import `./marchland.js`, which is the
+    /// TypeScript client.
     pub fn page(&mut self, files: &'static [(&'static str, &'static str)]) -> &mut Self {
         self.page = files;
+        self
+    }
+
+    /// Names the game's `Input`, which derives `schemars::JsonSchema`, so that `generate typescript` writes its type.
+    pub fn inputs<T: JsonSchema>(&mut self) -> &mut Self {
+        self.client_types.inputs = Some(client_types::as_read::<T>);
+        self
+    }
+
+    /// The same for what the game tells and publishes to players.
+    pub fn notices<T: JsonSchema>(&mut self) -> &mut Self {
+        self.client_types.notices = Some(client_types::as_written::<T>);
+        self
+    }
+
+    /// Adds a topic, with all of its [keys](Topic::key).
+    pub fn topic<T>(&mut self, topic: Topic<T>) -> &mut Self {
+        self.topics.push(topic.name);
         self
     }
 
@@ -187,6 +228,7 @@ impl Schema {
         ensure!(!self.worlds.is_empty(), "it has no world; call schema.world(name)");
         ensure!(self.stages <= 8, "generation has {} stages, and the limit is 8", self.stages);
         check_names("local", self.locals.keys().copied())?;
+        check_names("topic", self.topics.iter().copied())?;
         check_names("game", [self.name.as_str()])?;
         check_names("world", self.worlds.iter().map(|(name, _)| name.as_str()))?;
         check_names("class", self.classes.iter().map(|class| class.name.as_str()))?;
@@ -212,6 +254,12 @@ impl Schema {
         })
     }
 
+    pub(super) fn take_indexes(&mut self) -> Indexes {
+        let mut all = Indexes::default();
+        self.classes.iter_mut().for_each(|class| all.append(&mut class.indexes));
+        all
+    }
+
     /// A class with the settings that are not stored. Each is the class's own, or its nearest ancestor's.
     pub(super) fn layout_of(&self, class: &Class) -> ClassLayout {
         let names = std::iter::once(&class.name).chain(&class.ancestors);
@@ -222,6 +270,8 @@ impl Schema {
         };
         let mut layout = ClassLayout::new(class.clone());
         (layout.sight, layout.ticks) = (sight, lineage.clone().find_map(|it| it.ticks).unwrap_or(true));
+        let tables = lineage.clone().flat_map(|it| &it.tables).copied();
+        layout.tables = lineage.clone().next().is_some_and(|own| own.is_of_things).then(|| tables.collect());
         let collides = lineage.clone().find_map(|it| it.collides).unwrap_or(true);
         layout.body = collides.then(|| lineage.clone().find_map(|it| it.radius).unwrap_or(DEFAULT_BODY));
         layout
@@ -244,6 +294,19 @@ impl Schema {
             class.radius.is_none_or(|radius| (0.0..=2.0).contains(&radius)),
             "the radius of class {name:?} is not from 0 to 2 blocks"
         );
+        let tables = || lineage.iter().flat_map(|it| &it.tables).copied();
+        ensure!(
+            class.is_of_things || tables().next().is_none(),
+            "class {name:?} has tables, and is not of things"
+        );
+        check_names("table", tables())?;
+        for (table, index) in class.indexes.names() {
+            check_names("index", [index])?;
+            ensure!(
+                tables().any(|it| it == table),
+                "class {name:?} has the index {index:?} without its table"
+            );
+        }
         let mut attributes = BTreeMap::<String, Attribute>::new();
         for ancestor in lineage.iter().rev() {
             check_names("attribute", ancestor.attributes.iter().map(|(name, _)| *name))?;
@@ -287,6 +350,9 @@ impl ClassSchema {
             ticks: None,
             radius: None,
             collides: None,
+            is_of_things: false,
+            tables: Vec::new(),
+            indexes: Indexes::default(),
         }
     }
 
@@ -354,6 +420,21 @@ impl ClassSchema {
             map.0.text,
             Attribute { default, entries: T::KIND, private: false, hidden: false, volatile: false },
         ));
+        self
+    }
+
+    /// Gives each thing of the class a table of its own.
+    pub fn table<R, K>(&mut self, table: Table<R, K>) -> &mut Self {
+        self.tables.push(table.name);
+        self
+    }
+
+    /// Adds an index to one of its tables.
+    pub fn index<R: DeserializeOwned + 'static, K: Serialize + 'static>(
+        &mut self,
+        index: Index<R, K>,
+    ) -> &mut Self {
+        self.indexes.add(index);
         self
     }
 

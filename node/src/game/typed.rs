@@ -2,7 +2,7 @@
 
 use std::{marker::PhantomData, ops::Deref};
 
-use marchland_shared::model::{Attributes, Kind, Value};
+use marchland_shared::model::{Attributes, Kind, Thing, Value};
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
@@ -28,6 +28,11 @@ impl Class {
     /// A name is 1 to 32 letters, digits, `_` and `-`.
     pub const fn new(name: &'static str) -> Self {
         Self(name)
+    }
+
+    /// The [thing](super::Schema::thing) of this class that has a name.
+    pub fn named(&self, name: &str) -> Thing {
+        Thing::new(self.0, name)
     }
 }
 

@@ -126,8 +126,8 @@ impl CharacterLocator {
         env.timeout(ATTEMPT, self.router.send(section, None, write)).await;
     }
 
-    /// Returns the last input that has been applied.
-    pub async fn enter(&self, held: HeldCharacter, entry: Entry) -> Result<u64, Closed> {
+    /// Returns the character as the store then has it.
+    pub async fn enter(&self, held: HeldCharacter, entry: Entry) -> Result<Avatar, Closed> {
         let env = &self.process.env;
         let (mut backoff, mut first, began) = (env.backoff(), None, env.now());
         self.in_time(async {
@@ -136,7 +136,7 @@ impl CharacterLocator {
                 let (avatar, section) = if entry.resumes { found.map_err(|_| expired())? } else { found? };
                 let ours = avatar.secret == Some(entry.secret);
                 match &avatar.stay {
-                    Some(stay) if stay.holder == held.holder => return Ok(stay.last_input),
+                    Some(stay) if stay.holder == held.holder => return Ok(avatar),
                     None if ours => return Err(close_reason(&avatar)),
                     _ if entry.resumes && !ours => return Err(expired()),
                     // The client may have given up on us and resumed elsewhere. If it has not, it tries again.
@@ -210,12 +210,13 @@ impl CharacterLocator {
         Some((mirror.read().roster.named(&attached.owner.node)?.who.address.clone(), *attached))
     }
 
-    pub async fn leave(&self, held: HeldCharacter) -> Result<(), Closed> {
+    /// Asks for a step until that is committed, or the connection no longer holds the character.
+    pub async fn end_with(&self, held: HeldCharacter, step: Step) -> Result<(), Closed> {
         let mut backoff = self.process.env.backoff();
         self.in_time(async {
             while let (avatar, section) = self.locate(held.entity).await?
                 && avatar.is_held_by(held.holder)
-                && !matches!(self.ask(section, held, Step::Leave).await, Some(Answer::Done(_)))
+                && !matches!(self.ask(section, held, step.clone()).await, Some(Answer::Done(_)))
             {
                 backoff.pause().await;
             }

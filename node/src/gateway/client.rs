@@ -10,6 +10,7 @@ use marchland_proto::play::{CloseReason, Closed, PlayRequest, play_request, play
 use marchland_shared::{env::Env, rate_limit::RateLimit};
 
 use super::writer::Writer;
+use crate::topics::Listener;
 
 const REQUESTS_A_SECOND: u32 = 100;
 const BURST: u32 = 200;
@@ -20,7 +21,7 @@ pub const READ_LIMIT: Duration = Duration::from_secs(10);
 pub type Incoming = BoxStream<'static, Result<PlayRequest, String>>;
 
 pub fn closed(reason: CloseReason, message: impl Into<String>) -> Closed {
-    Closed { reason: reason.into(), message: message.into() }
+    Closed { reason: reason.into(), message: message.into(), bookmark: Vec::new() }
 }
 
 /// The connection has ended, so nobody hears this.
@@ -36,6 +37,8 @@ pub struct Requests {
     env: Env,
     incoming: SelectAll<Incoming>,
     pub rate_limit: RateLimit,
+    /// For how many of the relay's pulses the client has sent nothing, if it sends keep-alives.
+    pub silent_pulses: Option<u32>,
 }
 
 impl Requests {
@@ -54,9 +57,12 @@ impl Requests {
                     format!("more than {REQUESTS_A_SECOND} requests a second"),
                 ));
             }
-            // A request of a later protocol version has no kind here, and is ignored.
-            if let Some(kind) = request.kind {
-                return Ok(kind);
+            self.silent_pulses = self.silent_pulses.map(|_| 0);
+            match request.kind {
+                Some(play_request::Kind::KeepAlive(_)) => self.silent_pulses = Some(0),
+                Some(kind) => return Ok(kind),
+                // A request of a later protocol version has no kind here, and is ignored.
+                None => {}
             }
         }
     }
@@ -67,6 +73,8 @@ pub struct Client<'a> {
     pub out: &'a Writer,
     /// The version of the protocol that the client speaks.
     pub version: u32,
+    /// Set once the character is known.
+    pub listener: Option<Listener>,
 }
 
 impl<'a> Client<'a> {
@@ -75,7 +83,12 @@ impl<'a> Client<'a> {
         rate_limit.grant(BURST);
         // This polls the connection only once it has woken its task, and not for every frame that goes out.
         let incoming = futures::stream::select_all([incoming]);
-        Self { requests: Requests { env, incoming, rate_limit }, out, version: 0 }
+        Self {
+            requests: Requests { env, incoming, rate_limit, silent_pulses: None },
+            out,
+            version: 0,
+            listener: None,
+        }
     }
 
     pub async fn send(&mut self, kind: play_response::Kind) -> Result<(), Closed> {

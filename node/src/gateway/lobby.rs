@@ -22,7 +22,10 @@ use super::{
     client::{Client, closed},
     names::is_legible,
 };
-use crate::game::{ErrorKind, Login};
+use crate::{
+    game::{ErrorKind, Login},
+    topics::Listener,
+};
 
 const OLDEST_VERSION: u32 = 1;
 const ACCOUNT_BYTES: usize = 128;
@@ -80,6 +83,7 @@ impl Gateway {
             }))
             .await?;
 
+        let mut bookmark = Vec::new();
         let (entity, secret, resumed, view) = match client.requests.next().await? {
             Asked::Login(login) => {
                 let account = self.authenticate(login, from).await?;
@@ -87,7 +91,8 @@ impl Gateway {
                 self.wait_for_room().await?;
                 (entity, format!("{:032x}", env.random()), None, view)
             }
-            Asked::Resume(play::Resume { token, beat, world, kept }) => {
+            Asked::Resume(play::Resume { token, beat, world, kept, bookmark: given }) => {
+                bookmark = given;
                 let chunks = kept_chunks(if client.version < 3 { &[] } else { &kept })?;
                 let seen = Seen { world: Some(WorldName::new(&world)), chunks, beat, last_input: 0 };
                 let (entity, secret) = token.split_once('.').ok_or_else(expired)?;
@@ -101,7 +106,10 @@ impl Gateway {
             resumes: resumed.is_some(),
             view,
         };
-        let last_input = self.characters.enter(held, entry).await?;
+        let listener = client.listener.insert(Listener::new(self.process.backlog.clone(), entity, &bookmark));
+        let Avatar { stay, subscriptions, .. } = self.characters.enter(held, entry).await?;
+        listener.begin(&subscriptions.unwrap_or_default());
+        let last_input = stay.map_or(0, |stay| stay.last_input);
         let joined = play::Joined {
             entity_id: entity.to_string(),
             resume_token: format!("{entity}.{secret}"),

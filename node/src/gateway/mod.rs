@@ -21,7 +21,7 @@ use std::{
 
 use futures::{SinkExt, StreamExt, stream::BoxStream};
 use marchland_proto::play::{self, CloseReason, Closed, play_response::Kind as Say};
-use marchland_shared::{metrics::Gauge, player::Responses};
+use marchland_shared::{metrics::Gauge, model::ClusterVersion, player::Responses, protocol::play::Step};
 use parking_lot::Mutex;
 use prost::Message;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -41,7 +41,7 @@ pub use self::{
     outgoing::Outgoing,
     writer::{HungUp, Outbound},
 };
-use crate::process::Process;
+use crate::{process::Process, topics::Listener};
 
 /// How many messages may wait for a client that takes them as a stream: eight, and a place for `Closed`.
 const QUEUE: usize = 8 + 1;
@@ -60,7 +60,7 @@ struct Place {
 pub struct Gateway {
     process: Arc<Process>,
     name: String,
-    characters: CharacterLocator,
+    characters: Arc<CharacterLocator>,
     throttle: Mutex<Throttle>,
     connection_permits: Arc<Semaphore>,
     stop: CancellationToken,
@@ -75,7 +75,7 @@ impl Gateway {
         stop: CancellationToken,
     ) -> Self {
         let (characters, connection_permits) =
-            (CharacterLocator::new(process.clone()), Arc::new(Semaphore::new(max_players as usize)));
+            (CharacterLocator::new(process.clone()).into(), Arc::new(Semaphore::new(max_players as usize)));
         Self {
             process,
             name,
@@ -132,12 +132,15 @@ impl Gateway {
         writer: &Writer,
         abandoned: impl Future<Output = ()> + Send,
     ) -> Option<Say> {
-        let client = Client::new(self.process.env.clone(), incoming, writer);
-        let why = tokio::select! {
+        let mut client = Client::new(self.process.env.clone(), incoming, writer);
+        let mut why = tokio::select! {
             biased;
             () = self.stop.cancelled() => closed(CloseReason::Redirect, "this node is stopping"),
-            why = self.admit_and_relay(place, client, from, abandoned) => why.unwrap_or_else(|why| why),
+            why = self.admit_and_relay(place, &mut client, from, abandoned) => why.unwrap_or_else(|why| why),
         };
+        if matches!(why.reason(), CloseReason::Redirect | CloseReason::Unavailable | CloseReason::TooSlow) {
+            why.bookmark = client.listener.iter().flat_map(Listener::bookmark).collect();
+        }
         (why.reason() != CloseReason::Unspecified).then_some(Say::Closed(why))
     }
 
@@ -156,7 +159,7 @@ impl Gateway {
     async fn admit_and_relay(
         &self,
         place: &Place,
-        mut client: Client<'_>,
+        client: &mut Client<'_>,
         from: IpAddr,
         abandoned: impl Future<Output = ()>,
     ) -> Result<Closed, Closed> {
@@ -168,19 +171,24 @@ impl Gateway {
         let admitted = tokio::select! {
             biased;
             () = abandoned => return Err(hung_up()),
-            admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(&mut client, from))) => admitted,
+            admitted = self.process.env.timeout(LOGIN_LIMIT, Box::pin(self.admit(client, from))) => admitted,
             Err(HungUp) = writer.maintain() => return Err(hung_up()),
         };
         drop(in_lobby);
         let (held, seen) = admitted
             .ok_or_else(|| closed(CloseReason::LoginTimedOut, "no character was chosen within 30 s"))??;
         let _counted = Counted::new(&self.process.metrics.players);
-        tokio::select! {
+        let why = tokio::select! {
             biased;
-            why = self.relay(&mut client, held, seen) => why,
+            why = self.relay(client, held, seen) => why,
             // The relay learns of a failure at its next write. A logout that is under way must go on without the client.
             Ok(never) = writer.maintain() => match never {},
+        };
+        if why.is_err() && self.process.mirror.read().roster.version() >= ClusterVersion::SECOND {
+            let characters = self.characters.clone();
+            self.process.env.spawn(async move { drop(characters.end_with(held, Step::Disconnect).await) });
         }
+        why
     }
 
     /// Once the node is stopping, returns when every client has been handed its redirection.

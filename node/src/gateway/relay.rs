@@ -7,7 +7,12 @@ use futures::{
     future::{Fuse, FusedFuture, OptionFuture},
 };
 use marchland_proto::play::{CloseReason, Closed, play_request::Kind as Asked};
-use marchland_shared::{atlas::NodeState, model::limits, net::Address, protocol::play::Seen};
+use marchland_shared::{
+    atlas::NodeState,
+    model::limits,
+    net::Address,
+    protocol::play::{Seen, Step},
+};
 use prost::Message;
 
 use super::{
@@ -16,12 +21,19 @@ use super::{
     client::{Client, READ_LIMIT, closed, hung_up, too_slow},
     session::Session,
 };
-use crate::line::{Line, Signal, WINDOW};
+use crate::{
+    line::{Line, Signal, WINDOW},
+    topics::Listener,
+};
 
 const CHECK_EVERY: Duration = Duration::from_millis(500);
 /// Pulses without a frame, after which the region is looked for again. Counting them, and not time,
 /// means that a gateway that was suspended blames nobody.
 const SILENT_PULSES: u32 = 4;
+/// Pulses without a frame after which the client is told that the world is paused.
+const PAUSED_PULSES: u32 = 3;
+/// Pulses without a request after which a client that sends keep-alives is gone.
+const UNHEARD_PULSES: u32 = 6;
 /// How long a logout waits for a region that it has found to apply the inputs before it.
 const LEAVING_PULSES: u32 = 10;
 /// After a message of this size, other connections have their turn. A window of such frames for each client of a crowd
@@ -57,6 +69,14 @@ impl Gateway {
                     if CHECK_EVERY * unread > READ_LIMIT {
                         return Err(too_slow());
                     }
+                    // The gateway reads no request during a logout.
+                    let unheard = client.requests.silent_pulses.as_mut().filter(|_| leaving.is_none());
+                    if unheard.is_some_and(|pulses| std::mem::replace(pulses, *pulses + 1) >= UNHEARD_PULSES) {
+                        return Err(closed(CloseReason::Unavailable, "the client has sent nothing for 3 s"));
+                    }
+                    if silent >= PAUSED_PULSES {
+                        session.set_paused(true);
+                    }
                     session.announce_gateways(self.addresses().iter().map(Address::to_string).collect());
                     line.take_if(|_| silent >= SILENT_PULSES);
                     line.as_ref().map(|line| Signal::Ack(line.inlet.received()))
@@ -64,6 +84,7 @@ impl Gateway {
                 written = client.out.write_first(&mut session.backlog), if !idle => {
                     written.map_err(|_| hung_up())?;
                     unread = 0;
+                    client.listener.iter_mut().for_each(Listener::written);
                     if ends_turn {
                         tokio::task::yield_now().await;
                     }
@@ -95,10 +116,18 @@ impl Gateway {
                     }
                     _ => return Err(closed(CloseReason::Malformed, "the client has joined already")),
                 },
+                // Last, so that a busy topic holds up no input.
+                Some(notice) = OptionFuture::from(client.listener.as_mut().map(Listener::next)), if idle => {
+                    session.hear(notice);
+                    None
+                }
             };
             line.iter_mut().zip(signal).for_each(|(line, signal)| line.outlet.send(signal));
         }
-        self.characters.leave(held).await.map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
+        self.characters
+            .end_with(held, Step::Leave)
+            .await
+            .map(|()| closed(CloseReason::LoggedOut, "the character is saved"))
     }
 
     /// The gateways that a client can resume at.

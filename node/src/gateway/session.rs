@@ -27,6 +27,7 @@ pub struct Session {
     sent_message: bool,
     whereabouts: play::Whereabouts,
     gateways: Option<Vec<String>>,
+    is_paused: bool,
     /// For the client. No frame is taken while this holds anything, which is what bounds it.
     pub backlog: VecDeque<Outgoing>,
 }
@@ -90,6 +91,16 @@ impl Session {
         inputs.chain(self.view.map(Signal::View)).collect()
     }
 
+    pub fn hear(&mut self, notice: play::Notice) {
+        self.say(Say::Notice(notice));
+    }
+
+    pub fn set_paused(&mut self, paused: bool) {
+        if std::mem::replace(&mut self.is_paused, paused) != paused && self.version >= 3 {
+            self.say(Say::Paused(play::Paused { paused }));
+        }
+    }
+
     pub fn announce_gateways(&mut self, addresses: Vec<String>) {
         if self.gateways.as_ref() != Some(&addresses) {
             self.gateways = Some(addresses.clone());
@@ -99,6 +110,7 @@ impl Session {
 
     /// Returns how many chunks are new to the client.
     pub fn frame(&mut self, Frame { beat, head, mut body }: Frame) -> u64 {
+        self.set_paused(body.is_paused);
         let (seen, world) = (&mut self.seen, Some(WorldName::of(&head.location)));
         // In version 3, only an update tells the client of another world.
         let is_told = self.version < 3 || body.update.is_some();
@@ -116,7 +128,7 @@ impl Session {
         let follows_message = std::mem::replace(&mut self.sent_message, !body.messages.is_empty());
         for message in std::mem::take(&mut body.messages) {
             self.say(match message {
-                PlayerMessage::Notice(json) => Say::Notice(play::Notice { json }),
+                PlayerMessage::Notice(json) => Say::Notice(play::Notice { json, topic: String::new() }),
                 PlayerMessage::Refusal(sequence, message) => {
                     Say::Refusal(play::Refusal { sequence, message })
                 }

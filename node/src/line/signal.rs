@@ -88,6 +88,9 @@ pub struct FrameBody {
     pub update: Option<Box<play::Update>>,
     #[cbor(skip)]
     pub pieces: Vec<EncodedChunk>,
+    /// The region has not ticked for a while.
+    #[cbor(skip)]
+    pub is_paused: bool,
     /// Between nodes, the pieces are these of their batch.
     #[n(4)]
     pub places: Vec<u32>,

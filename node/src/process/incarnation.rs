@@ -8,7 +8,7 @@ use std::{
 use marchland_shared::{
     atlas::{Cluster, Region},
     env::Env,
-    model::{DirectoryIndex, NodeId, World},
+    model::{DirectoryIndex, Mailbox, NodeId, Section, Token, World},
     protocol::store::Rejection,
     router::Proposer,
     wire::Shared,
@@ -20,7 +20,7 @@ use super::{
     handoff_driver::HandoffDriver,
     move_copies::{MoveCopies, PREPARE_LIMIT},
     services::{Directory, Process},
-    store_client::StoreClient,
+    store_client::{NotLoaded, StoreClient},
 };
 use crate::{
     actor::{Actor, Effect, Event, JobRun, Loss, Report, TICK_GRID, TickPosition, VersionRules},
@@ -104,7 +104,19 @@ impl Incarnation {
                 Effect::Commit(_) => unreachable!("commits have a queue of their own"),
                 Effect::Depart(departure) => {
                     self.process.metrics.departed(&departure.handoff);
-                    self.handoff_driver.deliver(departure);
+                    let (this, travellers) = (self.clone(), departure.handoff.entities.clone());
+                    let is_aboard =
+                        |sender| matches!(sender, Mailbox::Entity(id) if travellers.contains(&id));
+                    self.process
+                        .broadcaster
+                        .after_flush(&self.env, is_aboard, move || this.handoff_driver.deliver(departure));
+                }
+                Effect::Publish(publications) => self.process.broadcaster.publish(publications),
+                Effect::Report(Report::Stopped) => {
+                    let this = self.clone();
+                    let report =
+                        move || this.tell_supervisor(|supervisor| supervisor.report(actor, Report::Stopped));
+                    self.process.broadcaster.after_flush(&self.env, |_| true, report);
                 }
                 Effect::Generate(orders, cancelled) => self.generator.update(actor, orders, cancelled),
                 Effect::Run(run, message) => self.env.spawn(self.clone().run_job(actor, run, message)),
@@ -172,13 +184,7 @@ impl Incarnation {
             Action::Propose(command) => self.env.spawn(async move {
                 this.process.coordinators.call_until_answered(&command, |_| ()).await;
             }),
-            Action::Load(sections) => self.env.spawn(async move {
-                let mut transfers = this.store.load(&this.process.rules, &sections).await;
-                if let (Some((first, _)), Some(transfers)) = (sections.first(), &mut transfers) {
-                    this.move_copies.hand_to(first.world, transfers);
-                }
-                this.tell_supervisor(|supervisor| supervisor.loaded(sections, transfers));
-            }),
+            Action::Load(sections) => self.env.spawn(this.load(sections)),
             Action::Discard(sections) => self.env.spawn_dedicated("discard", async move {
                 // By then the region runs on its target, which may share this machine's cores.
                 this.env.sleep(Duration::from_secs(1)).await;
@@ -192,6 +198,21 @@ impl Incarnation {
                 this.tell_supervisor(|supervisor| supervisor.prepared(call.region, call.id));
             }),
         }
+    }
+
+    async fn load(self: Arc<Self>, sections: Vec<(Section, Token)>) {
+        let Some(world) = sections.first().map(|(first, _)| first.world) else { return };
+        let transfers = match self.store.load(&self.process.rules, &sections).await {
+            Ok(mut transfers) => {
+                self.move_copies.hand_to(world, &mut transfers);
+                Some(transfers)
+            }
+            Err(NotLoaded::Fenced) => None,
+            Err(NotLoaded::NoInstance) => {
+                return self.tell_supervisor(|supervisor| supervisor.drop_instance(world));
+            }
+        };
+        self.tell_supervisor(|supervisor| supervisor.loaded(sections, transfers));
     }
 
     fn actor(&self, region: Shared<Region>, position: Option<TickPosition>) -> Actor {

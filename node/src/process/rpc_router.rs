@@ -4,13 +4,13 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use marchland_shared::{
-    model::{BootId, DirectoryIndex, Section, random_uuid},
+    model::{BootId, DirectoryIndex, Refusal, Section, random_uuid},
     net::{CallRequest, CallResponse, Endpoint, serve},
     protocol::{
         Describe, Description, Fault, Method,
         node::{
             Answer, Deliver, GetNodeReport, Measure, NodeReport, Observe, Operation, Place, PrepareMove,
-            Routed, Write,
+            ReadRows, Routed, Write,
         },
         play::{OpenFeed, PlayerCall, Step},
         profile::TakeProfile,
@@ -25,6 +25,7 @@ use crate::{
     actor::{Caller, Event, Rpc, Work, place_span, remove_span},
     line::Relay,
     runner::ActorId,
+    topics::Broadcast,
     views::Visit,
 };
 
@@ -118,7 +119,10 @@ impl RpcRouter {
             _ => Span::none(),
         };
         let answer = std::pin::pin!(node.env.timeout(ANSWER_LIMIT, async {
-            let actor = route(&node, section, seen, &span).await?;
+            let Some(actor) = route(&node, section, seen, &span).await else {
+                let is_gone = node.supervisor.lock().is_gone(section.world);
+                return is_gone.then(|| Answer::Refused(Refusal::no_instance(section.world)));
+            };
             let queued = if span.is_none() { Span::none() } else { info_span!(parent: &span, "mailbox") };
             let (reply, answer) = oneshot::channel();
             node.runners.post(
@@ -176,12 +180,20 @@ impl Endpoint for RpcRouter {
             Method::Deliver => serve(&request, |call: Routed<Deliver>| self.take(call)).await,
             Method::Measure => serve(&request, |call: Routed<Measure>| self.take(call)).await,
             Method::Profile => serve(&request, |call: Routed<TakeProfile>| self.take(call)).await,
+            Method::ReadRows => serve(&request, |call: Routed<ReadRows>| self.take(call)).await,
             Method::Observe => serve(&request, |call: Routed<Observe>| self.take(call)).await,
             Method::Attend => serve(&request, |call| self.take_player_call(call)).await,
             Method::OpenFeed => serve(&request, |call| self.open_feed(call)).await,
             Method::Relay => {
                 serve(&request, async |call: Relay| {
                     self.process.lines.deliver(call);
+                    Ok(())
+                })
+                .await
+            }
+            Method::Broadcast => {
+                serve(&request, async |call: Broadcast| {
+                    self.process.backlog.receive(call, self.process.env.now());
                     Ok(())
                 })
                 .await

@@ -12,7 +12,13 @@ use marchland_shared::{
 };
 
 use crate::{
-    actor::NodeContext, game::Rules, line::LineRouter, metrics::Metrics, views::Views, workers::JobThreads,
+    actor::NodeContext,
+    game::Rules,
+    line::LineRouter,
+    metrics::Metrics,
+    topics::{Backlog, Broadcaster},
+    views::Views,
+    workers::JobThreads,
 };
 
 const PROPOSE_LIMIT: Duration = Duration::from_secs(1);
@@ -28,6 +34,8 @@ pub struct Process {
     pub jobs: JobThreads,
     pub lines: Arc<LineRouter>,
     pub views: Views,
+    pub backlog: Arc<Backlog>,
+    pub broadcaster: Arc<Broadcaster>,
     pub metrics: Arc<Metrics>,
 }
 

@@ -24,13 +24,19 @@ use crate::{
     game::Rules,
     metrics::Metrics,
     runner::ActorId,
-    state::{Entity, LoadedTicket, Saved, SectionTransfer},
+    state::{Entity, LoadedTicket, Note, NoteKey, Saved, SectionTransfer},
 };
 
 /// While this many batches are on their way, commits gather into the next.
 const BATCHES_IN_FLIGHT: usize = 2;
 /// How many sections may be being opened or read at once. More would only wait in the store, ahead of the commits.
 const SECTIONS_IN_FLIGHT: usize = 4096;
+
+pub enum NotLoaded {
+    /// A later owner has opened one of the sections.
+    Fenced,
+    NoInstance,
+}
 
 pub struct StoreClient {
     coordinators: Arc<Coordinators>,
@@ -75,13 +81,17 @@ impl StoreClient {
     }
 
     /// Reads only after the open has applied, so no earlier owner's commit can come after the read.
-    /// `None` if a later owner has opened one of the sections.
-    pub async fn load(&self, rules: &Rules, sections: &[(Section, Token)]) -> Option<Vec<SectionTransfer>> {
+    pub async fn load(
+        &self,
+        rules: &Rules,
+        sections: &[(Section, Token)],
+    ) -> Result<Vec<SectionTransfer>, NotLoaded> {
         let open = Command::Open(sections.to_vec());
-        let Reply::Opened(clocks) = self.call_in_turn(&open, sections.len()).await else {
-            return None;
-        };
-        self.read(rules, sections, clocks).await
+        match self.call_in_turn(&open, sections.len()).await {
+            Reply::Opened(clocks) => self.read(rules, sections, clocks).await.ok_or(NotLoaded::Fenced),
+            Reply::NoInstance => Err(NotLoaded::NoInstance),
+            _ => Err(NotLoaded::Fenced),
+        }
     }
 
     /// Reads sections that are open under these tokens. `None` if one is not. Unless nobody commits to them meanwhile,
@@ -97,7 +107,7 @@ impl StoreClient {
             SectionTransfer::empty(section.pos, token, clock)
         };
         let mut transfers: Vec<_> = sections.iter().zip(clocks).map(empty).collect();
-        let (mut complete, mut after) = (0, None);
+        let (mut complete, mut after, mut unindexed) = (0, None, 0);
         while complete < sections.len() {
             let load = Load { sections: sections[complete..].to_vec(), after };
             let page = self.call_in_turn(&load, load.sections.len()).await?;
@@ -115,7 +125,11 @@ impl StoreClient {
                 match item {
                     // A note that only a later version can read stays in the store as it is.
                     Item::Note(name, note) => {
-                        transfers[at].notes.extend(wire::decode(&name).ok().zip(wire::decode(&note).ok()))
+                        let mut note = wire::decode(&name).ok().zip(wire::decode(&note).ok());
+                        if let Some((NoteKey::Row(name), Note::Row(row))) = &mut note {
+                            unindexed += u64::from(!rules.declared.indexes.restore(name, row));
+                        }
+                        transfers[at].notes.extend(note);
                     }
                     Item::Ticket(stored) => transfers[at].tickets.push(LoadedTicket { stored, since }),
                     Item::Entity { record, drifted } => {
@@ -136,6 +150,11 @@ impl StoreClient {
                 }
             }
             (complete, after) = (complete + page.complete, page.after);
+        }
+        if unindexed > 0 {
+            tracing::warn!(
+                "{unindexed} rows of a thing are in no index, since this version of the game cannot read them"
+            );
         }
         Some(transfers)
     }

@@ -175,8 +175,10 @@ impl Chunks {
         from.into_iter().for_each(|rect| self.count_ticket(rect, to, Level::Ticking, -1));
     }
 
-    pub(super) fn keep_loaded(&mut self, rect: ChunkRect) {
-        if self.kept.insert((rect.min, rect.max), KEEP_TICKS).is_none() {
+    /// Keeps chunks loaded for a few seconds, and `longer` ticks more.
+    pub(super) fn keep_loaded(&mut self, rect: ChunkRect, longer: u32) {
+        let left = self.kept.entry((rect.min, rect.max)).or_default();
+        if std::mem::replace(left, (KEEP_TICKS + longer).max(*left)) == 0 {
             self.add_ticket(rect, Level::Loaded);
         }
     }

@@ -21,6 +21,8 @@ pub struct ClassLayout {
     pub ticks: bool,
     /// Half of the side of its square body, in blocks. `None` if it passes through solid tiles.
     pub body: Option<f64>,
+    /// The names of its tables, if it is a class of things.
+    pub tables: Option<Vec<&'static str>>,
     /// All that the game declares, if it has this class.
     pub names: Arc<Names>,
     /// Hashes and their slots, each at its `position`. The length is chosen so that none collide.
@@ -51,6 +53,7 @@ impl ClassLayout {
             sight: ClassSight::default(),
             ticks: true,
             body: None,
+            tables: None,
             names: Arc::default(),
             known: true,
             declared,
@@ -97,6 +100,10 @@ impl Classes {
     pub fn new(manifest: &Manifest, names: &Arc<Names>, layout_of: impl Fn(&Class) -> ClassLayout) -> Self {
         let layout = |class| ClassLayout { names: names.clone(), ..layout_of(class) }.into();
         Self(manifest.classes.iter().map(|(name, class)| (name.clone(), layout(class))).collect())
+    }
+
+    pub fn find(&self, name: &str) -> Option<&ClassLayout> {
+        self.0.get(name).map(|layout| &**layout)
     }
 
     /// During an upgrade a node can meet a class that it does not know. It keeps such entities whole.

@@ -6,7 +6,7 @@ use glam::DVec3;
 use marchland_shared::{
     model::{
         Avatar, ChunkPos, ChunkRect, EntityId, EntityRecord, Extras, Facing, Motion, Stay, StoreIndex, Task,
-        Visibility, WorldName,
+        Thing, Visibility, WorldName,
     },
     wire::Shared,
 };
@@ -119,6 +119,11 @@ impl Entity {
     #[inline]
     pub fn avatar(&self) -> Option<&Avatar> {
         self.extras.as_ref()?.avatar.as_deref()
+    }
+
+    #[inline]
+    pub fn thing(&self) -> Option<&Thing> {
+        self.extras.as_ref()?.thing.as_deref()
     }
 
     pub fn stay(&self) -> Option<&Stay> {

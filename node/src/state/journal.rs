@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use marchland_shared::{
-    model::{EntityId, SectionPos},
+    model::{EntityId, Publication, SectionPos},
     protocol::store::{Change, Turnover},
 };
 
@@ -43,6 +43,8 @@ pub struct Journal {
     changes: Vec<Change>,
     /// The place among those of the first event.
     first_event: Option<usize>,
+    /// No commit holds these, but they wait for the one that holds their causes.
+    publications: Vec<Publication>,
     /// The commit names these, and so is refused if one of them is no longer this region's.
     sections: GrowingSet<SectionPos>,
     writes: u64,
@@ -54,13 +56,14 @@ pub struct Entries {
     pub entities: Vec<EntityId>,
     pub notes: BTreeSet<(SectionPos, NoteKey)>,
     pub changes: Vec<Change>,
+    pub publications: Vec<Publication>,
     pub sections: BTreeSet<SectionPos>,
     pub turnover: Turnover,
 }
 
 /// How far a journal had got at some moment.
 pub struct JournalMark {
-    lengths: [usize; 4],
+    lengths: [usize; 5],
     writes: u64,
     turnover: Turnover,
 }
@@ -70,8 +73,8 @@ impl Journal {
         self.sections.sorted.is_empty()
     }
 
-    pub fn has_events(&self) -> bool {
-        self.first_event.is_some()
+    pub fn is_awaited(&self) -> bool {
+        self.first_event.is_some() || !self.publications.is_empty()
     }
 
     /// How many durable writes there have been since the last commit was built.
@@ -100,6 +103,11 @@ impl Journal {
         self.changes.push(change);
     }
 
+    pub fn add_publication(&mut self, section: SectionPos, publication: Publication) {
+        self.touch(section);
+        self.publications.push(publication);
+    }
+
     pub fn count_creation(&mut self) {
         self.turnover.created += 1;
     }
@@ -114,6 +122,7 @@ impl Journal {
         later.notes.in_order_added.into_iter().for_each(|note| self.notes.add(note));
         self.first_event = self.first_event.or(later.first_event.map(|place| self.changes.len() + place));
         self.changes.extend(later.changes);
+        self.publications.extend(later.publications);
         later.sections.in_order_added.into_iter().for_each(|section| self.sections.add(section));
         self.writes += later.writes;
         self.turnover.created += later.turnover.created;
@@ -121,23 +130,24 @@ impl Journal {
     }
 
     pub fn take(&mut self) -> Entries {
-        let Self { entities, notes, changes, sections, turnover, .. } = std::mem::take(self);
-        Entries { entities, notes: notes.sorted, changes, sections: sections.sorted, turnover }
+        let Self { entities, notes, changes, publications, sections, turnover, .. } = std::mem::take(self);
+        Entries { entities, notes: notes.sorted, changes, publications, sections: sections.sorted, turnover }
     }
 
     #[inline]
     pub fn mark(&self) -> JournalMark {
         let (notes, sections) = (self.notes.in_order_added.len(), self.sections.in_order_added.len());
-        let lengths = [self.entities.len(), notes, self.changes.len(), sections];
+        let lengths = [self.entities.len(), notes, self.changes.len(), self.publications.len(), sections];
         JournalMark { lengths, writes: self.writes, turnover: self.turnover }
     }
 
     /// Forgets everything that was added after the mark.
     pub fn rewind(&mut self, JournalMark { lengths, writes, turnover }: JournalMark) {
-        let [entities, notes, changes, sections] = lengths;
+        let [entities, notes, changes, publications, sections] = lengths;
         self.entities.truncate(entities);
         self.notes.truncate(notes);
         self.changes.truncate(changes);
+        self.publications.truncate(publications);
         self.first_event.take_if(|place| *place >= changes);
         self.sections.truncate(sections);
         (self.writes, self.turnover) = (writes, turnover);

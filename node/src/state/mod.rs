@@ -25,6 +25,7 @@ mod notes;
 mod operations;
 mod outbox;
 mod region;
+pub mod rows;
 mod sections;
 mod terrains;
 mod tiling;

@@ -1,12 +1,17 @@
 //! What a section holds besides entities and tickets. To the store, each is a key and a value.
 
-use std::{collections::BTreeMap, ops::RangeInclusive};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::{Bound, RangeInclusive},
+};
 
 use marchland_shared::{
     model::{ChunkPos, Globals, Location, Progress, Recipient, Task, Tick, Value, digest},
     wire,
 };
 use minicbor::{Decode, Encode, bytes::ByteVec};
+
+use super::rows::{self, Row, Span};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
 pub enum NoteKey {
@@ -30,6 +35,9 @@ pub enum NoteKey {
     /// How far the actor that wrote this had committed. From cluster version 2.
     #[n(7)]
     Progress,
+    /// A [row](rows) of a thing's table, by its name. From cluster version 2.
+    #[n(8)]
+    Row(#[n(0)] ByteVec),
 }
 
 impl NoteKey {
@@ -56,6 +64,8 @@ pub enum Note {
     Globals(#[n(0)] Globals),
     #[n(5)]
     Progress(#[n(0)] Progress),
+    #[n(6)]
+    Row(#[n(0)] Row),
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -101,6 +111,31 @@ pub struct Notes {
     by_key: BTreeMap<NoteKey, Note>,
     /// Finds a timer by its location and its task's name.
     named_timers: BTreeMap<TimerName, NoteKey>,
+    /// `None` until there has been a row.
+    tables: Option<Box<Tables>>,
+}
+
+/// What follows from a section's rows.
+#[derive(Default)]
+struct Tables {
+    entries: BTreeSet<Box<[u8]>>,
+    /// By each table's prefix.
+    counts: BTreeMap<Vec<u8>, usize>,
+    rows: usize,
+    bytes: usize,
+}
+
+impl Tables {
+    /// Counts a row in, or out.
+    fn count(&mut self, name: &[u8], row: &Row, by: isize) {
+        let prefix = &name[..name.len() - rows::split_name(name).map_or(0, |(.., key)| key.len())];
+        let count = self.counts.entry(prefix.into()).or_default();
+        (*count, self.rows) = (count.saturating_add_signed(by), self.rows.saturating_add_signed(by));
+        self.bytes = self.bytes.saturating_add_signed(by * row.json.len().cast_signed());
+        for entry in &row.entries {
+            _ = if by > 0 { self.entries.insert(entry.clone()) } else { self.entries.remove(entry) };
+        }
+    }
 }
 
 type TimerName = ([u64; 3], String);
@@ -119,7 +154,13 @@ impl Notes {
     pub(super) fn new(by_key: BTreeMap<NoteKey, Note>) -> Self {
         let named_timers =
             by_key.iter().filter_map(|(key, note)| Some((name_of(note)?, key.clone()))).collect();
-        Self { by_key, named_timers }
+        let mut tables = None::<Box<Tables>>;
+        for note in by_key.range(NoteKey::Row(Vec::new().into())..) {
+            if let (NoteKey::Row(name), Note::Row(row)) = note {
+                tables.get_or_insert_default().count(name, row, 1);
+            }
+        }
+        Self { by_key, named_timers, tables }
     }
 
     pub(super) fn into_map(self) -> BTreeMap<NoteKey, Note> {
@@ -130,8 +171,43 @@ impl Notes {
         &self.by_key
     }
 
+    /// How many there are, but for rows.
     pub fn count(&self) -> usize {
-        self.by_key.len()
+        self.by_key.len() - self.row_totals().0
+    }
+
+    /// How many rows there are, and the bytes of their JSON.
+    pub fn row_totals(&self) -> (usize, usize) {
+        self.tables.as_ref().map_or((0, 0), |tables| (tables.rows, tables.bytes))
+    }
+
+    /// How many rows the table with this prefix has.
+    pub fn row_count(&self, prefix: &[u8]) -> usize {
+        self.tables.as_ref().and_then(|tables| tables.counts.get(prefix)).copied().unwrap_or_default()
+    }
+
+    pub fn row(&self, name: Vec<u8>) -> Option<&Row> {
+        if let Note::Row(row) = self.get(&NoteKey::Row(name.into()))? { Some(row) } else { None }
+    }
+
+    /// The rows whose names are in a span, each with its name.
+    pub fn rows(&self, span: Span) -> impl DoubleEndedIterator<Item = (&[u8], &Row)> {
+        let notes = self.by_key.range(NoteKey::Row(span.start.into())..NoteKey::Row(span.end.into()));
+        notes.filter_map(|note| {
+            if let (NoteKey::Row(name), Note::Row(row)) = note { Some((&name[..], row)) } else { None }
+        })
+    }
+
+    /// The rows that have an entry of an index in a span, each with that entry. `prefix` is their table's.
+    pub fn indexed_rows(
+        &self,
+        prefix: Vec<u8>,
+        span: Span,
+    ) -> impl DoubleEndedIterator<Item = (&[u8], &Row)> {
+        let bounds = (Bound::Included(&span.start[..]), Bound::Excluded(&span.end[..]));
+        let entries = self.tables.as_ref().map(|tables| tables.entries.range::<[u8], _>(bounds));
+        let with_row = move |entry| Some((entry, self.row([&prefix, rows::key_in(entry)].concat())?));
+        entries.into_iter().flatten().map(|entry| &entry[..]).filter_map(with_row)
     }
 
     pub fn get(&self, key: &NoteKey) -> Option<&Note> {
@@ -153,6 +229,11 @@ impl Notes {
     pub(super) fn put(&mut self, key: NoteKey, note: Option<Note>) -> Option<Note> {
         let old = self.by_key.remove(&key);
         old.iter().filter_map(name_of).for_each(|name| drop(self.named_timers.remove(&name)));
+        for (note, by) in [(&old, -1), (&note, 1)] {
+            if let (NoteKey::Row(name), Some(Note::Row(row))) = (&key, note) {
+                self.tables.get_or_insert_default().count(name, row, by);
+            }
+        }
         if let Some(note) = note {
             self.named_timers.extend(name_of(&note).map(|name| (name, key.clone())));
             self.by_key.insert(key, note);

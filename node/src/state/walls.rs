@@ -92,7 +92,7 @@ mod tests {
     proptest! {
         #[test]
         fn no_step_enters_a_wall_or_passes_one(
-            steps in proptest::collection::vec(point(16.0), 1..30), body in 0.0..0.49, maze: u64, far in 0..2,
+            steps in proptest::collection::vec(point(16.0), 1..30), body in 0.0..0.49, maze: u64, far in 0..2_i32,
         ) {
             // A closed room of 7 by 7, with walls here and there inside it.
             let origin = far * 999_999_000;

@@ -195,7 +195,7 @@ impl Supervisor {
 
 /// Whether a region ticks on, once it is to move, until its target has got ready.
 fn waits_for_target(region: &Region, atlas: &Atlas) -> bool {
-    atlas.roster.version() >= ClusterVersion::SECOND && !region.is_global() && !region.quarantined
+    atlas.roster.version() >= ClusterVersion::SECOND && !region.world.is_placeless() && !region.quarantined
 }
 
 /// Groups sections that were in `old` by the region that has them now.

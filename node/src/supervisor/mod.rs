@@ -12,21 +12,23 @@ mod converge;
 #[cfg(test)]
 mod tests;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use marchland_shared::{
     atlas::Region,
     model::{Address, Epoch, MoveId, NodeId, RegionId, Section, SectionPos, Token, WorldName},
-    protocol::{directory::Command, node::PrepareMove},
+    protocol::{directory::Command, node::PrepareMove, store::Rejection},
     wire::Shared,
 };
 use tracing::Span;
 
 use crate::{
-    actor::{Event, Report, TickPosition},
+    actor::{Event, Loss, Report, TickPosition},
     runner::ActorId,
     state::SectionTransfer,
 };
+
+const GONE_INSTANCES: usize = 256;
 
 pub enum Action {
     /// Open and load these, and then call [`Supervisor::loaded`].
@@ -112,6 +114,8 @@ pub struct Supervisor {
     leaving: BTreeMap<RegionId, Leaving>,
     /// Quarantined regions that crash even with no hook running, and so are not loaded again.
     unloadable: BTreeSet<RegionId>,
+    /// The latest instances that were found not to exist, so that calls for them can be refused.
+    gone_instances: VecDeque<WorldName>,
     /// The node is stopping with nowhere to move to.
     closing: bool,
     /// Sections that have been loaded or let go of since it last converged.
@@ -133,6 +137,7 @@ impl Supervisor {
             unassigned,
             leaving,
             unloadable: BTreeSet::new(),
+            gone_instances: VecDeque::new(),
             closing: false,
             changed_sections: Vec::new(),
             changed_regions: Vec::new(),
@@ -197,7 +202,11 @@ impl Supervisor {
                 if crashed && actor.region.quarantined {
                     self.unloadable.insert(actor.region.id);
                 }
-                tracing::error!(region = %actor.region.id, "a region restarts from its last commit: {loss}");
+                if actor.region.world.is_instance() && matches!(loss, Loss::Rejected(Rejection::Fenced)) {
+                    tracing::info!(region = %actor.region.id, "a region has ended: its instance is deleted, or has a later owner");
+                } else {
+                    tracing::error!(region = %actor.region.id, "a region restarts from its last commit: {loss}");
+                }
                 let sections = self.retire_tokens(actor.region.world, actor.sections);
                 self.actions.push(Action::Propose(Command::Regrant { sections, crashed }));
             }
@@ -221,6 +230,17 @@ impl Supervisor {
                 *slot = state;
             }
         }
+    }
+
+    /// Call when the store has refused to open an instance. A late call may have activated its land.
+    pub fn drop_instance(&mut self, world: WorldName) {
+        self.gone_instances.push_front(world);
+        self.gone_instances.truncate(GONE_INSTANCES);
+        self.actions.push(Action::Propose(Command::DropInstance(world)));
+    }
+
+    pub fn is_gone(&self, world: WorldName) -> bool {
+        self.gone_instances.contains(&world)
     }
 
     /// Lets a region stop for its move.

@@ -20,6 +20,7 @@ use crate::line::{Ask, Batch, News, Seat, Signal};
 
 /// A region says something twice a second, even while it does not tick.
 const SILENCE: Duration = Duration::from_secs(3);
+const PAUSED_AFTER: Duration = Duration::from_millis(1500);
 /// How often the picture forgets the terrain that nobody sees any more.
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
@@ -32,6 +33,8 @@ pub struct Subscription {
     feed: Option<(End, Option<NodeId>)>,
     received: u64,
     heard: Instant,
+    /// When the last batch came.
+    ticked: Instant,
     asks: Vec<Ask>,
     picture: Picture,
     /// Whether a batch has come since the last round of frames.
@@ -49,6 +52,7 @@ impl Subscription {
             feed: None,
             received: 0,
             heard: now,
+            ticked: now,
             asks,
             picture: Picture::new(),
             has_news: false,
@@ -125,7 +129,7 @@ impl Subscription {
             }
         }
         self.picture.apply(batch);
-        self.has_news = true;
+        (self.has_news, self.ticked) = (true, now);
         following
     }
 
@@ -156,7 +160,8 @@ impl Subscription {
 
     /// Call a few times a second. Returns false if the feed is dead, or no longer needed.
     pub fn pulse(&mut self, roster: &Roster, now: Instant) -> bool {
-        let gone = self.viewers.extract_if(.., |_, viewer| !viewer.pulse(now));
+        let is_paused = now - self.ticked >= PAUSED_AFTER;
+        let gone = self.viewers.extract_if(.., |_, viewer| !viewer.pulse(is_paused, now));
         self.asks.extend(gone.map(|(seat, _)| Ask::Leave(seat)));
         self.ask();
         if now - self.swept >= SWEEP_EVERY {

@@ -232,9 +232,9 @@ impl Viewer {
     }
 
     /// Call a few times a second. Returns false if the viewer is of no more use.
-    pub fn pulse(&mut self, now: Instant) -> bool {
+    pub fn pulse(&mut self, is_paused: bool, now: Instant) -> bool {
         if now - self.sent >= HEARTBEAT && self.unacknowledged() < WINDOW {
-            self.send(FrameBody::default(), now);
+            self.send(FrameBody { is_paused, ..FrameBody::default() }, now);
         }
         match &self.reply {
             Some(reply) if reply.is_closed() => return false,

@@ -225,6 +225,10 @@ impl Atlas {
         self.regions.values().filter(move |region| region.node_id() == Some(node))
     }
 
+    pub fn regions_in(&self, world: WorldName) -> BTreeSet<RegionId> {
+        self.owners.get(&world).into_iter().flat_map(BTreeMap::values).copied().collect()
+    }
+
     pub fn owner(&self, section: Section) -> Option<&Shared<Region>> {
         self.regions.get(self.owners.get(&section.world)?.get(&section.pos)?)
     }

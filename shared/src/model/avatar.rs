@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 
 use minicbor::{Decode, Encode};
 
-use super::{ConnectionId, EntityId, Fingerprint, Progress, ViewRamp, digest};
+use super::{ConnectionId, EntityId, Fingerprint, Progress, Subscriptions, ViewRamp, digest};
+
+use crate::wire::Shared;
 
 /// How many characters one account may have.
 pub const CHARACTERS: u8 = 8;
@@ -34,6 +36,9 @@ pub struct Avatar {
     /// Why its latest stay ended, if the game ended it.
     #[n(6)]
     pub kicked: Option<String>,
+    /// From cluster version 2.
+    #[n(7)]
+    pub subscriptions: Option<Shared<Subscriptions>>,
 }
 
 /// A character's time in the world, from a login to a logout, over any number of connections.
@@ -65,6 +70,20 @@ pub struct Stay {
     /// How far the actors that crashed during the stay had committed.
     #[n(9)]
     pub crashed_at: Option<Vec<Progress>>,
+    /// Set once the game has been told that the client is gone, until it is back. From cluster version 2.
+    #[n(10)]
+    pub disconnected: Option<Disconnection>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Encode, Decode)]
+#[cbor(index_only)]
+pub enum Disconnection {
+    /// Its gateway has been silent, and may yet be heard again.
+    #[n(0)]
+    Presumed,
+    /// Its gateway has said so. Only a new connection ends this.
+    #[n(1)]
+    Certain,
 }
 
 /// Tells a region that takes a stay over whether its client may have seen something that is now undone.
@@ -116,7 +135,16 @@ pub enum PlayerMessage {
 
 impl Avatar {
     pub fn new(account: String, name: String) -> Self {
-        Self { account, name, logins: 0, secret: None, view: ViewRamp::DEFAULT, stay: None, kicked: None }
+        Self {
+            account,
+            name,
+            logins: 0,
+            secret: None,
+            view: ViewRamp::DEFAULT,
+            stay: None,
+            kicked: None,
+            subscriptions: None,
+        }
     }
 
     pub fn is_held_by(&self, holder: ConnectionId) -> bool {
@@ -130,7 +158,8 @@ impl Avatar {
 
     /// An upper bound on its encoded bytes.
     pub fn size(&self) -> usize {
-        2048 + self.stay.as_ref().map_or(0, Stay::unsent_bytes)
+        2048 + self.subscriptions.as_ref().map_or(0, |it| it.size())
+            + self.stay.as_ref().map_or(0, Stay::unsent_bytes)
     }
 }
 
@@ -148,6 +177,7 @@ impl Stay {
             unsent,
             continuity: None,
             crashed_at: None,
+            disconnected: None,
         }
     }
 

@@ -6,7 +6,7 @@ use minicbor::{Decode, Encode};
 
 use super::{
     Avatar, ChunkRect, EntityId, Facing, HandoffId, Location, Motion, Owner, Reason, Refusal, RequestId,
-    Section, SectionSize, Task, TicketId, Value, Visibility, WorldName, limits, value,
+    Section, SectionSize, Task, Thing, TicketId, Value, Visibility, WorldName, limits, value,
 };
 use crate::{trace::Trace, wire::Shared};
 
@@ -57,6 +57,9 @@ pub struct Extras {
     /// `None` is the default.
     #[n(4)]
     pub visibility: Option<Shared<Visibility>>,
+    /// Its class and its name, if it is a thing. From cluster version 2.
+    #[n(5)]
+    pub thing: Option<Box<Thing>>,
 }
 
 impl Extras {
@@ -90,13 +93,24 @@ impl EntityRecord {
         self.extras.as_ref()?.avatar.as_deref()
     }
 
+    pub fn thing(&self) -> Option<&Thing> {
+        self.extras.as_ref()?.thing.as_deref()
+    }
+
+    /// Refuses what only an entity with a place can do.
+    pub fn check_place(&self) -> Result<(), Refusal> {
+        self.thing().map_or(Ok(()), |thing| Err(Refusal::no_place(thing)))
+    }
+
     pub fn is_offline(&self) -> bool {
         self.avatar().is_some_and(|avatar| avatar.stay.is_none())
     }
 
     /// Whether the entity keeps its own chunk loaded.
     pub fn has_ticket(&self) -> bool {
-        self.avatar().map_or(self.load_radius > 0, |avatar| avatar.stay.is_some())
+        let is_a_thing_with_tasks =
+            self.extras.as_ref().is_some_and(|it| it.thing.is_some() && !it.tasks.is_empty());
+        self.avatar().map_or(self.load_radius > 0 || is_a_thing_with_tasks, |avatar| avatar.stay.is_some())
     }
 
     pub fn motion(&self) -> Motion {
@@ -131,8 +145,9 @@ impl EntityRecord {
         }
     }
 
-    /// Refuses the teleport of a rider, unless it is to dismount.
+    /// Refuses the teleport of a thing, and of a rider unless it is to dismount.
     pub fn check_free(&self, dismount: bool) -> Result<(), Refusal> {
+        self.check_place()?;
         match self.vehicle {
             Some(vehicle) if !dismount => Err(Reason::IsRider
                 .because(format!("entity {} rides {vehicle}; teleport that, or set dismount", self.id))),

@@ -26,8 +26,14 @@ pub struct Globals {
 
 impl Globals {
     pub fn narrow(&self, world: World) -> World {
+        if self.borders.is_empty() {
+            return world;
+        }
         World {
-            border: self.borders.get(&world.name).map_or(world.border, |border| border.min(world.border)),
+            border: self
+                .borders
+                .get(&world.name.declared())
+                .map_or(world.border, |border| border.min(world.border)),
             ..world
         }
     }

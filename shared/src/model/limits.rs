@@ -37,6 +37,19 @@ pub const ADDITIONS: usize = 1000;
 pub const ID_BYTES: usize = 128;
 /// The name of a world, class, attribute or game.
 pub const NAME_BYTES: usize = 32;
+/// A thing's name, or a topic's key.
+pub const THING_NAME_BYTES: usize = 64;
+/// How many topics a character may be subscribed to.
+pub const SUBSCRIPTIONS: usize = 64;
+/// How many characters of one name a hook is told of.
+pub const FOUND_CHARACTERS: usize = 100;
+/// A table's row, as JSON.
+pub const ROW_BYTES: usize = 64 << 10;
+/// A row's key, or its key in an index.
+pub const KEY_BYTES: usize = 512;
+/// All of one thing's tables. Its node holds them in memory.
+pub const THING_ROWS: usize = 1 << 22;
+pub const THING_ROW_BYTES: usize = 1 << 30;
 /// The furthest border, in blocks. Chunk arithmetic within it cannot overflow.
 pub const BORDER: f64 = 1e9;
 /// How long a request id is remembered, at least.
@@ -67,6 +80,15 @@ pub fn check_message_size(size: usize) -> Result<(), Refusal> {
     if size > MESSAGE_BYTES {
         return Err(
             Reason::OverLimit.because(format!("the message takes {size} bytes, and the limit is 1 MiB"))
+        );
+    }
+    Ok(())
+}
+
+pub fn check_notice_size(size: usize) -> Result<(), Refusal> {
+    if size > REQUEST_BYTES {
+        return Err(
+            Reason::OverLimit.because(format!("the notice takes {size} bytes, and the limit is 16 KiB"))
         );
     }
     Ok(())

@@ -4,9 +4,9 @@
 use derive_more::{Display, From};
 use minicbor::{Decode, Encode};
 
-use super::{EntityId, Location, RequestId, Section, SectionSize, Tick};
+use super::{Character, EntityId, Fingerprint, Location, RequestId, Section, SectionSize, Thing, Tick, Who};
 
-/// Whom a message or a task is for. An [`EntityId`] and a [`Location`] convert into it.
+/// Whom a message or a task is for. An [`EntityId`], a [`Location`] and a [`Thing`] convert into it.
 #[derive(Clone, Copy, Debug, Display, PartialEq, From, Encode, Decode)]
 #[non_exhaustive]
 pub enum Recipient {
@@ -22,6 +22,9 @@ pub enum Recipient {
     #[from(skip)]
     #[display("the global region")]
     Global,
+    /// A thing, which is made if it does not exist.
+    #[n(3)]
+    Thing(#[n(0)] Thing),
 }
 
 /// A [`Recipient`], for the runtime's own exhaustive matches.
@@ -30,6 +33,7 @@ pub enum Addressee {
     Entity(EntityId),
     Location(Location),
     Global,
+    Thing(Thing),
 }
 
 #[doc(hidden)]
@@ -39,6 +43,7 @@ impl From<Recipient> for Addressee {
             Recipient::Entity(id) => Self::Entity(id),
             Recipient::Location(at) => Self::Location(at),
             Recipient::Global => Self::Global,
+            Recipient::Thing(thing) => Self::Thing(thing),
         }
     }
 }
@@ -58,6 +63,7 @@ impl Mailbox {
             Recipient::Entity(id) => Self::Entity(id),
             Recipient::Location(at) => Self::Section(size.of_location(&at)),
             Recipient::Global => Self::Section(Section::GLOBAL),
+            Recipient::Thing(thing) => Self::Section(size.of_location(&thing.location())),
         }
     }
 }
@@ -104,6 +110,15 @@ pub enum Content {
     /// A job's message, and its error. From cluster version 2.
     #[n(5)]
     JobFailed(#[n(0)] String, #[n(1)] String),
+    /// A message for a character's present stay alone. The store names that stay by its secret as it takes the letter.
+    /// From cluster version 2, as are the next two.
+    #[n(6)]
+    IfOnline(#[n(0)] String, #[n(1)] Option<Fingerprint>),
+    /// A message that comes back to its sender as the next, with what a coordinator finds as it delivers the letter.
+    #[n(7)]
+    Find(#[n(0)] String, #[n(1)] Box<Who>),
+    #[n(8)]
+    Found(#[n(0)] String, #[n(1)] Vec<Character>),
 }
 
 impl Content {
@@ -113,6 +128,7 @@ impl Content {
             Self::Message(json) | Self::Retired(_, json) | Self::Job(json) | Self::JobFailed(json, _) => {
                 Some(json)
             }
+            Self::IfOnline(json, _) | Self::Find(json, _) | Self::Found(json, _) => Some(json),
             Self::Schedule(task) => Some(&task.message),
             Self::Cancel(_) => None,
         }
@@ -141,26 +157,34 @@ pub fn message_kind(json: &str) -> &str {
 impl Letter {
     /// The letter's route. `None` for a letter that the runtime sends, which has no place in its sender's order.
     pub fn route(&self, size: SectionSize) -> Option<Route> {
-        let is_sent = matches!(self.content, Content::Message(_) | Content::Schedule(_) | Content::Cancel(_));
+        let is_sent = matches!(
+            self.content,
+            Content::Message(_) | Content::Schedule(_) | Content::Cancel(_) | Content::IfOnline(..)
+        );
         is_sent.then(|| Route { from: Some(Mailbox::of(self.from, size)), to: Mailbox::of(self.to, size) })
     }
     pub fn size(&self) -> usize {
         256 + match &self.content {
             Content::Message(text) | Content::Cancel(text) | Content::Retired(_, text) => text.len(),
-            Content::Job(message) => message.len(),
+            Content::Job(message) | Content::IfOnline(message, _) | Content::Find(message, _) => {
+                message.len()
+            }
+            Content::Found(message, characters) => message.len() + 384 * characters.len(),
             Content::JobFailed(message, error) => message.len() + error.len(),
             Content::Schedule(task) => task.size(),
         }
     }
 
-    /// What is sent on when the entity that it is for does not exist.
+    /// What is sent on when the entity that it is for does not exist. For a location in an instance that is gone, `entity` is
+    /// all zeros.
     pub fn bounced(self, entity: EntityId) -> Option<Self> {
         let (to, content) = match self.content {
-            Content::Message(message) | Content::Job(message) => {
-                (self.from, Content::Retired(entity, message))
-            }
+            Content::Message(message)
+            | Content::Job(message)
+            | Content::Find(message, _)
+            | Content::Found(message, _) => (self.from, Content::Retired(entity, message)),
             Content::Schedule(task) => (self.from, Content::Retired(entity, task.message)),
-            Content::Cancel(_) => return None,
+            Content::Cancel(_) | Content::IfOnline(..) => return None,
             // The sender is gone too.
             orphan @ (Content::Retired(..) | Content::JobFailed(..)) => (Recipient::Global, orphan),
         };

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use minicbor::{Decode, Encode};
 
 use super::{
-    Attributes, ChunkPos, EntityId, EntityRecord, Kind, Location, Reason, Refusal, Value, WorldName, limits,
-    value,
+    Attributes, ChunkPos, EntityId, EntityRecord, Kind, Location, Reason, Refusal, Value, WorldName,
+    declared_world, limits, value,
 };
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -68,8 +68,11 @@ pub struct Attribute {
 }
 
 impl Manifest {
+    /// A declared world, or what an instance of one is if it exists.
     pub fn world(&self, name: &str) -> Result<World, Refusal> {
-        self.worlds.iter().find(|world| world.name.as_str() == name).copied().ok_or_else(|| {
+        let declared = declared_world(name);
+        let world = self.worlds.iter().find(|world| world.name.as_str() == declared);
+        world.map(|world| World { name: WorldName::new(name), ..*world }).ok_or_else(|| {
             let known = listed(self.worlds.iter().map(|world| world.name.as_str()));
             Reason::UnknownWorld.because(format!("unknown world {name:?}; the game has {known}"))
         })
@@ -102,8 +105,20 @@ impl Manifest {
         attributes: Attributes,
         load_radius: u32,
     ) -> Result<EntityRecord, Refusal> {
+        self.class(class).and_then(|_| self.check_location(&location))?;
+        self.create_anywhere(id, class, location, attributes, load_radius)
+    }
+
+    /// [`Self::create`] with no check of the location.
+    pub fn create_anywhere(
+        &self,
+        id: EntityId,
+        class: &str,
+        location: Location,
+        attributes: Attributes,
+        load_radius: u32,
+    ) -> Result<EntityRecord, Refusal> {
         let class = self.class(class)?;
-        self.check_location(&location)?;
         if load_radius > limits::LOAD_RADIUS {
             let limit = limits::LOAD_RADIUS;
             return Err(

@@ -83,6 +83,9 @@ reasons! {
     36 OffsetTooOld "OFFSET_TOO_OLD" OutOfRange,
     37 OffsetUnknown "OFFSET_UNKNOWN" OutOfRange,
     38 DatabaseDown "DATABASE_DOWN" Unavailable,
+    39 UnknownTable "UNKNOWN_TABLE" InvalidArgument,
+    40 UnknownTopic "UNKNOWN_TOPIC" InvalidArgument,
+    41 InstanceNotFound "INSTANCE_NOT_FOUND" NotFound,
 }
 
 impl Reason {
@@ -108,6 +111,14 @@ impl Refusal {
 
     pub fn no_entity(id: super::EntityId) -> Self {
         Reason::EntityNotFound.because(format!("there is no entity {id}"))
+    }
+
+    pub fn no_place(thing: impl std::fmt::Display) -> Self {
+        Reason::Malformed.because(format!("{thing} is a thing, and has no place"))
+    }
+
+    pub fn no_instance(world: impl std::fmt::Display) -> Self {
+        Reason::InstanceNotFound.because(format!("the instance {world} has been deleted, or was never made"))
     }
 
     pub fn no_letter() -> Self {

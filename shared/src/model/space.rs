@@ -15,6 +15,14 @@ const CHUNK_BLOCKS: f64 = 16.0;
 pub struct WorldName([u8; NAME_BYTES]);
 
 impl WorldName {
+    /// Where [things](super::Thing) are.
+    pub const THINGS: Self = Self::new("(things)");
+
+    /// Whether it is the global region's or the things', whose sections have no terrain and no neighbours.
+    pub fn is_placeless(self) -> bool {
+        self == Self::THINGS || self == Section::GLOBAL.world
+    }
+
     /// A name that is too long becomes one that no game can declare, and is refused where used.
     pub const fn new(name: &str) -> Self {
         let name = if name.len() > NAME_BYTES { "(name too long)" } else { name };

@@ -40,6 +40,9 @@ impl ClusterVersion {
             (Self::SECOND, "profiles of regions"),
             (Self::SECOND, "additions in `UpdateEntity`"),
             (Self::SECOND, "events for backends"),
+            (Self::SECOND, "things, and their tables"),
+            (Self::SECOND, "instances"),
+            (Self::SECOND, "topics, presence, and telling the game of a disconnection"),
             (Self::SECOND, "the audit's count of creations and deletions"),
         ];
         additions.into_iter().filter(move |(since, _)| *since > self).map(|(_, what)| what)

@@ -56,6 +56,14 @@ pub enum Event {
     Refused(u64, String),
     /// What the game has told this player, as JSON.
     Notice(String),
+    /// What was published on one of the character's topics.
+    #[non_exhaustive]
+    Published {
+        /// The topic's name, and after a slash its key if it has one.
+        topic: String,
+        /// The notice.
+        json: String,
+    },
 }
 
 /// Why a player is not, or is no longer, in the game.
@@ -104,6 +112,8 @@ pub struct Player {
     arrivals: u32,
     /// The beat of the last frame.
     beat: u64,
+    /// Where the last gateway got to with what is published, if it said so and nothing has been heard since.
+    bookmark: Vec<u8>,
     resumes: u64,
     rewinds: u64,
     node: String,
@@ -161,6 +171,7 @@ impl Player {
             leaving,
             arrivals,
             beat: 0,
+            bookmark: Vec::new(),
             resumes: 0,
             rewinds: 0,
             node,
@@ -310,7 +321,13 @@ impl Player {
         match self.stay.clone() {
             Some((_, token)) => {
                 let (world, kept) = self.surroundings.to_keep();
-                self.say(Say::Resume(play::Resume { token, beat: self.beat, world, kept }));
+                self.say(Say::Resume(play::Resume {
+                    token,
+                    beat: self.beat,
+                    world,
+                    kept,
+                    bookmark: self.bookmark.clone(),
+                }));
             }
             None => {
                 self.say(Say::Login(play::Login { account, secret }));
@@ -362,11 +379,20 @@ impl Player {
                 return Err(PlayError::Refused(refusal.message));
             }
             Heard::Refusal(refusal) => return Ok(Some(Event::Refused(refusal.sequence, refusal.message))),
-            Heard::Notice(notice) => return Ok(Some(Event::Notice(notice.json))),
+            Heard::Notice(play::Notice { json, topic }) => {
+                return Ok(Some(if topic.is_empty() {
+                    Event::Notice(json)
+                } else {
+                    Event::Published { topic, json }
+                }));
+            }
             Heard::Whereabouts(whereabouts) => self.node = whereabouts.node,
             Heard::Gateways(gateways) => self.learn(gateways.addresses),
             Heard::Closed(closed) => match closed.reason() {
                 CloseReason::Redirect | CloseReason::Unavailable | CloseReason::TooSlow => {
+                    if !closed.bookmark.is_empty() {
+                        self.bookmark = closed.bookmark;
+                    }
                     self.lose(&closed.message)?
                 }
                 CloseReason::LoginRefused | CloseReason::Throttled => {
@@ -376,7 +402,11 @@ impl Player {
                 CloseReason::Replaced => return Err(PlayError::Replaced),
                 _ => return Err(PlayError::Closed(closed.message)),
             },
-            Heard::Welcome(_) | Heard::Characters(_) | Heard::KeepAlive(_) | Heard::Part(_) => {}
+            Heard::Welcome(_)
+            | Heard::Characters(_)
+            | Heard::KeepAlive(_)
+            | Heard::Part(_)
+            | Heard::Paused(_) => {}
         }
         Ok(None)
     }
@@ -401,6 +431,7 @@ impl Player {
         self.resumes += u64::from(self.stay.is_some());
         (self.stay, self.lost) = (Some((id, joined.resume_token)), None);
         self.surroundings.rejoin();
+        self.bookmark.clear();
         self.pending.retain(|input| input.sequence > joined.last_input);
         self.pending.clone().into_iter().for_each(|input| self.say(Say::Input(input)));
         self.wanted_view

@@ -81,6 +81,9 @@ pub enum Command {
     /// Proposed only once every process has said that it can read this.
     #[n(14)]
     Finalize(#[n(0)] Finalize),
+    /// Removes an instance's regions with no commit, since the store has closed it. Needs cluster version 2.
+    #[n(15)]
+    DropInstance(#[n(0)] WorldName),
 }
 
 /// Ends the way back to earlier versions, of Marchland and of the game.

@@ -106,6 +106,8 @@ pub fn group_of(method: Method) -> Option<Group> {
         | Method::OpenFeed
         | Method::Relay
         | Method::Profile
+        | Method::Broadcast
+        | Method::ReadRows
         | Method::Survey => None,
         Method::Describe | Method::Piece | Method::Join | Method::PrepareMove | Method::Unspecified => None,
     }

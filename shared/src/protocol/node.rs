@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, time::Duration};
 
-use minicbor::{Decode, Encode};
+use minicbor::{Decode, Encode, bytes::ByteVec};
 
 use super::{
     Call, Method,
@@ -13,7 +13,7 @@ use crate::{
     model::{
         Addition, Attributes, BootId, Direction, DirectoryIndex, EntityId, EntityRecord, Facing, Handoff,
         Letter, Location, Mailbox, Motion, MoveId, Owner, Recipient, Refusal, RegionId, Request, RequestId,
-        Section, StoreIndex, Ticket, TicketId, Token,
+        Section, StoreIndex, Thing, Ticket, TicketId, Token,
     },
     trace::Trace,
 };
@@ -82,6 +82,9 @@ pub enum Operation {
     DeleteTicket(#[n(0)] TicketId),
     #[n(6)]
     Send(#[n(0)] Recipient, #[n(1)] String),
+    /// For the global region: a topic, its key or nothing, and JSON. From cluster version 2.
+    #[n(7)]
+    Publish(#[n(0)] String, #[n(1)] Option<String>, #[n(2)] String),
 }
 
 /// The second phase of a handoff.
@@ -116,6 +119,8 @@ pub enum Answer {
     Attached(#[n(0)] Box<Attached>),
     #[n(8)]
     Profiled(#[n(0)] Box<Profile>),
+    #[n(9)]
+    Rows(#[n(0)] RowPage),
 }
 
 /// An entity as a write left it.
@@ -188,6 +193,43 @@ pub struct Deliver {
 
 impl Call for Routed<Deliver> {
     const METHOD: Method = Method::Deliver;
+    type Reply = Answer;
+}
+
+/// Asks for a page of a thing's table. From cluster version 2.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct ReadRows {
+    #[n(0)]
+    pub thing: Thing,
+    #[n(1)]
+    pub table: String,
+    #[n(2)]
+    pub index: Option<String>,
+    /// The lowest and the highest key, as JSON.
+    #[n(3)]
+    pub bounds: [Option<String>; 2],
+    #[n(4)]
+    pub descending: bool,
+    #[n(5)]
+    pub most: usize,
+    /// The `next` of the page before.
+    #[n(6)]
+    pub after: Option<ByteVec>,
+}
+
+#[derive(Clone, Debug, Default, Encode, Decode)]
+pub struct RowPage {
+    #[n(0)]
+    pub rows: Vec<String>,
+    #[n(1)]
+    pub next: Option<ByteVec>,
+    /// How many rows the table has.
+    #[n(2)]
+    pub total: u64,
+}
+
+impl Call for Routed<ReadRows> {
+    const METHOD: Method = Method::ReadRows;
     type Reply = Answer;
 }
 

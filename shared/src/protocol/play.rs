@@ -62,6 +62,9 @@ pub enum Step {
     Attach(#[n(0)] Box<Attach>),
     #[n(2)]
     Leave,
+    /// The connection has ended, and the stay goes on. From cluster version 2.
+    #[n(3)]
+    Disconnect,
 }
 
 #[derive(Clone, Copy, Debug, Encode, Decode)]

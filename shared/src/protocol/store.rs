@@ -8,9 +8,9 @@ use super::{Call, Method};
 use crate::{
     model::{
         Aside, Attributes, BackupId, ClusterVersion, CoordinatorId, Direction, EntityId, EntityRecord, Event,
-        EventOffset, EventPage, Facing, Fingerprint, Generations, Handoff, HandoffId, Letter, Location,
-        Mailbox, PackedMotion, Refusal, Request, RequestId, Route, Section, SectionSize, Sequence,
-        StoreIndex, Tick, Ticket, TicketId, Token, limits::PART_BYTES,
+        EventOffset, EventPage, Facing, Fingerprint, Generations, Handoff, HandoffId, Instance, Letter,
+        Location, Mailbox, PackedMotion, Refusal, Request, RequestId, Route, Section, SectionSize, Sequence,
+        StoreIndex, Tick, Ticket, TicketId, Token, WorldName, limits::PART_BYTES,
     },
     trace::Trace,
 };
@@ -46,6 +46,9 @@ pub enum Command {
     /// Tells the embedded store that the world is in a database, which holds these writes. Needs cluster version 2.
     #[n(9)]
     Mark(#[n(0)] Marks),
+    /// One step in deleting an instance. Needs cluster version 2.
+    #[n(10)]
+    DeleteInstance(#[n(0)] WorldName, #[n(1)] Deletion),
 }
 
 impl Command {
@@ -59,11 +62,22 @@ impl Command {
             Self::Stage(_)
             | Self::Restore(_)
             | Self::Bounce(..)
+            | Self::DeleteInstance(..)
             | Self::Forget(_)
             | Self::ForgetEvents(_) => PART_BYTES / 2,
             Self::Upgrade(..) | Self::Dispose(..) | Self::Mark(_) => 256,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+pub enum Deletion {
+    /// Closes the instance, if it is empty and this is still its [`Instance::changed`].
+    #[n(0)]
+    Close(#[n(0)] StoreIndex),
+    /// Deletes some of one that is closed. With the time, in milliseconds since 1970.
+    #[n(1)]
+    Sweep(#[n(0)] u64),
 }
 
 /// Which events to keep.
@@ -145,6 +159,9 @@ pub enum Reply {
     /// The mailboxes that the returned letters went to.
     #[n(6)]
     Bounced(#[n(0)] Vec<Mailbox>),
+    /// The instance does not exist, or is being deleted.
+    #[n(7)]
+    NoInstance,
 }
 
 /// Why the store has refused a commit. Nothing of it has applied.
@@ -300,6 +317,9 @@ pub enum Change {
     /// Needs cluster version 2.
     #[n(11)]
     Emit(#[n(0)] Event),
+    /// Needs cluster version 2.
+    #[n(12)]
+    CreateInstance(#[n(0)] Box<Instance>),
 }
 
 impl Commit {
@@ -344,6 +364,7 @@ impl Change {
             | Self::RemoveTicket(_)
             | Self::Outcome(_)
             | Self::Delivered(..)
+            | Self::CreateInstance(_)
             | Self::PutTicket(_) => 256,
         }
     }
@@ -508,6 +529,8 @@ pub enum Record {
     /// The offset of the last event, whether or not that is still kept.
     #[n(10)]
     LastEvent(#[n(0)] EventOffset),
+    #[n(11)]
+    Instance(#[n(0)] Instance),
 }
 
 /// One part of a backup.
@@ -521,6 +544,19 @@ pub struct Restore {
     pub last: bool,
     #[n(3)]
     pub records: Vec<Record>,
+}
+
+/// The thing whose table's row a note is, if it is one.
+pub fn row_owner(key: &[u8]) -> Option<EntityId> {
+    /// The part of a node's names for notes that an audit has to know.
+    #[derive(Decode)]
+    enum Name {
+        #[n(8)]
+        Row(#[n(0)] ByteVec),
+    }
+
+    let Name::Row(key) = crate::wire::decode(key).ok()?;
+    key.first_chunk().copied().map(EntityId::from_bytes)
 }
 
 /// Whether a note's key is that of an off-tick job, which keeps its section loaded.

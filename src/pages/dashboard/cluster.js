@@ -97,7 +97,9 @@ export class Cluster {
   worlds() {
     /** @type {Map<string, number>} */
     const counts = new Map();
-    for (const { world, sections } of this.regions.values()) if (sections) counts.set(world, (counts.get(world) ?? 0) + 1);
+    for (const { world, sections } of this.regions.values()) {
+      if (sections && world !== '(things)') counts.set(world, (counts.get(world) ?? 0) + 1);
+    }
     return new Map([...counts].sort(([, a], [, b]) => b - a));
   }
 

@@ -3,7 +3,7 @@
 use std::hint::black_box;
 
 use anyhow::ensure;
-use marchland::prelude::*;
+use marchland::{Audience, Index, Table, Topic, prelude::*};
 use marchland_proto::v1::{self, send_message_request::To};
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +16,10 @@ const GOLD: Attr<i64> = Attr::new("gold");
 /// When a pacer last ticked and the longest that it has waited, in microseconds.
 const LAST: Attr<i64> = Attr::new("last");
 const GAP: Attr<i64> = Attr::new("gap");
+
+const LISTINGS: Table<Listing, u32> = Table::new("listings", |listing| listing.id);
+const BY_PRICE: Index<Listing, (String, u32)> = LISTINGS.index("by_price", |it| (it.item.clone(), it.price));
+const NEWS: Topic<String> = Topic::new("news");
 
 /// Each field is a region, and they are this many blocks apart.
 pub const SPACING: i32 = 2048;
@@ -35,6 +39,18 @@ pub enum Msg {
     /// Scatters this many of a class over the square of this side that begins at the location.
     Fill(String, u32, f64),
     One(String),
+    /// For a market: adds or reprices the listings with these ids, and replies with the lowest price of their item.
+    List(std::ops::Range<u32>),
+    /// Publishes on a key of the news. Each listener has the key "all", and one for the first word of its account.
+    Announce(String),
+}
+
+#[derive(Serialize, Deserialize)]
+struct Listing {
+    id: u32,
+    seller: EntityId,
+    item: String,
+    price: u32,
 }
 
 /// About what a purchase would say.
@@ -97,6 +113,7 @@ impl Game for Race {
         }
         schema.class("crate").extends("marker").ticks(false);
         schema.player("visitor", Location::new("overworld", 128.0, 0.0, 160.0)).ticks(false);
+        schema.topic(NEWS).thing("market").table(LISTINGS).index(BY_PRICE);
         schema.class("thinker").extends("mover");
         schema.class("pacer").attr(LAST, 0).volatile().attr(GAP, 0);
     }
@@ -125,8 +142,33 @@ impl Game for Race {
         }
     }
 
+    fn joined(&self, me: &mut EntityCx<Self>) -> Result {
+        let Some((group, _)) = me.account().and_then(|it| it.split_once(" listener ")) else { return Ok(()) };
+        let group = group.to_owned();
+        me.subscribe(NEWS.key("all"))
+            .and(me.subscribe(NEWS.key(&group)))
+            .and(me.set_audience(Audience::NOBODY))
+    }
+
+    fn message(&self, me: &mut EntityCx<Self>, message: Msg) -> Result {
+        match message {
+            Msg::List(ids) => {
+                let item = |id| format!("item {}", id % 500);
+                for id in ids.clone() {
+                    let price = me.random(1.0..1e6) as u32;
+                    me.put_row(LISTINGS, &Listing { id, seller: me.id(), item: item(id), price })?;
+                }
+                let cheapest = me.rows(BY_PRICE, (item(ids.start), 0)..)?.next().transpose()?;
+                me.reply(cheapest.map(|listing| listing.price))
+            }
+            Msg::Announce(key) => me.publish(NEWS.key(&key), &"The market opens in five minutes.".into()),
+            _ => Err(Error::refuse("that is for a location")),
+        }
+    }
+
     fn message_at(&self, here: &mut PlaceCx<Self>, message: Msg) -> Result {
         match message {
+            Msg::List(_) | Msg::Announce(_) => Err(Error::refuse("that is for a market")),
             Msg::One(class) => here.spawn(Spawn::new(&class, here.location())).map(drop),
             Msg::Fill(class, count, side) => (0..count).try_for_each(|_| {
                 let offset = DVec3::new(here.random(0.0..side), 0.0, here.random(0.0..side));

@@ -36,7 +36,7 @@ pub use self::{
 };
 use crate::{
     requests::{at, spawn},
-    workload::{Mix, Penpals, Workload},
+    workload::{Merchants, Mix, Penpals, Workload},
 };
 
 const TROUBLE: Duration = Duration::from_secs(30);
@@ -121,6 +121,7 @@ pub fn run(seed: u64) -> Result<Report> {
         }
         let penpals = Penpals::begin(api, api.number(1..4)).await?;
         penpals.visit_the_nether(api).await?;
+        let merchants = Merchants::begin(api, api.number(1..3)).await?;
         if let Some(database) = &cluster.database {
             // The copy is stale for every coordinator once they have recorded a later write.
             database.keep_copy();
@@ -155,6 +156,7 @@ pub fn run(seed: u64) -> Result<Report> {
         )?;
         cluster.all_tick().await?;
         penpals.finish(api).await?;
+        merchants.finish(api).await?;
         api.wait_for_nodes(shape.nodes).await?;
         let (rewind, checked) = {
             let probe = cluster.probe.lock();

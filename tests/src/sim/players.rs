@@ -1,11 +1,12 @@
 //! Players in a seed. No input may be applied twice or out of order, and every frame must follow from the
 //! last, in any version of the protocol. No player may be sent what another has hidden. If only planned things happen, none may be lost either, and nobody may be dropped.
+//! What each says on a topic is heard at most once and in order, and with no gap if only planned things happen.
 
-use std::time::Duration;
+use std::{collections::BTreeMap, time::Duration};
 
 use anyhow::{Result, bail, ensure};
 use marchland::{
-    DVec3, Location,
+    DVec3, EntityId, Location,
     client::{Event, PlayError, Player},
 };
 use marchland_proto::v1::send_message_request::To;
@@ -14,6 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::{Cluster, Tap};
 use crate::{
     ground::{Input, Msg},
+    market::Deal,
     players::{middle_of, reading, sees_the_same},
     requests::int,
 };
@@ -27,16 +29,21 @@ pub async fn play(
 ) -> Result<()> {
     let (api, account, mut count) = (&cluster.api, format!("player {number}"), 0);
     let (protocol, tap) = ([3, 2, 3, 1, 3][(seed / 2 + u64::from(number)) as usize % 5], Tap::default());
+    // While the only node restarts, no gateway keeps what is published.
+    let mut heard = Heard { last: BTreeMap::new(), misses_none: planned && cluster.shape.nodes > 1 };
     let mut player = loop {
         let stay = async {
             let mut player =
                 cluster.join_tapped(&cluster.nodes().join(","), &account, 2, protocol, &tap).await?;
             player.send(&Input::Haunt(format!("the ghost of {account}")))?;
+            player.send(&Input::Deal(Deal::Subscribe))?;
             // A player who left in the same tick would rightly never see it.
             while player.pending() > 0 {
                 player.next().await?;
             }
-            act(cluster, &mut player, &mut count, calm).await.map(|verdict| verdict.map(|()| player))
+            act(cluster, &mut player, &mut count, &mut heard, calm)
+                .await
+                .map(|verdict| verdict.map(|()| player))
         };
         match stay.await {
             Ok(verdict) => break verdict?,
@@ -59,6 +66,7 @@ pub async fn play(
         "{account} was sent what is hidden from it"
     );
     ensure!(!planned || tap.has(&format!("the ghost of {account}")), "{account} never saw its own ghost");
+    ensure!(!planned || protocol == 1 || heard.last.len() == 2, "{account} heard only {:?}", heard.last);
     let id = player.id().to_string();
     player.log_out().await?;
     let entity = api.entity(&id).await?;
@@ -70,16 +78,35 @@ pub async fn play(
     Ok(())
 }
 
+/// The last number that a player has heard from each.
+struct Heard {
+    last: BTreeMap<EntityId, i64>,
+    misses_none: bool,
+}
+
+impl Heard {
+    fn check(&mut self, json: &str) -> Result<()> {
+        let (speaker, number) = serde_json::from_str(json)?;
+        let last = self.last.insert(speaker, number).unwrap_or(number - 1);
+        ensure!(
+            number == last + 1 || (number > last && !self.misses_none),
+            "{speaker} said {number} after {last}"
+        );
+        Ok(())
+    }
+}
+
 /// Sends random inputs until the faults have ended, and then until the player stands still with every input applied.
 async fn act(
     cluster: &Cluster,
     player: &mut Player,
     count: &mut i64,
+    heard: &mut Heard,
     calm: &CancellationToken,
 ) -> Result<Result<()>, PlayError> {
     let (api, mut stopping) = (&cluster.api, false);
     while !stopping || player.pending() > 0 {
-        if !stopping && player.pending() < 20 {
+        if !stopping && player.pending() < 30 {
             stopping = calm.is_cancelled();
             let place = Location::new(
                 ["overworld", "nether"][api.number(0..2) as usize],
@@ -108,6 +135,7 @@ async fn act(
                     api.number(0..3).to_string(),
                     Some(api.number(0..3).into()).filter(|it| *it > 0),
                 )),
+                18 => Some(Input::Deal(Deal::Delve(1))),
                 0 => Some(Input::Teleport(place)),
                 1 => Some(Input::Portal(place)),
                 2..6 => Some(Input::Paint(api.number(2..1000).cast_unsigned())),
@@ -119,11 +147,15 @@ async fn act(
             input.iter().try_for_each(|input| player.send(input).map(drop))?;
             *count += 1;
             player.send(&Input::Count(*count))?;
+            player.send(&Input::Deal(Deal::Say(*count)))?;
         }
         let listen = async {
             loop {
                 match player.next().await? {
                     Event::Refused(number, why) => return Ok(format!("input {number} was refused: {why}")),
+                    Event::Published { json, .. } if let Err(why) = heard.check(&json) => {
+                        return Ok(why.to_string());
+                    }
                     _ => continue,
                 }
             }

@@ -3,6 +3,7 @@
 mod census;
 mod keeper;
 mod listener;
+mod merchants;
 mod owners;
 mod penpals;
 mod stirrer;
@@ -13,7 +14,7 @@ use marchland_proto::v1;
 use tokio_util::sync::CancellationToken;
 
 use self::{census::Census, keeper::Keeper, owners::History};
-pub use self::{owners::Map, penpals::Penpals, stirrer::stir};
+pub use self::{merchants::Merchants, owners::Map, penpals::Penpals, stirrer::stir};
 use crate::api::Api;
 
 #[derive(Clone, Copy)]
@@ -88,7 +89,7 @@ impl Workload {
         .await?;
         let report = api.audit().await?;
         ensure!(
-            (report.entities, report.tickets, report.problem_count) == (0, 0, 0),
+            (report.entities, report.tickets, report.table_rows, report.problem_count) == (0, 0, 0, 0),
             "left over: {report:?}"
         );
         Ok(())

@@ -94,7 +94,7 @@ async fn probe(connector: &Connector, address: &str, path: &str, key: Option<&st
 
 /// Every call in the descriptors, and every other route, with the least of the callers below that may use it.
 fn routes() -> Result<Vec<(String, usize)>> {
-    const READS: &str = "GetOwner ListRegions WatchRegions GetEntity ListEntities ListTickets ListHandoffs GetSchema GetStatus ListRegionLoads ListRecentTeleports WatchEvents";
+    const READS: &str = "GetOwner ListRegions WatchRegions GetEntity ListEntities ListTickets ListHandoffs GetThing ListRows ListCharacters ListInstances GetSchema GetStatus ListRegionLoads ListRecentTeleports WatchEvents";
     let mut routes = Vec::new();
     for service in prost_types::FileDescriptorSet::decode(v1::FILE_DESCRIPTOR_SET)?
         .file

@@ -7,7 +7,7 @@ use marchland_tests::{
     bench::{Readings, race},
     process::{Cluster, Hosts, Postgres, Setup},
     requests::int,
-    workload::{Mix, Penpals, Workload},
+    workload::{Merchants, Mix, Penpals, Workload},
 };
 use nix::sys::signal::Signal;
 use tokio_util::sync::CancellationToken;
@@ -54,8 +54,10 @@ async fn endure(cluster: &Cluster, trouble: impl Future<Output = Result<()>>) ->
         Workload::prepare(api.clone(), Mix { traders: 30, keepers: 12, rest: 100, section: 32 }).await?;
     let penpals = Penpals::begin(api, 4).await?;
     penpals.visit_the_nether(api).await?;
+    let merchants = Merchants::begin(api, 3).await?;
     workload.endure(trouble).await?;
     penpals.finish(api).await?;
+    merchants.finish(api).await?;
     cluster.ready().await?;
     workload.clear().await?;
     println!("{} calls acknowledged, and {} events", api.acknowledged(), api.events(None, &[]).await?.len());

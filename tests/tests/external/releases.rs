@@ -34,8 +34,10 @@ async fn roll(cluster: &Cluster, names: &[&str], binary: &str) -> Result<()> {
 #[tokio::test]
 async fn a_loaded_cluster_rolls_from_the_first_release_to_this_one_and_back_until_it_is_finalized()
 -> Result<()> {
-    let (old, cluster) =
-        (first_release("ground", "dev")?, ground().with("MARCHLAND_SECTION_SIZE", 2).prepare()?);
+    let (old, cluster) = (
+        first_release("ground", "dev")?,
+        ground().with("MARCHLAND_SECTION_SIZE", 2).with("GROUND_WITHOUT_MARKET", 1).prepare()?,
+    );
     let (api, new, all) = (&cluster.api, cluster.setup.binary, cluster.processes());
     all.iter().try_for_each(|name| cluster.start_with(name, cluster.command_of(old, name)))?;
     cluster.ready().await?;

@@ -5,6 +5,7 @@
 //! `CONFORMANCE_PASSWORD` and `CONFORMANCE_CA`, a file, are for one that needs them.
 
 mod events;
+mod instances;
 mod random;
 mod rules;
 mod transactions;
@@ -27,7 +28,7 @@ use tokio::{runtime::Runtime, sync::watch};
 
 use super::{read::Reader, *};
 use crate::{
-    disk::{self, Kv, MemoryKv, Rows, Txn},
+    disk::{self, Kv, MemoryKv, ReadExt, Rows, Txn},
     raft::Machine,
 };
 

@@ -1,6 +1,6 @@
 //! Running a hook, and then doing what it has asked for: a teleport, a despawn or a kick.
 
-use marchland_shared::model::{Content, EntityId, Location, Recipient};
+use marchland_shared::model::{Content, Disconnection, EntityId, Location, Recipient};
 
 use super::{Driver, Errand};
 use crate::{
@@ -101,6 +101,20 @@ impl Driver<'_> {
             self.run_errand(Errand::Dismiss(self.scene.state[key].id));
             self.run_errand(Errand::HurryCommit);
             self.run_and_log(Subject::Entity(key), None, Hook::Left);
+        }
+    }
+
+    /// Tells the game that a character's client is gone, unless it has been told.
+    pub fn disconnect(&mut self, key: EntityKey, how: Disconnection) {
+        let id = self.scene.state[key].id;
+        if self.scene.state.with_stay(key, |stay, _| {
+            let before = stay.disconnected;
+            stay.disconnected = before.max(Some(how));
+            before.is_none()
+        }) == Some(true)
+            && let Some(reason) = self.run_and_log(Subject::Entity(key), None, Hook::Disconnected)
+        {
+            self.fail(key, id, Failure::Panicked(reason));
         }
     }
 

@@ -11,7 +11,7 @@ mod tick;
 
 use marchland_shared::{
     atlas::Region,
-    model::{EntityId, Location, Recipient, SoftArrival},
+    model::{Disconnection, EntityId, Location, Recipient, SoftArrival},
 };
 use tracing::Span;
 
@@ -47,6 +47,8 @@ pub enum Errand {
     /// Sends a character's viewer away.
     Dismiss(EntityId),
     HurryCommit,
+    /// Tells the game that a character's client is gone.
+    Disconnect(EntityId),
     AcquitOnceCommitted(Culprit),
     /// With the span of the teleport's first phase.
     Depart(Box<Departure>, Span),
@@ -72,6 +74,12 @@ impl Driver<'_> {
         match errand {
             Errand::Dismiss(id) => feeds.dismiss(id),
             Errand::HurryCommit => commits.hurry(),
+            Errand::Disconnect(id) => self
+                .scene
+                .state
+                .key(id)
+                .into_iter()
+                .for_each(|key| self.disconnect(key, Disconnection::Presumed)),
             Errand::AcquitOnceCommitted(culprit) => commits.acquit_once_committed(culprit),
             Errand::Depart(departure, span) => commits.wait(Waiter::Depart(departure), span),
             Errand::LogError(whom, error) => self.hooks.log_error(whom, &error, self.now.instant),

@@ -1,6 +1,6 @@
 //! One entity's tick.
 
-use marchland_shared::model::{EntityId, StoreIndex};
+use marchland_shared::model::{ClusterVersion, EntityId, StoreIndex};
 
 use super::{Driver, Errand};
 use crate::{
@@ -11,6 +11,8 @@ use crate::{
 
 /// How often a suspended entity is listed again as held back.
 const LIST_EVERY_TICKS: u64 = 20;
+/// A gateway that crashes tells of no disconnection, so one is assumed after this long. A failover takes less.
+const DISCONNECTED_TICKS: u32 = 100;
 /// How long a character stays in the world with no gateway, for its client to resume.
 const UNATTENDED_TICKS: u32 = 300;
 
@@ -39,8 +41,10 @@ impl Driver<'_> {
         });
         if unattended > Some(UNATTENDED_TICKS) {
             self.log_out(key, None);
+        } else if unattended == Some(DISCONNECTED_TICKS) && self.triage.allows(ClusterVersion::SECOND) {
+            self.run_errand(Errand::Disconnect(self.scene.state[key].id));
         }
-        !self.scene.state[key].is_offline()
+        self.is_in_the_world(key)
     }
 
     fn run_tasks_and_tick(&mut self, key: EntityKey) {

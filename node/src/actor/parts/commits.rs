@@ -10,7 +10,7 @@ use std::{
 
 use marchland_shared::{
     model::{
-        EntityId, Globals, HandoffId, Owner, Progress, RequestId, Route, SectionPos, StoreIndex,
+        EntityId, Globals, HandoffId, Owner, Progress, Publication, RequestId, Route, SectionPos, StoreIndex,
         limits::ByteBudget,
     },
     protocol::{
@@ -46,6 +46,7 @@ pub struct Batch {
     pub acquitted: Vec<Culprit>,
     /// The globals that the commit holds, to be published.
     pub globals: Option<Shared<Globals>>,
+    pub publications: Vec<Publication>,
     /// The sections that go cold with the commit.
     pub released: Vec<SectionPos>,
     /// The sections that leave for other regions with the commit, one list for each region.
@@ -266,7 +267,7 @@ impl Commits {
             Leaving::Parts(parts) => (Vec::new(), parts),
             Leaving::All => Default::default(),
         };
-        self.next.urgent |= !parts.is_empty() || state.has_events();
+        self.next.urgent |= !parts.is_empty() || state.has_awaited_changes();
         let checkpoint = parking || now - self.last_checkpoint >= CHECKPOINT_EVERY;
         let aged = self.next.oldest_change.is_some_and(|since| now - since >= COMMIT_AFTER);
         if !(checkpoint || aged || self.next.urgent || self.waiting() > 0 || !released.is_empty()) {
@@ -292,7 +293,8 @@ impl Commits {
         if state.has_changes() {
             self.count_commit(state, checkpoint, is_finalized && has_players);
         }
-        let mut commit =
+        let mut commit;
+        (commit, batch.publications) =
             state.take_commit(batch.offers.iter().map(|offered| offered.offer.clone()).collect());
         batch.released.iter().for_each(|pos| drop(state.give_up(*pos)));
         batch.shed = parts

@@ -31,12 +31,17 @@ pub fn brief(mut text: String) -> String {
 /// What to blame if a hook panics or hangs. `None` for a test's closure, whose panic is the test's own.
 fn describe(whom: Recipient, hook: &Hook) -> Option<HookRun> {
     let (culprit, json) = match (hook, whom) {
-        (Hook::Message(id, json) | Hook::Retired(id, _, json) | Hook::JobFailed(id, json, _), _) => {
-            (Culprit::Message(*id), *json)
-        }
+        (
+            Hook::Message(id, json)
+            | Hook::Retired(id, _, json)
+            | Hook::JobFailed(id, json, _)
+            | Hook::Found(id, json, _),
+            _,
+        ) => (Culprit::Message(*id), *json),
         (Hook::Exit(handoff, _), _) => (Culprit::Exit(*handoff), ""),
         (Hook::Input(json), Recipient::Entity(id)) => (Culprit::Entity(id), *json),
         (_, Recipient::Entity(id)) => (Culprit::Entity(id), ""),
+        (_, Recipient::Thing(thing)) => (Culprit::Entity(thing.id()), ""),
         (Hook::Start | Hook::GlobalTick, _) => (Culprit::GlobalTick, ""),
         _ => return None,
     };

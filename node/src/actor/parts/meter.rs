@@ -89,7 +89,7 @@ impl Meter {
         Workload {
             recent: self.window(now, SECOND * 15),
             minute: self.window(now, SECOND * 60),
-            center: (!state.is_global()).then(|| state.world().name.at(middle)),
+            center: (!state.world().name.is_placeless()).then(|| state.world().name.at(middle)),
             chunks: state.chunks().loaded_count() as u64,
             entities: entities().count() as u64,
             set_aside: entities().filter(|entity| entity.failure().is_some()).count() as u64,

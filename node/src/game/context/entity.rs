@@ -3,7 +3,7 @@
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 
 use glam::DVec3;
-use marchland_shared::model::{EntityId, Facing, Location, Value, limits};
+use marchland_shared::model::{EntityId, Facing, Location, Refusal, Value, limits};
 
 use super::EntityCx;
 use crate::{
@@ -74,7 +74,7 @@ impl<G: Game> EntityCx<'_, G> {
                 ErrorKind::InvalidArgument.because(format!("it rides {vehicle}, and must dismount first"))
             );
         }
-        self.check_location(&to).and_then(|()| self.check_reach(&to))?;
+        self.check_destination(&to).and_then(|()| self.check_reach(&to))?;
         self.scene.state.move_tree(self.key(), to.position());
         Ok(())
     }
@@ -183,11 +183,15 @@ impl<G: Game> EntityCx<'_, G> {
         }
     }
 
+    fn check_destination(&self, to: &Location) -> Result {
+        self.this().thing().map_or_else(|| self.check_location(to), |it| Err(error_of(Refusal::no_place(it))))
+    }
+
     pub(super) fn set_after_hook(&mut self, after: AfterHook) -> Result {
         self.check_not_in_transition().map(|()| self.call.after = after)
     }
 
-    /// Deletes it when the hook returns. Its riders dismount, and its tasks are [retired](Game::retired).
+    /// Deletes it when the hook returns. Its riders dismount, its rows go, and its tasks are [retired](Game::retired).
     pub fn despawn(&mut self) -> Result {
         self.set_after_hook(AfterHook::Despawn)
     }
@@ -195,13 +199,13 @@ impl<G: Game> EntityCx<'_, G> {
     /// Teleports it when the hook returns, with its tasks and its riders, to anywhere in any world,
     /// loaded or not. A rider leaves its vehicle behind.
     pub fn teleport(&mut self, to: Location) -> Result {
-        self.check_location(&to).and_then(|()| self.set_after_hook(AfterHook::Teleport(to)))
+        self.check_destination(&to).and_then(|()| self.set_after_hook(AfterHook::Teleport(to)))
     }
 
     /// Like [`teleport`](Self::teleport), but to the exit that [`Game::find_exit`] finds near `to`, or
     /// that [`Game::build_exit`] builds. With no exit after about 6 s, it is back where it was.
     pub fn portal(&mut self, to: Location) -> Result {
-        self.check_location(&to).and_then(|()| self.set_after_hook(AfterHook::Portal(to)))
+        self.check_destination(&to).and_then(|()| self.set_after_hook(AfterHook::Portal(to)))
     }
 
     /// Keeps a reference to an entity within reach, which [`last_known`](Self::last_known) can follow

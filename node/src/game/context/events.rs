@@ -19,11 +19,7 @@ impl<G: Game, S> Cx<'_, G, S> {
             let why = format!("the event takes {} bytes, and the limit is 64 KiB", json.len());
             return Err(ErrorKind::OverLimit.because(why));
         }
-        if !self.scene.is_finalized {
-            return Err(
-                ErrorKind::NotFinalized.because("events are kept only after `marchland upgrade finalize`")
-            );
-        }
+        self.scene.check_finalized("events are kept").map_err(error_of)?;
         let event =
             Event { kind: kind.into(), json, source: self.recipient(), emitted_at: self.scene.wall_clock };
         let is_taken = self.scene.state.emit_within_limit(self.scene.home(self.call.subject), event);

@@ -86,6 +86,11 @@ impl<G: Game> GlobalCx<'_, G> {
     /// can go no further out.
     pub fn set_border(&mut self, world: &str, blocks: f64) -> Result {
         let world = self.scene.declared.manifest.world(world).map_err(error_of)?;
+        if world.name.is_instance() {
+            return Err(
+                ErrorKind::InvalidArgument.because("an instance has the border of its declared world")
+            );
+        }
         if !(1.0..=world.border).contains(&blocks) {
             return Err(ErrorKind::InvalidArgument
                 .because(format!("the border of {:?} must be from 1 to {}", world.name, world.border)));

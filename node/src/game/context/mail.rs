@@ -2,10 +2,12 @@
 
 use std::time::Duration;
 
-use marchland_shared::model::{Content, Letter, Location, Recipient, RequestId, Task, Tick, limits};
+use marchland_shared::model::{
+    Content, EntityId, Letter, Location, Recipient, RequestId, Task, Tick, Who, limits,
+};
 use serde::Serialize;
 
-use super::Cx;
+use super::{Cx, EntityCx};
 use crate::{
     game::{
         Error, ErrorKind, Game, Result, error_of,
@@ -64,8 +66,13 @@ impl<G: Game, S> Cx<'_, G, S> {
     }
 
     pub(super) fn post(&mut self, to: Recipient, content: Content) -> Result {
-        if let Recipient::Location(at) = &to {
-            self.check_location(at)?;
+        match &to {
+            Recipient::Location(at) => self.check_location(at)?,
+            Recipient::Thing(thing) => {
+                self.scene.check_finalized("there are things").map_err(error_of)?;
+                self.scene.declared.class_of(thing).map_err(error_of)?;
+            }
+            _ => {}
         }
         let letter =
             Letter { id: RequestId::from_bytes(self.scene.uuid()), to, from: self.recipient(), content };
@@ -73,9 +80,15 @@ impl<G: Game, S> Cx<'_, G, S> {
     }
 
     /// Sends a message of at most 1 MiB. It follows an entity that has moved, waits for one in transit,
-    /// and loads a location that is cold.
+    /// loads a location that is cold, and makes a thing that does not exist.
     pub fn send(&mut self, to: impl Into<Recipient>, message: G::Message) -> Result {
         self.post(to.into(), Content::Message(encode(&message)?))
+    }
+
+    /// Sends a message to a character only if that is online, and drops it otherwise. It is never kept for a later login.
+    pub fn send_if_online(&mut self, character: EntityId, message: G::Message) -> Result {
+        self.scene.check_finalized("`send_if_online` works").map_err(error_of)?;
+        self.post(character.into(), Content::IfOnline(encode(&message)?, None))
     }
 
     /// Has a recipient get a message of at most 64 KiB later. This replaces its task of the same name,
@@ -123,5 +136,19 @@ impl<G: Game, S> Cx<'_, G, S> {
     /// Answers the API call that sent the message being handled, once the handler's changes are committed.
     pub fn reply(&mut self, reply: impl Serialize) -> Result {
         within_limit(json(&reply)?).map(|json| self.call.reply = Some(json))
+    }
+}
+
+/// Presence.
+impl<G: Game> EntityCx<'_, G> {
+    /// Asks whether and where some characters are. [`Game::found`] then runs for this entity, exactly once, with the
+    /// message and the answer.
+    pub fn find(&mut self, who: impl Into<Who>, message: G::Message) -> Result {
+        let who = who.into();
+        if matches!(&who, Who::Account(text) | Who::Name(text) if text.len() > limits::ID_BYTES) {
+            return Err(ErrorKind::OverLimit.because("an account or a name takes at most 128 bytes"));
+        }
+        self.scene.check_finalized("`find` works").map_err(error_of)?;
+        self.post(self.recipient(), Content::Find(encode(&message)?, who.into()))
     }
 }

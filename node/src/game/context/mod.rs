@@ -3,10 +3,13 @@
 mod entity;
 mod events;
 mod global;
+mod instances;
 mod mail;
 mod place;
 mod player;
+mod tables;
 mod terrain;
+mod topics;
 mod visibility;
 
 use std::{

@@ -3,11 +3,31 @@
 use marchland_shared::model::{PlayerMessage, ViewRamp, limits};
 use serde::Serialize;
 
-use super::EntityCx;
-use crate::game::{AfterHook, Error, ErrorKind, Game, Result, json::json};
+use super::{Cx, EntityCx, scope::Spatial};
+use crate::game::{AfterHook, Error, ErrorKind, Game, Result, error_of, json::json};
 
 fn not_playing() -> Error {
     ErrorKind::NotPlaying.because("it is not a player who is online")
+}
+
+pub(super) fn notice_json(notice: &impl Serialize) -> Result<String> {
+    let notice = json(notice)?;
+    limits::check_notice_size(notice.len()).map_err(error_of).and(Ok(notice))
+}
+
+/// The players around.
+impl<G: Game, S: Spatial> Cx<'_, G, S> {
+    /// [Tells](Cx::tell) each player within `radius` blocks, or within reach if that is less. The entity's own is among them.
+    pub fn tell_nearby(&mut self, radius: f64, notice: impl Serialize) -> Result {
+        let (notice, mut players) = (notice_json(&notice)?, Vec::new());
+        let (here, radius, state) =
+            (self.location().position(), radius.min(self.reach()), &mut self.scene.state);
+        state.for_each_near(here, radius, None, |entity| players.extend(entity.stay().map(|_| entity.id)));
+        for key in players.into_iter().filter_map(|id| state.key(id)).collect::<Vec<_>>() {
+            state.with_stay(key, |stay, _| stay.tell(PlayerMessage::Notice(notice.clone())));
+        }
+        Ok(())
+    }
 }
 
 /// Players.
@@ -30,11 +50,7 @@ impl<G: Game> EntityCx<'_, G> {
 
     /// Sends its client up to 16 KiB of JSON. Unlike a message, this can be lost, so keep state in attributes.
     pub fn tell(&mut self, notice: impl Serialize) -> Result {
-        let notice = json(&notice)?;
-        if notice.len() > limits::REQUEST_BYTES {
-            return Err(ErrorKind::OverLimit
-                .because(format!("the notice takes {} bytes, and the limit is 16 KiB", notice.len())));
-        }
+        let notice = notice_json(&notice)?;
         self.scene
             .state
             .with_stay(self.key(), |stay, _| stay.tell(PlayerMessage::Notice(notice)))

@@ -1,7 +1,10 @@
 //! Players' characters.
 
 use glam::DVec3;
-use marchland_shared::model::{Avatar, Stay};
+use marchland_shared::{
+    model::{Avatar, Stay, Subscriptions},
+    wire::Shared,
+};
 
 use crate::state::{EntityKey, RegionState, Save};
 
@@ -15,6 +18,11 @@ impl RegionState {
     /// Changes a character's stay, given its view distance. Returns `None` unless the character is online.
     pub fn with_stay<T>(&mut self, key: EntityKey, change: impl FnOnce(&mut Stay, u32) -> T) -> Option<T> {
         self.with_avatar(key, |avatar| Some(change(avatar.stay.as_mut()?, avatar.view))).flatten()
+    }
+
+    pub fn set_subscriptions(&mut self, key: EntityKey, subscriptions: Subscriptions) {
+        self.with_avatar(key, |avatar| avatar.subscriptions = Some(Shared::new(subscriptions)));
+        self.save(key, Save::Durably);
     }
 
     /// Ends a character's stay. It remains where it was, with no vehicle and no riders.

@@ -8,6 +8,7 @@ mod motion;
 mod search;
 mod tasks;
 mod terrain;
+mod things;
 mod tracking;
 mod trees;
 #[cfg(unjournaled)]

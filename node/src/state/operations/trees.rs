@@ -77,6 +77,7 @@ impl RegionState {
 
     /// Deletes an entity, and returns its tasks. Its riders dismount.
     pub fn remove(&mut self, key: EntityKey) -> Vec<Task> {
+        self.remove_rows(key);
         self.dismount(key, Save::Incidentally);
         let entity = self.delete(key);
         for rider in entity.riders {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use marchland_shared::{
-    model::{PackedMotion, SectionPos},
+    model::{PackedMotion, Publication, SectionPos},
     protocol::store::{Change, Commit, Home, Offer, Touched},
     wire,
 };
@@ -17,9 +17,9 @@ impl RegionState {
         !self.journal.is_empty()
     }
 
-    /// Whether one of those is an event, which backends are waiting for.
-    pub fn has_events(&self) -> bool {
-        self.journal.has_events()
+    /// Whether backends wait for an event among those, or players for a publication.
+    pub fn has_awaited_changes(&self) -> bool {
+        self.journal.is_awaited()
     }
 
     /// Grows with each durable change, until the next commit is built.
@@ -61,10 +61,11 @@ impl RegionState {
         }
     }
 
-    /// Takes every durable change so far. A commit of only some of them would not be a consistent cut.
-    pub fn take_commit(&mut self, offers: Vec<Offer>) -> Commit {
+    /// Takes every durable change so far. A commit of only some of them would not be a consistent cut. Also returns what
+    /// is to be published once it has applied.
+    pub fn take_commit(&mut self, offers: Vec<Offer>) -> (Commit, Vec<Publication>) {
         self.undo.assert_closed();
-        let Entries { entities, notes, mut changes, sections, turnover } = self.journal.take();
+        let Entries { entities, notes, mut changes, publications, sections, turnover } = self.journal.take();
         changes.extend(notes.into_iter().map(|(pos, key)| {
             let value = self.note(pos, &key).map(|note| wire::encode(note).into());
             Change::Note(self.section(pos), wire::encode(&key).into(), value)
@@ -83,6 +84,6 @@ impl RegionState {
             Touched { section: self.section(pos), token, clock }
         };
         let sections = sections.into_iter().map(touched).collect();
-        Commit { sections, changes, offers, turnover: Some(turnover), ..Commit::default() }
+        (Commit { sections, changes, offers, turnover: Some(turnover), ..Commit::default() }, publications)
     }
 }

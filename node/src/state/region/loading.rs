@@ -78,7 +78,11 @@ impl RegionState {
 
     /// Loads chunks for a few seconds, for work that waits for them. Whoever still waits after that asks again.
     pub fn keep_loaded(&mut self, rect: ChunkRect) {
-        self.write_shared(SharedWrite::KeepLoaded(rect));
+        self.keep_loaded_longer(rect, 0);
+    }
+
+    pub(in crate::state) fn keep_loaded_longer(&mut self, rect: ChunkRect, ticks: u32) {
+        self.write_shared(SharedWrite::KeepLoaded(rect, ticks));
     }
 
     /// Whether an entity's chunk ticks, with all the terrain that the entity can reach.

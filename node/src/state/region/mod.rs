@@ -29,7 +29,9 @@ use std::{
 };
 
 use marchland_shared::{
-    model::{ChunkPos, EntityId, Globals, Location, Section, SectionPos, SectionSize, Tick, World},
+    model::{
+        ChunkPos, EntityId, Globals, Location, Section, SectionPos, SectionSize, Tick, World, WorldName,
+    },
     wire::Shared,
 };
 
@@ -185,6 +187,11 @@ impl RegionState {
 
     pub fn is_global(&self) -> bool {
         self.world.name == Section::GLOBAL.world
+    }
+
+    /// Whether it is a region of things.
+    pub fn has_things(&self) -> bool {
+        self.world.name == WorldName::THINGS
     }
 
     pub fn section(&self, pos: SectionPos) -> Section {

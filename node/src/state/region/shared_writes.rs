@@ -13,7 +13,8 @@ pub(super) enum SharedWrite {
     Leave(SectionPos, EntityId),
     /// An entity's ticket was over the first chunks, and is now over the second.
     MoveTicket(Option<ChunkRect>, Option<ChunkRect>),
-    KeepLoaded(ChunkRect),
+    /// With how many ticks longer than usual.
+    KeepLoaded(ChunkRect, u32),
     CreateTicket(Box<HeldTicket>),
     AddJob(SectionPos, Box<Job>),
     /// Stores an edit to a column of a chunk, or to all of it.

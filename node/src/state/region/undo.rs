@@ -68,6 +68,7 @@ impl Undo {
                 Self::Note(_, old) => match &old.1 {
                     Some(Note::Value(value)) => size_of_entry("", value),
                     Some(Note::Bytes(bytes)) => bytes.len(),
+                    Some(Note::Row(row)) => row.json.len(),
                     _ => 0,
                 },
                 Self::ForkLocal(_, Some(old)) => size_of_entry("", &old.0),

@@ -1,7 +1,7 @@
 //! Every change to notes, tickets, clocks, globals and the outbox.
 
 use marchland_shared::{
-    model::{Event, Globals, Letter, Section, SectionPos, StoreIndex, TicketId, Value, World},
+    model::{Event, Globals, Letter, Publication, Section, SectionPos, StoreIndex, TicketId, Value, World},
     protocol::store::{Change, HeldTicket},
     wire::Shared,
 };
@@ -24,7 +24,7 @@ impl RegionState {
             }
             SharedWrite::Leave(pos, id) => self.sections.remove_entity(pos, id),
             SharedWrite::MoveTicket(from, to) => self.chunks.move_ticket(from, to),
-            SharedWrite::KeepLoaded(rect) => self.chunks.keep_loaded(rect),
+            SharedWrite::KeepLoaded(rect, longer) => self.chunks.keep_loaded(rect, longer),
             SharedWrite::CreateTicket(stored) => self.put_ticket(*stored),
             SharedWrite::AddJob(pos, job) => self.put_job(pos, job),
             SharedWrite::StoreEdit(chunk, column, json) => self.store_edit(chunk, column, json),
@@ -166,7 +166,13 @@ impl RegionState {
         self.take_room(event.size()).then(|| self.journal.add_change(pos, Change::Emit(event))).is_some()
     }
 
-    fn take_room(&mut self, bytes: usize) -> bool {
+    /// As [`Self::emit_within_limit`].
+    pub fn publish_within_limit(&mut self, pos: SectionPos, publication: Publication) -> bool {
+        self.take_room(publication.size()).then(|| self.journal.add_publication(pos, publication)).is_some()
+    }
+
+    /// Counts bytes toward the same limit. Returns false if they do not fit.
+    pub(in crate::state) fn take_room(&mut self, bytes: usize) -> bool {
         let fits = match &self.fork {
             None => bytes <= self.outbox.room(),
             Some(fork) => fork.allows_letters(self.outbox.bytes() + bytes),

@@ -2,9 +2,15 @@
 
 mod entities;
 mod errors;
+mod instances;
+mod movement;
 mod panics;
 mod players;
 mod tasks;
+mod things;
+mod topics;
+mod town;
+mod typed;
 mod world;
 
 use marchland::{Local, TestWorld, prelude::*};

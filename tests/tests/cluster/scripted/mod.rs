@@ -15,6 +15,8 @@ mod raw;
 mod reads;
 mod restores;
 mod shapes;
+mod things;
+mod topics;
 mod upgrades;
 mod views;
 

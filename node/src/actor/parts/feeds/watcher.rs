@@ -3,7 +3,7 @@
 use std::{collections::VecDeque, time::Instant};
 
 use marchland_shared::{
-    model::{ChunkPos, ChunkRect, Progress, limits},
+    model::{ChunkPos, ChunkRect, Disconnection, Progress, limits},
     rate_limit::RateLimit,
 };
 
@@ -112,6 +112,8 @@ impl Watcher {
             let keeps_up = self.unheard_ticks < UNHEARD_TICKS;
             if keeps_up {
                 stay.unattended = 0;
+                // A viewer may outlast its connection for a moment.
+                stay.disconnected.take_if(|how| *how == Disconnection::Presumed);
             }
             let player = PlayerState {
                 slot: key.slot().index() as u32,

@@ -17,7 +17,7 @@ use parking_lot::Mutex;
 
 use super::*;
 use crate::{
-    game::{Error, GeneratedChunk, Local, MapAttr, PlaceCx, Spawn, Tiles},
+    game::{Error, GeneratedChunk, Local, MapAttr, PlaceCx, Spawn, Tiles, Topic},
     state::EntityKey,
 };
 
@@ -27,6 +27,7 @@ const AGE: Attr<i64> = Attr::new("age");
 const NAME: Attr<String> = Attr::new("name");
 const BAG: MapAttr<i64> = MapAttr::new("bag");
 const TALLY: Local<i64> = Local::new("tally");
+const NEWS: Topic<u64> = Topic::new("news");
 
 type Me<'a> = EntityCx<'a, Scripted>;
 type Script = Box<dyn Fn(&mut Me, &str) -> Result + Send + Sync>;
@@ -41,6 +42,7 @@ impl Game for Scripted {
 
     fn declare(&self, schema: &mut Schema) {
         schema.game("scripted", 1).world("overworld").local(TALLY, |a, b| a + b, |all, _| (all, 0));
+        schema.topic(NEWS).solid(|tile: &u8| *tile > 200);
         schema.class("marker").attr(GOLD, 0).attr(AGE, 0).attr(NAME, String::new()).map(BAG);
     }
 

@@ -100,7 +100,7 @@ fn an_input_is_counted_in_the_commit_that_holds_an_effect_which_its_job_has_defe
         scene.state.take_commit(Vec::new());
         land.bench.actor.take_inputs_in_passes(&[ADA], land.bench.now, &Alone);
         assert_eq!(ada(&mut land).stay().unwrap().last_input, 1);
-        written(&land.state().take_commit(Vec::new())) == [(ADA, 0)]
+        written(&land.state().take_commit(Vec::new()).0) == [(ADA, 0)]
     });
     assert_eq!(saved, [true, true, true, true, false]);
 }

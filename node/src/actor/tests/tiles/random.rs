@@ -12,7 +12,7 @@ const CROWD: u32 = 300;
 const PLAYERS: u8 = 24;
 /// The calls with lower numbers need no new id, and do just what they would on one thread.
 const EXACT_CALLS: u64 = 20;
-const CALLS: u64 = 36;
+const CALLS: u64 = 41;
 
 /// Makes one call, and stores what it has read.
 fn act(me: &mut Me, call: u64, dice: u64) -> Result {
@@ -29,6 +29,7 @@ fn act(me: &mut Me, call: u64, dice: u64) -> Result {
         3 | 4 => me.set_velocity(way(12.0) - me.location().position() / 4.0 - me.velocity() / 2.0),
         5 => me.mount(other),
         6 | 7 => me.vehicle().map_or(Ok(()), |_| me.dismount()),
+        8 if dice.is_multiple_of(2) => me.move_to(there),
         8 => me.teleport(there),
         9 if dice.is_multiple_of(4) => {
             me.together(other, |me, other| other.add(GOLD, me.get(GOLD)).and(me.clear(GOLD)))?;
@@ -38,7 +39,11 @@ fn act(me: &mut Me, call: u64, dice: u64) -> Result {
         11 => read(me, me.local(TALLY)),
         12 => read(me, i64::from(me.owns(anyone)) + i64::from(me.owns(there))),
         13 => me.replace_tile(BlockPos::of(there), dice as u8).map(drop),
-        14 => read(me, i64::from(*me.tile(BlockPos::of(there))?)),
+        14 => read(
+            me,
+            i64::from(*me.tile(BlockPos::of(there))?)
+                + me.cast_ray(there)?.map_or(0, |hit| hit.block.x.into()),
+        ),
         15 => me.set_chunk(
             BlockPos::of(there),
             Tiles::from_fn(|_| me.chunk(BlockPos::of(there)).map_or(0, |_| dice as u8)),
@@ -82,6 +87,15 @@ fn act(me: &mut Me, call: u64, dice: u64) -> Result {
                 + me.global(WEATHER).len() as u64;
             read(me, world.cast_signed() + i64::from(me.every(3)))
         }
+        35 => me.publish(NEWS, &dice).and(me.tell_player(anyone, dice)),
+        36 if dice.is_multiple_of(2) => me.subscribe(NEWS),
+        36 => me.unsubscribe(NEWS),
+        37 => me.tell_nearby(9.0, me.map(BAG).len()),
+        38 => me.find(anyone, "found".into()).and(me.send_if_online(other, "online".into())),
+        39 => me.create_instance(there, there, Duration::from_secs(1)).map(drop),
+        _ if dice.is_multiple_of(2) => {
+            me.atomically(|me| act(me, 35 + dice % 5, dice / 2).and(Err(Error::refuse("no"))))
+        }
         _ => me.atomically(|me| act(me, 21 + dice % 9, dice).and(Err(Error::refuse("no")))),
     }
 }
@@ -104,7 +118,7 @@ fn history(helpers: usize, seed: u64) -> (Vec<String>, BTreeSet<String>) {
             0 => std::panic::resume_unwind(Box::new(())),
             1 => Err(Error::refuse("it is tired")),
             // A message that sent another would never end.
-            _ if !message.is_empty() && call == 24 => Ok(()),
+            _ if !message.is_empty() && [24, 38].contains(&call) => Ok(()),
             _ => act(me, call, dice).or(Ok(())),
         }
     });
@@ -149,11 +163,13 @@ fn the_crowds_make_every_call_that_an_entity_can() {
         include_str!("../../../game/context/entity.rs"),
         include_str!("../../../game/context/events.rs"),
         include_str!("../../../game/context/global.rs").split("Changing global state").next().unwrap(),
+        include_str!("../../../game/context/instances.rs"),
         include_str!("../../../game/context/mail.rs").split("/// Messages and tasks.").last().unwrap(),
         include_str!("../../../game/context/mod.rs"),
         include_str!("../../../game/context/place.rs"),
         include_str!("../../../game/context/player.rs"),
         include_str!("../../../game/context/terrain.rs"),
+        include_str!("../../../game/context/topics.rs"),
         include_str!("../../../game/context/visibility.rs"),
     ];
     let names = calls

@@ -1,0 +1,239 @@
+//! One connection's place in its node's backlog. It holds no queue, so a slow client costs no memory.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use marchland_proto::play::Notice;
+use marchland_shared::{
+    model::{Channel, EntityId, Payload, StoreIndex, Subscriptions},
+    wire,
+};
+use tokio::sync::Notify;
+
+use super::backlog::{Backlog, Bookmark, Position, State};
+
+struct Cursor {
+    next: Position,
+    /// Of the commit that subscribed. What was committed earlier is not for this player.
+    since: StoreIndex,
+}
+
+pub struct Listener {
+    backlog: Arc<Backlog>,
+    id: usize,
+    woken: Arc<Notify>,
+    cursors: BTreeMap<Channel, Cursor>,
+    /// Of the subscriptions that the cursors are for.
+    version: u64,
+    /// Where a new cursor starts. A publication may come before the word of a subscription that was committed first.
+    floor: Position,
+    /// What the client has dealt with at another gateway.
+    heard_elsewhere: Bookmark,
+    /// Of the entry that was taken last.
+    last: Option<Position>,
+    /// Whether that has yet to be written to the connection.
+    is_unwritten: bool,
+}
+
+impl Listener {
+    /// Hears what comes from now on, or with a client's bookmark what has come after that. Make it before the character's
+    /// subscriptions are read, so that no change is missed.
+    pub fn new(backlog: Arc<Backlog>, player: EntityId, bookmark: &[u8]) -> Self {
+        let (woken, bookmark) = (Arc::<Notify>::default(), wire::decode::<Bookmark>(bookmark).ok());
+        let mut state = backlog.lock();
+        let (id, floor) =
+            (state.add_listener(woken.clone()), if bookmark.is_some() { 0 } else { state.end() });
+        state.set_listening(id, &Channel::Player(player), true);
+        drop(state);
+        let cursors = [(Channel::Player(player), Cursor { next: floor, since: StoreIndex(0) })].into();
+        let heard_elsewhere = bookmark.unwrap_or_default();
+        Self {
+            backlog,
+            id,
+            woken,
+            cursors,
+            version: 0,
+            floor,
+            heard_elsewhere,
+            last: None,
+            is_unwritten: false,
+        }
+    }
+
+    /// Takes the subscriptions that the store has.
+    pub fn begin(&mut self, subscriptions: &Subscriptions) {
+        self.follow(&mut self.backlog.clone().lock(), subscriptions, StoreIndex(0));
+        self.woken.notify_one();
+    }
+
+    fn follow(
+        &mut self,
+        state: &mut State,
+        Subscriptions { version, topics }: &Subscriptions,
+        since: StoreIndex,
+    ) {
+        if *version <= self.version {
+            return;
+        }
+        self.version = *version;
+        let has_ended =
+            |channel: &Channel, _: &mut Cursor| matches!(channel, Channel::Topic(it) if !topics.contains(it));
+        for (channel, cursor) in self.cursors.extract_if(.., has_ended) {
+            state.set_listening(self.id, &channel, false);
+            // If it subscribes again, it hears nothing twice.
+            self.floor = self.floor.max(cursor.next);
+        }
+        for channel in topics.iter().cloned().map(Channel::Topic) {
+            state.set_listening(self.id, &channel, true);
+            self.cursors.entry(channel).or_insert(Cursor { next: self.floor, since });
+        }
+    }
+
+    /// The next notice. Dropping the future loses nothing.
+    pub async fn next(&mut self) -> Notice {
+        loop {
+            // This runs each time that the connection's task wakes, so it takes no lock unless there is something new.
+            self.woken.notified().await;
+            if let Some(notice) = self.take() {
+                self.woken.notify_one();
+                return notice;
+            }
+        }
+    }
+
+    fn take(&mut self) -> Option<Notice> {
+        let backlog = self.backlog.clone();
+        let mut state = backlog.lock();
+        loop {
+            let waiting =
+                self.cursors.iter_mut().filter_map(|(channel, it)| Some((state.next(channel, it.next)?, it)));
+            let ((position, entry), cursor) = waiting.min_by_key(|((position, _), _)| *position)?;
+            cursor.next = position + 1;
+            let publication = entry.publication.clone();
+            if publication.index < cursor.since
+                || self.heard_elsewhere.get(&entry.origin) >= Some(&entry.number)
+            {
+                continue;
+            }
+            match &publication.payload {
+                Payload::Subscriptions(subscriptions) => {
+                    self.follow(&mut state, subscriptions, publication.index)
+                }
+                Payload::Notice(json) => {
+                    self.is_unwritten = Some(position) > self.last;
+                    self.last = self.last.max(Some(position));
+                    let topic = if let Channel::Topic(topic) = &publication.channel {
+                        topic.clone()
+                    } else {
+                        String::new()
+                    };
+                    return Some(Notice { json: json.clone(), topic });
+                }
+            }
+        }
+    }
+
+    /// Call when the last notice has been handed to the connection.
+    pub fn written(&mut self) {
+        self.is_unwritten = false;
+    }
+
+    /// With this, another gateway goes on from here.
+    pub fn bookmark(&self) -> Vec<u8> {
+        let state = self.backlog.lock();
+        let waiting =
+            self.cursors.iter().filter_map(|(channel, cursor)| Some(state.next(channel, cursor.next)?.0));
+        let position = match self.last {
+            Some(last) if self.is_unwritten => last,
+            last => waiting.min().unwrap_or(state.end()).max(last.map_or(0, |last| last + 1)),
+        };
+        let mut bookmark = state.bookmark(position);
+        for (origin, number) in &self.heard_elsewhere {
+            bookmark.entry(*origin).and_modify(|own| *own = *number.max(own)).or_insert(*number);
+        }
+        wire::encode(&bookmark)
+    }
+}
+
+impl Drop for Listener {
+    fn drop(&mut self) {
+        let mut state = self.backlog.lock();
+        self.cursors.keys().for_each(|channel| state.set_listening(self.id, channel, false));
+        state.remove_listener(self.id);
+    }
+}
+
+#[cfg(test)]
+#[expect(clippy::disallowed_methods, reason = "any instant will do as a start")]
+mod tests {
+    use std::time::Instant;
+
+    use marchland_shared::{
+        model::{Mailbox, Publication},
+        wire::Shared,
+    };
+
+    use super::*;
+    use crate::topics::Broadcast;
+
+    const ADA: EntityId = EntityId::from_bytes([1; 16]);
+
+    /// Each of `sent` is a node, the number that it gives the publication, a sender, and the index of its commit.
+    fn receive(backlog: &Backlog, channel: Channel, payload: Option<Payload>, sent: &[(u64, u64, u8, u64)]) {
+        for &(origin, first, sender, index) in sent {
+            let payload = payload.clone().unwrap_or(Payload::Notice(index.to_string()));
+            let from = Mailbox::Entity(EntityId::from_bytes([sender; 16]));
+            let publications = vec![Shared::new(Publication {
+                channel: channel.clone(),
+                from,
+                payload,
+                index: StoreIndex(index),
+            })];
+            backlog.receive(Broadcast { origin, first, publications }, Instant::now());
+        }
+    }
+
+    fn publish(backlog: &Backlog, sent: &[(u64, u64, u8, u64)]) {
+        receive(backlog, Channel::Topic("chat".into()), None, sent);
+    }
+
+    fn chat() -> Subscriptions {
+        Subscriptions { version: 1, topics: ["chat".into()].into() }
+    }
+
+    fn heard(listener: &mut Listener) -> Vec<String> {
+        std::iter::from_fn(|| listener.take().inspect(|_| listener.written())).map(|it| it.json).collect()
+    }
+
+    #[test]
+    fn copies_and_what_a_senders_later_word_has_overtaken_are_dropped() {
+        let backlog = Arc::<Backlog>::default();
+        let mut listener = Listener::new(backlog.clone(), ADA, &[]);
+        listener.begin(&chat());
+        publish(&backlog, &[(1, 1, 7, 10), (1, 1, 7, 10), (2, 1, 7, 30), (1, 2, 7, 20), (1, 3, 8, 21)]);
+        assert_eq!(heard(&mut listener), ["10", "30", "21"]);
+    }
+
+    #[test]
+    fn a_subscription_holds_from_its_commit_however_late_its_word_comes() {
+        let backlog = Arc::<Backlog>::default();
+        let mut listener = Listener::new(backlog.clone(), ADA, &[]);
+        publish(&backlog, &[(1, 1, 7, 10), (1, 2, 7, 30)]);
+        receive(&backlog, Channel::Player(ADA), Some(Payload::Subscriptions(chat())), &[(2, 1, 1, 20)]);
+        assert_eq!(heard(&mut listener), ["30"]);
+    }
+
+    #[test]
+    fn a_bookmark_goes_on_at_a_gateway_that_got_things_in_another_order() {
+        let [old, new] = [(); 2].map(|()| Arc::<Backlog>::default());
+        let mut listener = Listener::new(old.clone(), ADA, &[]);
+        listener.begin(&chat());
+        publish(&old, &[(1, 1, 7, 10), (2, 1, 8, 11), (1, 2, 7, 12)]);
+        publish(&new, &[(2, 1, 8, 11), (3, 1, 9, 13), (1, 1, 7, 10), (1, 2, 7, 12)]);
+        listener.take();
+        listener.written();
+        assert_eq!(listener.take().unwrap().json, "11", "it is taken, and never written");
+        let mut listener = Listener::new(new, ADA, &listener.bookmark());
+        listener.begin(&chat());
+        assert_eq!(heard(&mut listener), ["11", "13", "12"]);
+    }
+}
