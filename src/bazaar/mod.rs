@@ -53,6 +53,7 @@ impl Game for Bazaar {
 
     fn declare(&self, schema: &mut Schema) {
         schema.game("bazaar", 3).world("overworld").world("nether").guests().page(page::FILES);
+        schema.topic(players::CHAT).inputs::<players::Input>().notices::<players::Notice>();
         schema.class("base").attr(NAME, String::new()).attr(GOLD, 0).map(INVENTORY).private();
         schema.local(SUMMONED, i64::saturating_add, |summoned, share| {
             let leaving = (summoned as f64 * share) as i64;
@@ -69,7 +70,13 @@ impl Game for Bazaar {
     }
 
     fn joined(&self, me: &mut EntityCx<Self>) -> Result {
+        me.unsubscribe(players::CHAT)?;
+        walk(me, DVec3::ZERO)?;
         me.set(NAME, me.player_name().unwrap_or_default().into())
+    }
+
+    fn disconnected(&self, me: &mut EntityCx<Self>) -> Result {
+        walk(me, DVec3::ZERO)
     }
 
     fn input(&self, me: &mut EntityCx<Self>, input: players::Input) -> Result {
@@ -78,7 +85,7 @@ impl Game for Bazaar {
 
     fn message(&self, me: &mut EntityCx<Self>, message: Message) -> Result {
         match message {
-            Message::Gift { from, gold } => me.tell(serde_json::json!({ "from": from, "gold": gold })),
+            Message::Gift { from, gold } => me.tell(players::Notice::Gift { from, gold }),
             Message::Summon => {
                 Err(Error::refuse("this game's entities take no such messages; summon at a location"))
             }

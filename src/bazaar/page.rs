@@ -10,6 +10,6 @@ pub const FILES: &[(&str, &str)] = files! {
     "common":
         "base.css" "canvas.js" "dom.js" "icon.svg";
     "play":
-        "controls.js" "entities.js" "figures.js" "index.html" "main.js" "messages.js" "panels.js"
-        "play.css" "scene.js" "session.js" "tiles.js" "vignette.js" "world.js";
+        "bazaar.js" "controls.js" "figures.js" "index.html" "login.js" "main.js" "messages.js" "panels.js"
+        "play.css" "scene.js"  "tiles.js" "vignette.js";
 };

@@ -2,7 +2,7 @@
 
 use std::f64::consts::TAU;
 
-use marchland::prelude::*;
+use marchland::{Topic, prelude::*};
 
 use super::{Bazaar, GOLD, MARKETS, Message, NAME, TRADE_RADIUS, give, heading, terrain::PLANK, walk};
 
@@ -11,7 +11,7 @@ const SPEED: f64 = 6.0;
 /// How far from a market a bot lands, in blocks.
 const SCATTER: u64 = 400;
 
-#[derive(serde::Serialize, serde::Deserialize)]
+#[derive(serde::Serialize, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Input {
     /// A direction, kept until the next.
@@ -33,7 +33,20 @@ pub enum Input {
         to: EntityId,
         gold: i64,
     },
+    /// Has the player hear the chat, until its stay ends.
+    Listen,
+    Say(String),
 }
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+#[serde(untagged)]
+pub enum Notice {
+    Gift { from: String, gold: i64 },
+    Chat { from: String, text: String },
+}
+
+/// A client that was written before there was chat takes every notice for a gift, so each stay begins without it.
+pub const CHAT: Topic<Notice> = Topic::new("chat");
 
 pub fn apply(me: &mut EntityCx<Bazaar>, input: Input) -> Result {
     match input {
@@ -41,6 +54,11 @@ pub fn apply(me: &mut EntityCx<Bazaar>, input: Input) -> Result {
         Input::Edit { tile, .. } if tile > PLANK => Err(Error::refuse("a tile is from 0 to 5")),
         Input::Edit { x, z, tile } => me.replace_tile(BlockPos::new(x, 64, z), tile).map(drop),
         Input::Teleport { world, x, z } => me.teleport(Location::new(&world, x, 64.0, z)),
+        Input::Listen => me.subscribe(CHAT),
+        Input::Say(text) if !(1..=200).contains(&text.trim().chars().count()) => {
+            Err(Error::refuse("say 1 to 200 characters"))
+        }
+        Input::Say(text) => me.publish(CHAT, &Notice::Chat { from: me.get(NAME), text: text.trim().into() }),
         Input::Give { gold, .. } if !(1..=me.get(GOLD)).contains(&gold) => {
             Err(Error::refuse("you have not that much gold"))
         }

@@ -3,7 +3,7 @@
 use axum::{Router, http::header, routing::get};
 
 /// `connect` is where its scripts may connect to.
-pub fn routes(files: &'static [(&'static str, &'static str)], connect: &str) -> Router {
+pub fn routes(files: &[(&'static str, &'static str)], connect: &str) -> Router {
     let policy = format!("default-src 'self'; connect-src {connect}; frame-ancestors 'none'");
     files.iter().fold(Router::new(), |routes, &(name, text)| {
         let kind = match name.rsplit('.').next() {

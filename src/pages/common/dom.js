@@ -68,10 +68,11 @@ export function showRows(selector, items, keyOf, fill) {
  * Calls back with the key of the row whose button was pressed.
  * @param {string} selector
  * @param {(key: string) => void} pressed
+ * @param {AbortSignal} [signal] Ends the listening.
  */
-export function onRowButton(selector, pressed) {
+export function onRowButton(selector, pressed, signal) {
   element(selector).addEventListener('click', ({ target }) => {
     const row = target instanceof Element && target.closest('button')?.closest('[data-key]');
     if (row instanceof HTMLElement) pressed(row.dataset.key ?? '');
-  });
+  }, { signal });
 }

@@ -1,107 +1,106 @@
 // Joins the parts of the play page.
 
+import { STEERING } from './bazaar.js';
 import { Controls } from './controls.js';
 import { element, find, write } from './dom.js';
-import { banner, setUpPanels, showPanels, toast } from './panels.js';
+import { Login } from './login.js';
+import { Client } from './marchland.js';
+import { banner, chat, clearMessages, toast } from './messages.js';
+import { Panels } from './panels.js';
 import { Scene } from './scene.js';
-import { Session } from './session.js';
 import { paintVignette } from './vignette.js';
-import { World } from './world.js';
 
-/** @import { Input, PlayResponse } from './messages.js' */
+/** @import { Client as BazaarClient } from './bazaar.js' */
+/** @import { Ending, Status } from './marchland.js' */
 
 const PANELS_MS = 200;
+/** In chunks. */
+const VIEW_DISTANCE = 5;
+/** @type {Partial<Record<Status, string>>} */
+const TROUBLE = {
+  paused: 'The world is paused. It goes on by itself.',
+  reconnecting: 'Finding another gateway…',
+  unreachable: 'No gateway answers. Still trying…',
+};
 
-const game = element('#game');
-const canvas = find('#scene', HTMLCanvasElement);
-const nameField = find('#name', HTMLInputElement);
-const enter = find('#enter', HTMLButtonElement);
+const login = new Login(play);
 
-/** @type {Session | undefined} */
-let session;
-let gateway = '';
-const world = new World();
-const scene = new Scene(canvas, find('#minimap', HTMLCanvasElement), world);
-const controls = new Controls(canvas, scene, world, act);
-
-/** @param {Input} input */
-function act(input) {
-  return !game.hidden && session !== undefined && session.act(input);
+/** @param {Ending} ending */
+function farewell({ reason, message, unconfirmed }) {
+  if (reason === 'LOGGED_OUT') return '';
+  if (!unconfirmed) return message;
+  return `${message} Your last ${unconfirmed === 1 ? 'action' : `${unconfirmed} actions`} may be lost.`;
 }
 
-/** @param {PlayResponse} message */
-function heard({ welcome, joined, update, frame, reset, refusal, notice, whereabouts }) {
-  if (welcome) gateway = welcome.gateway ?? '';
-  if (joined) {
-    if (game.hidden) world.chunks.clear();
-    else toast(`Resumed through node ${gateway}.`);
-    world.ownId = joined.entity_id;
+/**
+ * @param {string} account
+ * @param {string} [token] Of the stay before a reload.
+ */
+function play(account, token) {
+  /** @type {BazaarClient} */
+  const client = new Client({ account, token, viewDistance: VIEW_DISTANCE, steering: STEERING });
+  const stay = new AbortController();
+  // A subscription is a change to the world, which a crash can undo. Version 2 has no chat.
+  const listen = () => client.version >= 3 && client.send('listen');
+  client.on('joined', ({ gateway, resumed }) => {
+    if (resumed) toast(`Resumed through node ${gateway}.`);
+    else show(client, account, stay.signal);
     write('#gateway', gateway);
-    banner('');
-    showGame(true);
-  }
-  if (reset) world.chunks.clear();
-  if (joined || reset) {
-    world.forgetEntities();
-    controls.restate();
-  }
-  if (reset) toast('The world went back a moment, after a crash.');
-  const before = world.name;
-  if (update) world.applyUpdate(update);
-  if (frame) world.applyFrame(frame);
-  if (world.name !== before) controls.showTools();
-  if (refusal) toast(refusal.message ?? 'The game refused that.');
-  if (notice) {
-    /** @type {{from: string, gold: number}} */
-    const { from, gold } = JSON.parse(notice.json);
-    toast(`${from} gave you ${gold} gold.`);
-  }
-  if (whereabouts) {
-    write('#region', whereabouts.region_id ?? '');
-    write('#node', whereabouts.node ?? '');
-  }
+    listen();
+  });
+  client.on('reset', () => {
+    toast('The world went back a moment, after a crash.');
+    listen();
+  });
+  client.on('status', (status) => banner(TROUBLE[status] ?? ''));
+  client.on('refusal', (message) => toast(message));
+  client.on('notice', (notice) => {
+    if ('text' in notice) chat(notice.from, notice.text);
+    else toast({ name: notice.from }, ` gave you ${notice.gold} gold.`);
+  });
+  client.on('whereabouts', ({ region, node }) => {
+    write('#region', region);
+    write('#node', node);
+  });
+  client.on('ended', (ending) => {
+    stay.abort();
+    clearMessages();
+    element('#game').hidden = true;
+    login.show(farewell(ending));
+  });
 }
 
-/** @param {string} why */
-function ended(why) {
-  session = undefined;
-  write('#farewell', why);
-  element('#toasts').replaceChildren();
-  enter.disabled = false;
-  showGame(false);
-  nameField.focus();
+/**
+ * Shows the game until `signal` ends the stay. Nothing of one stay is kept for the next.
+ * @param {BazaarClient} client
+ * @param {string} account
+ * @param {AbortSignal} signal
+ */
+function show(client, account, signal) {
+  login.hide(account, client.token);
+  for (const figure of document.querySelectorAll('#game dd')) figure.textContent = '';
+  write('#me', account);
+  element('#game').hidden = false;
+  const canvas = find('#scene', HTMLCanvasElement);
+  const scene = new Scene(canvas, find('#minimap', HTMLCanvasElement), client);
+  const controls = new Controls(canvas, scene, client, signal);
+  const panels = new Panels(client, signal);
+  const refresh = () => {
+    panels.show();
+    scene.drawMinimap();
+  };
+  /** @param {number} now */
+  const draw = (now) => {
+    if (signal.aborted) return;
+    requestAnimationFrame(draw);
+    scene.draw(now, controls.cursor());
+  };
+  const timer = setInterval(() => document.hidden || refresh(), PANELS_MS);
+  signal.addEventListener('abort', () => clearInterval(timer));
+  element('#logout').addEventListener('click', () => client.logOut(), { signal });
+  refresh();
+  draw(performance.now());
 }
 
-/** @param {boolean} playing */
-function showGame(playing) {
-  game.hidden = !playing;
-  element('#login').hidden = playing;
-  if (playing) nameField.blur();
-}
-
-/** @param {number} now */
-function draw(now) {
-  requestAnimationFrame(draw);
-  if (!game.hidden) scene.draw(now, controls.cursor());
-}
-
-element('#login').addEventListener('submit', (event) => {
-  event.preventDefault();
-  const name = nameField.value.trim();
-  if (!name) return ended('Type a name.');
-  enter.disabled = true;
-  write('#me', name);
-  write('#farewell', '');
-  session = new Session(name, { heard, ended, kept: () => world.keep(), interrupted: () => banner('Finding another gateway…') });
-});
-element('#logout').addEventListener('click', () => session?.logOut());
-setUpPanels(world, (input) => {
-  if (!act(input)) toast('The server has not caught up with you yet.');
-});
-setInterval(() => {
-  if (game.hidden || document.hidden) return;
-  showPanels(world);
-  scene.drawMinimap();
-}, PANELS_MS);
 paintVignette(find('#vignette', HTMLCanvasElement));
-requestAnimationFrame(draw);
+login.resume();

@@ -1,85 +1,50 @@
-// The JSON form of marchland.play.v1, as far as this page reads it. A field at its default may be absent.
+// What the page says to the player: toasts, the banner and the chat.
 
-/** @typedef {{x?: number, z?: number}} Pair */
-/** @typedef {Pair & {world?: string}} Location */
-/** @typedef {Record<string, {int_value?: string, text_value?: string}>} Attributes */
+import { element, write } from './dom.js';
 
-/**
- * @typedef {object} EntityChange
- * @property {number} [handle]
- * @property {string} [id]
- * @property {string} [class_name]
- * @property {string} [player_name]
- * @property {Pair & {velocity?: Pair, held?: boolean}} [pose]
- * @property {Attributes} [attributes]
- */
+/** @typedef {string | {name: string}} Words A name is isolated, so that a right-to-left one leaves the sentence alone. */
+
+const MOST_TOASTS = 3;
+const MOST_LINES = 100;
+const TOAST_MS = 5000;
 
 /**
- * @typedef {object} TerrainUpdate
- * @property {Pair} [chunk]
- * @property {boolean} [fresh]
- * @property {string} [terrain_json]
- * @property {{index?: number, json: string}[]} [tiles]
- * @property {string} [stamp]
+ * @param {string} selector
+ * @param {number} most
+ * @param {Words[]} words
  */
+function addLine(selector, most, words) {
+  const [list, line] = [element(selector), document.createElement('li')];
+  for (const part of words) {
+    line.append(typeof part === 'string' ? part : Object.assign(document.createElement('bdi'), { textContent: part.name }));
+  }
+  list.append(line);
+  if (list.children.length > most) list.firstElementChild?.remove();
+  return line;
+}
+
+/** @param {Words[]} words */
+export function toast(...words) {
+  const line = addLine('#toasts', MOST_TOASTS, words);
+  setTimeout(() => line.remove(), TOAST_MS);
+}
 
 /**
- * @typedef {object} Update
- * @property {number} [elapsed]
- * @property {Location} [location]
- * @property {number} [view_distance]
- * @property {string} [last_input]
- * @property {number} [arrivals]
- * @property {string} [beat]
- * @property {Pair[]} [withdrawn]
- * @property {TerrainUpdate[]} [chunks]
- * @property {boolean} [clear_entities]
- * @property {number[]} [gone]
- * @property {EntityChange[]} [entities]
- * @property {number[]} [motion]
+ * @param {string} from
+ * @param {string} text
  */
+export function chat(from, text) {
+  const list = element('#lines');
+  const isAtEnd = list.scrollHeight - list.scrollTop - list.clientHeight < 8;
+  addLine('#lines', MOST_LINES, [{ name: from }, ': ', { name: text }]);
+  if (isAtEnd) list.scrollTop = list.scrollHeight;
+}
 
-/**
- * Version 2, which a cluster speaks until its upgrade is finalized, has frames in place of updates.
- * @typedef {Pair & {id: string, class_name?: string, player_name?: string, velocity?: Pair, attributes?: Attributes}} EntityUpdate
- * @typedef {TerrainUpdate & {clear_entities?: boolean, left?: string[], entities?: EntityUpdate[]}} ChunkUpdate
- * @typedef {Omit<Update, 'chunks'> & {chunks?: ChunkUpdate[]}} Frame
- */
+/** @param {string} text Empty to take it down. */
+export function banner(text) {
+  write('#banner', text).hidden = !text;
+}
 
-/**
- * The chunks that a resume names.
- * @typedef {{world: string, kept: {x: number, z: number, count: number, stamp: string}[]}} Kept
- */
-
-/**
- * @typedef {object} PlayResponse
- * @property {Update} [update]
- * @property {Frame} [frame]
- * @property {{data?: string, last?: boolean}} [part]
- * @property {{gateway?: string}} [welcome]
- * @property {object} [characters]
- * @property {{entity_id: string, resume_token: string, last_input?: string}} [joined]
- * @property {object} [reset]
- * @property {{sequence?: string, message?: string}} [refusal]
- * @property {{addresses?: string[]}} [gateways]
- * @property {{reason?: string, message?: string}} [closed]
- * @property {{json: string}} [notice]
- * @property {{region_id?: string, node?: string}} [whereabouts]
- */
-
-/**
- * What the built-in game takes.
- * @typedef {{walk: {x: number, z: number}}
- *   | {edit: {x: number, z: number, tile: number}}
- *   | {teleport: {world: string, x: number, z: number}}
- *   | {give: {to: string, gold: number}}} Input
- */
-
-export const VERSION = 3;
-/** The side of a chunk, in blocks. */
-export const CHUNK = 16;
-/** In chunks. */
-export const VIEW_DISTANCE = 5;
-/** The built-in game's limits, in blocks. */
-export const EDIT_REACH = 16;
-export const GIVE_REACH = 8;
+export function clearMessages() {
+  for (const list of ['#toasts', '#lines']) element(list).replaceChildren();
+}

@@ -1,46 +1,41 @@
 // Draws the world around the player, and the minimap.
 
+import { canEdit, nameOf } from './bazaar.js';
 import { clamp, fitted, FONT, reducedMotion, shorten, TURN } from './canvas.js';
 import { drawFigure } from './figures.js';
-import { CHUNK } from './messages.js';
+import { CHUNK } from './marchland.js';
 import { ART, paintTerrain } from './tiles.js';
-import { goldOf, nameOf } from './world.js';
 
+/** @import { Client, Entity } from './bazaar.js' */
 /** @import { Pen, Pixel, Point } from './canvas.js' */
-/** @import { Entity } from './entities.js' */
-/** @import { Chunk, World } from './world.js' */
+/** @import { Chunk } from './marchland.js' */
 
 const DARK = '#0a0e17';
-/** How long a drawn position takes to close most of its gap to the true one. */
-const EASE_MS = 70;
-/** A step longer than this many blocks is not a walk. */
-const LEAP = 6;
 const ARRIVAL_MS = 600;
 
 export class Scene {
   #canvas;
   #minimap;
+  #client;
   #world;
   /** The side of a block, in pixels. */
   #block = 32;
   /** @type {Point} */
   #camera = { x: 0, z: 0 };
-  /** @type {Map<string, Point>} */
-  #drawnAt = new Map();
   /** @type {WeakMap<Chunk, {edition: number, canvas: HTMLCanvasElement}>} */
   #pictures = new WeakMap();
-  #lastDrawn = 0;
   #arrival = { count: 0, time: -Infinity };
 
   /**
    * @param {HTMLCanvasElement} canvas
    * @param {HTMLCanvasElement} minimap
-   * @param {World} world
+   * @param {Client} client
    */
-  constructor(canvas, minimap, world) {
+  constructor(canvas, minimap, client) {
     this.#canvas = canvas;
     this.#minimap = minimap;
-    this.#world = world;
+    this.#client = client;
+    this.#world = client.world;
   }
 
   /** @param {number} factor */
@@ -65,7 +60,9 @@ export class Scene {
    */
   draw(now, cursor) {
     const entities = this.#world.entities().sort((a, b) => a.z - b.z);
-    this.#ease(entities, now);
+    const { own, arrivals } = this.#world;
+    if (own) this.#camera = this.#client.positionOf(own, now);
+    if (arrivals !== this.#arrival.count) this.#arrival = { count: arrivals, time: now };
     const pen = fitted(this.#canvas);
     const { clientWidth: width, clientHeight: height } = this.#canvas;
     const block = this.#block;
@@ -79,13 +76,13 @@ export class Scene {
 
     if (cursor) {
       const { x, y } = pixelOf(cursor);
-      pen.strokeStyle = this.#world.canEdit(cursor) ? '#fff' : '#ff5d5d';
+      pen.strokeStyle = canEdit(this.#world, cursor) ? '#fff' : '#ff5d5d';
       pen.lineWidth = 2;
       pen.strokeRect(x, y, block, block);
     }
 
     const heads = entities.flatMap((entity) => {
-      const feet = pixelOf(this.#drawnAt.get(entity.id) ?? entity);
+      const feet = pixelOf(this.#client.positionOf(entity, now));
       if (Math.abs(feet.x - width / 2) > width / 2 + 100 || Math.abs(feet.y - height / 2) > height / 2 + 100) return [];
       const step = entity.velocity.x || entity.velocity.z ? 1 + (Math.floor(now / 140) % 2) : 0;
       const tall = drawFigure(pen, { className: entity.className, name: nameOf(entity), step }, feet, block);
@@ -129,27 +126,6 @@ export class Scene {
   }
 
   /**
-   * Frames come 20 times a second, and the screen wants more.
-   * @param {Entity[]} entities
-   * @param {number} now
-   */
-  #ease(entities, now) {
-    const { arrivals, position, ownId } = this.#world;
-    const arrived = arrivals !== this.#arrival.count;
-    if (arrived) this.#arrival = { count: arrivals, time: now };
-    const share = 1 - Math.exp((this.#lastDrawn - now) / EASE_MS);
-    this.#lastDrawn = now;
-    /** @type {(from: Point | undefined, to: Point) => Point} */
-    const towards = (from, { x, z }) =>
-      !from || arrived || Math.hypot(x - from.x, z - from.z) > LEAP
-        ? { x, z }
-        : { x: from.x + (x - from.x) * share, z: from.z + (z - from.z) * share };
-    this.#camera = towards(this.#camera, position);
-    this.#drawnAt = new Map(entities.map((entity) => [entity.id, towards(this.#drawnAt.get(entity.id), entity)]));
-    this.#drawnAt.set(ownId, this.#camera);
-  }
-
-  /**
    * @param {Pen} pen
    * @param {number} width
    * @param {number} height
@@ -158,7 +134,7 @@ export class Scene {
   #drawTerrain(pen, width, height, pixelOf) {
     pen.fillStyle = DARK;
     pen.fillRect(0, 0, width, height);
-    for (const chunk of this.#world.chunks.values()) {
+    for (const chunk of this.#world.chunks()) {
       const from = pixelOf({ x: chunk.x * CHUNK, z: chunk.z * CHUNK });
       const to = pixelOf({ x: (chunk.x + 1) * CHUNK, z: (chunk.z + 1) * CHUNK });
       if (to.x < 0 || to.y < 0 || from.x > width || from.y > height) continue;
@@ -169,11 +145,17 @@ export class Scene {
   /** @param {Chunk} chunk */
   #pictureOf(chunk) {
     const known = this.#pictures.get(chunk);
-    if (known?.edition === chunk.edition) return known.canvas;
+    // A shore is drawn from the tiles on both sides of it, so the neighbours count too.
+    const editionAt = (/** @type {number[]} */ [x = 0, z = 0]) => this.#world.chunk(chunk.x + x, chunk.z + z)?.edition ?? 0;
+    const edition = Math.max(...[[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]].map(editionAt));
+    if (known?.edition === edition) return known.canvas;
     const side = CHUNK * ART;
     const canvas = known?.canvas ?? Object.assign(document.createElement('canvas'), { width: side, height: side });
-    paintTerrain(canvas, this.#world.name, (x, z) => this.#world.tileAt(chunk.x * CHUNK + x, chunk.z * CHUNK + z));
-    this.#pictures.set(chunk, { edition: chunk.edition, canvas });
+    paintTerrain(canvas, this.#world.name, (x, z) => {
+      const tile = this.#world.tileAt(chunk.x * CHUNK + x, chunk.z * CHUNK + z);
+      return typeof tile === 'number' ? tile : undefined;
+    });
+    this.#pictures.set(chunk, { edition, canvas });
     return canvas;
   }
 }
@@ -187,8 +169,9 @@ export class Scene {
 function drawName(pen, entity, head, own) {
   pen.font = entity.playerName ? `600 12px ${FONT}` : `10px ${FONT}`;
   pen.textBaseline = 'middle';
-  const name = shorten(nameOf(entity), 20);
-  const gold = goldOf(entity) === '0' ? '' : `  ${goldOf(entity)}`;
+  // Isolated, so that the ellipsis of a right-to-left name is at its end.
+  const name = `\u2068${shorten(nameOf(entity), 20)}\u2069`;
+  const gold = entity.attributes.gold ? `  ${entity.attributes.gold}` : '';
   const nameWidth = pen.measureText(name).width;
   const width = nameWidth + pen.measureText(gold).width;
   const left = Math.round(head.x - width / 2);

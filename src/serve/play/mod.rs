@@ -39,6 +39,8 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// A client that has vanished is dropped once what it was sent has gone unacknowledged for this long.
 const UNHEARD: Duration = Duration::from_secs(30);
 const STREAMS: u32 = 64;
+/// The TypeScript client. It is bundled ahead of time, so that building a game needs no Node.
+const CLIENT: (&str, &str) = ("marchland.js", include_str!("marchland.js"));
 
 pub struct PlayPort {
     pub env: Env,
@@ -63,7 +65,9 @@ impl PlayPort {
         page: &'static [(&'static str, &'static str)],
         max_players: u32,
     ) -> Result<()> {
-        let routes = super::page::routes(page, "ws: wss:")
+        // A game's own file of that name wins.
+        let client = page.iter().all(|(name, _)| *name != CLIENT.0).then_some(CLIENT);
+        let routes = super::page::routes(&[page, client.as_slice()].concat(), "ws: wss:")
             .route("/play", get(transports::web_socket))
             .route("/marchland.play.v1.PlayService/Play", post(transports::grpc))
             .route_layer(from_fn(origins::check));
