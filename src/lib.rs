@@ -40,14 +40,18 @@ mod dev;
 mod program;
 mod security;
 mod serve;
+mod studio;
 mod testing;
 
 pub use marchland_node::game::{
     Attr, AttrType, BlockPos, BotMove, Class, ClassSchema, Cx, DVec3, Edit, EntityCx, Error, ErrorKind,
-    Field, Game, Generate, GlobalCx, Hit, Json, Local, Login, MapAttr, MapKey, MapView, Migration, Number,
-    Ownable, PlaceCx, RULES, Result, Schema, Spawn, Tiles, Timing, View, WEATHER, scope,
+    Field, Game, Generate, GlobalCx, Hit, Index, Json, Local, Login, MapAttr, MapKey, MapView, Migration,
+    Number, Ownable, PlaceCx, RULES, Result, Schema, Spawn, Table, Tiles, Timing, Topic, View, WEATHER,
+    scope,
 };
-pub use marchland_shared::model::{Audience, EntityId, Facing, Level, Location, NotAUuid, Recipient, Value};
+pub use marchland_shared::model::{
+    Audience, Character, EntityId, Facing, Level, Location, NotAUuid, Recipient, Thing, Value, Who,
+};
 
 pub use self::{program::run, testing::TestWorld};
 

@@ -1,14 +1,18 @@
 //! A game's `main`.
 
-use std::{io, process::ExitCode, sync::Arc};
+use std::{
+    io::{self, Write},
+    process::ExitCode,
+    sync::Arc,
+};
 
 use marchland_node::game::{Game, Rules};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::{
-    cli::{self, Command},
-    commands, dev, security, serve,
+    cli::{self, Command, Language},
+    commands, dev, security, serve, studio,
 };
 
 /// Runs the command that the process was started with: `dev`, `coordinator`, `node`, `status` and the rest.
@@ -39,6 +43,10 @@ fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
             Command::Node(args) => serve::node(args, rules).await,
             Command::Client(command) => commands::run(command, rules).await,
             Command::Keygen(args) => security::keygen::run(args),
+            Command::New(args) => studio::new_game(args),
+            Command::Generate(Language::Typescript) => {
+                Ok(io::stdout().write_all(studio::typescript(&rules).as_bytes())?)
+            }
         }
     });
     // A read of standard input cannot be cancelled, and would hold up an ordinary shutdown.

@@ -27,9 +27,9 @@ def last_offset(ledger: BinaryIO) -> int | None:
     return int(lines[-1].split()[0]) if lines else None
 
 
-def follow(channel: grpc.Channel, ledger: BinaryIO) -> None:
+def follow(channel: grpc.Channel, ledger: BinaryIO, kind: str) -> None:
     events = events_pb2_grpc.EventServiceStub(channel)
-    request = events_pb2.WatchEventsRequest(kinds=["gift"])
+    request = events_pb2.WatchEventsRequest(kinds=[kind])
     if (offset := last_offset(ledger)) is not None:
         request.after_offset = offset
     while True:
@@ -50,7 +50,7 @@ def main() -> None:
     parser.add_argument("ledger")
     args = parser.parse_args()
     with connect(args.address) as channel, open(args.ledger, "a+b") as ledger:
-        follow(channel, ledger)
+        follow(channel, ledger, "gift")
 
 
 if __name__ == "__main__":

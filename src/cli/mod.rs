@@ -3,13 +3,14 @@
 mod client;
 mod config;
 mod servers;
+mod studio;
 
 use std::path::PathBuf;
 
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::config::Config;
-pub use self::{client::*, servers::*};
+pub use self::{client::*, servers::*, studio::*};
 
 /// One seamless game world on many machines, where nothing is lost or duplicated.
 #[derive(Parser)]
@@ -32,6 +33,11 @@ pub enum Command {
     Node(NodeArgs),
     /// Make the certificates and API keys of a new cluster
     Keygen(KeygenArgs),
+    /// Write a small playable game, with a test and a web client
+    New(NewArgs),
+    /// Write code for this game's clients
+    #[command(subcommand)]
+    Generate(Language),
     #[command(flatten)]
     Client(ClientCommand),
 }

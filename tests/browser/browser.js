@@ -14,7 +14,7 @@ export function launch() {
 
 /** A page that lasts as long as the test, and fails it if it throws, lacks a file or asks another host. */
 export async function open(test, browser, address, viewport = { width: 800, height: 600 }) {
-  const page = await browser.newPage({ viewport });
+  const page = await browser.newPage({ viewport, hasTouch: viewport.width < 700 });
   const faults = [];
   page.on('pageerror', (error) => faults.push(error.stack));
   page.on('console', (message) => /Content Security Policy/.test(message.text()) && faults.push(message.text()));

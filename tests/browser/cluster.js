@@ -9,6 +9,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { inspect, promisify } from 'node:util';
 
 export const BINARY = process.env.MARCHLAND ?? join(import.meta.dirname, '../../target/debug/marchland');
+export const EXAMPLES = join(import.meta.dirname, '../../target/debug/examples');
 export const run = promisify(execFile);
 
 const NODES = ['a', 'b', 'c'];
@@ -29,6 +30,22 @@ export async function until(what, ask, wanted = Boolean) {
 /** Each process has a loopback address of its own, so ports are free and each gateway is another origin. */
 function hostOf(name) {
   return `127.${1 + ((process.pid >> 8) & 127)}.${process.pid & 255}.${2 + NODES.indexOf(name)}`;
+}
+
+/** Runs one of the examples with `dev`, for as long as the test. Returns where its API and its page are. */
+export async function runExample(test, name) {
+  const [endpoint, page] = [17720, 17722].map((port) => `${hostOf('coordinator')}:${port}`);
+  const size = ['--coordinator-count', '1', '--node-count', '1'];
+  const child = spawn(join(EXAMPLES, name), ['dev', '--listen', endpoint, ...size]);
+  const exited = once(child, 'exit');
+  let log = '';
+  for (const stream of [child.stdout, child.stderr]) stream.setEncoding('utf8').on('data', (text) => (log += text));
+  test.after(async () => {
+    child.kill();
+    await exited;
+  });
+  await until('dev to be ready', () => log, (text) => text.includes('is ready'));
+  return { endpoint, page };
 }
 
 export class Cluster {
@@ -88,6 +105,10 @@ export class Cluster {
 
   freeze(name) {
     this.#processes.get(name).child.kill('SIGSTOP');
+  }
+
+  thaw(name) {
+    this.#processes.get(name).child.kill('SIGCONT');
   }
 
   async kill(name) {

@@ -9,7 +9,7 @@ const markup = ['innerHTML', 'outerHTML', 'insertAdjacentHTML', 'setHTMLUnsafe']
 export default [
   js.configs.recommended,
   { rules: { eqeqeq: 'error', 'prefer-const': 'error', 'no-restricted-properties': ['error', ...markup] } },
-  { files: ['src/pages/**'], languageOptions: { globals: globals.browser } },
+  { files: ['src/pages/**', 'examples/**'], languageOptions: { globals: globals.browser } },
   // Tests hand functions to the browser.
   { files: ['tests/browser/**'], languageOptions: { globals: { ...globals.node, ...globals.browser } } },
 ];

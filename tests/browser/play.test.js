@@ -1,5 +1,6 @@
 import assert from 'node:assert/strict';
 import { after, test } from 'node:test';
+import { setTimeout as sleep } from 'node:timers/promises';
 
 import { coloursAt, launch, open, shows } from './browser.js';
 import { Cluster, until } from './cluster.js';
@@ -23,8 +24,8 @@ async function logIn(page, name) {
   return page;
 }
 
-async function join(t, cluster, name, gateway) {
-  return logIn(await open(t, browser, cluster.gateway(gateway)), name);
+async function join(t, cluster, name, gateway, viewport) {
+  return logIn(await open(t, browser, cluster.gateway(gateway), viewport), name);
 }
 
 const press = (page, name) => page.getByRole('button', { name }).click();
@@ -160,4 +161,138 @@ test('a refusal is shown, a second login replaces the first, and a logout keeps 
   assert.equal(await second.textContent('#farewell'), '');
   await logIn(first, 'Ann');
   await shows(first, '#position', '5000, -3000');
+});
+
+/** Waits until a player, who has moved, is seen to stand for a second. Returns how far away that is. */
+function standing(watcher) {
+  const away = async () => parseInt(await watcher.locator('#players .away').first().textContent());
+  const still = async () => {
+    const before = await away();
+    await sleep(1000);
+    return before === (await away()) && before;
+  };
+  return until('the walker to stand', still);
+}
+
+test('a player who closes the page while walking stops, and one who reloads resumes', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'a');
+  const bob = await join(t, cluster, 'Bob', 'b');
+  await walkEast(ann, 3);
+  await ann.reload();
+  await shows(ann, '#me:visible', 'Ann');
+  await shows(ann, '#position', /^[3-9]|^\d\d/);
+  await ann.keyboard.down('KeyA');
+  await until('Ann to pass Bob', () => east(ann), (x) => x < -1);
+  await ann.goto('about:blank');
+  // Unstopped, she would walk out of view.
+  assert.ok((await standing(bob)) < 40);
+});
+
+test('rows stay put under the pointer, and the giver sees who was paid', async (t) => {
+  const cluster = await markets(t);
+  const [ann, bob, mo] = [await join(t, cluster, 'Ann', 'a'), await join(t, cluster, 'Bob', 'a'), await join(t, cluster, 'Mo', 'a')];
+  await cluster.setGold(await bob.locator('#players li', { hasText: 'Ann' }).getAttribute('data-key'), 2);
+  await shows(ann, '#gold, #players .name', '2\nBob\nMo');
+  await ann.locator('#players button').last().click();
+  await press(bob, 'Log out');
+  await logIn(bob, 'Abe');
+  await shows(ann, '#players .away', 'gone\n0 away\n0 away');
+  await ann.mouse.down();
+  await ann.mouse.up();
+  await shows(mo, '#gold', '2');
+  await shows(ann, '#toasts li', /You gave Mo 1 gold/);
+});
+
+test('the page says that the world is paused or no gateway is left, and warns of a logout then', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'c');
+  cluster.freeze('a');
+  await shows(ann, '#banner:visible', /paused/);
+  cluster.thaw('a');
+  await shows(ann, '#banner:visible', '');
+  for (const node of ['a', 'b', 'c']) await cluster.kill(node);
+  await shows(ann, '#banner:visible', /No gateway answers/);
+  await press(ann, 'Nether');
+  await press(ann, 'Log out');
+  await shows(ann, '#farewell', /cannot be reached. Your last .*may be lost/);
+});
+
+test('a click or a tap walks there', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'a');
+  await ann.mouse.click(400 + 32 * 4.5, 300 + 32 * 2.5);
+  await shows(ann, '#position', '4, 2');
+  const bob = await join(t, cluster, 'Bob', 'a', { width: 390, height: 844 });
+  await bob.touchscreen.tap(195 - 32 * 3.5, 422 + 32 * 4.5);
+  await shows(bob, '#position', '-4, 4');
+  assert.equal(await standing(ann), 8);
+});
+
+test('a key that is held as a stay ends types nothing, and the next player sees no figure of the last', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'a');
+  await press(ann, 'Nether');
+  await shows(ann, '#world', 'nether');
+  await ann.keyboard.down('KeyD');
+  await press(ann, 'Log out');
+  await ann.locator('#name:focus').waitFor();
+  await ann.keyboard.down('KeyD');
+  assert.equal(await ann.inputValue('#name'), 'Ann');
+  await ann.evaluate(() => {
+    const game = document.querySelector('#game');
+    new MutationObserver(() => (window.first ??= game.textContent)).observe(game, { attributes: true });
+  });
+  await logIn(ann, 'Bob');
+  assert.doesNotMatch(await ann.evaluate(() => window.first), /nether|Ann/);
+});
+
+test('on a phone every button is large enough to touch, nothing covers it, and names are whole', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Guest of the north', 'a', { width: 390, height: 844 });
+  await join(t, cluster, 'Guest of the south', 'a');
+  await sees(ann, 'Guest of the south');
+  await ann.evaluate(() => {
+    document.querySelectorAll('details').forEach((card) => (card.open = true));
+    Object.assign(document.querySelector('#banner'), { hidden: false, textContent: 'No gateway answers. Still trying…' });
+  });
+  for (const [width, height] of [[390, 844], [320, 568], [667, 320]]) {
+    await ann.setViewportSize({ width, height });
+    const faults = await ann.evaluate(() => {
+      const unusable = [...document.querySelectorAll('#game :is(button, input, summary)')].filter((control) => {
+        control.scrollIntoView({ block: 'nearest' });
+        const { x, y, width, height } = control.getBoundingClientRect();
+        const isOnTop = [2, height - 2].every((down) => control.contains(document.elementFromPoint(x + width / 2, y + down)));
+        return Math.min(width, height) < 44 || x < 0 || x + width > innerWidth || !isOnTop;
+      });
+      const cut = [...document.querySelectorAll('#game bdi')].filter((name) => name.scrollWidth > name.clientWidth);
+      return [...unusable, ...cut].map((it) => `${it.tagName} ${it.id} ${it.textContent}`);
+    });
+    assert.deepEqual(faults, [], `at ${width} by ${height}`);
+  }
+});
+
+test('chat reaches a far player as text, and a right-to-left name leaves the line in order', async (t) => {
+  const cluster = await markets(t);
+  const dana = await join(t, cluster, 'דנה', 'a');
+  const bob = await join(t, cluster, 'Bob', 'b');
+  await press(bob, 'North-east');
+  await shows(bob, '#node', 'b');
+  await dana.getByLabel('Chat').fill('12 <b>');
+  await press(dana, 'Say');
+  await shows(bob, '#lines li', 'דנה: 12 <b>');
+  const [name, text] = await bob.locator('#lines bdi').evaluateAll((all) => all.map((it) => it.getBoundingClientRect().x));
+  assert.ok(name < text);
+});
+
+test('a tile beyond the border is refused', async (t) => {
+  const cluster = await markets(t);
+  const ann = await join(t, cluster, 'Ann', 'a');
+  await ann.getByLabel('x', { exact: true }).fill('29999999');
+  await ann.getByLabel('z', { exact: true }).fill('0');
+  await press(ann, 'Go');
+  await shows(ann, '#position', '29999999, 0');
+  await press(ann, 'Lay sand');
+  await ann.mouse.click(400 + 32 * 3, 300);
+  await shows(ann, '#toasts li', /border/);
 });
