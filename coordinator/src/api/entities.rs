@@ -8,7 +8,7 @@ use std::{collections::BTreeMap, time::Duration};
 use futures::future::join_all;
 use marchland_proto::v1::{self, teleport_entity_request::Target};
 use marchland_shared::{
-    model::{End, EntityId, EntityRecord, Facing, Location, Reason, Refusal, digest},
+    model::{End, EntityId, EntityRecord, Facing, Location, Reason, Refusal, Thing, digest},
     protocol::node::{Answer, LiveState, Observe, Operation},
     public,
     trace::Trace,
@@ -40,8 +40,11 @@ impl Api {
         call: v1::SpawnEntityRequest,
     ) -> Result<v1::SpawnEntityResponse, Refusal> {
         let request = parse::request(&self.services.env, &call.request_id, "SpawnEntity", &call)?;
-        let id = parse::optional_uuid("id", &call.id)?
-            .unwrap_or_else(|| EntityId::from_bytes(digest(request.id.as_bytes())));
+        let given = parse::optional_uuid("id", &call.id)?;
+        if given.is_some_and(Thing::may_have_id) {
+            return Err(Reason::Malformed.because("that is a thing's id, and only a message makes a thing"));
+        }
+        let id = given.unwrap_or_else(|| EntityId::from_bytes(digest(request.id.as_bytes())));
         let vehicle = parse::optional_uuid("vehicle_id", &call.vehicle_id)?;
         let (manifest, size) = (self.manifest().await?, self.cluster().await?.section_size);
         let location =

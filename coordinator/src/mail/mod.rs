@@ -11,7 +11,7 @@ use marchland_shared::{
     env::Env,
     mirror::Mirror,
     model::{
-        Content, Letter, Mailbox,
+        Content, Letter, Mailbox, Who,
         limits::{self, ByteBudget},
     },
     protocol::{
@@ -102,6 +102,11 @@ impl Dispatcher {
     async fn with_answers(&self, letters: Vec<(u64, Letter)>) -> Result<Vec<(u64, Letter)>, Fault> {
         let answer = |(number, mut letter): (u64, Letter)| async move {
             if let Content::Find(message, who) = letter.content {
+                // The index of names is whole only after the census. The round has a deadline.
+                let mut backoff = self.env.backoff();
+                while matches!(*who, Who::Name(_)) && self.store.counters().await?.is_none() {
+                    backoff.pause().await;
+                }
                 let found = self.store.characters(*who, None, limits::FOUND_CHARACTERS).await?;
                 letter.content = Content::Found(message, found.items);
             }

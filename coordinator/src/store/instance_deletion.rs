@@ -2,12 +2,14 @@
 
 use marchland_shared::{
     model::{
-        Content, EntityId, EntityRecord, Handoff, HandoffId, Instance, Letter, Mailbox, Owner, RegionId,
-        RequestId, Section, StoreIndex, Tick, WorldName, digest, limits::ByteBudget,
+        Content, EntityId, EntityRecord, Handoff, HandoffId, Instance, Letter, Mailbox, Owner, Recipient,
+        RegionId, RequestId, Section, StoreIndex, Tick, WorldName, digest, limits::ByteBudget,
     },
-    protocol::store::{Deletion, Home, Reply},
+    protocol::store::{AwaitedNote, Deletion, Home, Reply},
     wire,
 };
+
+use minicbor::bytes::ByteVec;
 
 use super::{
     commit::entity_row,
@@ -86,6 +88,7 @@ impl Sweep<'_, '_> {
             }
             match (listed.first(), listed.last_chunk()) {
                 (Some(&rows::ENTITY), Some(id)) => self.entity(section, EntityId::from_bytes(*id))?,
+                (Some(&rows::NOTE), _) => self.note(&key, &wire::decode::<ByteVec>(&value)?)?,
                 (Some(&rows::TICKET), _) => self.txn.remove(listed),
                 _ => {}
             }
@@ -116,6 +119,23 @@ impl Sweep<'_, '_> {
             self.post(letter)?;
         }
         Ok(())
+    }
+
+    /// Tells whoever waits for a location's task or for a job, unless that is a place in the instance.
+    fn note(&mut self, key: &[u8], note: &[u8]) -> Result<()> {
+        let (to, content) = match wire::decode(note) {
+            Ok(AwaitedNote::Timer(_, task)) => {
+                (task.from, Content::Retired(EntityId::from_bytes([0; 16]), task.message))
+            }
+            Ok(AwaitedNote::Job(job)) => {
+                (job.to, Content::JobFailed(job.message, "its instance has been deleted".into()))
+            }
+            Err(_of_another_kind) => return Ok(()),
+        };
+        if matches!(to, Recipient::Location(at) if WorldName::of(&at) == self.instance.world) {
+            return Ok(());
+        }
+        self.post(Letter { id: RequestId::from_bytes(digest(key)), to, from: to, content })
     }
 
     /// The exit's section may be loaded, so a character goes there as any traveller does. A sweep finishes the handoff.

@@ -226,8 +226,13 @@ impl Actor {
                 return;
             }
         };
-        let Err(failure) = self.driver(now).run(subject, Some(from), hook) else { return };
-        self.unmake_if_blank(made, now);
+        // What comes back to a thing that has been deleted must not bring the thing back.
+        let is_answer = !matches!(hook, Hook::Message(..));
+        let outcome = self.driver(now).run(subject, Some(from), hook);
+        if is_answer || outcome.is_err() {
+            self.unmake_if_blank(made, now);
+        }
+        let Err(failure) = outcome else { return };
         match failure {
             Failure::Returned(error) => self.hooks.log_error(to, &error, now.instant),
             Failure::Panicked(reason) => self.set_aside_after_panic(letter, reason, now),

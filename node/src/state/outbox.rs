@@ -4,7 +4,7 @@
 
 use std::collections::VecDeque;
 
-use marchland_shared::model::Letter;
+use marchland_shared::model::{EntityId, Letter};
 
 /// What a region's hooks may send before the outbox is next emptied.
 const BYTES: usize = 64 << 20;
@@ -21,6 +21,10 @@ pub struct OutboxMark(usize, usize);
 impl Outbox {
     pub fn count(&self) -> usize {
         self.letters.len()
+    }
+
+    pub fn has_letter_for(&self, entity: EntityId) -> bool {
+        self.letters.iter().any(|letter| letter.to == entity.into())
     }
 
     /// How much hooks have sent.

@@ -7,7 +7,7 @@ use std::{
 };
 
 use marchland_shared::{
-    model::{Channel, Mailbox, Publication, StoreIndex},
+    model::{Channel, Mailbox, Payload, Publication, StoreIndex},
     protocol::{Call, Method},
     wire::Shared,
 };
@@ -94,11 +94,14 @@ impl Backlog {
 
 impl State {
     fn push(&mut self, entry: Entry) {
-        let (position, Publication { channel, from, index, .. }) = (self.end(), &*entry.publication);
-        if self.senders.get(from).is_some_and(|(later, _)| later > index) {
-            return;
+        let (position, Publication { channel, from, index, payload }) = (self.end(), &*entry.publication);
+        // Subscriptions have versions of their own.
+        if let Payload::Notice(_) = payload {
+            if self.senders.get(from).is_some_and(|(later, _)| later > index) {
+                return;
+            }
+            self.senders.insert(*from, (*index, position));
         }
-        self.senders.insert(*from, (*index, position));
         let log = self.channels.entry(channel.clone()).or_default();
         log.positions.push_back(position);
         log.listeners.iter().for_each(|listener| self.listeners[*listener].notify_one());

@@ -19,6 +19,7 @@ struct Cursor {
 
 pub struct Listener {
     backlog: Arc<Backlog>,
+    player: EntityId,
     id: usize,
     woken: Arc<Notify>,
     cursors: BTreeMap<Channel, Cursor>,
@@ -48,6 +49,7 @@ impl Listener {
         let heard_elsewhere = bookmark.unwrap_or_default();
         Self {
             backlog,
+            player,
             id,
             woken,
             cursors,
@@ -61,7 +63,20 @@ impl Listener {
 
     /// Takes the subscriptions that the store has.
     pub fn begin(&mut self, subscriptions: &Subscriptions) {
-        self.follow(&mut self.backlog.clone().lock(), subscriptions, StoreIndex(0));
+        let backlog = self.backlog.clone();
+        let mut state = backlog.lock();
+        self.follow(&mut state, subscriptions, StoreIndex(0));
+        // A bookmark may reach back to before a subscription began.
+        let mut from = 0;
+        while let Some((position, entry)) = state.next(&Channel::Player(self.player), from) {
+            if let Payload::Subscriptions(then, Some(added)) = &entry.publication.payload
+                && then.version <= self.version
+                && let Some(cursor) = self.cursors.get_mut(&Channel::Topic(added.clone()))
+            {
+                cursor.since = cursor.since.max(entry.publication.index);
+            }
+            from = position + 1;
+        }
         self.woken.notify_one();
     }
 
@@ -109,15 +124,14 @@ impl Listener {
             let ((position, entry), cursor) = waiting.min_by_key(|((position, _), _)| *position)?;
             cursor.next = position + 1;
             let publication = entry.publication.clone();
-            if publication.index < cursor.since
-                || self.heard_elsewhere.get(&entry.origin) >= Some(&entry.number)
-            {
-                continue;
-            }
+            let is_past = publication.index < cursor.since
+                || self.heard_elsewhere.get(&entry.origin) >= Some(&entry.number);
             match &publication.payload {
-                Payload::Subscriptions(subscriptions) => {
+                // A bookmark comes from the client, so it must not hide the end of a subscription.
+                Payload::Subscriptions(subscriptions, _) => {
                     self.follow(&mut state, subscriptions, publication.index)
                 }
+                Payload::Notice(_) if is_past => {}
                 Payload::Notice(json) => {
                     self.is_unwritten = Some(position) > self.last;
                     self.last = self.last.max(Some(position));
@@ -200,6 +214,10 @@ mod tests {
         Subscriptions { version: 1, topics: ["chat".into()].into() }
     }
 
+    fn subscribed() -> Option<Payload> {
+        Some(Payload::Subscriptions(chat(), Some("chat".into())))
+    }
+
     fn heard(listener: &mut Listener) -> Vec<String> {
         std::iter::from_fn(|| listener.take().inspect(|_| listener.written())).map(|it| it.json).collect()
     }
@@ -218,7 +236,23 @@ mod tests {
         let backlog = Arc::<Backlog>::default();
         let mut listener = Listener::new(backlog.clone(), ADA, &[]);
         publish(&backlog, &[(1, 1, 7, 10), (1, 2, 7, 30)]);
-        receive(&backlog, Channel::Player(ADA), Some(Payload::Subscriptions(chat())), &[(2, 1, 1, 20)]);
+        receive(&backlog, Channel::Player(ADA), subscribed(), &[(2, 1, 1, 20)]);
+        assert_eq!(heard(&mut listener), ["30"]);
+    }
+
+    #[test]
+    fn no_bookmark_gives_what_came_before_a_subscription_or_after_it() {
+        let backlog = Arc::<Backlog>::default();
+        publish(&backlog, &[(1, 1, 7, 10), (1, 2, 7, 30)]);
+        receive(&backlog, Channel::Player(ADA), subscribed(), &[(2, 1, 1, 20)]);
+        let mut listener =
+            Listener::new(backlog.clone(), ADA, &wire::encode(&Bookmark::from([(2, u64::MAX)])));
+        listener.begin(&chat());
+        let ended = Payload::Subscriptions(Subscriptions { version: 2, ..Default::default() }, None);
+        // Its later word has overtaken this.
+        receive(&backlog, Channel::Topic("other".into()), None, &[(3, 1, 1, 45)]);
+        receive(&backlog, Channel::Player(ADA), Some(ended), &[(2, 2, 1, 40)]);
+        publish(&backlog, &[(1, 3, 7, 50)]);
         assert_eq!(heard(&mut listener), ["30"]);
     }
 

@@ -2,7 +2,8 @@
 //!
 //! A region hands its publications to its node's [`broadcaster`] once their causes are committed. That numbers them, and
 //! sends them to every node, in order, until each has them. A node keeps the last half minute of them in its [`backlog`],
-//! from which each player's [`listener`] takes its own. A change of a character's topics travels the same way.
+//! from which each player's [`listener`] takes its own. A change of a character's topics travels the same way. In case that was
+//! lost, a region sends a character's topics again whenever a viewer is seated, as after a crash, a partition or a teleport.
 //!
 //! A sender's order lasts through a teleport or a move because its old node first waits for its publications to arrive. If
 //! that takes too long, a node drops what comes after a later publication of the same sender.

@@ -12,6 +12,8 @@ use super::{EntityId, Location, Reason, Refusal, WorldName, digest, limits};
 
 /// Eight sections of the largest size.
 const SPACING: f64 = 16_384.0;
+/// Marks a thing's id, so that no caller takes that for another entity.
+const ID_SUFFIX: &[u8] = b"thng";
 
 /// A thing's class and name. A message for it finds it wherever it is, and the first one makes it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,7 +53,14 @@ impl Thing {
 
     /// The id that it has as an entity, whenever it exists.
     pub fn id(&self) -> EntityId {
-        EntityId::from_bytes(digest(format!("thing {} {}", self.class(), self.name()).as_bytes()))
+        let mut id = digest(format!("thing {} {}", self.class(), self.name()).as_bytes());
+        id[16 - ID_SUFFIX.len()..].copy_from_slice(ID_SUFFIX);
+        EntityId::from_bytes(id)
+    }
+
+    #[doc(hidden)]
+    pub fn may_have_id(id: EntityId) -> bool {
+        id.as_bytes().ends_with(ID_SUFFIX)
     }
 
     #[doc(hidden)]

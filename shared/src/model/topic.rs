@@ -33,9 +33,9 @@ pub enum Payload {
     /// JSON for the client.
     #[n(0)]
     Notice(#[n(0)] String),
-    /// For a player's gateway.
+    /// For a player's gateway. With the topic that has just been added, if one has.
     #[n(1)]
-    Subscriptions(#[n(0)] Subscriptions),
+    Subscriptions(#[n(0)] Subscriptions, #[n(1)] Option<String>),
 }
 
 impl Publication {
@@ -43,7 +43,7 @@ impl Publication {
     pub fn size(&self) -> usize {
         256 + match &self.payload {
             Payload::Notice(json) => json.len(),
-            Payload::Subscriptions(subscriptions) => subscriptions.size(),
+            Payload::Subscriptions(subscriptions, _) => subscriptions.size(),
         }
     }
 }

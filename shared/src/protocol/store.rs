@@ -9,8 +9,8 @@ use crate::{
     model::{
         Aside, Attributes, BackupId, ClusterVersion, CoordinatorId, Direction, EntityId, EntityRecord, Event,
         EventOffset, EventPage, Facing, Fingerprint, Generations, Handoff, HandoffId, Instance, Letter,
-        Location, Mailbox, PackedMotion, Refusal, Request, RequestId, Route, Section, SectionSize, Sequence,
-        StoreIndex, Tick, Ticket, TicketId, Token, WorldName, limits::PART_BYTES,
+        Location, Mailbox, PackedMotion, Recipient, Refusal, Request, RequestId, Route, Section, SectionSize,
+        Sequence, StoreIndex, Task, Tick, Ticket, TicketId, Token, WorldName, limits::PART_BYTES,
     },
     trace::Trace,
 };
@@ -544,6 +544,23 @@ pub struct Restore {
     pub last: bool,
     #[n(3)]
     pub records: Vec<Record>,
+}
+
+/// A note that someone waits for. This is the part of a node's notes that the deletion of an instance has to know.
+#[derive(Decode)]
+pub enum AwaitedNote {
+    #[n(0)]
+    Timer(#[n(0)] Location, #[n(1)] Box<Task>),
+    #[n(1)]
+    Job(#[n(0)] AwaitedJob),
+}
+
+#[derive(Decode)]
+pub struct AwaitedJob {
+    #[n(1)]
+    pub message: String,
+    #[n(2)]
+    pub to: Recipient,
 }
 
 /// The thing whose table's row a note is, if it is one.

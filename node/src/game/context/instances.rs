@@ -18,7 +18,8 @@ impl<G: Game, S> Cx<'_, G, S> {
     ///
     /// Once no player has been online in it for `linger`, from 1 s to a day, it is deleted with all that it holds.
     /// Characters who are offline there go to `exit` instead. From then on a traveller to it is turned back, and a message
-    /// for one of its locations is [retired](Game::retired), with an id that is all zeros.
+    /// or a task for one of its locations is [retired](Game::retired), with an id that is all zeros. A job that began there and
+    /// has not ended [fails](Game::job_failed).
     pub fn create_instance(
         &mut self,
         entrance: Location,

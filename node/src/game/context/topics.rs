@@ -41,6 +41,7 @@ impl<G: Game> EntityCx<'_, G> {
         let topic = self.scene.declared.topic(name, key).map_err(error_of)?;
         let avatar =
             self.this().avatar().ok_or_else(|| ErrorKind::NotPlaying.because("it is not a character"))?;
+        let added = is_subscribed.then(|| topic.clone());
         let mut subscriptions = avatar.subscriptions.as_deref().cloned().unwrap_or_default();
         let topics = &mut subscriptions.topics;
         if !(if is_subscribed { topics.insert(topic) } else { topics.remove(&topic) }) {
@@ -49,7 +50,7 @@ impl<G: Game> EntityCx<'_, G> {
             return Err(ErrorKind::OverLimit.because("a character has at most 64 topics"));
         }
         subscriptions.version += 1;
-        self.broadcast(Channel::Player(self.id()), Payload::Subscriptions(subscriptions.clone()))?;
+        self.broadcast(Channel::Player(self.id()), Payload::Subscriptions(subscriptions.clone(), added))?;
         self.scene.state.set_subscriptions(self.key(), subscriptions);
         Ok(())
     }

@@ -2,7 +2,7 @@
 
 use glam::DVec3;
 use marchland_shared::{
-    model::{Avatar, Stay, Subscriptions},
+    model::{Avatar, Channel, Mailbox, Payload, Publication, Stay, StoreIndex, Subscriptions},
     wire::Shared,
 };
 
@@ -23,6 +23,22 @@ impl RegionState {
     pub fn set_subscriptions(&mut self, key: EntityKey, subscriptions: Subscriptions) {
         self.with_avatar(key, |avatar| avatar.subscriptions = Some(Shared::new(subscriptions)));
         self.save(key, Save::Durably);
+    }
+
+    /// Tells a character's gateway which topics it has, if it has ever had one.
+    pub fn restate_subscriptions(&mut self, key: EntityKey) {
+        let Some(subscriptions) = self[key].avatar().and_then(|it| it.subscriptions.as_deref().cloned())
+        else {
+            return;
+        };
+        let (id, payload) = (self[key].id, Payload::Subscriptions(subscriptions, None));
+        let publication = Publication {
+            channel: Channel::Player(id),
+            from: Mailbox::Entity(id),
+            payload,
+            index: StoreIndex(0),
+        };
+        self.publish_within_limit(self.home(key), publication);
     }
 
     /// Ends a character's stay. It remains where it was, with no vehicle and no riders.

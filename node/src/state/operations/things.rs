@@ -82,9 +82,12 @@ impl RegionState {
         self.rows(self.home(key), self[key].id, "", false, all).map(|(name, _)| name)
     }
 
-    /// Whether nothing has changed since a thing was made.
+    /// Whether nothing has changed since a thing was made, and it has sent itself nothing.
     pub fn is_blank_thing(&self, key: EntityKey) -> bool {
-        self[key].version == 1 && self[key].tasks().is_empty() && self.row_names(key).next().is_none()
+        self[key].version == 1
+            && self[key].tasks().is_empty()
+            && self.row_names(key).next().is_none()
+            && !self.outbox().has_letter_for(self[key].id)
     }
 
     pub(super) fn remove_rows(&mut self, key: EntityKey) {

@@ -95,3 +95,19 @@ fn bad_instances_are_refused_by_kind() -> Result {
     assert_eq!(world.instances(), [""; 0]);
     Ok(())
 }
+
+#[test]
+fn whoever_waits_for_a_job_or_a_places_task_is_told_when_their_instance_is_deleted() -> Result {
+    let mut world = TestWorld::new(Town(1), 0);
+    let ada = world.join("ada", "")?;
+    let cave = enter(&mut world, ada)?;
+    world.tick(20);
+    world.with(ada, move |me| {
+        me.job(Duration::from_secs(600), Say::Ping)?;
+        me.schedule(cave, "", Timing::after(9000), Say::Ping).and(me.teleport(EAST))
+    })?;
+    world.tick(400);
+    assert_eq!((world.instances(), diary(&mut world, ada)), (vec![], "retired ".into()));
+    assert_eq!(world.global(|cx| cx.global(LOG)), "its instance has been deleted");
+    Ok(())
+}

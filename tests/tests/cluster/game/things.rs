@@ -130,3 +130,15 @@ fn a_thing_that_is_deleted_takes_its_rows_along_and_is_made_anew() -> Result {
     assert_eq!(world.thing(guild, |me| (me.get(GOLD), me.row_count(MEMBERS))), (1, Ok(0)));
     Ok(())
 }
+
+#[test]
+fn a_things_own_task_does_not_bring_it_back() -> Result {
+    let (mut world, owls) = (TestWorld::new(Town(1), 0), GUILD.named("owls"));
+    world.thing(owls, |me| me.schedule(me.id(), "upkeep", Timing::every(20), Say::Gold(1)))?;
+    world.tick(30);
+    assert_eq!(world.entities(GUILD), [owls.id()]);
+    world.thing(owls, |me| me.despawn())?;
+    world.tick(60);
+    assert_eq!(world.entities(GUILD), []);
+    Ok(())
+}

@@ -99,7 +99,19 @@ impl Game for Town {
     }
 
     fn retired(&self, cx: &mut Cx<Self>, _: EntityId, _: Say) -> Result {
-        cx.send(cx.sender().ok_or(Error::refuse("nobody sent it"))?, say("retired "))
+        match cx.sender() {
+            Some(Recipient::Thing(_)) | None => Ok(()),
+            Some(sender) => cx.send(sender, say("retired ")),
+        }
+    }
+
+    fn job_failed(&self, cx: &mut Cx<Self>, _: Say, error: Error) -> Result {
+        cx.send(Recipient::Global, Say::Note(error.to_string()))
+    }
+
+    fn global_message(&self, world: &mut GlobalCx<Self>, message: Say) -> Result {
+        let Say::Note(text) = message else { return Err(Error::refuse("it takes only notes")) };
+        world.set_global(LOG, world.global(LOG) + &text)
     }
 
     fn found(&self, me: &mut EntityCx<Self>, _: Say, characters: Vec<Character>) -> Result {

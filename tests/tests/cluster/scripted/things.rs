@@ -179,3 +179,14 @@ fn a_backup_brings_tables_tasks_names_and_instances_into_the_other_store() -> Re
     }
     Ok(())
 }
+
+#[test]
+fn no_other_entity_can_take_a_things_id() -> Result<()> {
+    each(0..1, async |cluster, _| {
+        let id = marchland::Thing::new("market", "a").id().to_string();
+        let refusal =
+            cluster.api.spawn_entity(v1::SpawnEntityRequest { id, ..spawn("merchant", at(0, 0)) }).await;
+        assert!(refusal.unwrap_err().message().contains("a thing's id"));
+        bid(&cluster.api, "a", 0, 1, None).await
+    })
+}

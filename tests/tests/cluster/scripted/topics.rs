@@ -1,7 +1,12 @@
 //! What subscribers hear when gateways stop and nodes are slow.
 
 use marchland::client::{Event, Player};
-use marchland_tests::{ground::Input, market::Deal, players::until, requests::reason};
+use marchland_tests::{
+    ground::Input,
+    market::Deal,
+    players::{reading, until},
+    requests::reason,
+};
 
 use super::*;
 
@@ -67,6 +72,23 @@ fn the_api_refuses_an_unknown_topic_and_what_is_not_json() -> Result<()> {
             assert_eq!(reason(&cluster.api.publish(request).await.unwrap_err()), expected);
         }
         assert_eq!(heard(cluster, &mut ada).await?, [""; 0]);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_subscription_whose_word_died_with_its_node_still_reaches_the_gateway() -> Result<()> {
+    each(0..4, async |cluster, _| {
+        let api = &cluster.api;
+        live(cluster, "clock", 0, "a").await?;
+        let mut ada = cluster.join("b", "ada", 2).await?;
+        let cut = cluster.net.cut(|packet| (packet.from, packet.to) == ("a", "b"));
+        api.send(To::EntityId(ada.id().to_string()), Msg::Deal(Deal::Subscribe)).await?;
+        cluster.kill("a", FOR_GOOD);
+        drop(cut);
+        reading(&mut ada, cluster.env.sleep(SECOND * 8)).await?;
+        api.publish(publish(1)).await?;
+        assert_eq!((heard(cluster, &mut ada).await?, ada.resumes()), (vec!["1".into()], 0));
         Ok(())
     })
 }

@@ -129,6 +129,7 @@ impl Watcher {
         match self.last.replace((middle, player)) {
             None => {
                 let (location, count) = (state.location(key), self.counts.then_some(beat));
+                state.restate_subscriptions(key);
                 feed.tell(self.seat, News::Seated { rewound: self.rewound, location, count, state: player });
             }
             Some((_, last)) if last != player => feed.tell(self.seat, News::State(player)),
