@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 
 use crate::cli::NewArgs;
 
@@ -46,11 +46,12 @@ pub fn new_game(NewArgs { directory, source }: NewArgs) -> Result<()> {
         source.display()
     );
     let manifest = manifest(&name, &source)?;
-    fs::create_dir(&directory).with_context(|| format!("cannot make {}", directory.display()))?;
+    fs::create_dir(&directory).map_err(|error| anyhow!("cannot make {}: {error}", directory.display()))?;
     fs::create_dir_all(directory.join("src/web"))?;
     fs::write(directory.join("Cargo.toml"), manifest)?;
     // The game starts from the versions that Marchland was tested with.
-    fs::copy(source.join("Cargo.lock"), directory.join("Cargo.lock")).context("cannot copy Cargo.lock")?;
+    fs::copy(source.join("Cargo.lock"), directory.join("Cargo.lock"))
+        .map_err(|error| anyhow!("cannot copy Cargo.lock: {error}"))?;
     for (path, text) in FILES {
         fs::write(directory.join(path), text.replace("starter", &name))?;
     }
