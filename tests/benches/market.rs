@@ -68,16 +68,15 @@ async fn tables() -> Result<f64> {
     println!("after a restart of its node, the large one answers in {:.1?}", api.env.now() - began);
     let report = api.audit().await?;
     ensure!((report.table_rows, report.problem_count) == (SIZES.iter().sum::<u32>().into(), 0), "{report:?}");
-    let id = marchland::Thing::new("market", &SIZES[1].to_string()).id().to_string();
-    let began = api.env.now();
-    api.delete_entity(v1::DeleteEntityRequest { id, request_id: api.id() }).await?;
-    println!("deleting the large one takes {:.1?}", api.env.now() - began);
     let began = api.env.now();
     let make = |number| api.send(To::Thing(market(format!("small {number}"))), Msg::List(0..10));
     stream::iter(0..THINGS).map(make).buffer_unordered(64).try_for_each(async |_| Ok(())).await?;
     println!("making {THINGS} small ones takes {:.1?}", api.env.now() - began);
     let report = api.audit().await?;
-    ensure!((report.table_rows, report.problem_count) == ((SIZES[0] + 10 * THINGS).into(), 0), "{report:?}");
+    ensure!(
+        (report.table_rows, report.problem_count) == ((SIZES[0] + SIZES[1] + 10 * THINGS).into(), 0),
+        "{report:?}"
+    );
     let ratio = |name, at: usize| {
         bench::median(name, rounds.iter().map(|[small, large]| large[at] / small[at]).collect())
     };

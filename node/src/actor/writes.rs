@@ -80,6 +80,9 @@ impl Actor {
                     Err(refusal) => self.refuse_as_owner(key, refusal, caller),
                 }
             }
+            (Operation::Delete(_), Some(key)) if let Err(refusal) = state.check_deletable(key) => {
+                self.refuse_as_owner(key, refusal, caller)
+            }
             (Operation::Delete(_), Some(key)) => {
                 let home = state.home(key);
                 self.triage.pardon(state[key].id);

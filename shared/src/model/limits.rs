@@ -50,6 +50,8 @@ pub const KEY_BYTES: usize = 512;
 /// All of one thing's tables. Its node holds them in memory.
 pub const THING_ROWS: usize = 1 << 22;
 pub const THING_ROW_BYTES: usize = 1 << 30;
+/// A thing's rows go in one commit with it, and a million would hold up the store for ten seconds.
+pub const DELETED_ROWS: usize = 10_000;
 /// The furthest border, in blocks. Chunk arithmetic within it cannot overflow.
 pub const BORDER: f64 = 1e9;
 /// How long a request id is remembered, at least.

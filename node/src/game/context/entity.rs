@@ -192,7 +192,9 @@ impl<G: Game> EntityCx<'_, G> {
     }
 
     /// Deletes it when the hook returns. Its riders dismount, its rows go, and its tasks are [retired](Game::retired).
+    /// A thing with over 10,000 rows must first remove some.
     pub fn despawn(&mut self) -> Result {
+        self.scene.state.check_deletable(self.key()).map_err(error_of)?;
         self.set_after_hook(AfterHook::Despawn)
     }
 

@@ -90,6 +90,14 @@ impl RegionState {
             && !self.outbox().has_letter_for(self[key].id)
     }
 
+    pub fn check_deletable(&self, key: EntityKey) -> Result<(), Refusal> {
+        match self.has_things() && self.row_names(key).nth(limits::DELETED_ROWS).is_some() {
+            true => Err(Reason::OverLimit
+                .because("a thing with over 10,000 rows cannot be deleted until the game has removed some")),
+            false => Ok(()),
+        }
+    }
+
     pub(super) fn remove_rows(&mut self, key: EntityKey) {
         if self.has_things() {
             let names: Vec<_> = self.row_names(key).map(Vec::from).collect();

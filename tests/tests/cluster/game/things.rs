@@ -142,3 +142,15 @@ fn a_things_own_task_does_not_bring_it_back() -> Result {
     assert_eq!(world.entities(GUILD), []);
     Ok(())
 }
+
+#[test]
+fn a_thing_with_more_rows_than_one_commit_should_remove_is_not_deleted() -> Result {
+    let (mut world, owls) = (TestWorld::new(Town(1), 0), GUILD.named("owls"));
+    world.thing(owls, |me| {
+        (0..=10_000).try_for_each(|score| me.put_row(MEMBERS, &Member { name: score.to_string(), score }))?;
+        assert_eq!(me.despawn().map_err(|error| error.kind()), Err(ErrorKind::OverLimit));
+        me.remove_row(MEMBERS, &"0".into()).and(me.despawn())
+    })?;
+    assert_eq!(world.entities(GUILD), []);
+    Ok(())
+}
