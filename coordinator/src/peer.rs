@@ -150,7 +150,7 @@ impl PeerService {
             }
             record.attributes.retain(|_, _| with_attributes);
             let section = if let Whereabouts::Section(section) = place { Some(section) } else { None };
-            located.push(Located { record, section });
+            located.push(Located { record, section, read_at: Some(found.index) });
         }
         Ok(located)
     }

@@ -76,9 +76,11 @@ impl CharacterLocator {
         self.process.coordinators.call_until_answered(&find, |_| ()).await
     }
 
-    async fn locate(&self, entity: EntityId) -> Result<(Avatar, Option<Section>), Closed> {
+    async fn locate(&self, entity: EntityId) -> Result<(Avatar, Option<Section>, StoreIndex), Closed> {
         let found = self.find(Find { ids: vec![entity], with_attributes: false }).await.pop();
-        let found = found.and_then(|Located { record, section }| Some((*record.extras?.avatar?, section)));
+        let found = found.and_then(|Located { record, section, read_at }| {
+            Some((*record.extras?.avatar?, section, read_at.unwrap_or(StoreIndex(0))))
+        });
         found.ok_or_else(|| closed(CloseReason::Kicked, "the character no longer exists"))
     }
 
@@ -126,17 +128,18 @@ impl CharacterLocator {
         env.timeout(ATTEMPT, self.router.send(section, None, write)).await;
     }
 
-    /// Returns the character as the store then has it.
-    pub async fn enter(&self, held: HeldCharacter, entry: Entry) -> Result<Avatar, Closed> {
+    /// Returns the character as the store then has it, and the store's index.
+    pub async fn enter(&self, held: HeldCharacter, entry: Entry) -> Result<(Avatar, StoreIndex), Closed> {
         let env = &self.process.env;
         let (mut backoff, mut first, began) = (env.backoff(), None, env.now());
         self.in_time(async {
             loop {
                 let found = self.locate(held.entity).await;
-                let (avatar, section) = if entry.resumes { found.map_err(|_| expired())? } else { found? };
+                let (avatar, section, index) =
+                    if entry.resumes { found.map_err(|_| expired())? } else { found? };
                 let ours = avatar.secret == Some(entry.secret);
                 match &avatar.stay {
-                    Some(stay) if stay.holder == held.holder => return Ok(avatar),
+                    Some(stay) if stay.holder == held.holder => return Ok((avatar, index)),
                     None if ours => return Err(close_reason(&avatar)),
                     _ if entry.resumes && !ours => return Err(expired()),
                     // The client may have given up on us and resumed elsewhere. If it has not, it tries again.
@@ -174,7 +177,7 @@ impl CharacterLocator {
         let (lines, mut backoff) = (&self.process.lines, self.process.env.backoff());
         self.in_time(async {
             loop {
-                let (avatar, section) = self.locate(held.entity).await?;
+                let (avatar, section, _) = self.locate(held.entity).await?;
                 if !avatar.is_held_by(held.holder) {
                     return Err(close_reason(&avatar));
                 }
@@ -214,7 +217,7 @@ impl CharacterLocator {
     pub async fn end_with(&self, held: HeldCharacter, step: Step) -> Result<(), Closed> {
         let mut backoff = self.process.env.backoff();
         self.in_time(async {
-            while let (avatar, section) = self.locate(held.entity).await?
+            while let (avatar, section, _) = self.locate(held.entity).await?
                 && avatar.is_held_by(held.holder)
                 && !matches!(self.ask(section, held, step.clone()).await, Some(Answer::Done(_)))
             {

@@ -107,8 +107,8 @@ impl Gateway {
             view,
         };
         let listener = client.listener.insert(Listener::new(self.process.backlog.clone(), entity, &bookmark));
-        let Avatar { stay, subscriptions, .. } = self.characters.enter(held, entry).await?;
-        listener.begin(&subscriptions.unwrap_or_default());
+        let (Avatar { stay, subscriptions, .. }, index) = self.characters.enter(held, entry).await?;
+        listener.begin(&subscriptions.unwrap_or_default(), index);
         let last_input = stay.map_or(0, |stay| stay.last_input);
         let joined = play::Joined {
             entity_id: entity.to_string(),

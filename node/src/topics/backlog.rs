@@ -26,7 +26,7 @@ pub type Origin = u64;
 /// A publication's place in a backlog.
 pub type Position = u64;
 /// For each node, the number of the last of its publications that has been dealt with.
-pub type Bookmark = BTreeMap<Origin, u64>;
+pub type Numbers = BTreeMap<Origin, u64>;
 
 /// Some of one node's publications, with consecutive numbers.
 #[derive(Debug, Encode, Decode)]
@@ -143,13 +143,18 @@ impl State {
         Some((position, &self.entries[(position - self.first) as usize]))
     }
 
-    /// The bookmark of one who has dealt with every entry before a position.
-    pub fn bookmark(&self, position: Position) -> Bookmark {
-        let mut bookmark: Bookmark =
-            self.origins.iter().map(|(origin, (last, _))| (*origin, *last)).collect();
+    /// All of a channel's entries.
+    pub fn entries_of(&self, channel: &Channel) -> impl Iterator<Item = &Entry> {
+        let positions = self.channels.get(channel).into_iter().flat_map(|log| &log.positions);
+        positions.map(|position| &self.entries[(position - self.first) as usize])
+    }
+
+    /// The numbers of one who has dealt with every entry before a position.
+    pub fn numbers(&self, position: Position) -> Numbers {
+        let mut numbers: Numbers = self.origins.iter().map(|(origin, (last, _))| (*origin, *last)).collect();
         let later = self.entries.iter().skip(position.saturating_sub(self.first) as usize);
-        bookmark.extend(later.rev().map(|entry| (entry.origin, entry.number - 1)));
-        bookmark
+        numbers.extend(later.rev().map(|entry| (entry.origin, entry.number - 1)));
+        numbers
     }
 
     pub fn add_listener(&mut self, waker: Arc<Notify>) -> usize {

@@ -2,14 +2,35 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
+use itertools::Itertools;
 use marchland_proto::play::Notice;
 use marchland_shared::{
-    model::{Channel, EntityId, Payload, StoreIndex, Subscriptions},
+    model::{Channel, EntityId, Mailbox, Payload, StoreIndex, Subscriptions},
     wire,
 };
+use minicbor::{Decode, Encode};
 use tokio::sync::Notify;
 
-use super::backlog::{Backlog, Bookmark, Position, State};
+use super::backlog::{Backlog, Entry, Numbers, Position, State};
+
+/// What a client has dealt with, in a form that holds at any gateway.
+#[derive(Encode, Decode)]
+struct Bookmark {
+    #[n(0)]
+    numbers: Numbers,
+    /// The store's index when the client last joined without a bookmark. A gateway that started late has no number for a
+    /// node that has been quiet since, and the client may have heard that node's words through an earlier one.
+    #[n(1)]
+    began: StoreIndex,
+}
+
+impl Bookmark {
+    fn covers(&self, entry: &Entry) -> bool {
+        self.numbers
+            .get(&entry.origin)
+            .map_or(entry.publication.index <= self.began, |last| entry.number <= *last)
+    }
+}
 
 struct Cursor {
     next: Position,
@@ -28,7 +49,11 @@ pub struct Listener {
     /// Where a new cursor starts. A publication may come before the word of a subscription that was committed first.
     floor: Position,
     /// What the client has dealt with at another gateway.
-    heard_elsewhere: Bookmark,
+    heard_elsewhere: Option<Bookmark>,
+    /// The index of each sender's latest word among that. An earlier one that the other gateway missed is now too late.
+    overtaken_at: BTreeMap<Mailbox, StoreIndex>,
+    /// The store's index when this connection joined.
+    joined_at: StoreIndex,
     /// Of the entry that was taken last.
     last: Option<Position>,
     /// Whether that has yet to be written to the connection.
@@ -46,7 +71,7 @@ impl Listener {
         state.set_listening(id, &Channel::Player(player), true);
         drop(state);
         let cursors = [(Channel::Player(player), Cursor { next: floor, since: StoreIndex(0) })].into();
-        let heard_elsewhere = bookmark.unwrap_or_default();
+
         Self {
             backlog,
             player,
@@ -55,27 +80,35 @@ impl Listener {
             cursors,
             version: 0,
             floor,
-            heard_elsewhere,
+            heard_elsewhere: bookmark,
+            overtaken_at: BTreeMap::new(),
+            joined_at: StoreIndex(0),
             last: None,
             is_unwritten: false,
         }
     }
 
-    /// Takes the subscriptions that the store has.
-    pub fn begin(&mut self, subscriptions: &Subscriptions) {
+    /// Takes the subscriptions that the store had at an index.
+    pub fn begin(&mut self, subscriptions: &Subscriptions, index: StoreIndex) {
+        self.joined_at = index;
         let backlog = self.backlog.clone();
         let mut state = backlog.lock();
         self.follow(&mut state, subscriptions, StoreIndex(0));
         // A bookmark may reach back to before a subscription began.
-        let mut from = 0;
-        while let Some((position, entry)) = state.next(&Channel::Player(self.player), from) {
+        for entry in state.entries_of(&Channel::Player(self.player)) {
             if let Payload::Subscriptions(then, Some(added)) = &entry.publication.payload
                 && then.version <= self.version
                 && let Some(cursor) = self.cursors.get_mut(&Channel::Topic(added.clone()))
             {
                 cursor.since = cursor.since.max(entry.publication.index);
             }
-            from = position + 1;
+        }
+        if let Some(bookmark) = &self.heard_elsewhere {
+            let entries = self.cursors.keys().flat_map(|channel| state.entries_of(channel));
+            let heard = entries
+                .filter(|it| bookmark.covers(it) && matches!(it.publication.payload, Payload::Notice(_)));
+            self.overtaken_at =
+                heard.map(|it| (it.publication.from, it.publication.index)).sorted().collect();
         }
         self.woken.notify_one();
     }
@@ -125,7 +158,8 @@ impl Listener {
             cursor.next = position + 1;
             let publication = entry.publication.clone();
             let is_past = publication.index < cursor.since
-                || self.heard_elsewhere.get(&entry.origin) >= Some(&entry.number);
+                || self.heard_elsewhere.as_ref().is_some_and(|bookmark| bookmark.covers(entry))
+                || self.overtaken_at.get(&publication.from) > Some(&publication.index);
             match &publication.payload {
                 // A bookmark comes from the client, so it must not hide the end of a subscription.
                 Payload::Subscriptions(subscriptions, _) => {
@@ -160,11 +194,14 @@ impl Listener {
             Some(last) if self.is_unwritten => last,
             last => waiting.min().unwrap_or(state.end()).max(last.map_or(0, |last| last + 1)),
         };
-        let mut bookmark = state.bookmark(position);
-        for (origin, number) in &self.heard_elsewhere {
-            bookmark.entry(*origin).and_modify(|own| *own = *number.max(own)).or_insert(*number);
+        let mut numbers = state.numbers(position);
+        for (origin, number) in self.heard_elsewhere.iter().flat_map(|it| &it.numbers) {
+            numbers.entry(*origin).and_modify(|own| *own = *number.max(own)).or_insert(*number);
         }
-        wire::encode(&bookmark)
+        wire::encode(&Bookmark {
+            numbers,
+            began: self.heard_elsewhere.as_ref().map_or(self.joined_at, |it| it.began),
+        })
     }
 }
 
@@ -189,6 +226,7 @@ mod tests {
     use super::*;
     use crate::topics::Broadcast;
 
+    const START: StoreIndex = StoreIndex(0);
     const ADA: EntityId = EntityId::from_bytes([1; 16]);
 
     /// Each of `sent` is a node, the number that it gives the publication, a sender, and the index of its commit.
@@ -226,7 +264,7 @@ mod tests {
     fn copies_and_what_a_senders_later_word_has_overtaken_are_dropped() {
         let backlog = Arc::<Backlog>::default();
         let mut listener = Listener::new(backlog.clone(), ADA, &[]);
-        listener.begin(&chat());
+        listener.begin(&chat(), START);
         publish(&backlog, &[(1, 1, 7, 10), (1, 1, 7, 10), (2, 1, 7, 30), (1, 2, 7, 20), (1, 3, 8, 21)]);
         assert_eq!(heard(&mut listener), ["10", "30", "21"]);
     }
@@ -245,9 +283,12 @@ mod tests {
         let backlog = Arc::<Backlog>::default();
         publish(&backlog, &[(1, 1, 7, 10), (1, 2, 7, 30)]);
         receive(&backlog, Channel::Player(ADA), subscribed(), &[(2, 1, 1, 20)]);
-        let mut listener =
-            Listener::new(backlog.clone(), ADA, &wire::encode(&Bookmark::from([(2, u64::MAX)])));
-        listener.begin(&chat());
+        let mut listener = Listener::new(
+            backlog.clone(),
+            ADA,
+            &wire::encode(&Bookmark { numbers: [(2, u64::MAX)].into(), began: START }),
+        );
+        listener.begin(&chat(), START);
         let ended = Payload::Subscriptions(Subscriptions { version: 2, ..Default::default() }, None);
         // Its later word has overtaken this.
         receive(&backlog, Channel::Topic("other".into()), None, &[(3, 1, 1, 45)]);
@@ -257,17 +298,30 @@ mod tests {
     }
 
     #[test]
+    fn a_bookmark_from_a_gateway_that_missed_a_node_gives_nothing_twice_or_late() {
+        let [young, old] = [(); 2].map(|()| Arc::<Backlog>::default());
+        let mut listener = Listener::new(young.clone(), ADA, &[]);
+        listener.begin(&chat(), StoreIndex(15));
+        publish(&old, &[(1, 1, 6, 10), (1, 2, 7, 20), (1, 3, 8, 21), (2, 1, 7, 30)]);
+        publish(&young, &[(2, 1, 7, 30)]);
+        assert_eq!(heard(&mut listener), ["30"]);
+        let mut listener = Listener::new(old, ADA, &listener.bookmark());
+        listener.begin(&chat(), StoreIndex(40));
+        assert_eq!(heard(&mut listener), ["21"]);
+    }
+
+    #[test]
     fn a_bookmark_goes_on_at_a_gateway_that_got_things_in_another_order() {
         let [old, new] = [(); 2].map(|()| Arc::<Backlog>::default());
         let mut listener = Listener::new(old.clone(), ADA, &[]);
-        listener.begin(&chat());
+        listener.begin(&chat(), START);
         publish(&old, &[(1, 1, 7, 10), (2, 1, 8, 11), (1, 2, 7, 12)]);
         publish(&new, &[(2, 1, 8, 11), (3, 1, 9, 13), (1, 1, 7, 10), (1, 2, 7, 12)]);
         listener.take();
         listener.written();
         assert_eq!(listener.take().unwrap().json, "11", "it is taken, and never written");
         let mut listener = Listener::new(new, ADA, &listener.bookmark());
-        listener.begin(&chat());
+        listener.begin(&chat(), START);
         assert_eq!(heard(&mut listener), ["11", "13", "12"]);
     }
 }

@@ -8,7 +8,7 @@ use minicbor::{Decode, Encode};
 use super::{Call, Method};
 use crate::model::{
     Address, ChunkPos, ConnectionId, EntityId, EntityRecord, Fingerprint, Generations, LineId, Owner,
-    Section, WorldName,
+    Section, StoreIndex, WorldName,
 };
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -26,6 +26,9 @@ pub struct Located {
     /// `None` while it is in transit.
     #[n(1)]
     pub section: Option<Section>,
+    /// 0.1.0 does not say.
+    #[n(2)]
+    pub read_at: Option<StoreIndex>,
 }
 
 impl Call for Find {
