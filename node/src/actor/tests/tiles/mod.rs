@@ -33,7 +33,11 @@ type Me<'a> = EntityCx<'a, Scripted>;
 type Script = Box<dyn Fn(&mut Me, &str) -> Result + Send + Sync>;
 
 /// Its script is given each message and input, and an empty one for a tick.
-struct Scripted(Script);
+struct Scripted {
+    script: Script,
+    /// Walls limit a step to the reach, so only a game without them can step out of its window.
+    has_walls: bool,
+}
 
 impl Game for Scripted {
     type Chunk = Tiles<u8>;
@@ -42,20 +46,23 @@ impl Game for Scripted {
 
     fn declare(&self, schema: &mut Schema) {
         schema.game("scripted", 1).world("overworld").local(TALLY, |a, b| a + b, |all, _| (all, 0));
-        schema.topic(NEWS).solid(|tile: &u8| *tile > 200);
+        schema.topic(NEWS);
+        if self.has_walls {
+            schema.solid(|tile: &u8| *tile > 200);
+        }
         schema.class("marker").attr(GOLD, 0).attr(AGE, 0).attr(NAME, String::new()).map(BAG);
     }
 
     fn tick(&self, me: &mut Me) -> Result {
-        me.add(AGE, 1).and_then(|()| self.0(me, ""))
+        me.add(AGE, 1).and_then(|()| (self.script)(me, ""))
     }
 
     fn message(&self, me: &mut Me, message: String) -> Result {
-        self.0(me, &message)
+        (self.script)(me, &message)
     }
 
     fn input(&self, me: &mut Me, input: String) -> Result {
-        self.0(me, &input)
+        (self.script)(me, &input)
     }
 
     fn message_at(&self, _: &mut PlaceCx<Self>, _: String) -> Result {
@@ -108,8 +115,16 @@ struct Land {
 
 impl Land {
     fn new(helpers: usize, script: impl Fn(&mut Me, &str) -> Result + Send + Sync + 'static) -> Self {
+        Self::of(helpers, Scripted { script: Box::new(script), has_walls: false })
+    }
+
+    fn walled(helpers: usize, script: impl Fn(&mut Me, &str) -> Result + Send + Sync + 'static) -> Self {
+        Self::of(helpers, Scripted { script: Box::new(script), has_walls: true })
+    }
+
+    fn of(helpers: usize, game: Scripted) -> Self {
         let sections = [(-1, -1), (-1, 0), (0, -1), (0, 0)].map(|(x, z)| SectionPos { x, z });
-        let mut bench = Bench::with(Scripted(Box::new(script)), TileMode::Always, &sections);
+        let mut bench = Bench::with(game, TileMode::Always, &sections);
         let transfers = sections.map(|pos| SectionTransfer::empty(pos, Token(1), Tick(0)));
         bench.actor.handle(Event::Adopt(transfers.into()), bench.now);
         bench.actor.scene.is_finalized = true;

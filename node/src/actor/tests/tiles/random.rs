@@ -109,7 +109,7 @@ fn scatter(land: &mut Land, seed: u64) {
 
 /// The state, the commits and the gateway's batches after each tick, and what was done after the passes.
 fn history(helpers: usize, seed: u64) -> (Vec<String>, BTreeSet<String>) {
-    let mut land = Land::new(helpers, move |me, message| {
+    let mut land = Land::walled(helpers, move |me, message| {
         if helpers > 0 && RandomState::new().hash_one(0u8).is_multiple_of(40) {
             thread::park_timeout(Duration::from_micros(200));
         }
@@ -186,7 +186,7 @@ fn a_tick_by_passes_leaves_what_one_thread_leaves_when_it_takes_the_entities_in_
     for seed in 0..3 {
         let order = Arc::new(Mutex::new(Vec::new()));
         let [mut tiled, mut plain] = [order.clone(), Arc::default()].map(|order| {
-            let mut land = Land::new(0, move |me, _| {
+            let mut land = Land::walled(0, move |me, _| {
                 order.lock().push(me.id());
                 let dice = rand_pcg::Pcg64::seed_from_u64(
                     rustc_hash::FxBuildHasher.hash_one((me.id(), me.get(AGE))),
