@@ -128,15 +128,17 @@ impl CharacterLocator {
         env.timeout(ATTEMPT, self.router.send(section, None, write)).await;
     }
 
-    /// Returns the character as the store then has it, and the store's index.
+    /// Returns the character as the store then has it, and the store's index from before it entered.
     pub async fn enter(&self, held: HeldCharacter, entry: Entry) -> Result<(Avatar, StoreIndex), Closed> {
         let env = &self.process.env;
         let (mut backoff, mut first, began) = (env.backoff(), None, env.now());
+        let mut first_index = None;
         self.in_time(async {
             loop {
                 let found = self.locate(held.entity).await;
                 let (avatar, section, index) =
                     if entry.resumes { found.map_err(|_| expired())? } else { found? };
+                let index = *first_index.get_or_insert(index);
                 let ours = avatar.secret == Some(entry.secret);
                 match &avatar.stay {
                     Some(stay) if stay.holder == held.holder => return Ok((avatar, index)),

@@ -18,17 +18,15 @@ use super::backlog::{Backlog, Entry, Numbers, Position, State};
 struct Bookmark {
     #[n(0)]
     numbers: Numbers,
-    /// The store's index when the client last joined without a bookmark. A gateway that started late has no number for a
-    /// node that has been quiet since, and the client may have heard that node's words through an earlier one.
+    /// The store's index just before the client last joined without a bookmark. It may have heard anything up to there
+    /// through a gateway that the numbers know nothing of.
     #[n(1)]
     began: StoreIndex,
 }
 
 impl Bookmark {
     fn covers(&self, entry: &Entry) -> bool {
-        self.numbers
-            .get(&entry.origin)
-            .map_or(entry.publication.index <= self.began, |last| entry.number <= *last)
+        entry.publication.index <= self.began || self.numbers.get(&entry.origin) >= Some(&entry.number)
     }
 }
 
@@ -52,7 +50,7 @@ pub struct Listener {
     heard_elsewhere: Option<Bookmark>,
     /// The index of each sender's latest word among that. An earlier one that the other gateway missed is now too late.
     overtaken_at: BTreeMap<Mailbox, StoreIndex>,
-    /// The store's index when this connection joined.
+    /// The store's index just before this connection joined.
     joined_at: StoreIndex,
     /// Of the entry that was taken last.
     last: Option<Position>,
@@ -88,7 +86,7 @@ impl Listener {
         }
     }
 
-    /// Takes the subscriptions that the store had at an index.
+    /// Takes the subscriptions that the store has, and its index from before the character entered.
     pub fn begin(&mut self, subscriptions: &Subscriptions, index: StoreIndex) {
         self.joined_at = index;
         let backlog = self.backlog.clone();
@@ -158,7 +156,10 @@ impl Listener {
             cursor.next = position + 1;
             let publication = entry.publication.clone();
             let is_past = publication.index < cursor.since
-                || self.heard_elsewhere.as_ref().is_some_and(|bookmark| bookmark.covers(entry))
+                || self
+                    .heard_elsewhere
+                    .as_ref()
+                    .map_or(publication.index <= self.joined_at, |it| it.covers(entry))
                 || self.overtaken_at.get(&publication.from) > Some(&publication.index);
             match &publication.payload {
                 // A bookmark comes from the client, so it must not hide the end of a subscription.
@@ -308,6 +309,19 @@ mod tests {
         let mut listener = Listener::new(old, ADA, &listener.bookmark());
         listener.begin(&chat(), StoreIndex(40));
         assert_eq!(heard(&mut listener), ["21"]);
+    }
+
+    #[test]
+    fn what_comes_late_from_before_a_connection_broke_is_not_heard_again() {
+        let [lagging, next] = [(); 2].map(|()| Arc::<Backlog>::default());
+        let mut listener = Listener::new(lagging.clone(), ADA, &[]);
+        listener.begin(&chat(), StoreIndex(20));
+        publish(&lagging, &[(1, 1, 7, 10)]);
+        assert_eq!(heard(&mut listener), [""; 0]);
+        publish(&next, &[(1, 1, 7, 10), (1, 2, 7, 20), (1, 3, 7, 30)]);
+        let mut listener = Listener::new(next, ADA, &listener.bookmark());
+        listener.begin(&chat(), StoreIndex(40));
+        assert_eq!(heard(&mut listener), ["30"]);
     }
 
     #[test]
