@@ -22,7 +22,7 @@ fn main() -> Result<(), Box<dyn Error>> {
         .build_server(false)
         .compile_fds(play)?;
 
-    let files = ["ownership", "world", "cluster", "backup", "letters", "events"]
+    let files = ["ownership", "world", "cluster", "backup", "letters", "events", "players"]
         .map(|name| format!("marchland/v1/{name}.proto"));
     let public = protox::compile(files, ["."])?;
     let descriptors = public.encode_to_vec();

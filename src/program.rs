@@ -11,19 +11,20 @@ use marchland_node::game::{Game, Rules};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 
 use crate::{
-    cli::{self, Command, Language},
+    cli::{self, Command, ErrorFormat, Language},
     commands, dev, security, serve, studio,
 };
 
 /// Runs the command that the process was started with: `dev`, `coordinator`, `node`, `status` and the rest.
 pub fn run(game: impl Game) -> ExitCode {
-    let result = cli::parse().and_then(|command| execute(command, Arc::new(Rules::new(game)?)));
+    let mut errors = ErrorFormat::default();
+    let result = cli::parse(&mut errors).and_then(|command| execute(command, Arc::new(Rules::new(game)?)));
     // Whoever reads our output, such as `head`, may have seen enough.
     let error = result
         .err()
         .filter(|error| error.downcast_ref().map(io::Error::kind) != Some(io::ErrorKind::BrokenPipe));
     marchland_shared::log::finish(
-        error.as_ref().map(|error| format!("error: {error}\n")).unwrap_or_default(),
+        error.as_ref().map(|error| errors.line(error, commands::reason_of(error))).unwrap_or_default(),
     );
     ExitCode::from(u8::from(error.is_some()))
 }
@@ -44,6 +45,7 @@ fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
             Command::Client(command) => commands::run(command, rules).await,
             Command::Keygen(args) => security::keygen::run(args),
             Command::New(args) => studio::new_game(args),
+            Command::Completions { shell } => Ok(io::stdout().write_all(&cli::completions(shell))?),
             Command::Generate(Language::Typescript) => {
                 Ok(io::stdout().write_all(studio::typescript(&rules).as_bytes())?)
             }

@@ -3,7 +3,8 @@
 //! It hosts two `raft` groups, so that a burst of saves never delays a lease: the `directory` says who owns
 //! what, and the `store` holds what is there, unless a database does. Both keep their logs on the `disk`. Callers reach them through the
 //! `api`, and nodes and other coordinators through `peer`. In the background, `mail` delivers letters and each
-//! group's `leader` runs timers and sweeps. `cluster` changes members and versions. No game code runs here.
+//! group's `leader` runs timers and sweeps. `cluster` changes members and versions, and `liveness` notices who has
+//! gone. No game code runs here.
 
 mod api;
 mod backup;
@@ -11,6 +12,7 @@ mod cluster;
 mod directory;
 pub mod disk;
 mod leader;
+mod liveness;
 mod mail;
 mod metrics;
 mod peer;
@@ -32,24 +34,25 @@ use marchland_shared::{
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-pub use self::{
-    api::Api,
-    backup::Salvage,
-    cluster::JoinError,
-    leader::store_upkeep::Retention,
-    raft::Halt,
-    store::{Engine, EngineError, Mishap, ModelDatabase, Postgres, PostgresOptions, PostgresUrl, WrongStore},
-};
 use self::{
     api::Services,
     cluster::{ClaimQueue, Groups, Membership, Processes, Upgrader},
     directory::Replica,
     disk::Disk,
     leader::{balance, instances, store_upkeep, sweeps, timers},
+    liveness::{DeathCheck, Leases, Tethers},
     mail::{Dispatcher, Notifier},
     metrics::Metrics,
     peer::PeerService,
     store::{Choice, Embedded, External, Found, Query, ReadBatcher, Store},
+};
+pub use self::{
+    api::{Api, Subject, entities_in_backup},
+    backup::{Inventory, Salvage, TrialRestore},
+    cluster::JoinError,
+    leader::store_upkeep::Retention,
+    raft::Halt,
+    store::{Engine, EngineError, Mishap, ModelDatabase, Postgres, PostgresOptions, PostgresUrl, WrongStore},
 };
 
 /// How long a stopping coordinator waits to hear of a drain, from nodes that were signalled at the same moment.
@@ -68,6 +71,8 @@ pub struct Options {
     pub compact_after: u64,
     /// Whether this coordinator moves regions to even out the load while it leads.
     pub rebalance: bool,
+    /// The cluster's lease while this coordinator leads.
+    pub lease: Duration,
     pub directory_disk: Arc<dyn Disk>,
     pub store_disk: Arc<dyn Disk>,
     /// Where the world is kept, if not on `store_disk`.
@@ -149,15 +154,27 @@ impl Coordinator {
             env.spawn(balance::run(groups.clone(), processes.clone(), metrics.rebalanced.clone()));
         }
         let size = options.section_size.unwrap_or_default();
-        env.spawn(timers::run(
-            env.clone(),
-            directory.clone(),
-            mirror.clone(),
-            size,
-            metrics.expiries.clone(),
-        ));
+        let leases = Leases { groups: groups.clone(), expiries: metrics.expiries.clone() };
+        env.spawn(timers::run(groups.clone(), leases.clone(), size, options.lease));
+        let (tethers, broken) = Tethers::new();
+        let tethers = Arc::new(tethers);
+        let death_check = DeathCheck {
+            groups: groups.clone(),
+            peers: peers.clone(),
+            processes: processes.clone(),
+            tethers: tethers.clone(),
+            leases,
+        };
+        env.spawn(death_check.run(broken));
+        env.spawn(liveness::coordinators::watch(env.clone(), processes.clone(), metrics.clone()));
         let oldest_handoff = metrics.oldest_handoff.clone();
-        env.spawn(sweeps::finish_handoffs(env.clone(), store.clone(), router.clone(), oldest_handoff));
+        env.spawn(sweeps::finish_handoffs(
+            env.clone(),
+            store.clone(),
+            mirror.clone(),
+            router.clone(),
+            oldest_handoff,
+        ));
         env.spawn(instances::delete_empty(env.clone(), store.clone(), claims.clone()));
         env.spawn(sweeps::wake_sections(env.clone(), store.clone(), claims));
         env.spawn(store_upkeep::forget_outcomes(env.clone(), store.clone()));
@@ -171,6 +188,7 @@ impl Coordinator {
             look_ups: mail_look_ups,
             membership: membership.clone(),
             mail: notifier,
+            tethers,
             metrics: metrics.clone(),
             disk: options.store_disk,
             stopping: stopping.clone(),

@@ -2,7 +2,8 @@
 
 use marchland_shared::{
     atlas::{Atlas, NodeState},
-    metrics::{Catalogue, Counter, Durations, Gauge, Labelled, Level},
+    metrics::{Catalogue, Counter, Durations, Gauge, Labelled, Level, Named},
+    model::CoordinatorId,
 };
 
 use crate::{disk::Space, raft::Status, store::Counters};
@@ -21,6 +22,10 @@ pub struct Metrics {
     letters: Labelled<Gauge>,
     full_mailboxes: Gauge,
     database_failing: Gauge,
+    lost_nodes: Gauge,
+    reachable: Named<Gauge>,
+    lag: Named<Gauge>,
+    last_backup: Gauge,
     disk_available: Level,
     disk_size: Level,
     catalogue: Catalogue,
@@ -34,8 +39,15 @@ impl Default for Metrics {
             is_leader: all.add("raft_is_leader", "1 while it leads the group"),
             term: all.add("raft_term", "The group's term, which grows with each election"),
             nodes: all.add("nodes", "Nodes that hold a lease"),
+            lost_nodes: all.add("nodes_lost", "Nodes that lost their lease, and have not come back"),
+            reachable: all.add("coordinator_reachable", "1 while that coordinator answers this one"),
+            lag: all.add(
+                "coordinator_lag_entries",
+                "Log entries that it has yet to apply, and another has applied",
+            ),
+            last_backup: all.add("last_backup_timestamp_seconds", "When the last backup was saved, or 0"),
             regions: all.add("regions", "Regions, the global one included"),
-            expiries: all.add("lease_expiries", "Leases that it ended as the leader"),
+            expiries: all.add("lease_expiries", "Leases that it has ended"),
             rebalanced: all.add("rebalance_moves", "Regions that it moved to even out the load"),
             oldest_handoff: all.add(
                 "handoff_oldest_age_seconds",
@@ -65,6 +77,17 @@ impl Metrics {
         self.full_mailboxes.set(counters.full_mailboxes.cast_signed());
     }
 
+    /// Takes each member, whether it answers, and its lag if that is known.
+    pub fn show_coordinators(&self, members: impl Iterator<Item = (CoordinatorId, bool, Option<u64>)>) {
+        self.reachable.clear();
+        self.lag.clear();
+        for (id, answers, lag) in members {
+            let label = [("coordinator", id.to_string())];
+            self.reachable.get_or_create(&label).set(answers.into());
+            lag.into_iter().for_each(|lag| _ = self.lag.get_or_create(&label).set(lag.cast_signed()));
+        }
+    }
+
     pub fn called(&self, reason: &'static str, took: std::time::Duration) {
         self.calls.get_or_create(&[("reason", reason)]).inc();
         self.call_time.observe(took.as_secs_f64());
@@ -78,6 +101,8 @@ impl Metrics {
         database_fails: bool,
     ) -> String {
         self.database_failing.set(database_fails.into());
+        self.lost_nodes.set(atlas.roster.lost().len() as i64);
+        self.last_backup.set((atlas.roster.backed_up_at.unwrap_or(0) / 1000).cast_signed());
         for (group, status) in groups {
             let label = [("group", group)];
             self.has_leader.get_or_create(&label).set(status.leader.is_some().into());

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use marchland_shared::{
     mirror::Update,
-    model::Mailbox,
+    model::{Ban, Mailbox},
     net::Peers,
     net::{CallRequest, CallResponse, Endpoint, SendRequest, serve},
     protocol::{
-        self, Describe, Description, Fault, Method,
-        directory::{self, FOLLOW_WAIT, Follow},
+        self, Describe, Fault, Method,
+        directory::{self, FOLLOW_WAIT, Follow, TETHER_WAIT, Tether},
         play::{Find, FindGenerations, Located},
         store,
     },
@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use crate::{
     cluster::{Groups, Join, Membership, PATIENCE},
     disk::Disk,
+    liveness::{IsTethered, Tethers},
     mail::Notifier,
     metrics::Metrics,
     raft::{FetchPiece, Status},
@@ -34,6 +35,7 @@ pub struct PeerService {
     pub look_ups: ReadBatcher<Query, Found>,
     pub membership: Membership,
     pub mail: Notifier,
+    pub tethers: Arc<Tethers>,
     pub metrics: Arc<Metrics>,
     /// The store's disk, whose free space is a metric.
     pub disk: Arc<dyn Disk>,
@@ -57,16 +59,16 @@ impl Endpoint for PeerService {
                 serve(request, |call: directory::Command| self.groups.claims.propose(call)).await
             }
             Method::Follow => serve(request, |call| self.follow(call)).await,
+            Method::Tether => serve(request, |call| self.hold_tether(call)).await,
+            Method::IsTethered => serve(request, async |IsTethered(node)| Ok(self.tethers.has(node))).await,
             Method::Store => serve(request, |call| self.execute(call)).await,
             Method::Load => serve::<store::Load, _>(request, |call| self.store.load(call)).await,
             Method::Find => serve(request, |call| self.find(call)).await,
-            Method::Describe => {
-                serve(request, async |_: Describe| Ok(Description::of_this_coordinator())).await
-            }
+            Method::Describe => serve(request, async |_: Describe| Ok(self.groups.describe())).await,
             Method::Generations => {
                 serve(request, async |FindGenerations(account)| {
-                    let query = Query { account: Some(account), ..Query::default() };
-                    Ok(self.look_ups.ask(query).await?.generations.unwrap_or_default())
+                    let found = self.look_ups.ask(Query::of_account(&account)).await?;
+                    Ok((found.generations.unwrap_or_default(), self.in_force(found.ban)))
                 })
                 .await
             }
@@ -134,7 +136,12 @@ impl PeerService {
     }
 
     async fn find(&self, Find { ids, with_attributes }: Find) -> Result<Vec<Located>, Fault> {
-        let query = |id| Query { entity: Some(id), mailbox: Some(Mailbox::Entity(id)), ..Query::default() };
+        let query = |id| Query {
+            entity: Some(id),
+            mailbox: Some(Mailbox::Entity(id)),
+            owners_ban: true,
+            ..Query::default()
+        };
         let (mut queries, mut answers): (Vec<_>, _) = (ids.into_iter().map(query).collect(), Vec::new());
         while !queries.is_empty() {
             let some = self.store.look_up(queries.clone()).await?;
@@ -150,9 +157,18 @@ impl PeerService {
             }
             record.attributes.retain(|_, _| with_attributes);
             let section = if let Whereabouts::Section(section) = place { Some(section) } else { None };
-            located.push(Located { record, section, read_at: Some(found.index) });
+            located.push(Located {
+                record,
+                section,
+                read_at: Some(found.index),
+                ban: self.in_force(found.ban),
+            });
         }
         Ok(located)
+    }
+
+    fn in_force(&self, ban: Option<Ban>) -> Option<Ban> {
+        ban.filter(|ban| ban.holds_at(self.groups.env.wall_clock()))
     }
 
     async fn follow(&self, Follow(after): Follow) -> Result<Update, Fault> {
@@ -162,6 +178,11 @@ impl PeerService {
             self.groups.directory.catch_up().await?;
         }
         Ok(self.groups.mirror.since_index(after))
+    }
+
+    async fn hold_tether(&self, Tether(node): Tether) -> Result<(), Fault> {
+        self.tethers.hold(node, self.groups.env.timeout(TETHER_WAIT, self.stopping.cancelled())).await;
+        Ok(())
     }
 
     async fn piece(&self, call: FetchPiece) -> Result<Option<minicbor::bytes::ByteVec>, Fault> {

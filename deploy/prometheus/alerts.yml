@@ -88,3 +88,44 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: The disk of {{ $labels.instance }} has under 20% left.
+
+      - alert: MarchlandNodeLost
+        expr: max without (instance, pod) (marchland_nodes_lost) > 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: A node lost its lease, and has not come back.
+
+      - alert: MarchlandCoordinatorUnreachable
+        expr: min without (instance, pod) (marchland_coordinator_reachable) == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Coordinator {{ $labels.coordinator }} does not answer another.
+
+      - alert: MarchlandCoordinatorLagging
+        expr: min without (instance, pod) (marchland_coordinator_lag_entries) > 10000
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: Coordinator {{ $labels.coordinator }} is far behind the others.
+
+      - alert: MarchlandTicksSkipped
+        expr: rate(marchland_ticks_skipped_total[2m]) > 2
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: Regions on {{ $labels.instance }} skip ticks, so the game runs slowly there.
+
+      - alert: MarchlandCertificateExpiring
+        expr: marchland_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        labels: { severity: warning }
+        annotations:
+          summary: The {{ $labels.certificate }} certificate of {{ $labels.instance }} runs out within 14 days.
+
+      # A cluster that has never been backed up has 0, and may be backed up through its database.
+      - alert: MarchlandBackupOld
+        expr: time() - (max without (instance, pod) (marchland_last_backup_timestamp_seconds) > 0) > 26 * 3600
+        labels: { severity: warning }
+        annotations:
+          summary: The last backup is over 26 hours old.

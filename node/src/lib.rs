@@ -54,6 +54,7 @@ use self::{
         Directory, HUNG_RUNNERS, Incarnation, Process, RpcRouter,
         drain::{self, DRAIN_LIMIT},
         lease::{self, LeaseEnd},
+        skipped_ticks,
     },
 };
 
@@ -170,6 +171,7 @@ impl Node {
             process.peers.join(granted.cluster.id);
             if !std::mem::replace(&mut joined, true) {
                 following.spawn(lease::follow(process.clone()));
+                following.spawn(skipped_ticks::report(process.env.clone(), process.metrics.clone()));
             }
             tracing::info!(name = self.name, incarnation = %granted.id, "joined the cluster");
 
@@ -179,7 +181,7 @@ impl Node {
             let lapse = tokio::select! {
                 biased;
                 drained = self.serve(&node, &mut hung) => return drained,
-                lapse = lease::renew(&node) => lapse,
+                lapse = lease::renew(&node, granted.timing) => lapse,
             };
             self.rpc_router.end_incarnation();
             drop(scope);

@@ -11,11 +11,14 @@ use marchland_shared::{
 use parking_lot::Mutex;
 use slab::Slab;
 
-const TRIPS: usize = 128;
+/// How many teleports are remembered, and how many are listed unless some are looked for.
+const TRIPS: usize = 4096;
+const LATEST_TRIPS: usize = 128;
 
 pub struct Metrics {
     pub ticks: Durations,
     pub overruns: Counter,
+    pub skipped: Counter,
     pub busy: Seconds,
     pub helping: Seconds,
     pub lock_wait: Seconds,
@@ -43,6 +46,7 @@ impl Default for Metrics {
             leased: all.add("node_leased", "1 while this node holds its lease"),
             ticks: all.durations("tick_duration_seconds", "How long a region's tick takes"),
             overruns: all.add("tick_overruns", "Ticks that took over 50 ms"),
+            skipped: all.add("ticks_skipped", "Ticks that never ran, because their region was behind"),
             busy: all.add("runner_busy_seconds", "Time that tick runners spent on ticks and mail"),
             helping: all.add("helper_busy_seconds", "Time that helpers spent on the tiles of large regions"),
             lock_wait: all.add("runner_lock_wait_seconds", "Time that tick runners waited for the schedule"),
@@ -98,8 +102,12 @@ impl Metrics {
         self.teleports.inc();
     }
 
-    pub fn trips(&self) -> Vec<RecentTeleport> {
-        self.trips.lock().iter().cloned().collect()
+    pub fn trips(&self, id_prefix: Option<&str>) -> Vec<RecentTeleport> {
+        let trips = self.trips.lock();
+        match id_prefix {
+            Some(prefix) => trips.iter().filter(|trip| trip.has_id_prefix(prefix)).cloned().collect(),
+            None => trips.range(trips.len().saturating_sub(LATEST_TRIPS)..).cloned().collect(),
+        }
     }
 
     pub fn text(&self, leased: bool, now: Instant) -> String {

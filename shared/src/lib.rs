@@ -10,6 +10,7 @@
 //! - [`trace`], [`telemetry`], [`metrics`], [`log`]: spans across processes, their export, counts and lines.
 
 pub mod atlas;
+pub mod attempts;
 pub mod env;
 pub mod log;
 pub mod metrics;

@@ -28,8 +28,15 @@ enum Item {
     Last(Vec<u8>, mpsc::Sender<()>),
 }
 
+/// An error as a line of the JSON log, for where `tracing` cannot be used.
+pub fn json_error(message: &str) -> String {
+    let now = std::time::UNIX_EPOCH + Duration::from_millis(crate::system::wall_clock());
+    let timestamp = humantime::format_rfc3339_micros(now).to_string();
+    format!("{}\n", serde_json::json!({ "timestamp": timestamp, "level": "ERROR", "message": message }))
+}
+
 /// Starts the thread that writes the log. [`Writer`] and panics then go through its queue.
-pub fn start() {
+pub fn start(json: bool) {
     QUEUE.get_or_init(|| {
         let (queue, items) = mpsc::sync_channel(QUEUED_LINES);
         std::thread::spawn(move || {
@@ -40,12 +47,13 @@ pub fn start() {
                 }
             }
         });
-        std::panic::set_hook(Box::new(|panic| {
+        std::panic::set_hook(Box::new(move |panic| {
             let (thread, backtrace) = (std::thread::current(), std::backtrace::Backtrace::capture());
             let captured = backtrace.status() == std::backtrace::BacktraceStatus::Captured;
             let backtrace = if captured { backtrace.to_string() } else { String::new() };
             let name = thread.name().unwrap_or_default();
-            let _ = Writer.write(format!("thread '{name}' {panic}\n{backtrace}").as_bytes());
+            let text = format!("thread '{name}' {panic}\n{backtrace}");
+            let _ = Writer.write(if json { json_error(text.trim_end()) } else { text }.as_bytes());
             if name == "main" {
                 finish(String::new());
             }

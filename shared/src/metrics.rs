@@ -1,5 +1,7 @@
 //! Naming metrics, and writing them out for Prometheus.
 
+use std::sync::LazyLock;
+
 use prometheus_client::{
     encoding::text,
     metrics::histogram::Histogram,
@@ -8,10 +10,17 @@ use prometheus_client::{
 
 pub use prometheus_client::metrics::{counter::Counter, family::Family, gauge::Gauge};
 
+use crate::model::ClusterVersion;
+
 pub type Seconds = Counter<f64>;
 pub type Level = Gauge<f64, std::sync::atomic::AtomicU64>;
 pub type Labelled<M> = Family<[(&'static str, &'static str); 1], M>;
+/// For a label whose values are known only at run time. They are not escaped, so none may come from outside.
+pub type Named<M> = Family<[(&'static str, String); 1], M>;
 pub type Durations = Histogram;
+
+/// When each of this process's certificates runs out, in seconds since 1970.
+pub static CERTIFICATE_EXPIRY: LazyLock<Labelled<Gauge>> = LazyLock::new(Family::default);
 
 /// The bounds of a histogram of durations, in seconds. One of them is the length of a tick.
 const BUCKETS: [f64; 13] =
@@ -26,6 +35,15 @@ impl Default for Catalogue {
             "log_lines_dropped",
             "Lines that stderr had no room for",
             crate::log::DROPPED.clone(),
+        );
+        let build = Family::<[(&str, String); 2], Gauge>::default();
+        let (release, speaks) = (env!("CARGO_PKG_VERSION").into(), ClusterVersion::NEWEST.to_string());
+        build.get_or_create(&[("version", release), ("cluster_version", speaks)]).set(1);
+        registry.register("build_info", "Always 1. Its labels say what this process runs", build);
+        registry.register(
+            "certificate_expiry_timestamp_seconds",
+            "When a certificate that this process uses runs out",
+            CERTIFICATE_EXPIRY.clone(),
         );
         Self(registry)
     }

@@ -18,6 +18,7 @@ const HISTORY_SECTIONS: usize = 1 << 18;
 
 /// What brings a copy up to date.
 #[derive(Clone, Debug, Encode, Decode)]
+#[expect(clippy::large_enum_variant, reason = "it is passed once, and never kept")]
 pub enum Update {
     #[n(0)]
     Snapshot(#[n(0)] Change),
@@ -163,6 +164,10 @@ impl Mirror {
 
     pub fn subscribe(&self) -> watch::Receiver<()> {
         self.changed.subscribe()
+    }
+
+    pub fn subscribe_to_roster(&self) -> watch::Receiver<()> {
+        self.roster_changed.subscribe()
     }
 
     /// Waits until `found` gives something. The caller sets the deadline.

@@ -8,12 +8,13 @@ use tracing::{Instrument, Span, info_span};
 
 use crate::{
     atlas::{Atlas, NodeRef},
+    attempts::Attempts,
     env::Env,
     mirror::Mirror,
     model::{Direction, DirectoryIndex, Handoff, Section},
     net::Peers,
     protocol::{
-        Call,
+        Call, Fault,
         directory::Command,
         node::{Answer, Place, Placed, Routed},
     },
@@ -63,6 +64,15 @@ impl Router {
     where
         Routed<T>: Call<Reply = Answer>,
     {
+        self.attempt(section, &mut Attempts::new(trace), work).await
+    }
+
+    /// [`Self::send`] for a call that is repeated until it is answered.
+    pub async fn attempt<T>(&self, section: Section, attempts: &mut Attempts, work: T) -> Answer
+    where
+        Routed<T>: Call<Reply = Answer>,
+    {
+        let trace = attempts.trace();
         if node_of(&self.mirror.read(), section).is_none() {
             let span = match trace {
                 Some(_) => {
@@ -72,7 +82,7 @@ impl Router {
             };
             self.env.timeout(ACTIVATION, self.activate(section)).instrument(span).await;
         }
-        self.send_if_owned(section, trace, work).await
+        self.attempt_if_owned(section, attempts, work).await
     }
 
     /// Sends work to a section's owner once. A cold section stays cold.
@@ -80,13 +90,32 @@ impl Router {
     where
         Routed<T>: Call<Reply = Answer>,
     {
-        let Some((node, seen)) = node_of(&self.mirror.read(), section) else { return Answer::Again };
-        let call = Routed { section, seen, trace, work };
-        tokio::select! {
+        self.attempt_if_owned(section, &mut Attempts::new(trace), work).await
+    }
+
+    async fn attempt_if_owned<T>(&self, section: Section, attempts: &mut Attempts, work: T) -> Answer
+    where
+        Routed<T>: Call<Reply = Answer>,
+    {
+        let (node, seen, span) = {
+            let atlas = self.mirror.read();
+            let Some((node, seen)) = node_of(&atlas, section) else { return Answer::Again };
+            let span = attempts.begin(Routed::<T>::METHOD, &node, &atlas.roster, || self.env.wall_clock());
+            (node, seen, span)
+        };
+        let call = Routed { section, seen, trace: attempts.trace(), work };
+        let result = tokio::select! {
             biased;
-            result = self.peers.call(&node.address, &call, ATTEMPT) => result.map_or(Answer::Again, |(answer, _)| answer),
-            () = self.mirror.wait_for_roster(|roster| roster.state(node.id).is_none().then_some(())) => Answer::Again,
+            result = self.peers.call(&node.address, &call, ATTEMPT) => result.map(|(answer, _)| answer),
+            () = self.mirror.wait_for_roster(|roster| roster.state(node.id).is_none().then_some(())) => {
+                Err(Fault::Unreachable("the node has lost its lease".into()))
+            }
+        };
+        match &result {
+            Ok(Answer::Again) => Attempts::end(span, Some("the node cannot take it now")),
+            result => Attempts::end(span, result.as_ref().err()),
         }
+        result.unwrap_or(Answer::Again)
     }
 
     async fn activate(&self, section: Section) {
@@ -104,15 +133,27 @@ impl Router {
     /// or at its origin. The caller sets the deadline, and may stop at any point.
     pub async fn place(&self, handoff: &Handoff, mut way: Direction) -> Option<Box<Placed>> {
         let size = self.mirror.wait_for_roster(|roster| roster.cluster).await.section_size;
-        let mut backoff = self.env.backoff();
+        let (mut backoff, mut attempts) = (self.env.backoff(), Attempts::new(handoff.trace));
         loop {
             let quarantine = self.mirror.read().quarantine_at(size.of_location(&handoff.destination));
             let now = if quarantine.is_some() { Direction::Back } else { way };
             match self
-                .send(size.of_location(&handoff.end(now)), handoff.trace, Place(handoff.clone(), now))
+                .attempt(size.of_location(&handoff.end(now)), &mut attempts, Place(handoff.clone(), now))
                 .await
             {
-                Answer::Done(placed) => return placed.filter(|_| now == Direction::Onward),
+                Answer::Done(placed) => {
+                    if self
+                        .mirror
+                        .read()
+                        .roster
+                        .lost()
+                        .iter()
+                        .any(|lost| lost.who.name == handoff.source.node)
+                    {
+                        handoff.trace_loss_of_source();
+                    }
+                    return placed.filter(|_| now == Direction::Onward);
+                }
                 Answer::Declined => return None,
                 // A portal that has no exit, and can have none.
                 Answer::Refused(_) if way == Direction::Onward => way = Direction::Back,

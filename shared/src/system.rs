@@ -22,6 +22,11 @@ pub fn env_with_control(control: Handle) -> Env {
     Env::new(Arc::new(System { runtime: Handle::current(), control }))
 }
 
+/// Milliseconds since 1970.
+pub(crate) fn wall_clock() -> u64 {
+    SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+}
+
 struct System {
     runtime: Handle,
     control: Handle,
@@ -33,7 +38,7 @@ impl Host for System {
     }
 
     fn wall_clock(&self) -> u64 {
-        SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).map_or(0, |since| since.as_millis() as u64)
+        wall_clock()
     }
 
     fn cpu_time(&self) -> Duration {

@@ -19,6 +19,8 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
+use crate::trace::{Ids, TRACER};
+
 /// The longest that an exit waits for the collector.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
 /// The SDK's default of 5 s is a long time to wait for a trace whose id was just printed.
@@ -41,7 +43,8 @@ impl Telemetry {
             .with_attribute(KeyValue::new("service.version", env!("CARGO_PKG_VERSION")))
             .with_detectors(&[Box::new(TelemetryResourceDetector), Box::new(EnvResourceDetector::new())])
             .with_attributes(variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)));
-        let provider = SdkTracerProvider::builder().with_resource(resource.build());
+        let provider =
+            SdkTracerProvider::builder().with_resource(resource.build()).with_id_generator(Ids::default());
         let provider = if exports() {
             provider.with_span_processor(processor()?)
         } else {
@@ -49,6 +52,10 @@ impl Telemetry {
             provider.with_sampler(Sampler::AlwaysOff)
         }
         .build();
+
+        if exports() {
+            TRACER.get_or_init(|| provider.tracer("marchland"));
+        }
 
         let ours = filter_fn(|meta| meta.is_span() && meta.target().starts_with("marchland"));
         let spans = tracing_opentelemetry::layer()
@@ -61,7 +68,7 @@ impl Telemetry {
         let wanted = EnvFilter::builder().with_default_directive(LevelFilter::INFO.into()).parse_lossy(
             variable("RUST_LOG").unwrap_or_else(|| "info,raft_engine=warn,opentelemetry=warn".into()),
         );
-        crate::log::start();
+        crate::log::start(json_logs);
         let logs = tracing_subscriber::fmt::layer().with_writer(|| crate::log::Writer).with_target(false);
         let logs = if json_logs {
             logs.json().flatten_event(true).boxed()

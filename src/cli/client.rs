@@ -5,7 +5,12 @@ use std::{path::PathBuf, time::Duration};
 use clap::{Args, Subcommand, value_parser};
 use marchland_shared::{model::CoordinatorId, net::Address};
 
-use super::servers::{DEFAULT_ADDRESS, DatabaseArgs, coordinator_id};
+use super::{
+    backups::{AuditArgs, BackupArgs, RestoreArgs},
+    entities::*,
+    players::PlayersArgs,
+    servers::{DEFAULT_ADDRESS, coordinator_id},
+};
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Client options")]
@@ -53,6 +58,8 @@ pub struct Call<T: Args> {
 pub enum ClientCommand {
     /// Show the coordinators and the nodes
     Status(ClientArgs),
+    /// Say what is wrong with the cluster, and exit with 1 if anything is
+    Health(ClientArgs),
     /// List the regions and their nodes
     Regions(Call<RegionsArgs>),
     /// Say who owns a block
@@ -69,6 +76,18 @@ pub enum ClientCommand {
     Spawn(Call<SpawnArgs>),
     /// Show an entity
     Entity(Call<EntityArgs>),
+    /// List entities, as they were last committed
+    Entities(Call<EntitiesArgs>),
+    /// Change an entity's attributes
+    Update(Call<UpdateArgs>),
+    /// Delete an entity
+    Delete(Call<EntityArgs>),
+    /// Send the game a message, and print its reply
+    Send(Call<SendArgs>),
+    /// List the tickets that keep chunks loaded, or create or delete one
+    Tickets(Call<TicketsArgs>),
+    /// List who is online, or find, kick, ban, export or erase an account
+    Players(Call<PlayersArgs>),
     /// Teleport an entity and its riders, and print the trace id
     Teleport(Call<TeleportArgs>),
     /// Move every region off a node, which then exits
@@ -77,6 +96,8 @@ pub enum ClientCommand {
     Cordon(Call<NodeName>),
     /// Lift a cordon
     Uncordon(Call<NodeName>),
+    /// Stop listing a lost node that will not come back
+    Forget(Call<NodeName>),
     /// Move a region to a node
     Move(Call<MoveArgs>),
     /// Start a quarantined region again
@@ -91,10 +112,10 @@ pub enum ClientCommand {
     Members(Call<MembersArgs>),
     /// Check that every entity exists once and that every index agrees
     Audit(Call<AuditArgs>),
-    /// Save the world, as it is at one moment, to a file
+    /// Save the world, as it is at one moment, to a file, or check such a file
     Backup(Call<BackupArgs>),
-    /// Load a backup into a new cluster
-    Restore(Call<FileArgs>),
+    /// Load a backup into a new cluster, or put one entity back into a running one
+    Restore(Call<RestoreArgs>),
     /// Play as many players, and report how they fared
     Bots(Call<BotsArgs>),
 }
@@ -104,68 +125,6 @@ pub struct RegionsArgs {
     /// Go on to print each change
     #[arg(long)]
     pub watch: bool,
-}
-
-#[derive(Args)]
-pub struct OwnerArgs {
-    /// In blocks
-    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
-    pub x: f64,
-    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
-    pub z: f64,
-}
-
-#[derive(Args)]
-pub struct Point {
-    /// In blocks
-    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
-    pub x: f64,
-    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
-    pub y: f64,
-    #[arg(allow_negative_numbers = true, value_parser = coordinate)]
-    pub z: f64,
-}
-
-fn coordinate(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|blocks: &f64| blocks.is_finite()).ok_or("a coordinate is a finite number")
-}
-
-#[derive(Args)]
-pub struct SpawnArgs {
-    /// One of the game's classes
-    pub class: String,
-    #[command(flatten)]
-    pub at: Point,
-    /// An attribute, such as gold=5 or inventory.wood=3. May be repeated
-    #[arg(long, value_name = "NAME=VALUE", value_parser = assignment)]
-    pub set: Vec<(String, String)>,
-    /// Keep the chunks within this many of the entity's own loaded
-    #[arg(long, value_name = "CHUNKS", default_value_t = 0)]
-    pub load_radius: u32,
-    /// The entity that it rides
-    #[arg(long, value_name = "ID")]
-    pub vehicle: Option<String>,
-}
-
-fn assignment(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("write NAME=VALUE")
-}
-
-#[derive(Args)]
-pub struct EntityArgs {
-    /// The entity's UUID
-    pub id: String,
-}
-
-#[derive(Args)]
-pub struct TeleportArgs {
-    /// The entity's UUID
-    pub id: String,
-    #[command(flatten)]
-    pub to: Point,
-    /// Take a rider off its vehicle
-    #[arg(long)]
-    pub dismount: bool,
 }
 
 #[derive(Args)]
@@ -218,36 +177,6 @@ pub enum MembersChange {
         #[arg(value_parser = coordinator_id)]
         id: CoordinatorId,
     },
-}
-
-#[derive(Args)]
-pub struct AuditArgs {
-    /// Also add up this whole-number attribute over all entities
-    #[arg(long, value_name = "ATTRIBUTE", value_delimiter = ',')]
-    pub total: Vec<String>,
-}
-
-#[derive(Args)]
-pub struct FileArgs {
-    /// The backup, or - for standard input
-    pub file: PathBuf,
-}
-
-#[derive(Args)]
-pub struct BackupArgs {
-    /// The backup, or - for standard output
-    pub file: PathBuf,
-    /// Read a stopped coordinator's data directory instead, which needs no quorum
-    #[arg(long, value_name = "DIR")]
-    pub from_data: Option<PathBuf>,
-    /// Read this database instead, which needs no cluster
-    #[arg(long, value_name = "URL", conflicts_with = "from_data")]
-    pub from_store: Option<String>,
-    #[command(flatten)]
-    pub database: DatabaseArgs,
-    /// Reach that database on another machine although nothing is encrypted
-    #[arg(long)]
-    pub insecure: bool,
 }
 
 #[derive(Args)]

@@ -1,7 +1,11 @@
 //! The command line. A flag wins over its `MARCHLAND_*` variable, and that over the config file.
 
+mod backups;
 mod client;
 mod config;
+mod entities;
+mod errors;
+mod players;
 mod servers;
 mod studio;
 
@@ -10,7 +14,7 @@ use std::path::PathBuf;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use self::config::Config;
-pub use self::{client::*, servers::*, studio::*};
+pub use self::{backups::*, client::*, entities::*, errors::ErrorFormat, players::*, servers::*, studio::*};
 
 /// One seamless game world on many machines, where nothing is lost or duplicated.
 #[derive(Parser)]
@@ -38,19 +42,45 @@ pub enum Command {
     /// Write code for this game's clients
     #[command(subcommand)]
     Generate(Language),
+    /// Print a script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     #[command(flatten)]
     Client(ClientCommand),
 }
 
-/// Exits if the command line asks for help or is wrong.
-pub fn parse() -> anyhow::Result<Command> {
+/// Exits if the command line asks for help or is wrong. `errors` is set as soon as it is known.
+pub fn parse(errors: &mut ErrorFormat) -> anyhow::Result<Command> {
     let mut grammar = with_variables(Cli::command());
     // The file may hold required flags, so the first reading overlooks what is missing.
-    let lenient = grammar.clone().ignore_errors(true).try_get_matches().ok();
+    let leniently = |grammar: &clap::Command| grammar.clone().ignore_errors(true).try_get_matches().ok();
+    let lenient = leniently(&grammar);
+    *errors = ErrorFormat::of(lenient.as_ref());
     if let Some(path) = lenient.as_ref().and_then(|matches| matches.get_one::<PathBuf>("config")) {
         grammar = Config::read(path, &grammar)?.as_defaults(grammar);
+        *errors = ErrorFormat::of(leniently(&grammar).as_ref());
     }
-    Ok(Cli::from_arg_matches(&grammar.get_matches())?.command)
+    let matches = grammar.try_get_matches().unwrap_or_else(|error| {
+        if *errors == ErrorFormat::Text || !error.use_stderr() {
+            error.exit();
+        }
+        let text = error.to_string();
+        eprint!("{}", errors.line(text.trim_start_matches("error: ").trim_end(), "USAGE"));
+        std::process::exit(error.exit_code())
+    });
+    Ok(Cli::from_arg_matches(&matches)?.command)
+}
+
+/// A script for a shell. A game's program has its own name.
+pub fn completions(shell: clap_complete::Shell) -> Vec<u8> {
+    let program = PathBuf::from(std::env::args_os().next().unwrap_or_default());
+    let mut script = Vec::new();
+    clap_complete::generate(
+        shell,
+        &mut Cli::command(),
+        program.file_stem().unwrap_or_default().to_string_lossy(),
+        &mut script,
+    );
+    script
 }
 
 fn with_variables(command: clap::Command) -> clap::Command {

@@ -1,6 +1,6 @@
 //! The flags of the commands that run a cluster.
 
-use std::{num::NonZeroUsize, path::PathBuf};
+use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
 use marchland_coordinator::Retention;
@@ -8,6 +8,7 @@ use marchland_node::{Pacing, Play};
 use marchland_shared::{
     model::{CoordinatorId, SectionSize},
     net::Address,
+    protocol::directory::LEASE,
 };
 
 pub const DEFAULT_ADDRESS: &str = "127.0.0.1:7400";
@@ -45,9 +46,26 @@ pub struct DevArgs {
     #[arg(long, value_name = "WHEN", default_value = "on")]
     pub tiles: Tiles,
     #[command(flatten)]
+    pub lease: LeaseArgs,
+    #[command(flatten)]
     pub store: StoreArgs,
     #[command(flatten)]
     pub pacing: PacingArgs,
+}
+
+#[derive(Args)]
+pub struct LeaseArgs {
+    /// How long a node may be silent before its regions go elsewhere, from 750ms to 30s. The leader's holds
+    #[arg(long = "lease", value_name = "TIME", default_value = humantime::format_duration(LEASE).to_string(), value_parser = lease)]
+    pub length: Duration,
+}
+
+fn lease(text: &str) -> Result<Duration, &'static str> {
+    let allowed = Duration::from_millis(750)..=Duration::from_secs(30);
+    humantime::parse_duration(text)
+        .ok()
+        .filter(|time| allowed.contains(time))
+        .ok_or("write a time from 750ms to 30s")
 }
 
 #[derive(Args)]
@@ -96,7 +114,7 @@ pub struct ServerArgs {
     /// The authorities whose certificates make a member, as PEM
     #[arg(long, value_name = "FILE")]
     pub tls_ca: Option<PathBuf>,
-    /// The keys that callers may use, as lines of ROLE KEY
+    /// The keys that callers may use, as lines of ROLE KEY NAME
     #[arg(long, value_name = "FILE")]
     pub api_keys: Option<PathBuf>,
     /// How to write the log
@@ -136,6 +154,8 @@ pub struct CoordinatorArgs {
     /// Never move a region to even out the load
     #[arg(long)]
     pub no_rebalance: bool,
+    #[command(flatten)]
+    pub lease: LeaseArgs,
     #[command(flatten)]
     pub server: ServerArgs,
     #[command(flatten)]

@@ -1,11 +1,17 @@
 //! A backup file: [`MAGIC`], and then each `BackupPart` after its length in 4 big-endian bytes.
 
-use std::io::{self, ErrorKind, Read, Write};
+use std::{
+    fs::File,
+    io::{self, BufReader, ErrorKind, Read, Seek, Write},
+    path::Path,
+};
 
 use anyhow::{Result, anyhow, ensure};
 use marchland_proto::v1::BackupPart;
 use marchland_shared::public;
 use prost::Message;
+
+use super::session::bar;
 
 const MAGIC: &[u8; 19] = b"marchland backup 1\n";
 /// No part is larger than a gRPC message.
@@ -17,6 +23,38 @@ pub fn write(file: &mut impl Write, part: &BackupPart) -> io::Result<()> {
     }
     file.write_all(&(part.encoded_len() as u32).to_be_bytes())?;
     file.write_all(&part.encode_to_vec())
+}
+
+/// A backup that can be read more than once.
+pub struct Archive(File);
+
+impl Archive {
+    /// What comes through a pipe is kept in a temporary file.
+    pub fn open(path: &Path) -> Result<Self> {
+        let mut source: Box<dyn Read> = match path {
+            _ if path == "-" => Box::new(io::stdin()),
+            _ if path.is_file() => return Ok(Self(File::open(path)?)),
+            _ => Box::new(File::open(path)?),
+        };
+        let mut copy = tempfile::tempfile()?;
+        io::copy(&mut source, &mut copy)?;
+        Ok(Self(copy))
+    }
+
+    /// Reads from the start, with a progress bar that says `doing`.
+    pub fn read(&self, doing: &'static str) -> Result<Reader<impl Read>> {
+        (&self.0).rewind()?;
+        Reader::new(bar(doing, self.0.metadata()?.len())?.wrap_read(BufReader::new(&self.0)))
+    }
+
+    pub fn for_each_part(
+        &self,
+        doing: &'static str,
+        mut take: impl FnMut(BackupPart) -> Result<()>,
+    ) -> Result<()> {
+        let mut reader = self.read(doing)?;
+        std::iter::from_fn(|| reader.next_part().transpose()).try_for_each(|part| take(part?))
+    }
 }
 
 /// Gives only parts that are whole and in order, and ends only after the last.

@@ -1,14 +1,9 @@
-//! `audit`, `backup` and `restore`.
+//! `audit` and `backup`.
 
-use std::{
-    fs::File,
-    io::{self, BufReader, Seek},
-    path::Path,
-    sync::Arc,
-};
+use std::{path::Path, sync::Arc};
 
 use anyhow::{Context, Result, anyhow, ensure};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
 use marchland_coordinator::{Salvage, disk::DataDir};
 use marchland_proto::v1;
 use marchland_shared::model::{BackupId, random_uuid};
@@ -16,21 +11,30 @@ use serde_json::json;
 use tonic::Streaming;
 
 use super::{
-    archive,
-    connection::{Unknown, next},
+    connection::next,
     destination::Destination,
-    session::{Session, columns},
+    session::{Session, bar, columns},
 };
-use crate::{cli::BackupArgs, security};
+use crate::{
+    cli::{BackupArgs, BackupCheck},
+    security,
+};
 
 const STEPS: f64 = 1000.0;
 const UNCOUNTED: &str =
     "Every index agrees. Creations and deletions are counted from `marchland upgrade finalize` on.";
 
-/// A progress bar. It is drawn on stderr, and only if that is a terminal.
-fn bar(doing: &'static str, length: u64) -> Result<ProgressBar> {
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")?;
-    Ok(ProgressBar::new(length).with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear))
+pub struct Saved {
+    pub source: Source,
+    takes_stdout: bool,
+    bytes: u64,
+}
+
+pub enum Source {
+    /// A running cluster, with its id.
+    Cluster(String),
+    /// A data directory or a database, with what may be missing, in words.
+    Salvage(String),
 }
 
 impl Session {
@@ -45,7 +49,12 @@ impl Session {
             }
         };
         drop(bar);
-        self.print(&report, |report| {
+        self.print_audit(&report)
+    }
+
+    /// Fails if the audit has found a problem.
+    pub(super) fn print_audit(&self, report: &v1::AuditReport) -> Result<()> {
+        self.print(report, |report| {
             let counts = [
                 ("entities", report.entities),
                 ("in transit", report.entities_in_transit),
@@ -73,15 +82,50 @@ impl Session {
         Ok(())
     }
 
-    pub async fn backup(&self, args: BackupArgs) -> Result<()> {
-        let path = &args.file;
-        let mut file = Destination::open(path)?;
-        let caveat = match (&args.from_data, &args.from_store) {
-            (Some(data), _) => Some(self.salvage(data, &mut file).await?),
-            (_, Some(url)) => Some(self.salvage_database(url, &args, &mut file).await?),
-            _ => self.download(&mut file).await.map(|()| None)?,
+    pub async fn backup(&self, mut args: BackupArgs) -> Result<()> {
+        let path = match args.check.take() {
+            // With no file after it, the word names the file to write, as it did before it named a command.
+            Some(BackupCheck::Verify { file: None, .. }) => "verify".into(),
+            Some(BackupCheck::Inspect { file: None, .. }) => "inspect".into(),
+            Some(BackupCheck::Verify { file: Some(file), audit }) => return self.verify(&file, audit.total),
+            Some(BackupCheck::Inspect { file: Some(file), entity, account }) => {
+                return self.inspect(&file, entity, account);
+            }
+            None => args.file.take().unwrap_or_default(),
         };
-        let (takes_stdout, bytes) = (file.is_stdout(), file.finish()?);
+        match args.keep {
+            Some(keep) => self.keep_backups(&path, keep as usize, &args).await,
+            None => self.announce(&path, self.save(&path, &args).await?).await,
+        }
+    }
+
+    pub(super) async fn save(&self, path: &Path, args: &BackupArgs) -> Result<Saved> {
+        let mut file = Destination::open(path)?;
+        let source = match (&args.from_data, &args.from_store) {
+            (Some(data), _) => Source::Salvage(self.salvage(data, &mut file).await?),
+            (_, Some(url)) => Source::Salvage(self.salvage_database(url, args, &mut file).await?),
+            _ => Source::Cluster(self.download(&mut file).await?),
+        };
+        Ok(Saved { source, takes_stdout: file.is_stdout(), bytes: file.finish()? })
+    }
+
+    /// Tells the cluster and the operator of a backup that is whole.
+    pub(super) async fn announce(
+        &self,
+        path: &Path,
+        Saved { source, takes_stdout, bytes }: Saved,
+    ) -> Result<()> {
+        let caveat = match source {
+            Source::Salvage(caveat) => Some(caveat),
+            // 0.1.0 gives no id, and keeps no time.
+            Source::Cluster(id) if id.is_empty() => None,
+            Source::Cluster(_) => {
+                let confirmed = self.client.confirm_backup(v1::ConfirmBackupRequest {}).await;
+                confirmed
+                    .err()
+                    .map(|error| format!("It is whole, but the cluster has not noted its time: {error}"))
+            }
+        };
         let saved = json!({ "file": path.to_string_lossy(), "bytes": bytes, "caveat": caveat });
         let text = format!("Saved {} to {}.", indicatif::HumanBytes(bytes), path.display());
         let text = caveat.iter().fold(text, |text, caveat| format!("{text}\n{caveat}"));
@@ -92,16 +136,20 @@ impl Session {
         self.print(&saved, |_| text)
     }
 
-    async fn download(&self, file: &mut Destination) -> Result<()> {
+    /// Returns the cluster's id.
+    async fn download(&self, file: &mut Destination) -> Result<String> {
         let mut stream = self.client.create_backup(v1::CreateBackupRequest {}).await?;
-        let bar = bar("saving", STEPS as u64)?;
+        let (bar, mut cluster_id) = (bar("saving", STEPS as u64)?, None);
         loop {
             let response = self.more(&mut stream).await?;
-            let part = response.part.context("the coordinator sent no part")?;
+            let (part, cluster_id) = (
+                response.part.context("the coordinator sent no part")?,
+                cluster_id.get_or_insert(response.cluster_id),
+            );
             file.write(&part)?;
             bar.set_position((response.progress * STEPS) as u64);
             if part.last {
-                return Ok(());
+                return Ok(cluster_id.clone());
             }
         }
     }
@@ -139,45 +187,10 @@ impl Session {
             .into())
     }
 
-    /// Reads the backup twice, so that nothing is sent unless all of it is sound.
-    pub async fn restore(&self, path: &Path) -> Result<()> {
-        let cannot = |error: anyhow::Error| anyhow!("cannot restore {}: {error}", path.display());
-        let file = rereadable(path).map_err(|error| cannot(error.into()))?;
-        let open = |doing| {
-            (&file).rewind()?;
-            archive::Reader::new(bar(doing, file.metadata()?.len())?.wrap_read(BufReader::new(&file)))
-        };
-        let mut reader = open("checking").map_err(cannot)?;
-        while reader.next_part().map_err(cannot)?.is_some() {}
-        drop(reader);
-        let mut reader = open("restoring").map_err(cannot)?;
-        while let part @ Some(_) = reader.next_part().map_err(cannot)? {
-            let sent =
-                self.client.restore_backup(v1::RestoreBackupRequest { part, ..Default::default() }).await;
-            sent.map_err(|error| match error.is::<Unknown>() {
-                true => anyhow!("{error}; run the same restore again to finish it"),
-                false => cannot(error),
-            })?;
-        }
-        drop(reader);
-        self.print(&json!({ "file": path.to_string_lossy() }), |_| format!("Restored {}.", path.display()))
-    }
-
     async fn more<T>(&self, stream: &mut Streaming<T>) -> Result<T> {
         let message = self.client.env.timeout(self.client.timeout, next(stream)).await;
         message
             .context("the coordinator sent nothing more within --timeout")??
             .context("the coordinator stopped early")
     }
-}
-
-/// What comes through a pipe is kept in a temporary file.
-fn rereadable(path: &Path) -> io::Result<File> {
-    let mut source: Box<dyn io::Read> = match path {
-        _ if path == "-" => Box::new(io::stdin()),
-        _ if path.is_file() => return File::open(path),
-        _ => Box::new(File::open(path)?),
-    };
-    let mut copy = tempfile::tempfile()?;
-    io::copy(&mut source, &mut copy).map(|_| copy)
 }

@@ -1,11 +1,12 @@
 //! Coordinators and nodes.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use marchland_proto::v1;
 
 use super::{
+    connection::Refused,
     letters::printable,
-    session::{Session, table, words},
+    session::{Session, table, time, words},
     upgrade,
 };
 use crate::cli::MembersChange;
@@ -29,14 +30,16 @@ impl Session {
                     node.play_address.clone(),
                 ]
             };
-            let nodes = match &status.nodes[..] {
-                [] => "No node is running.".into(),
-                nodes => table(
-                    ["NODE", "ADDRESS", "STATE", "REGIONS", "MARCHLAND", "GAME", "PLAY"],
-                    nodes.iter().map(node),
-                ),
-            };
-            let mut parts = vec![coordinators(status), nodes];
+            let lost = |it: &v1::LostNode| [&it.name, &it.address, "lost", "-", "-", "-", ""].map(String::from);
+let rows: Vec<_> = status.nodes.iter().map(node).chain(status.lost_nodes.iter().map(lost)).collect();
+let mut parts = vec![coordinators(status)];
+let header = ["NODE", "ADDRESS", "STATE", "REGIONS", "MARCHLAND", "GAME", "PLAY"];
+parts.extend((!rows.is_empty()).then(|| table(header, rows)));
+parts.extend(status.nodes.is_empty().then(|| "No node is running.".into()));
+parts.extend(status.lost_nodes.iter().map(|v1::LostNode { name, region_count, .. }| {
+    format!("Node {name} is lost, and its regions ({region_count}) rewound. If it will not come back, run `marchland forget {name}`.")
+}));
+parts.extend(u64::try_from(status.last_backup_unix_millis).ok().filter(|at| *at > 0).map(|at| format!("The last backup was saved at {}.", time(at))));
             parts.extend(status.quarantined_regions.iter().map(|id| {
                 format!(
                     "Region {id} kept crashing and is quarantined; `marchland retry {id}` starts it again."
@@ -53,6 +56,35 @@ impl Session {
             parts.extend(status.stale.then(|| NO_QUORUM.into()));
             parts.join("\n\n")
         })
+    }
+
+    pub async fn health(&self) -> Result<()> {
+        let status = self.client.status().await?;
+        ensure!(
+            status.upgrade.is_some(),
+            "this coordinator runs Marchland 0.1.0, which cannot tell; check --endpoint, or upgrade it"
+        );
+        let (problems, coordinators, nodes) =
+            (status.problems, status.coordinators.len(), status.nodes.len());
+        let report = serde_json::json!({ "healthy": problems.is_empty(), "problems": problems });
+        if problems.is_empty() {
+            return self.print(&report, |_| {
+                format!("Healthy: every coordinator ({coordinators}) and every node ({nodes}) answers.")
+            });
+        }
+        if self.json {
+            self.print(&report, |_| String::new())?;
+        }
+        let message = format!("the cluster is not healthy: {}", printable(&problems.join("; ")));
+        Err(Refused { reason: "UNHEALTHY".into(), message }.into())
+    }
+
+    pub async fn forget(&self, name: String) -> Result<()> {
+        let done = format!("Node {name} is no longer listed as lost.");
+        let forgotten = self.write(async |client, request_id| {
+            client.forget_node(v1::ForgetNodeRequest { name, request_id }).await
+        });
+        self.print(&forgotten.await?, |_| done)
     }
 
     pub async fn members(&self, change: Option<MembersChange>) -> Result<()> {
@@ -102,7 +134,14 @@ pub fn coordinators(status: &v1::GetStatusResponse) -> String {
             (false, false) if it.joining => "joining",
             (false, false) => "-",
         };
-        [it.id.to_string(), it.address.clone(), upgrade::release(it.build.as_ref()), role.into()]
+        let state = match it.lag {
+            // 0.1.0 does not say who answers it.
+            _ if status.upgrade.is_none() => "?".into(),
+            _ if !it.reachable => "unreachable".into(),
+            Some(lag @ 1..) => format!("up, {lag} behind"),
+            _ => "up".into(),
+        };
+        [it.id.to_string(), it.address.clone(), upgrade::release(it.build.as_ref()), state, role.into()]
     };
-    table(["COORDINATOR", "ADDRESS", "MARCHLAND", "ROLE"], status.coordinators.iter().map(row))
+    table(["COORDINATOR", "ADDRESS", "MARCHLAND", "STATE", "ROLE"], status.coordinators.iter().map(row))
 }

@@ -11,7 +11,8 @@ use futures::{StreamExt, stream::FuturesUnordered};
 use marchland_proto::v1::{
     self, backup_service_client::BackupServiceClient, cluster_service_client::ClusterServiceClient,
     event_service_client::EventServiceClient, letter_service_client::LetterServiceClient,
-    ownership_service_client::OwnershipServiceClient, world_service_client::WorldServiceClient,
+    ownership_service_client::OwnershipServiceClient, player_service_client::PlayerServiceClient,
+    world_service_client::WorldServiceClient,
 };
 use marchland_shared::{
     env::Env,
@@ -21,6 +22,7 @@ use marchland_shared::{
 };
 use tokio::sync::OnceCell;
 use tonic::{Code, Request, Response, Status, Streaming, metadata::AsciiMetadataValue, transport::Channel};
+use tonic_types::StatusExt;
 
 /// A coordinator that says nothing may be frozen, so after this long the next is asked as well.
 const ASK_NEXT_AFTER: Duration = Duration::from_secs(2);
@@ -60,11 +62,14 @@ macro_rules! calls {
 
 calls! {
     BackupServiceClient.audit_world(AuditWorldRequest) -> Streaming<v1::AuditWorldResponse>;
+    BackupServiceClient.confirm_backup(ConfirmBackupRequest) -> v1::ConfirmBackupResponse;
     BackupServiceClient.create_backup(CreateBackupRequest) -> Streaming<v1::CreateBackupResponse>;
     BackupServiceClient.restore_backup(RestoreBackupRequest) -> v1::RestoreBackupResponse;
+    BackupServiceClient.restore_entity(RestoreEntityRequest) -> v1::RestoreEntityResponse;
     ClusterServiceClient.cordon_node(CordonNodeRequest) -> v1::CordonNodeResponse;
     ClusterServiceClient.drain_node(DrainNodeRequest) -> v1::DrainNodeResponse;
     ClusterServiceClient.finalize_upgrade(FinalizeUpgradeRequest) -> v1::FinalizeUpgradeResponse;
+    ClusterServiceClient.forget_node(ForgetNodeRequest) -> v1::ForgetNodeResponse;
     ClusterServiceClient.get_status(GetStatusRequest) -> v1::GetStatusResponse;
     ClusterServiceClient.list_recent_teleports(ListRecentTeleportsRequest) -> v1::ListRecentTeleportsResponse;
     ClusterServiceClient.list_region_loads(ListRegionLoadsRequest) -> v1::ListRegionLoadsResponse;
@@ -81,11 +86,27 @@ calls! {
     OwnershipServiceClient.get_owner(GetOwnerRequest) -> v1::GetOwnerResponse;
     OwnershipServiceClient.list_regions(ListRegionsRequest) -> v1::ListRegionsResponse;
     OwnershipServiceClient.watch_regions(WatchRegionsRequest) -> Streaming<v1::WatchRegionsResponse>;
+    PlayerServiceClient.ban_account(BanAccountRequest) -> v1::BanAccountResponse;
+    PlayerServiceClient.erase_account(EraseAccountRequest) -> v1::EraseAccountResponse;
+    PlayerServiceClient.export_account(ExportAccountRequest) -> v1::ExportAccountResponse;
+    PlayerServiceClient.get_account(GetAccountRequest) -> v1::GetAccountResponse;
+    PlayerServiceClient.kick_account(KickAccountRequest) -> v1::KickAccountResponse;
+    PlayerServiceClient.list_bans(ListBansRequest) -> v1::ListBansResponse;
+    PlayerServiceClient.list_online(ListOnlineRequest) -> v1::ListOnlineResponse;
+    PlayerServiceClient.unban_account(UnbanAccountRequest) -> v1::UnbanAccountResponse;
+    WorldServiceClient.create_ticket(CreateTicketRequest) -> v1::CreateTicketResponse;
+    WorldServiceClient.delete_entity(DeleteEntityRequest) -> v1::DeleteEntityResponse;
+    WorldServiceClient.delete_ticket(DeleteTicketRequest) -> v1::DeleteTicketResponse;
     WorldServiceClient.get_entity(GetEntityRequest) -> v1::GetEntityResponse;
     WorldServiceClient.get_schema(GetSchemaRequest) -> v1::GetSchemaResponse;
+    WorldServiceClient.list_characters(ListCharactersRequest) -> v1::ListCharactersResponse;
+    WorldServiceClient.list_entities(ListEntitiesRequest) -> v1::ListEntitiesResponse;
     WorldServiceClient.list_handoffs(ListHandoffsRequest) -> v1::ListHandoffsResponse;
+    WorldServiceClient.list_tickets(ListTicketsRequest) -> v1::ListTicketsResponse;
+    WorldServiceClient.send_message(SendMessageRequest) -> v1::SendMessageResponse;
     WorldServiceClient.spawn_entity(SpawnEntityRequest) -> v1::SpawnEntityResponse;
     WorldServiceClient.teleport_entity(TeleportEntityRequest) -> v1::TeleportEntityResponse;
+    WorldServiceClient.update_entity(UpdateEntityRequest) -> v1::UpdateEntityResponse;
 }
 
 impl Client {
@@ -195,7 +216,7 @@ impl Client {
                 "what listens there is not a coordinator, or is too old for this command".into(),
                 "check --endpoint, or upgrade it",
             )),
-            (None, _) => Ok(anyhow!("{}", status.message())),
+            (None, _) => Ok(Refused::from(status).into()),
         }
     }
 }
@@ -203,17 +224,45 @@ impl Client {
 /// The error of a call that may have taken effect.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Unknown(String);
+pub struct Unknown(pub String);
 
 /// The error of a call that no coordinator has taken.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Unreachable(String);
 
+/// The error of a call that has changed nothing.
+#[derive(Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Refused {
+    pub reason: String,
+    pub message: String,
+}
+
+impl From<&Status> for Refused {
+    fn from(status: &Status) -> Self {
+        let reason = status.get_details_error_info().map_or(FAILED.into(), |info| info.reason);
+        Self { reason, message: status.message().into() }
+    }
+}
+
+/// The reason of an error that has no other.
+const FAILED: &str = "FAILED";
+
+/// What a program can tell an error by.
+pub fn reason_of(error: &anyhow::Error) -> &str {
+    match error.downcast_ref() {
+        Some(Refused { reason, .. }) => reason,
+        None if error.is::<Unknown>() => "OUTCOME_UNKNOWN",
+        None if error.is::<Unreachable>() => "UNREACHABLE",
+        None => FAILED,
+    }
+}
+
 /// The next message of a stream.
 pub async fn next<T>(stream: &mut Streaming<T>) -> Result<Option<T>> {
     stream.message().await.map_err(|status| match status.source() {
         Some(source) => anyhow!("lost the coordinator: {}", http2::root_cause(source)),
-        None => anyhow!("{}", status.message()),
+        None => Refused::from(&status).into(),
     })
 }

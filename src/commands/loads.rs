@@ -3,7 +3,7 @@
 use anyhow::Result;
 use marchland_proto::v1;
 
-use super::session::{Session, table};
+use super::session::{Session, pages, table};
 
 impl Session {
     pub async fn tps(&self) -> Result<()> {
@@ -12,14 +12,19 @@ impl Session {
 
     /// Every region's load, the busiest first.
     pub(super) async fn loads(&self) -> Result<v1::ListRegionLoadsResponse> {
-        let mut request = v1::ListRegionLoadsRequest { world: self.world.clone(), ..Default::default() };
-        let mut all = self.client.list_region_loads(request.clone()).await?;
-        while !all.next_page_token.is_empty() {
-            request.page_token = all.next_page_token;
-            let page = self.client.list_region_loads(request.clone()).await?;
-            all.loads.extend(page.loads);
-            all.next_page_token = page.next_page_token;
-        }
+        let list = pages(usize::MAX, async |page_token| {
+            let page = self
+                .client
+                .list_region_loads(v1::ListRegionLoadsRequest {
+                    world: self.world.clone(),
+                    page_token,
+                    page_size: 0,
+                })
+                .await?;
+            Ok((page.loads, page.next_page_token))
+        });
+        let mut all =
+            v1::ListRegionLoadsResponse { loads: list.await?.items, next_page_token: String::new() };
         let busy = |load: &v1::RegionLoad| load.last_15_seconds.map_or(f64::INFINITY, cores);
         all.loads.sort_by(|a, b| busy(b).total_cmp(&busy(a)));
         Ok(all)

@@ -1,7 +1,10 @@
-//! The commands that call a running cluster. They use the public API alone, but for `backup --from-data` and `--from-store`.
+//! The commands that call a running cluster. They use the public API alone, but for those that read
+//! backups, data directories and databases.
 
 mod archive;
 mod backup;
+mod backup_checks;
+mod backup_schedule;
 mod bots;
 mod cluster;
 mod connection;
@@ -10,9 +13,12 @@ mod entities;
 mod events;
 mod letters;
 mod loads;
+mod players;
 mod profile;
 mod regions;
+mod restore;
 mod session;
+mod tickets;
 mod top;
 mod upgrade;
 mod values;
@@ -22,7 +28,7 @@ use std::sync::Arc;
 use anyhow::Result;
 use marchland_node::game::Rules;
 
-pub use self::connection::Client;
+pub use self::connection::{Client, reason_of};
 use self::session::Session;
 use crate::cli::{Call, ClientCommand};
 
@@ -33,6 +39,14 @@ pub async fn run(command: ClientCommand, rules: Arc<Rules>) -> Result<()> {
         ClientCommand::Regions(Call { args, client }) if args.watch => open(client)?.watch().await,
         ClientCommand::Regions(Call { client, .. }) => open(client)?.regions().await,
         ClientCommand::Owner(Call { args, client }) => open(client)?.owner(args).await,
+        ClientCommand::Health(client) => open(client)?.health().await,
+        ClientCommand::Forget(Call { args, client }) => open(client)?.forget(args.node).await,
+        ClientCommand::Entities(Call { args, client }) => open(client)?.entities(args).await,
+        ClientCommand::Update(Call { args, client }) => open(client)?.update(args).await,
+        ClientCommand::Delete(Call { args, client }) => open(client)?.delete(args.id).await,
+        ClientCommand::Send(Call { args, client }) => open(client)?.send(args).await,
+        ClientCommand::Tickets(Call { args, client }) => open(client)?.tickets(args).await,
+        ClientCommand::Players(Call { args, client }) => open(client)?.players(args).await,
         ClientCommand::Handoffs(client) => open(client)?.handoffs().await,
         ClientCommand::Tps(client) => open(client)?.tps().await,
         ClientCommand::Profile(Call { args, client }) => open(client)?.profile(args).await,
@@ -52,6 +66,6 @@ pub async fn run(command: ClientCommand, rules: Arc<Rules>) -> Result<()> {
         ClientCommand::Letters(Call { args, client }) => open(client)?.letters(args.action).await,
         ClientCommand::Events(Call { args, client }) => open(client)?.events(args).await,
         ClientCommand::Upgrade(Call { args, client }) => open(client)?.upgrade(args.step).await,
-        ClientCommand::Restore(Call { args, client }) => open(client)?.restore(&args.file).await,
+        ClientCommand::Restore(Call { args, client }) => open(client)?.restore(args).await,
     }
 }

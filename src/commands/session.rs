@@ -1,11 +1,15 @@
 //! What every client command has: a connection, the shared flags, and a way to print.
 
-use std::io::{self, Write};
+use std::{
+    io::{self, Write},
+    time::{Duration, UNIX_EPOCH},
+};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use comfy_table::{Table, presets};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use marchland_proto::v1;
-use marchland_shared::net::Connector;
+use marchland_shared::{model::Ban, net::Connector};
 use serde::Serialize;
 
 use super::connection::{Client, Unknown};
@@ -45,7 +49,9 @@ impl Session {
     /// Runs a write with its request id, and says how to repeat it if its outcome is unknown.
     pub async fn write<T>(&self, call: impl AsyncFnOnce(&Client, String) -> Result<T>) -> Result<T> {
         call(&self.client, self.request_id.clone()).await.map_err(|error| match error.downcast::<Unknown>() {
-            Ok(why) => anyhow!("{why}; to repeat it safely, add --request-id {:?}", self.request_id),
+            Ok(why) => {
+                Unknown(format!("{why}; to repeat it safely, add --request-id {:?}", self.request_id)).into()
+            }
             Err(error) => error,
         })
     }
@@ -55,6 +61,63 @@ impl Session {
         let output = if self.json { serde_json::to_string(response)? } else { text(response) };
         Ok(writeln!(io::stdout(), "{output}")?)
     }
+}
+
+/// Joins the pages of a list, until it has ended or has `most` items. `page` takes a page's token, and returns its items
+/// and the next token.
+pub async fn pages<T>(
+    most: usize,
+    page: impl AsyncFn(String) -> Result<(Vec<T>, String)>,
+) -> Result<Pages<T>> {
+    let (mut items, mut token) = (Vec::new(), String::new());
+    loop {
+        let some;
+        (some, token) = page(token).await?;
+        items.extend(some);
+        if token.is_empty() || items.len() > most {
+            let is_cut = items.len() > most;
+            items.truncate(most);
+            return Ok(Pages { items, is_cut });
+        }
+    }
+}
+
+pub struct Pages<T> {
+    pub items: Vec<T>,
+    /// The list has more than was asked for.
+    pub is_cut: bool,
+}
+
+impl Session {
+    /// Prints a list as a table, or as JSON under `name`. `none` is for an empty one.
+    pub fn print_list<T: Serialize, const N: usize>(
+        &self,
+        name: &str,
+        list: &Pages<T>,
+        none: &str,
+        header: [&str; N],
+        row: impl Fn(&T) -> [String; N],
+    ) -> Result<()> {
+        self.print(&serde_json::json!({ name: list.items, "more": list.is_cut }), |_| match &list.items[..] {
+            [] => none.into(),
+            items if list.is_cut => {
+                format!("{}\n\nThere are more; raise --limit.", table(header, items.iter().map(row)))
+            }
+            items => table(header, items.iter().map(row)),
+        })
+    }
+}
+
+/// A time as people read it, in UTC.
+pub fn time(unix_millis: u64) -> String {
+    humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_millis(unix_millis.min(Ban::LATEST - 1)))
+        .to_string()
+}
+
+/// A progress bar. It is drawn on stderr, and only if that is a terminal.
+pub fn bar(doing: &'static str, length: u64) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {percent}%")?;
+    Ok(ProgressBar::new(length).with_style(style).with_message(doing).with_finish(ProgressFinish::AndClear))
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {

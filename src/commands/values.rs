@@ -48,6 +48,18 @@ pub fn assign(
     Ok(attributes)
 }
 
+/// Reads `NAME` or `MAP.KEY`, and an amount of the type that the class gives that.
+pub fn addition(class: &v1::ClassSchema, path: &str, amount: &str) -> Result<v1::Addition> {
+    let mut steps = path.split('.').map(String::from);
+    let (attribute, keys): (_, Vec<_>) = (steps.next().unwrap_or_default(), steps.collect());
+    let declared = class.attributes.iter().find(|it| it.name == attribute).cloned().unwrap_or_default();
+    let amount = typed(
+        if keys.is_empty() { declared.r#type() } else { declared.entry_type() },
+        amount.trim_start_matches('+'),
+    )?;
+    Ok(v1::Addition { attribute, keys, amount: Some(amount), floor: None })
+}
+
 fn typed(wanted: ValueType, text: &str) -> Result<v1::Value> {
     let kind = match (wanted, serde_json::from_str::<Json>(text)) {
         (ValueType::Bytes, _) => Kind::BytesValue(text.into()),

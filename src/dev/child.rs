@@ -48,7 +48,7 @@ impl Role {
         // In a group of its own, it does not get the terminal's Ctrl-C, and so can be stopped in order.
         command.process_group(0).stdin(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut process = command.spawn()?;
-        log::start();
+        log::start(false);
         let (title, stderr, (done, relayed)) =
             (self.title.clone(), process.stderr.take(), oneshot::channel());
         env.spawn(async move {

@@ -58,6 +58,7 @@ impl Plan {
             role.args.extend(args.section_size.map(|size| format!("--section-size={size}").into()));
             role.args.extend(args.jaeger_url.as_ref().map(|url| format!("--jaeger-url={url}").into()));
             role.args.extend(args.no_rebalance.then(|| "--no-rebalance".into()));
+            role.args.push(format!("--lease={}", humantime::format_duration(args.lease.length)).into());
             let StoreArgs { store, database, event_retention, event_retention_size } = &args.store;
             role.args.extend(store.as_ref().map(|url| format!("--store={url}").into()));
             for (flag, path) in

@@ -11,12 +11,16 @@ use marchland_coordinator::Api;
 use marchland_shared::model::{Reason, Refusal};
 use tokio::sync::watch;
 
-use super::keys::{Keys, Role};
+use super::{
+    admin_log::LoggedWrite,
+    keys::{Holder, Keys, Role},
+};
 
 /// The connection has shown a member's certificate.
 #[derive(Clone, Copy)]
 pub struct Member(pub bool);
 
+#[derive(Clone, Copy, PartialEq)]
 enum Need {
     Nothing,
     Key(Role),
@@ -36,11 +40,19 @@ fn need(request: &Request) -> Need {
         | "marchland.v1.WorldService"
         | "marchland.v1.ClusterService"
         | "marchland.v1.EventService"
+        | "marchland.v1.PlayerService"
             if reads =>
         {
             Need::Key(Role::Read)
         }
         "marchland.v1.WorldService" => Need::Key(Role::Write),
+        "marchland.v1.PlayerService" if matches!(call, "KickAccount" | "BanAccount" | "UnbanAccount") => {
+            Need::Key(Role::Write)
+        }
+        "marchland.v1.BackupService" if matches!(call, "CreateBackup" | "ConfirmBackup") => {
+            Need::Key(Role::Backup)
+        }
+
         "grpc.reflection.v1.ServerReflection" | "grpc.reflection.v1alpha.ServerReflection" => {
             Need::Key(Role::Read)
         }
@@ -59,32 +71,57 @@ fn key(headers: &HeaderMap) -> Option<Vec<u8>> {
     }
 }
 
-fn check(request: &Request, keys: &Keys) -> Result<(), Refusal> {
-    match (need(request), key(request.headers()).and_then(|key| keys.role(&key))) {
-        (Need::Nothing, _) => Ok(()),
-        (Need::Member, _) if request.extensions().get().is_some_and(|Member(is)| *is) => Ok(()),
-        (Need::Member, _) => {
-            Err(Reason::PermissionDenied.because("this needs a member's certificate, and no key will do"))
+/// Returns the key's holder, if the request needs a key.
+fn check<'a>(request: &Request, need: Need, keys: &'a Keys) -> Result<Option<&'a Holder>, Refusal> {
+    let needed = match need {
+        Need::Nothing => return Ok(None),
+        Need::Member if request.extensions().get().is_some_and(|Member(is)| *is) => return Ok(None),
+        Need::Member => {
+            return Err(
+                Reason::PermissionDenied.because("this needs a member's certificate, and no key will do")
+            );
         }
-        (Need::Key(_), None) => Err(Reason::Unauthenticated
-            .because("this needs a valid API key; pass --api-key-file, or `authorization: Bearer KEY`")),
-        (Need::Key(needed), Some(role)) if role < needed => Err(Reason::PermissionDenied.because(format!(
-            "this needs the role {}, and the key has {}",
-            needed.name(),
-            role.name()
-        ))),
-        (Need::Key(_), Some(_)) => Ok(()),
+        Need::Key(role) => role,
+    };
+    let how = match is_grpc(request) {
+        true => "pass --api-key-file, or `authorization: Bearer KEY`",
+        false => {
+            "in a browser, reload and give the key as the password, with any user name; elsewhere, send `authorization: Bearer KEY`"
+        }
+    };
+    match key(request.headers()).map(|key| keys.holder(&key)) {
+        None => Err(Reason::Unauthenticated.because(format!("this needs a valid API key; {how}"))),
+        Some(None) => Err(Reason::Unauthenticated
+            .because(format!("the key was refused, and this needs a valid API key; {how}"))),
+        Some(Some(Holder { role, .. })) if !role.covers(needed) => {
+            let why = format!("this needs the role {}, and the key has {}", needed.name(), role.name());
+            Err(Reason::PermissionDenied.because(why))
+        }
+        Some(holder) => Ok(holder),
     }
 }
 
-pub async fn guard(State(keys): State<watch::Receiver<Keys>>, request: Request, next: Next) -> Response {
-    let checked = check(&request, &keys.borrow());
-    let Err(refusal) = checked else { return next.run(request).await };
-    if request
+fn is_grpc(request: &Request) -> bool {
+    request
         .headers()
         .get(header::CONTENT_TYPE)
         .is_some_and(|kind| kind.as_bytes().starts_with(b"application/grpc"))
-    {
+}
+
+pub async fn guard(State(keys): State<watch::Receiver<Keys>>, mut request: Request, next: Next) -> Response {
+    let need = need(&request);
+    let is_logged = |holder: &&Holder| holder.role == Role::Admin && need != Need::Key(Role::Read);
+    let checked = check(&request, need, &keys.borrow())
+        .map(|holder| holder.filter(is_logged).map(|it| it.name.clone()));
+    let refusal = match checked {
+        Ok(None) => return next.run(request).await,
+        Ok(Some(key)) => {
+            let logged = LoggedWrite::begin(key, &mut request);
+            return logged.end(next.run(request).await);
+        }
+        Err(refusal) => refusal,
+    };
+    if is_grpc(&request) {
         Api::refuse(refusal).into_http()
     } else if refusal.reason == Reason::Unauthenticated {
         (

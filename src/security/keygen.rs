@@ -47,7 +47,7 @@ pub fn run(KeygenArgs { directory, hosts }: KeygenArgs) -> Result<()> {
         for role in Role::ALL {
             let key = format!("{:032x}{:032x}", env.random(), env.random());
             write(&at(&format!("{}.key", role.name())), &format!("{key}\n"), 0o600)?;
-            list += &format!("{} {key}\n", role.name());
+            list += &format!("{0} {key} first-{0}\n", role.name());
         }
         write(&at("api-keys"), &list, 0o600)?;
         write(&at("ca.key"), &signer.serialize_pem(), 0o600)?;
@@ -72,7 +72,7 @@ pub fn run(KeygenArgs { directory, hosts }: KeygenArgs) -> Result<()> {
              member.pem, member.key  --tls-cert and --tls-key of each process; for a year, for {hosts}\n  \
              ca.pem                  --tls-ca of each process and client\n  \
              api-keys                --api-keys of each process\n  \
-             read.key, write.key, admin.key  --api-key-file of a client\n  \
+             read.key, write.key, admin.key, backup.key  --api-key-file of a client\n  \
              ca.key                  only for running this again, to renew; keep it off the cluster"
         )
     };

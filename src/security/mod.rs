@@ -1,6 +1,8 @@
 //! TLS and API keys.
 
+mod admin_log;
 mod database;
+mod expiry;
 mod files;
 mod guard;
 pub mod keygen;
@@ -50,10 +52,17 @@ impl Acceptor {
     pub fn following(env: &Env, files: Vec<PathBuf>) -> Result<Self> {
         let config = files::follow(env, files, |files| {
             let (identity, roots) = (identity(files)?, files.get(2).map(authorities).transpose()?);
-            files[1].parse(|_| {
+            let config = files[1].parse(|_| {
                 tls::server(&identity, roots)
                     .map_err(|error| anyhow!("it does not go with the certificate: {error}"))
-            })
+            })?;
+            match files.get(2) {
+                Some(authorities) => [("member", &files[0]), ("authority", authorities)]
+                    .into_iter()
+                    .for_each(|(name, file)| expiry::show(name, file)),
+                None => expiry::show("play", &files[0]),
+            }
+            Ok(config)
         });
         Ok(Self(Some(config?)))
     }

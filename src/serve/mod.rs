@@ -7,6 +7,7 @@ mod page;
 mod play;
 mod port;
 mod runtimes;
+mod same_site;
 mod stop;
 
 use std::{
@@ -64,6 +65,7 @@ pub async fn coordinator(args: CoordinatorArgs) -> Result<()> {
             section_size: args.section_size,
             compact_after: marchland_coordinator::Options::COMPACT_AFTER,
             rebalance: !args.no_rebalance,
+            lease: args.lease.length,
             directory_disk: data.directory.clone(),
             store_disk: data.store.clone(),
             database,

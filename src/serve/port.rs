@@ -5,7 +5,6 @@ use std::{io, sync::Arc, time::Duration};
 use anyhow::Result;
 use axum::{
     Router,
-    extract::Request,
     http::{StatusCode, header},
     response::IntoResponse,
     routing::get,
@@ -22,12 +21,13 @@ use tokio::{
     sync::mpsc,
 };
 use tokio_util::sync::CancellationToken;
-use tonic::{body::Body, service::Routes};
+use tonic::service::Routes;
 use tower::{Service, service_fn};
 
 use super::{
     caller::Caller,
     listener::{Listener, accept},
+    same_site::is_from_another_site,
 };
 use crate::security::{Member, Security};
 
@@ -37,6 +37,7 @@ const LAST_WORDS: Duration = Duration::from_millis(100);
 const GREETING_LIMIT: Duration = Duration::from_secs(30);
 /// Connections that wait for their handshake, and that are in it.
 const ACCEPTED: usize = 1024;
+const PAGE_REFUSED: &str = "a web page may not call this, unless it is this coordinator's dashboard, opened over TLS, at an IP address or at localhost\n";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 pub struct Port {
@@ -93,9 +94,8 @@ impl Port {
             )
             .fallback(async || StatusCode::NOT_FOUND);
         let mut routes = security.guard(routes).with_state(());
-        let service = service_fn(move |request| match is_from_a_page(&request) {
-            true => future::ok((StatusCode::FORBIDDEN, "a web page may not call this\n").into_response())
-                .left_future(),
+        let service = service_fn(move |request| match is_from_another_site(&request, encrypts) {
+            true => future::ok((StatusCode::FORBIDDEN, PAGE_REFUSED).into_response()).left_future(),
             false => routes.call(request).right_future(),
         });
         let (server, callers) = (http2::server().accept_http1(true), adopted(&env, &security, rest));
@@ -109,11 +109,6 @@ impl Port {
         env.timeout(LAST_WORDS, server).await;
         result
     }
-}
-
-/// A browser would send another site's call along with the dashboard's key, or to a cluster on loopback.
-fn is_from_a_page(request: &Request<Body>) -> bool {
-    !request.method().is_safe() && request.headers().contains_key(header::ORIGIN)
 }
 
 type Door = mpsc::Sender<std::net::TcpStream>;

@@ -12,7 +12,7 @@ use marchland_shared::{
     model::CoordinatorId,
     net::{Address, CallRequest, CallResponse, Endpoint, Network, SendRequest},
     player::{Dial, Responses},
-    protocol::Fault,
+    protocol::{Fault, directory::LEASE},
     simulation::{Executor, Machine},
 };
 use parking_lot::Mutex;
@@ -72,6 +72,7 @@ impl Cluster {
             section_size: None,
             compact_after: Options::COMPACT_AFTER,
             rebalance: false,
+            lease: LEASE,
             directory_disk: Arc::<MemoryDisk>::default(),
             store_disk: Arc::<MemoryDisk>::default(),
             database: None,

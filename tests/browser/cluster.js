@@ -1,4 +1,4 @@
-// A cluster of real processes: one coordinator, and the nodes a, b and c.
+// A cluster of real processes: one coordinator or more, and the nodes a, b and c.
 
 import { execFile, spawn } from 'node:child_process';
 import { once } from 'node:events';
@@ -10,6 +10,8 @@ import { inspect, promisify } from 'node:util';
 
 export const BINARY = process.env.MARCHLAND ?? join(import.meta.dirname, '../../target/debug/marchland');
 export const EXAMPLES = join(import.meta.dirname, '../../target/debug/examples');
+/** The proving ground, whose `bomb` does in each tick what the file of its name says. */
+export const GROUND = join(import.meta.dirname, '../../target/debug/ground');
 export const run = promisify(execFile);
 
 const NODES = ['a', 'b', 'c'];
@@ -52,24 +54,37 @@ export class Cluster {
   endpoint = `${hostOf('coordinator')}:17700`;
   #processes = new Map();
   #log = '';
+  #binary = BINARY;
+  /** The flags with which a client is let in. */
+  #credentials = [];
 
-  /** Lasts as long as the test, and prints its log if that fails. */
-  static async start(test, coordinatorFlags = []) {
+  /**
+   * Lasts as long as the test, and prints its log if that fails. With `isSecured` it has TLS, and `keys` is their folder.
+   */
+  static async start(test, coordinatorFlags = [], { binary = BINARY, coordinators = 1, isSecured = false } = {}) {
     const cluster = new Cluster();
     const { endpoint } = cluster;
     const data = await mkdtemp(join(tmpdir(), 'marchland-browser-'));
+    [cluster.#binary, cluster.keys] = [binary, join(data, 'keys')];
     test.after(async () => {
       await Promise.all([...cluster.#processes.keys()].map((name) => cluster.kill(name)));
       await rm(data, { recursive: true });
       if (!test.passed) console.error(cluster.#log);
     });
-
-    const founding = ['--id', '1', '--listen', endpoint, '--peers', `1=${endpoint}`, '--data', data];
-    // The tests say where regions go.
-    cluster.#serve('coordinator', ['coordinator', ...founding, '--no-rebalance', ...coordinatorFlags]);
+    const files = (flags) => Object.entries(isSecured ? flags : {}).map(([flag, file]) => `--${flag}=${join(cluster.keys, file)}`);
+    if (isSecured) await run(binary, ['keygen', cluster.keys, '--hosts', hostOf('coordinator')]);
+    const secured = files({ 'tls-ca': 'ca.pem', 'tls-cert': 'member.pem', 'tls-key': 'member.key', 'api-keys': 'api-keys' });
+    cluster.#credentials = files({ 'tls-ca': 'ca.pem', 'api-key-file': 'admin.key' });
+    const addresses = Array.from({ length: coordinators }, (_, at) => (at ? `${hostOf('coordinator')}:${17710 + at}` : endpoint));
+    const peers = addresses.map((address, at) => `${at + 1}=${address}`).join();
+    for (const [at, address] of addresses.entries()) {
+      const founding = ['--id', `${at + 1}`, '--listen', address, '--peers', peers, '--data', join(data, `${at + 1}`)];
+      // The tests say where regions go.
+      cluster.#serve(at ? `${at + 1}` : 'coordinator', ['coordinator', ...founding, '--no-rebalance', ...secured, ...coordinatorFlags]);
+    }
     for (const name of NODES) {
       const ports = ['--listen', `${hostOf(name)}:17700`, '--play-listen', cluster.gateway(name)];
-      cluster.#serve(name, ['node', '--name', name, '--coordinators', endpoint, ...ports]);
+      cluster.#serve(name, ['node', '--name', name, '--coordinators', addresses.join(), ...ports, ...secured]);
     }
     const status = () => cluster.ask('status').catch((error) => error);
     await until('the nodes to join', status, ({ nodes }) => nodes?.length === NODES.length);
@@ -82,7 +97,7 @@ export class Cluster {
 
   /** Runs a client command, and returns its JSON. */
   async ask(...words) {
-    const { stdout } = await run(BINARY, [...words.map(String), '--json', '--endpoint', this.endpoint]);
+    const { stdout } = await run(BINARY, [...words.map(String), '--json', '--endpoint', this.endpoint, ...this.#credentials]);
     return JSON.parse(stdout);
   }
 
@@ -117,12 +132,18 @@ export class Cluster {
     await exited;
   }
 
-  #serve(name, words) {
+  /** Kills a process, and starts it with these variables. */
+  async restart(name, variables) {
+    await this.kill(name);
+    this.#serve(name, this.#processes.get(name).words, variables);
+  }
+
+  #serve(name, words, variables = {}) {
     // With --supervised it stops when its input closes, so it cannot outlive a test that is killed.
-    const child = spawn(BINARY, [...words, '--supervised']);
+    const child = spawn(this.#binary, [...words, '--supervised'], { env: { ...process.env, ...variables } });
     for (const stream of [child.stdout, child.stderr]) {
       stream.setEncoding('utf8').on('data', (text) => (this.#log += text.replace(/^(?=.)/gm, `${name}: `)));
     }
-    this.#processes.set(name, { child, exited: once(child, 'exit') });
+    this.#processes.set(name, { child, words, exited: once(child, 'exit') });
   }
 }

@@ -42,7 +42,7 @@ test("the map shows regions by node, and a drained node's change colour", async 
   await until(`the colours of ${heirs}`, () => coloursAt(page, '#map', [west, east]), (seen) => seen.join() === wanted);
   await patches('b', count(0));
   await shows(page, '#nodes .name', 'a\nc');
-  await shows(page, '#changes .text', /went from b to [ac]/);
+  await shows(page, '#changes .text', /2 regions went from b to [ac]|[3-9] regions went from b/);
 
   await cluster.kill('coordinator');
   await shows(page, '#health', 'The coordinator does not answer');
@@ -87,7 +87,7 @@ test("a region's cores are shown, and count for its node", async (t) => {
     }
     await route.fulfill({ json });
   });
-  await shows(page, '#nodes .load', '3.25 cores\n0.00 cores\n0.00 cores');
+  await shows(page, '#nodes .load', /^3\.25 of \d+ cores\n0\.00 of \d+ cores\n0\.00 of \d+ cores$/);
   const [{ x: left, y: top }, [patch]] = [await page.locator('#map').boundingBox(), await patches('a', count(1))];
   await page.mouse.click(left + patch.x, top + patch.y);
   await shows(page, '#detail :is(dt, dd)', /\nCores\n3\.25/);

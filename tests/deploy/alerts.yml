@@ -183,3 +183,83 @@ tests:
           - exp_labels: { severity: warning, instance: b }
             exp_annotations:
               summary: Messages or entities are held back on b.
+
+  - name: a node crashes and comes back, and later stays away
+    interval: 1m
+    input_series:
+      - { series: 'marchland_nodes_lost{instance="c1"}', values: 0 1 0 0 1x5 }
+    alert_rule_test:
+      - { eval_time: 1m45s, alertname: MarchlandNodeLost, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: MarchlandNodeLost
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: A node lost its lease, and has not come back.
+
+  - name: a follower restarts, and later stays down
+    interval: 1m
+    input_series:
+      - { series: 'marchland_coordinator_reachable{instance="c1",coordinator="3"}', values: 1 0 1 1 0x5 }
+      - { series: 'marchland_coordinator_reachable{instance="c1",coordinator="2"}', values: 1x9 }
+    alert_rule_test:
+      - { eval_time: 1m45s, alertname: MarchlandCoordinatorUnreachable, exp_alerts: [] }
+      - eval_time: 7m
+        alertname: MarchlandCoordinatorUnreachable
+        exp_alerts:
+          - exp_labels: { severity: warning, coordinator: "3" }
+            exp_annotations:
+              summary: Coordinator 3 does not answer another.
+
+  - name: a follower catches up, and later does not
+    interval: 1m
+    input_series:
+      - { series: 'marchland_coordinator_lag_entries{instance="c1",coordinator="3"}', values: 90000 40000 3 50000x9 }
+    alert_rule_test:
+      - { eval_time: 5m, alertname: MarchlandCoordinatorLagging, exp_alerts: [] }
+      - eval_time: 9m
+        alertname: MarchlandCoordinatorLagging
+        exp_alerts:
+          - exp_labels: { severity: warning, coordinator: "3" }
+            exp_annotations:
+              summary: Coordinator 3 is far behind the others.
+
+  - name: a node stalls for a second, and later runs at 4 ticks a second
+    interval: 1m
+    input_series:
+      - { series: 'marchland_ticks_skipped_total{instance="a"}', values: 0 20 20 20 20+960x6 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: MarchlandTicksSkipped, exp_alerts: [] }
+      - eval_time: 9m
+        alertname: MarchlandTicksSkipped
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a }
+            exp_annotations:
+              summary: Regions on a skip ticks, so the game runs slowly there.
+
+  - name: a certificate has 14 days and 5 minutes left
+    interval: 1m
+    input_series:
+      - { series: 'marchland_certificate_expiry_timestamp_seconds{instance="a",certificate="member"}', values: 1209900x9 }
+    alert_rule_test:
+      - { eval_time: 4m, alertname: MarchlandCertificateExpiring, exp_alerts: [] }
+      - eval_time: 6m
+        alertname: MarchlandCertificateExpiring
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: a, certificate: member }
+            exp_annotations:
+              summary: The member certificate of a runs out within 14 days.
+
+  - name: backups stop after the first
+    interval: 4m
+    input_series:
+      - { series: 'marchland_last_backup_timestamp_seconds{instance="c1"}', values: 0 240x450 }
+      - { series: 'marchland_last_backup_timestamp_seconds{instance="c1",job="never"}', values: 0x450 }
+    alert_rule_test:
+      - { eval_time: 25h, alertname: MarchlandBackupOld, exp_alerts: [] }
+      - eval_time: 27h
+        alertname: MarchlandBackupOld
+        exp_alerts:
+          - exp_labels: { severity: warning }
+            exp_annotations:
+              summary: The last backup is over 26 hours old.

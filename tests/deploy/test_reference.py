@@ -87,7 +87,7 @@ def served(cluster):
 @pytest.mark.parametrize("role", ["coordinator", "node"])
 def test_the_reference_names_exactly_the_metrics(served, role):
     documented = {}
-    for metric, kind, _ in rows(section(f"A {role}'s metrics")):
+    for metric, kind, _ in rows(section("Every server's metrics") + section(f"A {role}'s metrics")):
         name, *labels = re.findall(r"\w+", metric)
         documented[name] = (kind, set(labels))
     assert documented == served[role]
@@ -106,7 +106,7 @@ def test_an_alert_uses_only_served_metrics(served, alert):
 
 def test_every_alert_is_documented_and_seen_to_fire_and_not_to():
     names = {alert["alert"] for alert in ALERTS}
-    assert set(re.findall(r"`(Marchland\w+)`", (REPOSITORY / "docs/deploying.md").read_text())) == names
+    assert set(re.findall(r"`(Marchland\w+)`", (REPOSITORY / "docs/operations.md").read_text())) == names
     tests = yaml.safe_load((REPOSITORY / "tests/deploy/alerts.yml").read_text())["tests"]
     cases = {(it["alertname"], bool(it["exp_alerts"])) for test in tests for it in test["alert_rule_test"]}
     assert cases == {(name, fires) for name in names for fires in [True, False]}

@@ -15,7 +15,8 @@ use anyhow::{Context, Result, bail};
 use marchland_proto::v1::{
     self, backup_service_client::BackupServiceClient, cluster_service_client::ClusterServiceClient,
     event_service_client::EventServiceClient, letter_service_client::LetterServiceClient,
-    ownership_service_client::OwnershipServiceClient, world_service_client::WorldServiceClient,
+    ownership_service_client::OwnershipServiceClient, player_service_client::PlayerServiceClient,
+    world_service_client::WorldServiceClient,
 };
 use marchland_shared::{
     env::Env,
@@ -54,6 +55,9 @@ calls! {
     BackupServiceClient.audit_world(AuditWorldRequest) -> Streaming<v1::AuditWorldResponse>;
     BackupServiceClient.create_backup(CreateBackupRequest) -> Streaming<v1::CreateBackupResponse>;
     BackupServiceClient.restore_backup(RestoreBackupRequest) -> v1::RestoreBackupResponse;
+    BackupServiceClient.restore_entity(RestoreEntityRequest) -> v1::RestoreEntityResponse;
+    ClusterServiceClient.forget_node(ForgetNodeRequest) -> v1::ForgetNodeResponse;
+    ClusterServiceClient.list_recent_teleports(ListRecentTeleportsRequest) -> v1::ListRecentTeleportsResponse;
     ClusterServiceClient.cordon_node(CordonNodeRequest) -> v1::CordonNodeResponse;
     ClusterServiceClient.uncordon_node(UncordonNodeRequest) -> v1::UncordonNodeResponse;
     ClusterServiceClient.drain_node(DrainNodeRequest) -> v1::DrainNodeResponse;
@@ -71,6 +75,14 @@ calls! {
     OwnershipServiceClient.get_owner(GetOwnerRequest) -> v1::GetOwnerResponse;
     OwnershipServiceClient.list_regions(ListRegionsRequest) -> v1::ListRegionsResponse;
     OwnershipServiceClient.watch_regions(WatchRegionsRequest) -> Streaming<v1::WatchRegionsResponse>;
+    PlayerServiceClient.ban_account(BanAccountRequest) -> v1::BanAccountResponse;
+    PlayerServiceClient.erase_account(EraseAccountRequest) -> v1::EraseAccountResponse;
+    PlayerServiceClient.export_account(ExportAccountRequest) -> v1::ExportAccountResponse;
+    PlayerServiceClient.get_account(GetAccountRequest) -> v1::GetAccountResponse;
+    PlayerServiceClient.kick_account(KickAccountRequest) -> v1::KickAccountResponse;
+    PlayerServiceClient.list_bans(ListBansRequest) -> v1::ListBansResponse;
+    PlayerServiceClient.list_online(ListOnlineRequest) -> v1::ListOnlineResponse;
+    PlayerServiceClient.unban_account(UnbanAccountRequest) -> v1::UnbanAccountResponse;
     WorldServiceClient.create_ticket(CreateTicketRequest) -> v1::CreateTicketResponse;
     WorldServiceClient.delete_entity(DeleteEntityRequest) -> v1::DeleteEntityResponse;
     WorldServiceClient.delete_ticket(DeleteTicketRequest) -> v1::DeleteTicketResponse;

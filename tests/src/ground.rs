@@ -475,6 +475,7 @@ fn go_off(file: &str) -> Result {
         Ok("unwind") => resume_unwind(Box::new(())),
         Ok("fail") => return Err(Error::refuse("the fuse is wet")),
         Ok("nap") => std::thread::park_timeout(Duration::from_secs(1)),
+        Ok("doze") => std::thread::park_timeout(Duration::from_millis(90)),
         Ok("work") => toil(100_000),
         Ok("toil") => toil(100_000_000),
         _ => {}

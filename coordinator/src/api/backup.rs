@@ -1,19 +1,16 @@
 //! `BackupService`.
 
-use std::collections::BTreeMap;
-
 use futures::{
     StreamExt,
     stream::{self, BoxStream},
 };
 use marchland_proto::v1::{self, backup_service_server::BackupService};
 use marchland_shared::{
-    model::{BackupId, ClusterVersion, Kind, Manifest, Reason, Refusal, SectionSize, Value, random_uuid},
+    model::{BackupId, ClusterVersion, Kind, Manifest, Reason, Refusal, SectionSize, random_uuid},
     protocol::{
         Fault, directory,
-        store::{self, Home, Record, Restore, Turnover, row_owner},
+        store::{self, Restore},
     },
-    public, wire,
 };
 use tonic::{Request, Status};
 use tracing::Span;
@@ -24,11 +21,9 @@ use super::{
     parse,
 };
 use crate::{
-    backup::{Content, Packer},
+    backup::{Content, Packer, Tally},
     store::ScanPage,
 };
-
-const PROBLEMS_SHOWN: usize = 100;
 
 type Answers<T> = BoxStream<'static, Result<T, Status>>;
 
@@ -46,6 +41,29 @@ impl BackupService for Api {
         request: Request<v1::CreateBackupRequest>,
     ) -> Reply<Self::CreateBackupStream> {
         self.serve(request, |_| self.backup()).await
+    }
+
+    async fn confirm_backup(
+        &self,
+        request: Request<v1::ConfirmBackupRequest>,
+    ) -> Reply<v1::ConfirmBackupResponse> {
+        self.serve(request, async |_| {
+            self.catch_up().await?;
+            // Until then the time is not kept, and a backup is no worse for that.
+            if self.services.mirror.read().roster.version() >= ClusterVersion::SECOND {
+                let command = directory::Command::BackedUp(self.services.env.wall_clock());
+                self.services.groups.retry(|| self.services.groups.directory.propose(&command)).await?;
+            }
+            Ok(v1::ConfirmBackupResponse {})
+        })
+        .await
+    }
+
+    async fn restore_entity(
+        &self,
+        request: Request<v1::RestoreEntityRequest>,
+    ) -> Reply<v1::RestoreEntityResponse> {
+        self.serve(request, |request| self.put_back(request)).await
     }
 
     async fn restore_backup(
@@ -93,8 +111,7 @@ impl Api {
                     .because(format!("no class has a whole-number attribute {name:?}")));
             }
         }
-        let mut tally =
-            Tally { totals: attributes.into_iter().map(|name| (name, 0)).collect(), ..Tally::default() };
+        let mut tally = Tally::of(attributes);
         Ok(answers(self.full_scan().await?, move |page| {
             let progress = page.progress;
             tally.add(page);
@@ -109,14 +126,22 @@ impl Api {
         let pages = self.full_scan().await?;
         // After the cut, so that the manifest is at least as new as every record.
         self.catch_up().await?;
-        let size = self.cluster().await?.section_size;
-        let header = Content::header(size, &self.services.mirror.read().roster);
+        let cluster = self.cluster().await?;
+        let header = Content::header(
+            cluster.section_size,
+            &self.services.mirror.read().roster,
+            Some(self.services.env.wall_clock()),
+        );
         let mut packer = Packer::new(BackupId::from_bytes(random_uuid(self.services.env.random())));
         let mut part = move |content: Content, progress: f64| v1::CreateBackupResponse {
             part: Some(packer.pack(&content, progress >= 1.0)),
             progress,
+            cluster_id: String::new(),
         };
-        let first = stream::iter([Ok(part(header, 0.0))]);
+        let first = stream::iter([Ok(v1::CreateBackupResponse {
+            cluster_id: cluster.id.to_string(),
+            ..part(header, 0.0)
+        })]);
         Ok(first
             .chain(answers(pages, move |page| Ok(part(Content::Records(page.records), page.progress))))
             .boxed())
@@ -124,21 +149,13 @@ impl Api {
 
     async fn restore(&self, call: v1::RestoreBackupRequest) -> Result<v1::RestoreBackupResponse, Refusal> {
         let part = parse::required("part", call.part)?;
-        let malformed = |why: &dyn std::fmt::Display| {
-            Reason::Malformed.because(format!("part {} of the backup: {why}", part.number))
+        let (records, manifest) = match Content::unpack(&part)? {
+            Content::Header(size, manifest, version, _) => {
+                self.check_header(size, manifest.as_deref(), version.unwrap_or_default()).await?;
+                (Vec::new(), manifest)
+            }
+            Content::Records(records) => (records, None),
         };
-        if part.sha256 != public::checksum(&part) {
-            return Err(malformed(&"its checksum does not match"));
-        }
-        let (records, manifest) =
-            match (wire::decode(&part.data).map_err(|error| malformed(&error))?, part.number) {
-                (Content::Header(size, manifest, version), 0) => {
-                    self.check_header(size, manifest.as_deref(), version.unwrap_or_default()).await?;
-                    (Vec::new(), manifest)
-                }
-                (Content::Records(records), 1..) => (records, None),
-                _ => return Err(malformed(&"it is out of order")),
-            };
         let backup = parse::uuid("backup_id", &part.backup_id)?;
         let command =
             store::Command::Restore(Restore { backup, number: part.number, last: part.last, records });
@@ -181,75 +198,5 @@ impl Api {
         }
         let running = self.services.mirror.read().roster.manifest.clone();
         game.zip(running).map_or(Ok(()), |(game, running)| game.check_heir(&running))
-    }
-}
-
-#[derive(Default)]
-struct Tally {
-    report: v1::AuditReport,
-    totals: BTreeMap<String, i128>,
-}
-
-impl Tally {
-    fn add(&mut self, page: ScanPage) {
-        let report = &mut self.report;
-        report.problem_count += page.problems.len() as u64;
-        report.problems.extend(page.problems);
-        report.problems.truncate(PROBLEMS_SHOWN);
-        for record in page.records {
-            report.tickets += u64::from(matches!(record, Record::Ticket(_)));
-            report.table_rows +=
-                u64::from(matches!(&record, Record::Note(_, name, _) if row_owner(name).is_some()));
-            let Record::Entity(home, entity) = record else { continue };
-            report.things += u64::from(entity.thing().is_some());
-            report.entities += 1;
-            report.entities_in_transit += u64::from(matches!(home, Home::Handoff(_)));
-            for (name, total) in &mut self.totals {
-                if let Some(&Value::Int(amount)) = entity.attributes.get(name) {
-                    *total += i128::from(amount);
-                }
-            }
-        }
-        if let Some(Turnover { created, deleted }) = page.turnover {
-            (report.entities_created, report.entities_deleted) = (Some(created), Some(deleted));
-            if created.checked_sub(deleted) != Some(report.entities) {
-                report.problem_count += 1;
-                report.problems.truncate(PROBLEMS_SHOWN - 1);
-                let found = report.entities;
-                report.problems.push(format!(
-                    "{created} entities were created and {deleted} deleted, but there are {found}"
-                ));
-            }
-        }
-    }
-
-    fn finish(&self) -> Result<v1::AuditReport, Refusal> {
-        let narrow =
-            |(name, &total): (&String, &i128)| match i64::try_from(total) {
-                Ok(total) => Ok((name.clone(), total)),
-                Err(_) => Err(Reason::OverLimit
-                    .because(format!("the total of {name:?} is {total}, which is past 64 bits"))),
-            };
-        Ok(v1::AuditReport {
-            totals: self.totals.iter().map(narrow).collect::<Result<_, _>>()?,
-            ..self.report.clone()
-        })
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn an_audit_fails_if_what_was_created_and_not_deleted_is_not_what_is_there() {
-        let problems = |created, deleted| {
-            let mut tally = Tally::default();
-            tally.add(ScanPage { turnover: Some(Turnover { created, deleted }), ..ScanPage::default() });
-            tally.report.problems
-        };
-        assert_eq!(problems(3, 3), [""; 0]);
-        assert_eq!(problems(3, 2), ["3 entities were created and 2 deleted, but there are 0"]);
-        assert_eq!(problems(2, 3).len(), 1);
     }
 }

@@ -8,11 +8,12 @@ use marchland_shared::{
     trace::{self, Trace},
     wire::Shared,
 };
+use serde::Serialize;
 use tonic::{Request, Response, Status, metadata::MetadataMap};
 use tonic_types::{ErrorDetails, StatusExt};
 use tracing::{Span, info_span};
 
-use super::Api;
+use super::{Api, Subject};
 use crate::cluster::PATIENCE;
 
 /// How long a call may take if its caller sets no deadline.
@@ -75,7 +76,7 @@ impl Api {
         status(refusal, &Span::none(), None)
     }
 
-    pub(super) async fn serve<In, Out, F>(
+    pub(super) async fn serve<In: Serialize, Out, F>(
         &self,
         request: Request<In>,
         call: impl FnOnce(In) -> F,
@@ -86,7 +87,7 @@ impl Api {
         self.serve_in(&Span::none(), request, call).await
     }
 
-    pub(super) async fn serve_in<In, Out, F>(
+    pub(super) async fn serve_in<In: Serialize, Out, F>(
         &self,
         span: &Span,
         request: Request<In>,
@@ -95,7 +96,10 @@ impl Api {
     where
         F: Future<Output = Result<Out, Refusal>>,
     {
-        let (metadata, _, message) = request.into_parts();
+        let (metadata, extensions, message) = request.into_parts();
+        if let Some(subject) = extensions.get::<Subject>() {
+            subject.fill(&message);
+        }
         let (began, limit) = (self.services.env.now(), time_limit(&metadata).unwrap_or(DEFAULT_LIMIT));
         let result = self.in_turn(began + limit, || call(message)).await;
         self.services.metrics.called(
@@ -160,6 +164,13 @@ impl Api {
             Reason::NoNode
                 .because("no node has joined yet, so the game is unknown; start one with `marchland node`")
         })
+    }
+
+    /// Waits until the directory and the store are both of the second cluster version. `what` says what needs that.
+    pub(super) async fn require_second_version(&self, what: &str) -> Result<(), Refusal> {
+        self.catch_up().await?;
+        self.check_second_version(&format!("{what} only after `marchland upgrade finalize`"))?;
+        self.services.upgrader.await_census().await
     }
 
     /// Refuses, with `why`, a call that a process of the first cluster version would ignore or misread.

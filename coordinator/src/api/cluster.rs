@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use marchland_proto::v1::{self, cluster_service_server::ClusterService};
 use marchland_shared::{
-    atlas::NodeState,
     model::{CoordinatorId, Refusal, RegionId},
     protocol::{
         directory::{Command, Order, Reply as Verdict},
@@ -15,19 +14,13 @@ use tonic::Request;
 
 use super::{Api, call::Reply, parse, present};
 
-/// `GetStatus` is most needed when there is no quorum, so it waits only about one election for it.
-const STATUS_PATIENCE: Duration = Duration::from_millis(1500);
 /// An order that is pending is asked about again when the atlas changes, but no more often than this.
 const POLL: Duration = Duration::from_millis(5);
 
 #[tonic::async_trait]
 impl ClusterService for Api {
     async fn get_status(&self, request: Request<v1::GetStatusRequest>) -> Reply<v1::GetStatusResponse> {
-        self.serve(request, |_| async {
-            let confirmed = self.services.env.timeout(STATUS_PATIENCE, self.catch_up()).await;
-            Ok(self.status(!matches!(confirmed, Some(Ok(())))).await)
-        })
-        .await
+        self.serve(request, |_| async { Ok(self.status().await) }).await
     }
 
     async fn list_region_loads(
@@ -57,6 +50,14 @@ impl ClusterService for Api {
         request: Request<v1::UncordonNodeRequest>,
     ) -> Reply<v1::UncordonNodeResponse> {
         self.serve(request, |it| self.order(it.request_id, Order::Uncordon(it.name))).await
+    }
+
+    async fn forget_node(&self, request: Request<v1::ForgetNodeRequest>) -> Reply<v1::ForgetNodeResponse> {
+        self.serve(request, async |it| {
+            self.require_second_version("lost nodes are listed").await?;
+            self.order(it.request_id, Order::Forget(it.name)).await
+        })
+        .await
     }
 
     async fn profile_region(
@@ -100,56 +101,6 @@ impl ClusterService for Api {
 }
 
 impl Api {
-    async fn status(&self, stale: bool) -> v1::GetStatusResponse {
-        let roster = self.services.mirror.read().roster.clone();
-        let (members, leased) = tokio::join!(
-            self.services.processes.describe_coordinators(),
-            self.services.processes.describe_nodes(&roster)
-        );
-        let (directory, store) =
-            (self.services.groups.directory.status().clone(), self.services.groups.store.status().clone());
-        let coordinators = directory.members.current.iter().map(|(id, member)| v1::Coordinator {
-            id: id.0,
-            address: member.address.to_string(),
-            directory_leader: directory.leader == Some(*id),
-            store_leader: store.leader == Some(*id),
-            build: members.get(id).map(present::build),
-            joining: !member.votes || !store.members.voters().any(|voter| voter == *id),
-        });
-        let atlas = self.services.mirror.read();
-        let nodes = roster.nodes.values().map(|node| v1::Node {
-            build: leased.get(&node.who.id).map(present::build),
-            name: node.who.name.clone(),
-            address: node.who.address.to_string(),
-            play_address: node.play.as_ref().map(ToString::to_string).unwrap_or_default(),
-            state: match node.state {
-                NodeState::Active => v1::NodeState::Active,
-                NodeState::Cordoned => v1::NodeState::Cordoned,
-                NodeState::Draining => v1::NodeState::Draining,
-            }
-            .into(),
-            region_count: atlas.regions_on(node.who.id).count() as u32,
-        });
-        let mut nodes: Vec<_> = nodes.collect();
-        nodes.sort_by(|a, b| a.name.cmp(&b.name));
-        v1::GetStatusResponse {
-            coordinators: coordinators.collect(),
-            nodes,
-            cluster_id: atlas.roster.cluster.map(|cluster| cluster.id.to_string()).unwrap_or_default(),
-            section_size: atlas.roster.cluster.map_or(0, |cluster| cluster.section_size.chunks().into()),
-            upgrade: Some(present::upgrade(&roster)),
-            database: matches!(self.services.store, crate::store::Store::External(_))
-                .then(|| v1::Database { trouble: self.services.store.trouble().unwrap_or_default() }),
-            stale,
-            quarantined_regions: atlas
-                .regions()
-                .values()
-                .filter(|it| it.quarantined)
-                .map(|it| it.id.0)
-                .collect(),
-        }
-    }
-
     /// Returns once the order has been carried out.
     async fn order<T: Default>(&self, request_id: String, order: Order) -> Result<T, Refusal> {
         let (env, directory) = (&self.services.env, &self.services.groups.directory);

@@ -26,7 +26,7 @@ use crate::store::{Found, Query, Stored, Whereabouts};
 /// How long a read waits for an entity's owner to add its live motion. That is not worth waiting out a failover for.
 const OBSERVE_LIMIT: Duration = Duration::from_millis(500);
 
-fn about(id: EntityId) -> Query {
+pub(super) fn about(id: EntityId) -> Query {
     Query { entity: Some(id), ..Query::default() }
 }
 
@@ -195,7 +195,7 @@ impl Api {
         })
     }
 
-    async fn result(&self, written: Written) -> Option<v1::Entity> {
+    pub(super) async fn result(&self, written: Written) -> Option<v1::Entity> {
         match written {
             Written::Now(placed) => placed.map(|placed| self.without_hidden(present::placed(*placed))),
             Written::Replied(_) => None,

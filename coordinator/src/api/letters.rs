@@ -44,7 +44,7 @@ impl Api {
     async fn held(&self) -> BTreeMap<RequestId, Held> {
         self.services
             .processes
-            .node_reports(false)
+            .node_reports(&Default::default())
             .await
             .into_iter()
             .flat_map(|(_, node)| node.held)
@@ -172,7 +172,7 @@ fn held(Held { id, what, whom, kind, reason }: Held) -> v1::Letter {
     }
 }
 
-fn stored(id: LetterId, Letter { to, from, content, .. }: Letter, reason: String) -> v1::Letter {
+pub(super) fn stored(id: LetterId, Letter { to, from, content, .. }: Letter, reason: String) -> v1::Letter {
     let json = content.message().unwrap_or_default();
     let (r#type, kind) = match &content {
         Content::Message(_) | Content::IfOnline(..) | Content::Find(..) | Content::Found(..) => {

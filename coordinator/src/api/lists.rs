@@ -6,8 +6,8 @@ use std::fmt::Display;
 use marchland_proto::v1;
 use marchland_shared::{
     model::{
-        Character, ChunkRect, Handoff, Instance, Location, Manifest, Reason, Refusal, Section, SectionSize,
-        TicketId, Who, WorldName,
+        Ban, Character, ChunkRect, Fingerprint, Handoff, Instance, Location, Manifest, Reason, Refusal,
+        Section, SectionSize, TicketId, Who, WorldName,
         limits::{BORDER, PART_BYTES},
     },
     protocol::{Fault, store::HeldTicket},
@@ -80,6 +80,19 @@ impl Item for Character {
 
     fn id(&self) -> Self::Id {
         self.id
+    }
+
+    fn size(&self) -> usize {
+        512
+    }
+}
+
+impl Item for Ban {
+    type Id = Fingerprint;
+    const LIST: &'static str = "bans";
+
+    fn id(&self) -> Fingerprint {
+        Ban::key_of(&self.account)
     }
 
     fn size(&self) -> usize {
@@ -206,25 +219,37 @@ impl Api {
             Asked::Id(id) => Who::Id(parse::uuid("id", &id)?),
             Asked::Account(account) => Who::Account(account),
             Asked::Name(name) => {
-                self.catch_up().await?;
-                self.check_second_version("names are indexed only after `marchland upgrade finalize`")?;
-                self.services.upgrader.await_census().await.map(|()| Who::Name(name))?
+                self.require_second_version("names are indexed").await.map(|()| Who::Name(name))?
             }
         };
         let after = parse::page_token(Character::LIST, &call.page_token)?;
         let scan = |after| self.services.store.characters(who.clone(), after, SCAN);
         let (page, next_page_token) = self.page(call.page_size, after, scan, |_| true).await?;
-        let present = |it: Character| v1::Character {
-            id: it.id.to_string(),
-            account: it.account,
-            name: it.name,
-            online: it.is_online,
-            location: Some(public::location(&it.location)),
-        };
         Ok(v1::ListCharactersResponse {
-            characters: page.into_iter().map(present).collect(),
+            characters: page.into_iter().map(present::character).collect(),
             next_page_token,
         })
+    }
+
+    pub(super) async fn online(
+        &self,
+        call: v1::ListOnlineRequest,
+    ) -> Result<v1::ListOnlineResponse, Refusal> {
+        self.require_second_version("those who are online can be listed").await?;
+        let after = parse::page_token(Character::LIST, &call.page_token)?;
+        let scan = |after| self.services.store.online(after, SCAN);
+        let (page, next_page_token) = self.page(call.page_size, after, scan, |_| true).await?;
+        Ok(v1::ListOnlineResponse {
+            characters: page.into_iter().map(present::character).collect(),
+            next_page_token,
+        })
+    }
+
+    pub(super) async fn bans(&self, call: v1::ListBansRequest) -> Result<v1::ListBansResponse, Refusal> {
+        let (after, now) = (parse::page_token(Ban::LIST, &call.page_token)?, self.services.env.wall_clock());
+        let scan = |after| self.services.store.bans(after, SCAN);
+        let (page, next_page_token) = self.page(call.page_size, after, scan, |ban| ban.holds_at(now)).await?;
+        Ok(v1::ListBansResponse { bans: page.into_iter().map(present::ban).collect(), next_page_token })
     }
 
     pub(super) async fn instances(

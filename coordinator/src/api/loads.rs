@@ -6,7 +6,7 @@ use futures::future::join_all;
 use marchland_proto::v1;
 use marchland_shared::{
     model::Refusal,
-    protocol::node::{Answer, Measure, Window},
+    protocol::node::{Answer, GetNodeReport, Measure, Window},
     public,
     trace::Trace,
 };
@@ -48,15 +48,20 @@ impl Api {
     ) -> Result<v1::ListRecentTeleportsResponse, Refusal> {
         let (size, after) =
             (parse::page_size(call.page_size)?, parse::page_token::<String>("teleports", &call.page_token)?);
+        let prefix = parse::short("id_prefix", call.id_prefix.trim())?.to_ascii_lowercase();
+        let asked =
+            GetNodeReport { teleports: true, id_prefix: Some(prefix.clone()).filter(|it| !it.is_empty()) };
         let mut all = Vec::new();
-        for (node, report) in self.services.processes.node_reports(true).await {
-            all.extend(report.teleports.into_iter().map(|trip| v1::Teleport {
-                entity_id: trip.entity.to_string(),
-                origin: Some(public::location(&trip.origin)),
-                destination: Some(public::location(&trip.destination)),
-                node: node.who.name.clone(),
-                trace_id: Trace::id(trip.trace),
-                began_unix_millis: trip.began_at.cast_signed(),
+        for (node, report) in self.services.processes.node_reports(&asked).await {
+            all.extend(report.teleports.into_iter().filter(|trip| trip.has_id_prefix(&prefix)).map(|trip| {
+                v1::Teleport {
+                    entity_id: trip.entity.to_string(),
+                    origin: Some(public::location(&trip.origin)),
+                    destination: Some(public::location(&trip.destination)),
+                    node: node.who.name.clone(),
+                    trace_id: Trace::id(trip.trace),
+                    began_unix_millis: trip.began_at.cast_signed(),
+                }
             }));
         }
         let place = |it: &v1::Teleport| format!("{:020}.{}", it.began_unix_millis, it.entity_id);

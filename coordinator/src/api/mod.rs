@@ -6,6 +6,7 @@ mod call;
 mod cluster;
 mod entities;
 mod events;
+mod export;
 mod letter_ids;
 mod letters;
 mod lists;
@@ -13,9 +14,13 @@ mod loads;
 mod messages;
 mod ownership;
 mod parse;
+mod players;
 mod present;
 mod profile;
+mod restore_entity;
 mod routes;
+mod status;
+mod subject;
 mod things;
 mod tickets;
 mod watch;
@@ -28,6 +33,7 @@ use marchland_shared::{env::Env, mirror::Mirror, router::Router};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+pub use self::{restore_entity::entities_in_backup, subject::Subject};
 use crate::{
     cluster::{Groups, Membership, Processes, Upgrader},
     metrics::Metrics,

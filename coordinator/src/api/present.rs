@@ -4,8 +4,8 @@ use marchland_proto::v1;
 use marchland_shared::{
     atlas::{Cause, Grants, Region, RegionEdit, Roster},
     model::{
-        Addressee, ChunkPos, EntityRecord, Facing, Handoff, Kind, Level, Location, Manifest, Owner,
-        Recipient, SectionPos, Ticket, WorldName,
+        Addressee, Ban, Character, ChunkPos, EntityRecord, Facing, Handoff, Kind, Level, Location, Manifest,
+        Owner, Recipient, SectionPos, Ticket, WorldName,
     },
     protocol::{Description, node::Placed},
     public::{self, attributes, value},
@@ -207,4 +207,18 @@ pub fn recipient(whom: Recipient) -> v1::Recipient {
         Addressee::Thing(thing) => Kind::Thing(public::thing(&thing)),
     };
     v1::Recipient { kind: Some(kind) }
+}
+
+pub fn character(it: Character) -> v1::Character {
+    v1::Character {
+        id: it.id.to_string(),
+        account: it.account,
+        name: it.name,
+        online: it.is_online,
+        location: location(&it.location),
+    }
+}
+
+pub fn ban(Ban { account, until, reason }: Ban) -> v1::Ban {
+    v1::Ban { account, until_unix_millis: until.map(u64::cast_signed), reason }
 }

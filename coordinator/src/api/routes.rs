@@ -6,7 +6,8 @@ use axum::response::Response;
 use marchland_proto::v1::{
     self, backup_service_server::BackupServiceServer, cluster_service_server::ClusterServiceServer,
     event_service_server::EventServiceServer, letter_service_server::LetterServiceServer,
-    ownership_service_server::OwnershipServiceServer, world_service_server::WorldServiceServer,
+    ownership_service_server::OwnershipServiceServer, player_service_server::PlayerServiceServer,
+    world_service_server::WorldServiceServer,
 };
 use marchland_shared::model::Reason;
 use tonic::{Code, Status, service::Routes};
@@ -17,13 +18,14 @@ use super::{Api, budget::charge_until_sent};
 
 const HEALTH_EVERY: Duration = Duration::from_millis(500);
 /// The empty name is the server as a whole.
-const SERVICES: [&str; 7] = [
+const SERVICES: [&str; 8] = [
     "",
     v1::event_service_server::SERVICE_NAME,
     v1::letter_service_server::SERVICE_NAME,
     v1::backup_service_server::SERVICE_NAME,
     v1::cluster_service_server::SERVICE_NAME,
     v1::ownership_service_server::SERVICE_NAME,
+    v1::player_service_server::SERVICE_NAME,
     v1::world_service_server::SERVICE_NAME,
 ];
 
@@ -60,6 +62,7 @@ impl Api {
             .add_service(BackupServiceServer::new(self.clone()))
             .add_service(LetterServiceServer::new(self.clone()))
             .add_service(EventServiceServer::new(self.clone()))
+            .add_service(PlayerServiceServer::new(self.clone()))
             .add_service(health)
             .add_service(reflection().build_v1().expect("the descriptors are built in"))
             .add_service(reflection().build_v1alpha().expect("the descriptors are built in"));

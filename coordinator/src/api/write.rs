@@ -8,12 +8,13 @@
 use std::time::{Duration, Instant};
 
 use marchland_shared::{
+    attempts::Attempts,
     model::{Direction, Handoff, HandoffId, Reason, Refusal, Request, Section, WorldName},
     protocol::{
         node::{Answer, Operation, Placed, Write},
         store::Outcome,
     },
-    trace::Trace,
+    trace::{PastSpan, Trace},
 };
 use tracing::{Instrument, Span, info_span};
 
@@ -25,6 +26,9 @@ use crate::{
 
 /// How long a write waits for another request's handoff of its entity before it is refused.
 const TRANSIT_PATIENCE: Duration = Duration::from_secs(1);
+
+/// A trace shows a write's first read of the store, and those later ones that take this many milliseconds.
+const SLOW_READ: u64 = 20;
 
 /// What to do, given what the store holds.
 #[expect(clippy::large_enum_variant, reason = "it is matched at once, and the large one is the usual one")]
@@ -65,14 +69,21 @@ impl Api {
     ) -> Result<Written, Refusal> {
         let (env, router, trace) = (&self.services.env, &self.services.router, Trace::of(span));
         let (query, mut gone) = (Query { request: Some(request.id), ..query }, None);
+        let mut attempts = Attempts::new(trace);
+        let mut first_read = match span.is_none() || Trace::is_unsampled(trace) {
+            true => Span::none(),
+            false => info_span!(parent: span, "store.read"),
+        };
         let (began, mut backoff, mut awaited, mut charge) = (env.now(), env.backoff(), None, None);
         loop {
-            let reading = if span.is_none() || Trace::is_unsampled(trace) {
-                Span::none()
-            } else {
-                info_span!(parent: span, "store.read")
-            };
+            let reading = std::mem::replace(&mut first_read, Span::none());
+            let untraced = trace.filter(|_| reading.is_none()).map(|trace| (trace, env.wall_clock()));
             let mut found = self.look_up(&query).instrument(reading).await?;
+            if let Some((trace, began_at)) =
+                untraced.filter(|(_, began_at)| env.wall_clock() >= began_at + SLOW_READ)
+            {
+                trace.record_child(PastSpan { name: "store.read", began_at, attributes: Vec::new() });
+            }
             // The budget is charged only before the first attempt, since a refusal promises that nothing was done.
             if charge.is_none() && found.outcome.is_none() {
                 charge = Some(self.budget.charge(found.size())?);
@@ -115,7 +126,11 @@ impl Api {
                             self.check_quarantine(section)?;
                         }
                         match router
-                            .send(section, trace, Write { request, checked_at: found.index, operation })
+                            .attempt(
+                                section,
+                                &mut attempts,
+                                Write { request, checked_at: found.index, operation },
+                            )
                             .await
                         {
                             Answer::Done(placed) => return Ok(Written::Now(placed)),

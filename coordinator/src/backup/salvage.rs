@@ -52,7 +52,7 @@ impl Salvage {
             source: Source::Disk(replayed.rows, Some(ScanCursor::default())),
             size: cluster.section_size,
             packer: Packer::new(id),
-            header: Some(Content::header(cluster.section_size, &roster)),
+            header: Some(Content::header(cluster.section_size, &roster, None)),
             unconfirmed: replayed.unconfirmed,
         })
     }
@@ -71,7 +71,10 @@ impl Salvage {
             }
             (Some(counters), _) => counters,
         };
-        let (source, header) = (Source::Database(scan), Some(Content::Header(size, None, Some(version))));
+        let (source, header) = (
+            Source::Database(scan),
+            Some(Content::Header(size, None, Some(version), Some(env.wall_clock()))),
+        );
         Ok(Self { source, size, packer: Packer::new(id), header, unconfirmed: 0 })
     }
 

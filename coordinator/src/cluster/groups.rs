@@ -6,7 +6,7 @@ use marchland_shared::{
     env::Env,
     mirror::Mirror,
     model::{CoordinatorId, Reason, Refusal},
-    protocol::Fault,
+    protocol::{Description, Fault},
 };
 
 use super::ClaimQueue;
@@ -31,6 +31,14 @@ impl Groups {
     /// Whether the cluster is founded, and both groups have a leader.
     pub fn are_ready(&self) -> bool {
         self.have_leaders() && self.mirror.read().roster.cluster.is_some()
+    }
+
+    pub fn describe(&self) -> Description {
+        let directory = self.directory.status().applied;
+        Description {
+            applied: Some([directory, self.store.status().applied]),
+            ..Description::of_this_coordinator()
+        }
     }
 
     fn have_leaders(&self) -> bool {

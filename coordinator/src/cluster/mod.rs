@@ -10,6 +10,6 @@ pub use self::{
     claim_queue::ClaimQueue,
     groups::{Groups, PATIENCE},
     membership::{Join, JoinError, Membership, join},
-    processes::Processes,
+    processes::{Processes, lags},
     upgrade::Upgrader,
 };

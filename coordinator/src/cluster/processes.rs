@@ -28,12 +28,11 @@ impl Processes {
         Self { groups, peers }
     }
 
-    /// Each node's load and what it holds back, and its recent teleports if `teleports` is set.
-    pub async fn node_reports(&self, teleports: bool) -> Vec<(Node, NodeReport)> {
+    /// Each node's load and what it holds back, and its recent teleports if those are asked for.
+    pub async fn node_reports(&self, call: &GetNodeReport) -> Vec<(Node, NodeReport)> {
         let nodes: Vec<_> = self.groups.mirror.read().roster.nodes.values().cloned().collect();
         let ask = |node: Node| async move {
-            let (report, _) =
-                self.peers.call(&node.who.address, &GetNodeReport { teleports }, ANSWER_LIMIT).await.ok()?;
+            let (report, _) = self.peers.call(&node.who.address, call, ANSWER_LIMIT).await.ok()?;
             Some((node, report))
         };
         let (reports, is_holder) = (join_all(nodes.into_iter().map(ask)).await, self.holder_check().await);
@@ -54,7 +53,7 @@ impl Processes {
     pub async fn describe_coordinators(&self) -> BTreeMap<CoordinatorId, Description> {
         let others = self.coordinators().into_iter().filter(|(id, _)| *id != self.groups.id).collect();
         let mut described = self.describe(others).await;
-        described.insert(self.groups.id, Description::of_this_coordinator());
+        described.insert(self.groups.id, self.groups.describe());
         described
     }
 
@@ -83,4 +82,11 @@ impl Processes {
         };
         join_all(processes.into_iter().map(ask)).await.into_iter().flatten().collect()
     }
+}
+
+/// How many entries each coordinator has yet to apply that another has, over both logs. The first release does not say.
+pub fn lags(described: &BTreeMap<CoordinatorId, Description>) -> BTreeMap<CoordinatorId, u64> {
+    let applied = || described.iter().filter_map(|(id, description)| Some((*id, description.applied?)));
+    let furthest = [0, 1].map(|log| applied().map(|(_, applied)| applied[log]).max().unwrap_or(0));
+    applied().map(|(id, [directory, store])| (id, furthest[0] - directory + furthest[1] - store)).collect()
 }

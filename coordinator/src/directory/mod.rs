@@ -116,7 +116,9 @@ impl Directory {
             Command::Regrant { sections, crashed } => self.regrant(&sections, crashed),
             Command::Yield { region, id, epoch } => self.complete_move(region, id, epoch),
             Command::DropInstance(world) => self.drop_instance(world),
-            Command::Timeout(timer) => self.time_out(timer),
+            Command::Timeout(timer) => return self.time_out(timer),
+            Command::SetLease(lease) => self.set_lease(lease),
+            Command::BackedUp(at) => self.roster().backed_up_at = Some(at),
         }
         Reply::Done
     }

@@ -1,15 +1,18 @@
 //! Nodes joining, renewing their leases, and going.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
 use marchland_shared::{
-    atlas::{Cluster, Node, NodeRef, NodeState, Roster},
+    atlas::{Cluster, LostNode, Node, NodeRef, NodeState, Roster},
     model::{BootId, ClusterVersion, Manifest, NodeId, Reason, Revision, Section},
-    protocol::directory::{Registration, Reply},
+    protocol::directory::{Registration, Reply, Timer},
     wire::Shared,
 };
 
 use super::{Directory, Lease};
+
+/// How many lost nodes are listed. Every process is sent the list.
+const LOST_NODES: usize = 32;
 
 impl Directory {
     pub(super) fn roster(&mut self) -> &mut Roster {
@@ -44,10 +47,10 @@ impl Directory {
         let Some(cluster) = self.atlas.roster.cluster else { return Reply::Pending };
         if let Some(holder) = self.atlas.roster.named(&name).map(|node| node.who.clone()) {
             if self.leases.get(&holder.id).is_none_or(|lease| lease.boot != boot) {
-                return Reply::NameTaken(holder.address);
+                return Reply::NameTaken(holder.address, self.atlas.roster.lease);
             }
             self.renew(holder.id);
-            return Reply::Registered(holder.id, cluster);
+            return Reply::Registered(holder.id, cluster, self.atlas.roster.lease);
         }
         let too_old = self.atlas.roster.version().admits(speaks).err();
         let conflict = too_old.or_else(|| self.conflict(&manifest)).or_else(|| {
@@ -62,10 +65,11 @@ impl Directory {
         let state =
             if self.bookkeeping.cordoned.contains(&name) { NodeState::Cordoned } else { NodeState::Active };
         self.adopt_game(manifest);
+        self.forget_lost(|lost| lost.name == name);
         self.roster().nodes.insert(id, Node { who: NodeRef { id, name, address }, state, play });
         self.leases.insert(id, Lease { boot, renewal: self.applying.index, silence: 0 });
         self.activate(Section::GLOBAL.world, vec![Section::GLOBAL.pos]);
-        Reply::Registered(id, cluster)
+        Reply::Registered(id, cluster, self.atlas.roster.lease)
     }
 
     pub fn lease_holders(&self) -> BTreeMap<NodeId, BootId> {
@@ -75,7 +79,37 @@ impl Directory {
     pub(super) fn renew(&mut self, node: NodeId) -> Reply {
         let Some(lease) = self.leases.get_mut(&node) else { return Reply::Expired };
         (lease.renewal, lease.silence) = (self.applying.index, 0);
-        Reply::Done
+        self.atlas.roster.lease.map_or(Reply::Done, Reply::Renewed)
+    }
+
+    /// Every lease begins anew, since no node has heard of the new length yet.
+    pub(super) fn set_lease(&mut self, length: Duration) {
+        self.roster().lease = Some(length);
+        self.leases.values_mut().for_each(|lease| (lease.renewal, lease.silence) = (self.applying.index, 0));
+    }
+
+    /// Who holds a lease, and the timeout that ends it unless it is renewed first.
+    pub fn lease_of(&self, node: NodeId) -> Option<(NodeRef, BootId, Timer)> {
+        let Lease { boot, renewal, .. } = *self.leases.get(&node)?;
+        Some((self.node(node)?, boot, Timer::Lease { node, renewal }))
+    }
+
+    /// Ends the lease of a node that has not asked for that.
+    pub(super) fn expire(&mut self, node: NodeId) -> Reply {
+        if let Some(who) = self.node(node).filter(|_| self.atlas.roster.version() >= ClusterVersion::SECOND) {
+            let regions = self.atlas.regions_on(node).count() as u32;
+            let lost = self.roster().lost.get_or_insert_default();
+            lost.push(LostNode { who, regions });
+            lost.drain(..lost.len().saturating_sub(LOST_NODES));
+        }
+        self.remove_node(node);
+        Reply::Expired
+    }
+
+    /// Returns whether such a node was listed as lost.
+    pub(super) fn forget_lost(&mut self, is_it: impl Fn(&NodeRef) -> bool) -> bool {
+        let place = self.atlas.roster.lost().iter().position(|lost| is_it(&lost.who));
+        place.and_then(|place| Some(self.roster().lost.as_mut()?.remove(place))).is_some()
     }
 
     pub(super) fn drain(&mut self, node: NodeId) {

@@ -99,6 +99,12 @@ impl Directory {
                 }
             }
             Order::Move(region, name) => return self.take_move(region, &name),
+            Order::Forget(name) => {
+                if !self.forget_lost(|lost| lost.name == name) {
+                    let why = format!("no lost node is named {name:?}; `marchland status` lists them");
+                    return Err(Reason::NodeNotFound.because(why));
+                }
+            }
         }
         Ok(Some(Awaits::Nothing))
     }

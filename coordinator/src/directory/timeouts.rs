@@ -7,7 +7,7 @@ use std::{collections::BTreeMap, time::Duration};
 
 use marchland_shared::{
     model::limits::REQUEST_MEMORY,
-    protocol::directory::{LEASE, Timer},
+    protocol::directory::{LEASE, Reply, Timer},
 };
 
 use super::{Directory, Lease};
@@ -16,9 +16,9 @@ use super::{Directory, Lease};
 const MOVE_LIMIT: Duration = Duration::from_secs(10);
 const RECALCULATE_AFTER: Duration = Duration::from_secs(2);
 const PARDON_AFTER: Duration = Duration::from_secs(60);
-/// A lease ends after this much time with a leader, however many elections and restarts there are.
-const LONGEST_SILENCE: Duration = LEASE.saturating_mul(2);
-/// How long nodes have to find a new leader.
+/// A node that does not come back is listed as lost for this long.
+const LOST_FOR: Duration = Duration::from_hours(1);
+/// How long nodes have to find a new leader, at least. An election takes no less time for a shorter lease.
 const NEW_LEADER_GRACE: Duration = Duration::from_secs(1);
 
 impl Directory {
@@ -33,22 +33,24 @@ impl Directory {
         let crashes =
             self.bookkeeping.crashes.iter().map(|(&region, &crashes)| Timer::Pardon { region, crashes });
         let orders = self.bookkeeping.orders.keys().copied().map(Timer::Forget);
-        leases.chain(moves).chain(may_split).chain(crashes).chain(orders).collect()
+        let lost = self.atlas.roster.lost().iter().map(|lost| Timer::Lost(lost.who.id));
+        leases.chain(moves).chain(may_split).chain(crashes).chain(orders).chain(lost).collect()
     }
 
-    pub(super) fn time_out(&mut self, timer: Timer) {
+    pub(super) fn time_out(&mut self, timer: Timer) -> Reply {
         match timer {
             Timer::Lease { node, renewal } => {
                 if self.leases.get(&node).is_some_and(|lease| lease.renewal == renewal) {
-                    self.remove_node(node);
+                    return self.expire(node);
                 }
             }
             Timer::Silence { node, renewal, seconds } => {
+                // A lease ends after this much time with a leader, however many elections and restarts there are.
+                let longest = 2 * self.atlas.roster.lease.unwrap_or(LEASE).max(LEASE);
                 let lease =
                     self.leases.get_mut(&node).filter(|it| (it.renewal, it.silence) == (renewal, seconds));
-                if lease.map(|lease| lease.silence += 1).is_some() && seconds + 1 >= LONGEST_SILENCE.as_secs()
-                {
-                    self.remove_node(node);
+                if lease.map(|lease| lease.silence += 1).is_some() && seconds + 1 >= longest.as_secs() {
+                    return self.expire(node);
                 }
             }
             Timer::Move { region, id } => self.cancel_move(region, id),
@@ -57,7 +59,9 @@ impl Directory {
                 self.bookkeeping.crashes.retain(|id, now| (*id, *now) != (region, crashes))
             }
             Timer::Forget(request) => drop(self.bookkeeping.orders.remove(&request)),
+            Timer::Lost(node) => drop(self.forget_lost(|lost| lost.id == node)),
         }
+        Reply::Done
     }
 }
 
@@ -67,17 +71,24 @@ pub struct Timers(BTreeMap<Timer, Duration>);
 
 impl Timers {
     /// The timers that are up at `now`, for a leader that has led for `tenure`.
-    pub fn due(&mut self, running: Vec<Timer>, now: Duration, tenure: Duration) -> Vec<Timer> {
+    pub fn due(
+        &mut self,
+        running: Vec<Timer>,
+        now: Duration,
+        tenure: Duration,
+        lease: Duration,
+    ) -> Vec<Timer> {
         self.0 =
             running.into_iter().map(|timer| (timer, self.0.get(&timer).copied().unwrap_or(now))).collect();
         let limit = |timer: &Timer| match timer {
-            Timer::Lease { .. } if tenure < NEW_LEADER_GRACE => Duration::MAX,
-            Timer::Lease { .. } => LEASE,
+            Timer::Lease { .. } if tenure < NEW_LEADER_GRACE.max(lease / 3) => Duration::MAX,
+            Timer::Lease { .. } => lease,
             Timer::Silence { .. } => Duration::from_secs(1),
             Timer::Move { .. } => MOVE_LIMIT,
             Timer::Recalculate(_) => RECALCULATE_AFTER,
             Timer::Pardon { .. } => PARDON_AFTER,
             Timer::Forget(_) => REQUEST_MEMORY,
+            Timer::Lost(_) => LOST_FOR,
         };
         self.0
             .iter()

@@ -79,6 +79,16 @@ impl<K: Kv> Kv for Buffered<K> {
         }
         Ok(())
     }
+
+    fn begin_scrub(&mut self) -> Result<()> {
+        self.bytes = 0;
+        self.under.write(std::mem::take(&mut self.recent).into_iter().collect())?;
+        self.under.begin_scrub()
+    }
+
+    fn scrub_some(&mut self) -> Result<bool> {
+        self.under.scrub_some()
+    }
 }
 
 #[cfg(test)]

@@ -7,14 +7,15 @@ use std::{
     os::unix::fs::FileExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
-    sync::atomic::{AtomicU32, AtomicU64, Ordering},
+    sync::atomic::{AtomicU64, Ordering},
 };
 
 use nix::sys::statvfs::{Statvfs, statvfs};
+use parking_lot::Mutex;
 use raft::eraftpb::{Entry, HardState};
-use raft_engine::{Command, Engine, LogBatch, MessageExt, ReadableSize};
+use raft_engine::{Command, Engine, LogBatch, MessageExt, ReadableSize, internals::LogQueue};
 
-use super::{Disk, DiskError, Kv, Result, Saved, at, buffered::Buffered, spilled::Spilled};
+use super::{Disk, DiskError, Kv, Result, Saved, at};
 
 /// Each engine holds one raft group.
 const GROUP: u64 = 1;
@@ -40,8 +41,9 @@ pub struct Files {
     /// A file with a copy of `writes`. It is written after each sync and never synced itself, so it may lag but never
     /// leads.
     written: File,
+    /// Held during each write, and while a scrub does what raft-engine cannot do beside one.
+    writing: Mutex<()>,
     cache_bytes: u64,
-    scratches: AtomicU32,
 }
 
 pub fn sync_directory(path: &Path) -> io::Result<()> {
@@ -111,7 +113,7 @@ impl Files {
             File::options().write(true).create(true).truncate(false).open(&path).map_err(at(&path))?;
         let engine = open_log(&root.join("log"), number(fs::read(&path).map_err(at(&path))?))?;
         let writes = AtomicU64::new(engine.get(GROUP, WRITES).map_or(0, number));
-        Ok(Self { root, engine, writes, written, cache_bytes, scratches: AtomicU32::new(0) })
+        Ok(Self { root, engine, writes, written, writing: Mutex::default(), cache_bytes })
     }
 
     fn write(
@@ -120,6 +122,7 @@ impl Files {
         fill: impl FnOnce(&mut LogBatch) -> raft_engine::Result<()>,
     ) -> Result<()> {
         let write = || {
+            let _writing = self.writing.lock();
             let mut batch = LogBatch::default();
             fill(&mut batch)?;
             batch.put_message(GROUP, HARD_STATE.into(), hard_state)?;
@@ -220,10 +223,27 @@ impl Disk for Files {
         self.engine.purge_expired_files().map(drop).map_err(in_log(&self.root))
     }
 
+    /// raft-engine frees a file only once its log is large. This copies what is live to new files, and frees all the old.
+    fn scrub(&self, keep_snapshot: u64) -> Result<()> {
+        self.tidy(keep_snapshot)?;
+        let purger = self.engine.purge_manager();
+        let begin_new_files = || {
+            let _writing = self.writing.lock();
+            purger.must_purge_all_stale();
+            self.engine.file_span(LogQueue::Append).1
+        };
+        let rewrite = || {
+            // Step 2 ends before any file is freed, so writes can go on beside it.
+            purger.must_rewrite_append_queue(Some(begin_new_files() - 1), Some(2));
+            purger.must_rewrite_rewrite_queue();
+            begin_new_files();
+        };
+        // These panic when the disk fails.
+        catch_unwind(AssertUnwindSafe(rewrite)).map_err(|_| at(&self.root)("cannot rewrite the log"))
+    }
+
     fn scratch(&self) -> Result<Box<dyn Kv>> {
-        let path = self.root.join(format!("applied/{}", self.scratches.fetch_add(1, Ordering::Relaxed)));
-        let recent = self.cache_bytes / 8;
-        Ok(Box::new(Buffered::new(Spilled::create(path, self.cache_bytes - recent)?, recent as usize)))
+        super::scratch(&self.root.join("applied"), self.cache_bytes)
     }
 }
 

@@ -51,6 +51,16 @@ struct Contents {
     pieces: BTreeMap<(u64, u32), Vec<u8>>,
 }
 
+impl MemoryDisk {
+    /// Whether its log or a snapshot holds these bytes.
+    pub fn holds(&self, bytes: &[u8]) -> bool {
+        let disk = self.0.lock();
+        let mut all =
+            disk.entries.values().map(|entry| &entry.data[..]).chain(disk.pieces.values().map(Vec::as_slice));
+        all.any(|data| data.windows(bytes.len()).any(|window| window == bytes))
+    }
+}
+
 impl Disk for MemoryDisk {
     fn saved(&self) -> Result<Saved> {
         let disk = self.0.lock();

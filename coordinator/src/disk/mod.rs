@@ -81,6 +81,25 @@ pub fn scan<'a>(
 /// Applied state: an ordered map that need not fit in memory, and need not outlive the process.
 pub trait Kv: Rows + Send + Sync {
     fn write(&mut self, writes: Writes) -> Result<()>;
+
+    /// Begins to rid its files, if it has any, of the values that have been removed or replaced so far.
+    fn begin_scrub(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Does a few milliseconds of that work, and returns whether it is done.
+    fn scrub_some(&mut self) -> Result<bool> {
+        Ok(true)
+    }
+}
+
+/// Creates an empty map in a new folder within `parent`, which is deleted with the map.
+pub fn scratch(parent: &Path, cache_bytes: u64) -> Result<Box<dyn Kv>> {
+    let recent = cache_bytes / 8;
+    Ok(Box::new(buffered::Buffered::new(
+        spilled::Spilled::create(parent, cache_bytes - recent)?,
+        recent as usize,
+    )))
 }
 
 /// What was last saved in a log.
@@ -107,6 +126,11 @@ pub trait Disk: Send + Sync {
     fn piece(&self, snapshot: u64, number: u32) -> Result<Option<Vec<u8>>>;
     /// Frees other snapshots and dropped entries. This can be slow.
     fn tidy(&self, keep_snapshot: u64) -> Result<()>;
+
+    /// [`Self::tidy`], which leaves not one byte of a dropped entry.
+    fn scrub(&self, keep_snapshot: u64) -> Result<()> {
+        self.tidy(keep_snapshot)
+    }
 
     /// Creates an empty map for applied state.
     fn scratch(&self) -> Result<Box<dyn Kv>>;

@@ -43,6 +43,7 @@ pub struct Pages {
     path: PathBuf,
     /// By first key. No page is empty.
     index: BTreeMap<Key, Page>,
+    /// These hold only zeros, between writes.
     free: Vec<u32>,
 }
 
@@ -139,6 +140,7 @@ impl Pages {
             let count = rest.iter().take_while(|(key, _)| belongs(key)).count();
             let own;
             (own, rest) = rest.split_at(count);
+            let was_a_page = found.is_some();
             let old = match found {
                 Some((first, page)) => {
                     self.index.remove(&first);
@@ -154,7 +156,14 @@ impl Pages {
                     Some((&key[..], new.as_deref()?))
                 }
             });
+            let free = self.free.len();
             self.pack(&rows.collect::<Vec<_>>())?;
+            // A page that has lost its last row was not written again.
+            if let Some(number) = self.free.last().filter(|_| was_a_page && self.free.len() == free) {
+                self.file
+                    .write_all_at(&[0; PAGE_BYTES], u64::from(*number) * PAGE_BYTES as u64)
+                    .map_err(at(&self.path))?;
+            }
         }
         Ok(())
     }

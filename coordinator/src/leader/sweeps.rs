@@ -6,6 +6,7 @@ use futures::future::join_all;
 use marchland_shared::{
     env::Env,
     metrics::Level,
+    mirror::Mirror,
     model::{Direction, Handoff},
     protocol::directory::Command,
     router::Router,
@@ -22,12 +23,23 @@ const PAGE: usize = 256;
 const PORTAL_SWEEPS: u32 = 5;
 const WAKE_BATCH: usize = 2048;
 
-/// Finishes the handoffs whose source has crashed or given up, which are those that two sweeps in a row find.
-pub async fn finish_handoffs(env: Env, store: Store, router: Arc<Router>, oldest_age: Level) {
+/// Finishes the handoffs whose source has lost its lease, or has given up. The latter are those that two sweeps in a
+/// row find.
+pub async fn finish_handoffs(
+    env: Env,
+    store: Store,
+    mirror: Arc<Mirror>,
+    router: Arc<Router>,
+    oldest_age: Level,
+) {
     // How many earlier sweeps have found each handoff.
     let mut seen = BTreeMap::<_, u32>::new();
     loop {
-        env.sleep(HANDOFFS_EVERY).await;
+        let leased: Vec<_> = mirror.read().roster.nodes.keys().copied().collect();
+        let one_is_lost = mirror.wait_for_roster(|roster| {
+            roster.lost().iter().any(|it| leased.contains(&it.who.id)).then_some(())
+        });
+        env.timeout(HANDOFFS_EVERY, one_is_lost).await;
         let (before, mut after, mut oldest) = (std::mem::take(&mut seen), None, u64::MAX);
         while store.is_swept_here()
             && let Ok(page) = store.handoffs(after, PAGE).await
@@ -37,7 +49,9 @@ pub async fn finish_handoffs(env: Env, store: Store, router: Arc<Router>, oldest
             );
             after = page.items.last().map(|handoff| handoff.id);
             oldest = page.items.iter().map(|handoff| handoff.began_at).fold(oldest, u64::min);
-            let left_behind = page.items.into_iter().filter(|handoff| before.contains_key(&handoff.id));
+            let is_orphan = |handoff: &Handoff| mirror.read().roster.named(&handoff.source.node).is_none();
+            let left_behind =
+                page.items.into_iter().filter(|it| before.contains_key(&it.id) || is_orphan(it));
             let (env, router) = (&env, &router);
             let place = |handoff: Handoff| {
                 let gives_up = handoff.portal && seen[&handoff.id] >= PORTAL_SWEEPS;

@@ -16,6 +16,8 @@ pub struct Status {
     pub leader: Option<CoordinatorId>,
     pub leads: bool,
     pub term: u64,
+    /// The index of the last entry that this member has applied.
+    pub applied: u64,
     /// The group's members, with the addresses at which this coordinator reaches them.
     pub members: Members,
     /// A clock that runs only while the group has a leader and this member's disk keeps up.

@@ -72,6 +72,11 @@ pub trait Machine: Send + 'static {
         Ok(false)
     }
 
+    /// The index up to which no value that was removed or replaced may stay in any file.
+    fn scrub_through(_: &dyn Rows) -> disk::Result<u64> {
+        Ok(0)
+    }
+
     /// Writes the rows that `apply` has put off. This runs before each cut, and so before each snapshot.
     fn flush(&mut self, _: &mut Txn) {}
 }

@@ -44,6 +44,8 @@ impl FetchPiece {
 pub enum Finished {
     Written(Manifest),
     Fetched(Box<Message>, Box<dyn Kv>),
+    /// The log and the snapshots hold nothing that was removed up to this index.
+    Scrubbed(u64),
     /// The job has left nothing for the driver to act on.
     Nothing,
 }

@@ -1,8 +1,8 @@
 //! Letters that are set aside, and what an operator does with them and with those that wait.
 
 use marchland_shared::{
-    model::{Aside, Letter, Mailbox, Refusal, Request, RequestId, StoreIndex, digest},
-    protocol::store::{Disposal, LetterId, Outcome, Reply},
+    model::{Aside, Letter, Mailbox, Refusal, RequestId, digest},
+    protocol::store::{Disposal, LetterId, Reply},
 };
 
 use super::{counters::Counters, letters, rows};
@@ -14,31 +14,13 @@ pub fn put(txn: &mut Txn, aside: &Aside) -> Result<()> {
     Counters::note(txn, &key, |counters| counters.letters_aside += 1)
 }
 
-pub fn dispose(
-    txn: &mut Txn,
-    index: StoreIndex,
-    request: Request,
-    id: LetterId,
-    how: Disposal,
-) -> Result<Reply> {
-    if let Some(done) = txn.get::<Outcome>(&rows::outcome(request.id))? {
-        return Ok(if done.request == request {
-            Reply::Done
-        } else {
-            Reply::Refused(Refusal::request_id_reused())
-        });
-    }
+pub fn dispose(txn: &mut Txn, id: LetterId, how: Disposal) -> Result<Reply> {
     let found = match (id, how) {
         (LetterId::Aside(id), _) => take(txn, id, how)?,
         (LetterId::Waiting(mailbox, number), Disposal::Drop) => letters::remove(txn, mailbox, number)?,
         (LetterId::Waiting(mailbox, number), Disposal::Retry) => txn.has(&rows::letter(mailbox, number))?,
     };
-    if !found {
-        return Ok(Reply::Refused(Refusal::no_letter()));
-    }
-    txn.put(rows::outcome(request.id), &Outcome::of(request, None));
-    txn.put(rows::expiry(index, request.id.as_bytes()), &[request.id]);
-    Ok(Reply::Done)
+    Ok(if found { Reply::Done } else { Reply::Refused(Refusal::no_letter()) })
 }
 
 fn take(txn: &mut Txn, id: RequestId, how: Disposal) -> Result<bool> {

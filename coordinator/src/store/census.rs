@@ -32,7 +32,9 @@ pub fn step(
             Some(&rows::ASIDE) => counters.letters_aside += 1,
             Some(&rows::ENTITY) => {
                 counters.turnover.created += 1;
-                characters::index_name(txn, &wire::decode::<rows::EntityRow>(&value)?.record);
+                let rows::EntityRow { record, .. } = wire::decode(&value)?;
+                characters::index_name(txn, &record);
+                characters::index_presence(txn, &record)?;
             }
             Some(&rows::LETTER) => mailboxes::add(txn, &mut counters, &wire::decode(&value)?)?,
             Some(..rows::LETTER) => {}

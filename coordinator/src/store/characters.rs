@@ -1,4 +1,5 @@
-//! Characters: their ids, which follow from their account and are never given twice, and the index of their names.
+//! Characters: their ids, which follow from their account and are never given twice, and the indexes of their names and of
+//! who is online.
 
 use marchland_shared::{
     model::{EntityId, EntityRecord, Generations, Who, digest},
@@ -23,6 +24,26 @@ pub fn index_name(txn: &mut Txn, record: &EntityRecord) {
     if let Some(avatar) = record.avatar() {
         txn.put(rows::name(&avatar.name, record.id), &record.id);
     }
+}
+
+/// Call with each entity that is written, restored or counted by the census.
+pub fn index_presence(txn: &mut Txn, record: &EntityRecord) -> Result<()> {
+    let Some(is_online) = record.avatar().map(|avatar| avatar.stay.is_some()) else { return Ok(()) };
+    let key = rows::online(record.id);
+    match (txn.has(&key)?, is_online) {
+        (false, true) => txn.put(key, &record.id),
+        (true, false) => txn.remove(key),
+        _ => {}
+    }
+    Ok(())
+}
+
+/// The characters that are online, in order.
+pub fn online(rows: &dyn Rows, after: Option<EntityId>, limit: usize) -> Result<Vec<EntityId>> {
+    scan(rows, &[rows::ONLINE], after.map(rows::online).as_deref())
+        .take(limit)
+        .map(|row| Ok(wire::decode(&row?.1)?))
+        .collect()
 }
 
 /// The ids that may be of these characters, in order.
@@ -50,6 +71,7 @@ pub fn retire(txn: &mut Txn, record: &EntityRecord) -> Result<()> {
     let mut generations = generations(txn, &avatar.account)?;
     generations.retire(&avatar.account, record.id);
     txn.remove(rows::name(&avatar.name, record.id));
+    txn.remove(rows::online(record.id));
     txn.put(rows::generations(&digest(avatar.account.as_bytes())), &generations);
     mailboxes::update_due(txn, record.id, None)
 }

@@ -300,6 +300,9 @@ impl Writer<'_> {
         }
         if record.avatar().is_some() {
             mailboxes::update_due(&mut self.txn, record.id, Some(&record))?;
+            if Counters::read(&self.txn)?.is_some() {
+                characters::index_presence(&mut self.txn, &record)?;
+            }
             let (section, is_online) = match home {
                 Home::Section(section) => (Some(section), Some(!record.is_offline())),
                 Home::Handoff(_) => (from, None),

@@ -19,6 +19,7 @@ use marchland_shared::{
 use tokio::sync::watch;
 
 use super::{
+    accounts,
     full_scan::{self, ScanCursor, ScanPage},
     restore, rows, rules,
 };
@@ -70,6 +71,10 @@ impl Machine for Embedded {
 
     fn is_filling(rows: &dyn Rows) -> Result<bool> {
         restore::is_under_way(rows)
+    }
+
+    fn scrub_through(rows: &dyn Rows) -> Result<u64> {
+        Ok(accounts::scrub_through(rows)?.0)
     }
 
     fn apply(&mut self, index: u64, command: Command, rows: &dyn Rows, txn: &mut Txn) -> Result<Reply> {

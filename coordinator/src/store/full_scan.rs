@@ -119,6 +119,7 @@ impl FullScan<'_> {
                 Record::Letter(mailbox, letter)
             }
             Some(rows::INSTANCE) => Record::Instance(wire::decode(value)?),
+            Some(rows::BAN) => Record::Ban(wire::decode(value)?),
             Some(rows::ASIDE) => Record::Aside(wire::decode(value)?),
             Some(rows::GENERATIONS) => {
                 let account = key.last_chunk().ok_or_else(damaged)?;
@@ -126,6 +127,14 @@ impl FullScan<'_> {
             }
             Some(rows::EVENTS) => Record::Events(wire::decode(value)?),
             Some(rows::EVENT_LOG) => Record::LastEvent(wire::decode::<EventLog>(value)?.last),
+            Some(rows::ONLINE) => {
+                let id = wire::decode(value)?;
+                let row = self.rows.get::<EntityRow>(&rows::entity(id))?;
+                self.expect(row.is_some_and(|row| !row.record.is_offline()), || {
+                    format!("character {id} is listed as online, and is not")
+                });
+                return Ok(());
+            }
             Some(rows::OUTCOME) => Record::Outcome(wire::decode(value)?),
             Some(rows::TICKET) => {
                 let held = wire::decode::<TicketRow>(value)?.held;

@@ -3,8 +3,8 @@
 use futures::stream::BoxStream;
 use marchland_shared::{
     model::{
-        Aside, Character, EntityId, EventOffset, Handoff, HandoffId, Instance, Letter, Mailbox, Refusal,
-        RequestId, Section, SectionSize, StoreIndex, TicketId, Who, WorldName,
+        Aside, Ban, Character, EntityId, EventOffset, Fingerprint, Handoff, HandoffId, Instance, Letter,
+        Mailbox, Refusal, RequestId, Section, SectionSize, StoreIndex, TicketId, Who, WorldName,
     },
     protocol::{
         Fault,
@@ -129,6 +129,15 @@ impl Store {
         limit: usize,
     ) -> Result<Listed<Character>, Fault> {
         self.read(std::iter::empty(), move |reader, _| reader.characters(&who, after, limit)).await
+    }
+
+    pub async fn online(&self, after: Option<EntityId>, limit: usize) -> Result<Listed<Character>, Fault> {
+        self.read(std::iter::empty(), move |reader, _| reader.online(after, limit)).await
+    }
+
+    /// Those that have ended too.
+    pub async fn bans(&self, after: Option<Fingerprint>, limit: usize) -> Result<Listed<Ban>, Fault> {
+        self.list(rows::BAN, after.map(rows::ban), limit, |row| row).await
     }
 
     pub async fn instances(&self, after: Option<WorldName>, limit: usize) -> Result<Listed<Instance>, Fault> {

@@ -10,6 +10,7 @@
 //! The [`rules`] are written once. They run on rows that are [`embedded`] in each coordinator, or on those of an
 //! [`external`] database.
 
+mod accounts;
 mod aside;
 mod batcher;
 mod census;
@@ -28,6 +29,7 @@ mod letters;
 mod mailboxes;
 mod offers;
 mod read;
+mod requests;
 mod restore;
 mod rows;
 mod rules;
@@ -36,7 +38,7 @@ mod tests;
 
 use marchland_shared::{
     model::{
-        EntityId, EntityRecord, Generations, Handoff, Letter, Mailbox, RequestId, Section, StoreIndex,
+        Ban, EntityId, EntityRecord, Generations, Handoff, Letter, Mailbox, RequestId, Section, StoreIndex,
         TicketId,
     },
     protocol::store::{HeldTicket, Outcome},
@@ -53,6 +55,7 @@ pub use self::{
     full_scan::{ScanCursor, ScanPage, page as full_scan_page},
     handle::Store,
     restore::is_under_way as is_restoring,
+    rules::apply,
 };
 
 /// Things to read at one index.
@@ -66,6 +69,15 @@ pub struct Query {
     pub mailbox: Option<Mailbox>,
     pub room_in: Option<Mailbox>,
     pub account: Option<String>,
+    /// Also reads the ban of the account whose character `entity` is.
+    pub owners_ban: bool,
+}
+
+impl Query {
+    /// Reads an account's generations and its ban.
+    pub fn of_account(account: &str) -> Self {
+        Self { account: Some(account.into()), ..Self::default() }
+    }
 }
 
 #[derive(Debug, PartialEq)]
@@ -80,6 +92,8 @@ pub struct Found {
     /// Whether the mailbox that the query's `room_in` names is full.
     pub is_full: bool,
     pub generations: Option<Generations>,
+    /// It may have ended.
+    pub ban: Option<Ban>,
 }
 
 impl Found {

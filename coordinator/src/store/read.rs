@@ -11,7 +11,7 @@ use marchland_shared::{
 };
 
 use super::{
-    Found, Listed, Query, Stored, Whereabouts, characters,
+    Found, Listed, Query, Stored, Whereabouts, accounts, characters,
     commit::entity_row,
     counters::Counters,
     letters, mailboxes,
@@ -116,10 +116,19 @@ impl<'a> Reader<'a> {
     }
 
     pub fn look_up(&mut self, index: StoreIndex, query: &Query) -> Result<Found> {
+        let entity = self.entity(query.entity)?;
+        let owner =
+            entity.as_ref().filter(|_| query.owners_ban).and_then(|it| Some(&it.record.avatar()?.account));
+        let ban = query
+            .account
+            .as_ref()
+            .or(owner)
+            .map_or(Ok(None), |account| accounts::ban_of(self.rows, account))?;
         Ok(Found {
             index,
             outcome: self.find(query.request.map(rows::outcome))?,
-            entity: self.entity(query.entity)?,
+            entity,
+            ban,
             other: self.entity(query.other)?,
             ticket: self.find::<TicketRow>(query.ticket.as_ref().map(rows::ticket))?.map(|row| row.held),
             letters: query.mailbox.map_or(Ok(Vec::new()), |mailbox| letters::oldest(self.rows, mailbox))?,
@@ -188,8 +197,16 @@ impl<'a> Reader<'a> {
         after: Option<EntityId>,
         limit: usize,
     ) -> Result<Listed<Character>> {
+        self.those_characters(characters::ids(self.rows, who, after, limit + 1)?, limit)
+    }
+
+    pub fn online(&mut self, after: Option<EntityId>, limit: usize) -> Result<Listed<Character>> {
+        self.those_characters(characters::online(self.rows, after, limit + 1)?, limit)
+    }
+
+    fn those_characters(&mut self, ids: Vec<EntityId>, limit: usize) -> Result<Listed<Character>> {
         let (mut items, mut bytes) = (Vec::new(), 0);
-        for id in characters::ids(self.rows, who, after, limit + 1)? {
+        for id in ids {
             if items.len() == limit || bytes >= 16 * PART_BYTES {
                 return Ok(Listed { items, more: true });
             }

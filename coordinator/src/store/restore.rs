@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use marchland_shared::{
-    model::{BackupId, Reason, Section, StoreIndex, Token},
+    model::{BackupId, Ban, Reason, Section, StoreIndex, Token},
     protocol::store::{Home, Record, Reply, Restore, is_job},
 };
 use minicbor::{Decode, Encode};
@@ -81,6 +81,7 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
                 }
                 txn.put(rows::note(section, &name), &value);
             }
+            Record::Ban(ban) => txn.put(rows::ban(Ban::key_of(&ban.account)), &ban),
             Record::Aside(letter) => aside::put(txn, &letter)?,
             Record::Generations(account, generations) => {
                 txn.put(rows::generations(account.as_bytes()), &generations)
@@ -101,7 +102,10 @@ pub fn apply(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, part: Restore) -
                 }
                 if record.avatar().is_some() {
                     mailboxes::update_due(txn, record.id, Some(&record))?;
-                    Counters::read(txn)?.inspect(|_| characters::index_name(txn, &record));
+                    if Counters::read(txn)?.is_some() {
+                        characters::index_name(txn, &record);
+                        characters::index_presence(txn, &record)?;
+                    }
                 }
                 txn.put(key, &EntityRow { home, written: index, record });
             }

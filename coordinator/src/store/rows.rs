@@ -2,6 +2,8 @@
 //!
 //! | Key | Value |
 //! | --- | --- |
+//! | `B` the digest of an account | `Ban` |
+//! | `E` | when an account was last erased |
 //! | `a` letter | `Aside` |
 //! | `b` mailbox | how many letters it holds, and their bytes |
 //! | `c` section | the section's clock |
@@ -18,12 +20,13 @@
 //! | `n` | the number of the last letter |
 //! | `o` request | `Outcome` |
 //! | `p` a sender's mailbox, another | that other, and how many letters of the sender's wait in it |
+//! | `q` character | the character's id: an index of who is online |
 //! | `r` | how far a restore has come |
 //! | `s` section, the key of an `e` or `t` row | nothing: an index of what is in each section |
 //! | `s` section, `n`, a note's key | the note's value |
 //! | `t` ticket | [`TicketRow`] |
 //! | `u` the digest of an account | `Generations` |
-//! | `v` | `Counters`. Without it there are no `a`, `b`, `d`, `i`, `j`, `p` or `u` rows |
+//! | `v` | `Counters`. Without it there are no `B`, `E`, `a`, `b`, `d`, `i`, `j`, `p`, `q` or `u` rows |
 //! | `w` section | the section: it was restored with a ticket in it, and has not been opened since |
 //! | `x` index, first request | the requests done by one commit, to be forgotten in order |
 //! | `y` the offset of its last event | `EventPage` |
@@ -33,8 +36,9 @@ use std::collections::BTreeMap;
 
 use marchland_shared::{
     model::{
-        Attributes, EntityId, EntityRecord, EventOffset, Facing, HandoffId, Letter, Mailbox, PackedMotion,
-        RequestId, Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName, digest,
+        Attributes, EntityId, EntityRecord, EventOffset, Facing, Fingerprint, HandoffId, Letter, Mailbox,
+        PackedMotion, RequestId, Section, SectionPos, Sequence, StoreIndex, TicketId, Token, WorldName,
+        digest,
     },
     protocol::store::{HeldTicket, Home},
 };
@@ -42,6 +46,8 @@ use minicbor::{Decode, Encode};
 
 use crate::disk::Key;
 
+pub const BAN: u8 = b'B';
+pub const ERASED: u8 = b'E';
 pub const ASIDE: u8 = b'a';
 pub const TALLY: u8 = b'b';
 pub const CLOCK: u8 = b'c';
@@ -60,6 +66,7 @@ pub const NOTE: u8 = b'n';
 pub const MOTION: u8 = b'm';
 pub const OUTCOME: u8 = b'o';
 pub const ROUTE_COUNT: u8 = b'p';
+pub const ONLINE: u8 = b'q';
 pub const RESTORE: u8 = b'r';
 pub const CONTENT: u8 = b's';
 pub const TICKET: u8 = b't';
@@ -150,6 +157,14 @@ pub fn sent(from: Mailbox, to: Mailbox) -> Key {
 
 pub fn aside(letter: RequestId) -> Key {
     key(ASIDE, letter.as_bytes())
+}
+
+pub fn ban(account: Fingerprint) -> Key {
+    key(BAN, account.as_bytes())
+}
+
+pub fn online(character: EntityId) -> Key {
+    key(ONLINE, character.as_bytes())
 }
 
 pub fn generations(account: &[u8; 16]) -> Key {

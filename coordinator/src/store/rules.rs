@@ -7,7 +7,8 @@ use marchland_shared::{
 };
 
 use super::{
-    aside, census, commit, counters::Counters, events, instance_deletion, letters, mailboxes, restore, rows,
+    accounts, aside, census, commit, counters::Counters, events, instance_deletion, letters, mailboxes,
+    requests, restore, rows,
 };
 use crate::disk::{ReadExt, Result, Row, Rows, Txn, scan};
 
@@ -18,7 +19,11 @@ const FORGET_AT_ONCE: usize = 2048;
 pub fn apply(index: StoreIndex, command: Command, rows: &dyn Rows, txn: &mut Txn) -> Result<Reply> {
     match command {
         Command::Open(sections) if !sections.is_empty() && restore::is_under_way(rows)? => Ok(Reply::Closed),
-        Command::DeleteInstance(..) if restore::is_under_way(rows)? => Ok(Reply::Closed),
+        Command::DeleteInstance(..) | Command::Ban(..) | Command::Finish(_) | Command::Erase(_)
+            if restore::is_under_way(rows)? =>
+        {
+            Ok(Reply::Closed)
+        }
         Command::Open(sections) => commit::open(txn, &sections),
         Command::Stage(part) => commit::stage(txn, &part),
         Command::Commit(commits) => {
@@ -27,9 +32,18 @@ pub fn apply(index: StoreIndex, command: Command, rows: &dyn Rows, txn: &mut Txn
         }
         Command::Bounce(entity, size) => letters::bounce(rows, txn, entity, size),
         Command::Upgrade(version, size) => census::step(rows, txn, version, size),
-        Command::Dispose(request, letter, how) => aside::dispose(txn, index, request, letter, how),
+        Command::Dispose(request, letter, how) => {
+            requests::once(txn, index, request, |txn| aside::dispose(txn, letter, how))
+        }
+        Command::Ban(request, account, ban) => {
+            requests::once(txn, index, request, |txn| accounts::set_ban(txn, account, ban))
+        }
+        Command::Finish(request) => requests::once(txn, index, request, |_| Ok(Reply::Done)),
+        Command::Erase(erasure) => {
+            requests::once(txn, index, erasure.request, |txn| accounts::erase(rows, txn, index, &erasure))
+        }
         Command::DeleteInstance(world, step) => instance_deletion::step(rows, txn, index, world, step),
-        Command::Forget(through) => forget(rows, txn, through),
+        Command::Forget(through) => forget(rows, txn, index, through),
         Command::ForgetEvents(retention) => events::forget(rows, txn, retention),
         Command::Restore(part) => restore::apply(rows, txn, index, part),
         Command::Mark(_) => Ok(Reply::Done),
@@ -47,7 +61,7 @@ fn expired(rows: &dyn Rows, through: StoreIndex) -> impl Iterator<Item = Result<
         .take_while(move |row| row.as_ref().map_or(true, |(key, _)| **key < *end))
 }
 
-fn forget(rows: &dyn Rows, txn: &mut Txn, through: StoreIndex) -> Result<Reply> {
+fn forget(rows: &dyn Rows, txn: &mut Txn, index: StoreIndex, through: StoreIndex) -> Result<Reply> {
     let mut forgotten = 0;
     for row in expired(rows, through) {
         let (key, value) = row?;
@@ -60,6 +74,7 @@ fn forget(rows: &dyn Rows, txn: &mut Txn, through: StoreIndex) -> Result<Reply> 
             break;
         }
     }
+    accounts::note_forgotten(txn, index, through, forgotten < FORGET_AT_ONCE)?;
     Ok(Reply::Done)
 }
 

@@ -182,6 +182,11 @@ impl Actor {
         self.hooks.take_panics()
     }
 
+    /// How many ticks it has skipped since this was last called.
+    pub fn take_skipped_ticks(&mut self) -> u64 {
+        self.clock.take_skipped()
+    }
+
     /// How long all of the actor's turns have taken, on all threads.
     pub fn busy(&self) -> Duration {
         self.meter.total()

@@ -23,7 +23,10 @@ use crate::{
 pub(super) fn entity_of(operation: &Operation) -> Option<EntityId> {
     match operation {
         Operation::Spawn(record) => record.vehicle,
-        Operation::Update { id, .. } | Operation::Delete(id) | Operation::Teleport { id, .. } => Some(*id),
+        Operation::Update { id, .. }
+        | Operation::Delete(id)
+        | Operation::Kick(id, _)
+        | Operation::Teleport { id, .. } => Some(*id),
         Operation::CreateTicket(_)
         | Operation::DeleteTicket(_)
         | Operation::Send(..)
@@ -87,6 +90,11 @@ impl Actor {
                 let home = state.home(key);
                 self.triage.pardon(state[key].id);
                 self.driver(now).despawn(key);
+                self.acknowledge(home, Outcome::of(request, None), caller, Answer::Done(None));
+            }
+            (Operation::Kick(_, why), Some(key)) => {
+                let home = state.home(key);
+                self.driver(now).log_out(key, Some(why));
                 self.acknowledge(home, Outcome::of(request, None), caller, Answer::Done(None));
             }
             (Operation::Teleport { to, dismount, .. }, Some(key)) => {

@@ -8,8 +8,8 @@ use std::{sync::Arc, time::Duration};
 use marchland_proto::play::{CloseReason, Closed};
 use marchland_shared::{
     model::{
-        Address, Avatar, ClusterVersion, ConnectionId, EntityId, EntityRecord, Generations, Request, Section,
-        StoreIndex,
+        Address, Avatar, Ban, ClusterVersion, ConnectionId, EntityId, EntityRecord, Generations, Request,
+        Section, StoreIndex,
     },
     protocol::{
         node::{Answer, Operation, Write},
@@ -44,6 +44,15 @@ pub struct Characters {
     pub free: Option<EntityId>,
 }
 
+/// A character as the store has it.
+struct Stored {
+    avatar: Avatar,
+    /// `None` while it is in transit.
+    section: Option<Section>,
+    index: StoreIndex,
+    ban: Option<Ban>,
+}
+
 pub struct CharacterLocator {
     process: Arc<Process>,
     router: Router,
@@ -76,10 +85,15 @@ impl CharacterLocator {
         self.process.coordinators.call_until_answered(&find, |_| ()).await
     }
 
-    async fn locate(&self, entity: EntityId) -> Result<(Avatar, Option<Section>, StoreIndex), Closed> {
+    async fn locate(&self, entity: EntityId) -> Result<Stored, Closed> {
         let found = self.find(Find { ids: vec![entity], with_attributes: false }).await.pop();
-        let found = found.and_then(|Located { record, section, read_at }| {
-            Some((*record.extras?.avatar?, section, read_at.unwrap_or(StoreIndex(0))))
+        let found = found.and_then(|Located { record, section, read_at, ban }| {
+            Some(Stored {
+                avatar: *record.extras?.avatar?,
+                section,
+                index: read_at.unwrap_or(StoreIndex(0)),
+                ban,
+            })
         });
         found.ok_or_else(|| closed(CloseReason::Kicked, "the character no longer exists"))
     }
@@ -105,10 +119,13 @@ impl CharacterLocator {
     pub async fn characters(&self, account: &str) -> Result<Characters, Closed> {
         let coordinators = &self.process.coordinators;
         self.in_time(async {
-            let generations = match self.cluster_version().await? >= ClusterVersion::SECOND {
+            let (generations, ban) = match self.cluster_version().await? >= ClusterVersion::SECOND {
                 true => coordinators.call_until_answered(&FindGenerations(account.into()), |_| ()).await,
-                false => Generations::default(),
+                false => (Generations::default(), None),
             };
+            if let Some(ban) = ban {
+                return Err(closed(CloseReason::LoginRefused, ban.to_string()));
+            }
             let found =
                 self.find(Find { ids: generations.ids(account).collect(), with_attributes: true }).await;
             let records: Vec<_> = found.into_iter().map(|it| it.record).collect();
@@ -136,8 +153,14 @@ impl CharacterLocator {
         self.in_time(async {
             loop {
                 let found = self.locate(held.entity).await;
-                let (avatar, section, index) =
+                let Stored { avatar, section, index, ban } =
                     if entry.resumes { found.map_err(|_| expired())? } else { found? };
+                if let Some(ban) = ban {
+                    // A ban that came as the character entered may have missed it.
+                    self.end_with(held, Step::Leave).await?;
+                    let reason = if entry.resumes { CloseReason::Kicked } else { CloseReason::LoginRefused };
+                    return Err(closed(reason, ban.to_string()));
+                }
                 let index = *first_index.get_or_insert(index);
                 let ours = avatar.secret == Some(entry.secret);
                 match &avatar.stay {
@@ -179,7 +202,7 @@ impl CharacterLocator {
         let (lines, mut backoff) = (&self.process.lines, self.process.env.backoff());
         self.in_time(async {
             loop {
-                let (avatar, section, _) = self.locate(held.entity).await?;
+                let Stored { avatar, section, .. } = self.locate(held.entity).await?;
                 if !avatar.is_held_by(held.holder) {
                     return Err(close_reason(&avatar));
                 }
@@ -219,7 +242,7 @@ impl CharacterLocator {
     pub async fn end_with(&self, held: HeldCharacter, step: Step) -> Result<(), Closed> {
         let mut backoff = self.process.env.backoff();
         self.in_time(async {
-            while let (avatar, section, _) = self.locate(held.entity).await?
+            while let Stored { avatar, section, .. } = self.locate(held.entity).await?
                 && avatar.is_held_by(held.holder)
                 && !matches!(self.ask(section, held, step.clone()).await, Some(Answer::Done(_)))
             {

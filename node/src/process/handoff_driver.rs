@@ -14,6 +14,7 @@ use marchland_shared::{
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::tethers::Tethers;
 use crate::actor::Departure;
 
 const IN_FLIGHT: u32 = 16_384;
@@ -23,15 +24,17 @@ const PATIENCE: Duration = Duration::from_secs(8);
 pub struct HandoffDriver {
     env: Env,
     router: Arc<Router>,
+    tethers: Arc<Tethers>,
     slots: Arc<Semaphore>,
     recalled: CancellationToken,
 }
 
 impl HandoffDriver {
-    pub fn new(env: Env, router: Arc<Router>) -> Self {
+    pub fn new(env: Env, router: Arc<Router>, tethers: Arc<Tethers>) -> Self {
         Self {
             env,
             router,
+            tethers,
             slots: Arc::new(Semaphore::new(IN_FLIGHT as usize)),
             recalled: CancellationToken::new(),
         }
@@ -40,6 +43,7 @@ impl HandoffDriver {
     pub fn deliver(&self, departure: Box<Departure>) {
         let Ok(slot) = self.slots.clone().try_acquire_owned() else { return };
         let (env, router, recalled) = (self.env.clone(), self.router.clone(), self.recalled.clone());
+        let tethers = self.tethers.clone();
         self.env.spawn(async move {
             let Departure { handoff, reply, span } = *departure;
             let place = async {
@@ -49,7 +53,11 @@ impl HandoffDriver {
                     () = recalled.cancelled(), if handoff.portal => router.place(&handoff, Direction::Back).await,
                 }
             };
-            if let Some(placed) = env.timeout(PATIENCE, place).await.flatten() {
+            let placed = env.timeout(PATIENCE, place).await.flatten();
+if reply.as_ref().is_some_and(|reply| reply.is_closed()) && tethers.broke_since(handoff.began_at) {
+    handoff.replace_root_span("its coordinator was lost".into());
+}
+if let Some(placed) = placed {
                 placed.owner.record_as(End::Destination, &span);
                 tracing::debug!(trace_id = Trace::id(handoff.trace), entity = %placed.record.id, to = placed.owner.node, "teleported");
                 reply.map(|reply| reply.send(Answer::Done(Some(placed))));

@@ -21,6 +21,7 @@ use super::{
     move_copies::{MoveCopies, PREPARE_LIMIT},
     services::{Directory, Process},
     store_client::{NotLoaded, StoreClient},
+    tethers::Tethers,
 };
 use crate::{
     actor::{Actor, Effect, Event, JobRun, Loss, Report, TICK_GRID, TickPosition, VersionRules},
@@ -70,12 +71,13 @@ impl Incarnation {
         let store = Arc::new(StoreClient::new(process.coordinators.clone(), process.metrics.clone()));
         let (rules, size) = (process.rules.clone(), cluster.section_size);
         let generator = Generator::start(&env, process.runners, rules.clone(), runners.clone());
+        let tethers = Tethers::start(&env, process.peers.clone(), process.coordinators.clone(), id);
         let this = Arc::new(Self {
             move_copies: MoveCopies::new(env.clone(), rules, store.clone(), generator.clone(), size),
             id,
             runners: runners.clone(),
             store,
-            handoff_driver: HandoffDriver::new(env.clone(), Arc::new(process.router(env.clone()))),
+            handoff_driver: HandoffDriver::new(env.clone(), Arc::new(process.router(env.clone())), tethers),
             supervisor: Mutex::new(Supervisor::new(id)),
             converged: watch::Sender::default(),
             supervisor_woken: Notify::new(),

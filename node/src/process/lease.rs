@@ -17,20 +17,17 @@ use marchland_shared::{
 
 use super::{error::Error, incarnation::Incarnation, services::Process};
 
-const RENEW_EVERY: Duration = Duration::from_millis(500);
-const CALL_LIMIT: Duration = Duration::from_millis(800);
-/// Taken off our count of the lease, for a clock that runs slow.
-const MARGIN: Duration = Duration::from_millis(250);
-/// A node that has renewed this often while it could not reach the store gives its regions up.
-const RENEWALS_WITHOUT_STORE: u32 = 10;
-/// Our own earlier life holds the name for one lease. Whoever holds it longer is another node.
-const NAME_PATIENCE: Duration = Duration::from_secs(12);
+const REGISTER_LIMIT: Duration = Duration::from_millis(800);
+const REGISTER_EVERY: Duration = Duration::from_millis(100);
+/// A node that has renewed for this long while it could not reach the store gives its regions up.
+const WITHOUT_STORE: Duration = Duration::from_secs(5);
 const COMPLAIN_AFTER: Duration = Duration::from_secs(2);
 
 pub struct Granted {
     pub id: NodeId,
     pub cluster: Cluster,
     pub until: Instant,
+    pub timing: Timing,
 }
 
 /// Why an incarnation is over.
@@ -41,9 +38,35 @@ pub enum LeaseEnd {
     Foreign,
 }
 
-/// Counted from before the request was sent, since the directory cannot have started its count earlier.
-fn end_of_lease(sent: Instant) -> Instant {
-    sent + LEASE - MARGIN
+/// The times that follow from the length of the cluster's lease.
+#[derive(Clone, Copy)]
+pub struct Timing(Duration);
+
+impl Timing {
+    fn of(lease: Option<Duration>) -> Self {
+        Self(lease.unwrap_or(LEASE))
+    }
+
+    /// A long lease is renewed as often as the default one, so that it can be shortened at any time.
+    fn renew_every(self) -> Duration {
+        self.0.min(LEASE) / 6
+    }
+
+    /// It leaves time to ask the other coordinators, once the first has been silent for [`Self::renew_every`].
+    fn call_limit(self) -> Duration {
+        (self.0 * 4 / 15).max(Duration::from_millis(400))
+    }
+
+    /// Counted from before the request was sent, since the directory cannot have started its count earlier. A twelfth
+    /// is taken off, for a clock that runs slow.
+    fn end(self, sent: Instant) -> Instant {
+        sent + self.0 * 11 / 12
+    }
+
+    /// Our own earlier life holds the name for one lease. Whoever holds it this long is another node.
+    fn name_patience(self) -> Duration {
+        self.0.max(LEASE) * 4
+    }
 }
 
 /// Waits for as long as it takes: coordinators may be starting at the same time.
@@ -54,19 +77,22 @@ pub async fn register(process: &Process, registration: Registration) -> Result<G
     loop {
         let sent = env.now();
         // A node that cannot reach the store would be given regions that it cannot load.
-        let reply = match coordinators.call(&store::Command::Open(Vec::new()), CALL_LIMIT).await {
-            Ok(_) => coordinators.call(&command, CALL_LIMIT).await,
+        let reply = match coordinators.call(&store::Command::Open(Vec::new()), REGISTER_LIMIT).await {
+            Ok(_) => coordinators.call(&command, REGISTER_LIMIT).await,
             Err(fault) => Err(fault),
         };
         match reply {
-            Ok(Reply::Registered(id, cluster)) => {
-                return Ok(Granted { id, cluster, until: end_of_lease(sent) });
+            Ok(Reply::Registered(id, cluster, lease)) => {
+                let timing = Timing::of(lease);
+                return Ok(Granted { id, cluster, until: timing.end(sent), timing });
             }
             Ok(Reply::Refused(refusal)) => return Err(Error::Refused(refusal)),
-            Ok(Reply::NameTaken(address)) if sent - *taken_since.get_or_insert(sent) > NAME_PATIENCE => {
+            Ok(Reply::NameTaken(address, lease))
+                if sent - *taken_since.get_or_insert(sent) > Timing::of(lease).name_patience() =>
+            {
                 return Err(Error::NameTaken(name, address));
             }
-            Ok(_) => env.sleep(RENEW_EVERY / 5).await,
+            Ok(_) => env.sleep(REGISTER_EVERY).await,
             Err(Fault::ForeignCluster) => return Err(Error::Foreign),
             Err(fault) => {
                 taken_since = None;
@@ -83,20 +109,28 @@ pub async fn register(process: &Process, registration: Registration) -> Result<G
 
 /// When the lease runs out by our own clock, the runners pause and this goes on trying. Only the
 /// directory's word ends it.
-pub async fn renew(node: &Incarnation) -> LeaseEnd {
+pub async fn renew(node: &Incarnation, mut timing: Timing) -> LeaseEnd {
     let Process { env, coordinators, mirror, .. } = &*node.process;
-    let (mut backoff, mut without_store, mut paused) = (env.backoff(), 0, false);
+    let (mut backoff, mut without_store, mut paused) = (env.backoff(), Duration::ZERO, false);
     loop {
         let sent = env.now();
-        match coordinators.call(&Command::Renew(node.id), CALL_LIMIT).await {
+        match coordinators.call_any(&Command::Renew(node.id), timing.renew_every(), timing.call_limit()).await
+        {
             Ok(Reply::Expired) => return LeaseEnd::Expired,
             Err(Fault::ForeignCluster) => return LeaseEnd::Foreign,
-            Ok(_) => {
-                node.runners.extend_lease(end_of_lease(sent));
+            Ok(reply) => {
+                if let Reply::Renewed(lease) = reply {
+                    timing = Timing(lease);
+                }
+                node.runners.extend_lease(timing.end(sent));
                 if std::mem::take(&mut paused) {
                     tracing::info!("the lease is renewed, and regions tick again");
                 }
-                without_store = if node.store.is_cut_off() { without_store + 1 } else { 0 };
+                without_store = if node.store.is_cut_off() {
+                    without_store + timing.renew_every()
+                } else {
+                    Duration::ZERO
+                };
                 let another = || {
                     mirror
                         .read()
@@ -105,11 +139,11 @@ pub async fn renew(node: &Incarnation) -> LeaseEnd {
                         .iter()
                         .any(|(id, it)| *id != node.id && it.state == NodeState::Active)
                 };
-                if without_store >= RENEWALS_WITHOUT_STORE && another() {
+                if without_store >= WITHOUT_STORE && another() {
                     return LeaseEnd::NoStore;
                 }
                 backoff = env.backoff();
-                env.sleep_until(sent + RENEW_EVERY).await;
+                env.sleep_until(sent + timing.renew_every()).await;
             }
             Err(fault) => {
                 if !node.runners.is_leased() && !std::mem::replace(&mut paused, true) {

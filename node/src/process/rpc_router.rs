@@ -96,12 +96,12 @@ impl RpcRouter {
         Ok(())
     }
 
-    fn survey(&self, GetNodeReport { teleports }: GetNodeReport) -> NodeReport {
+    fn survey(&self, GetNodeReport { teleports, id_prefix }: GetNodeReport) -> NodeReport {
         NodeReport {
             runners: self.process.runners as u32,
             busy: self.current.read().as_ref().map(|node| node.runners.busy()).unwrap_or_default(),
             held: self.process.context.held.list(self.process.env.now()),
-            teleports: if teleports { self.process.metrics.trips() } else { Vec::new() },
+            teleports: if teleports { self.process.metrics.trips(id_prefix.as_deref()) } else { Vec::new() },
             boot: Some(self.boot()),
         }
     }
@@ -200,7 +200,10 @@ impl Endpoint for RpcRouter {
             }
             Method::Describe => {
                 let game = self.process.rules.declared.manifest.version;
-                serve(&request, async |_: Describe| Ok(Description::of_this_node(game, self.boot()))).await
+                serve(&request, async |_: Describe| {
+                    Ok(Description::of_this_node(game, self.boot(), self.process.runners as u32))
+                })
+                .await
             }
             Method::PrepareMove => serve(&request, |call| self.prepare_move(call)).await,
             Method::Survey => serve(&request, async |call| Ok(self.survey(call))).await,

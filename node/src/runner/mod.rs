@@ -274,6 +274,7 @@ impl Runners {
         turn.actor.record_turn(began, busy, tick);
         self.metrics.busy.inc_by(busy.as_secs_f64());
         self.metrics.hook_panics.inc_by(turn.actor.take_panics());
+        self.metrics.skipped.inc_by(turn.actor.take_skipped_ticks());
         if let Some(tick) = tick {
             self.metrics.ticks.observe(tick.as_secs_f64());
             self.metrics.overruns.inc_by((tick > TICK).into());

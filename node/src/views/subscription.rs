@@ -170,10 +170,13 @@ impl Subscription {
                 self.viewers.values().map(|viewer| viewer.views(&self.picture)).collect::<Option<Vec<_>>>();
             views.into_iter().for_each(|views| self.picture.keep_only(views.into_iter().flatten().flatten()));
         }
-        let Some((end, node)) = &mut self.feed else { return true };
+        let Some((end, _)) = &mut self.feed else { return true };
         end.send(Signal::Ack(self.received));
-        let has_lease = node.is_some_and(|node| roster.state(node).is_some());
-        has_lease && now - self.heard < SILENCE && !self.viewers.is_empty()
+        !self.has_lost_its_node(roster) && now - self.heard < SILENCE && !self.viewers.is_empty()
+    }
+
+    pub fn has_lost_its_node(&self, roster: &Roster) -> bool {
+        self.feed.as_ref().is_some_and(|(_, node)| node.is_none_or(|node| roster.state(node).is_none()))
     }
 
     /// Shows what has come so far, and returns the viewers that go on elsewhere. The others' lines are cut.

@@ -113,11 +113,13 @@ impl Worker {
     pub async fn run(mut self, mut errands: mpsc::Receiver<Errand>) {
         let env = self.env.clone();
         let (mut last_pulse, mut last_asked, mut busy) = (env.now(), env.now(), Duration::ZERO);
+        let mut roster = self.mirror.subscribe_to_roster();
         while !env.has_ended() {
             let due = if self.to_ask.is_empty() { last_pulse + PULSE } else { last_asked + ASK_EVERY };
             tokio::select! {
                 biased;
                 Some(errand) = errands.recv() => self.run_errand(errand),
+                Ok(()) = roster.changed() => self.leave_lost_nodes(),
                 Some((source, signal)) = self.signals.next() => self.take(source, signal),
                 () = async { env.sleep_until(due).await }, if !self.subscriptions.is_empty() => {}
             }
@@ -256,6 +258,13 @@ impl Worker {
         for (seat, viewer) in subscription.close(size, self.env.now(), time_to_show(&self.env)) {
             self.seat(seat, viewer);
         }
+    }
+
+    /// Ends the feeds from nodes that have lost their lease, so that their viewers need not wait for a pulse.
+    fn leave_lost_nodes(&mut self) {
+        let feeds =
+            self.subscriptions.iter().filter(|(_, it)| it.has_lost_its_node(&self.mirror.read().roster));
+        feeds.map(|(id, _)| *id).collect::<Vec<_>>().into_iter().for_each(|id| self.close(id));
     }
 
     /// `was_suspended` is whether this thread has just been stopped for a long time. It then takes nobody for silent.

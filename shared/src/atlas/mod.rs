@@ -3,7 +3,10 @@
 mod change;
 mod grants;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
 
 use itertools::Itertools;
 use minicbor::{Decode, Encode};
@@ -68,6 +71,16 @@ pub struct Node {
     pub play: Option<Address>,
 }
 
+/// A node whose lease ended without its leaving, and that has not come back.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct LostNode {
+    #[n(0)]
+    pub who: NodeRef,
+    /// How many regions it had, all of which rewound.
+    #[n(1)]
+    pub regions: u32,
+}
+
 /// Everything but the regions. It is small and seldom changes, so it is sent whole.
 #[derive(Clone, Debug, Default, PartialEq, Encode, Decode)]
 pub struct Roster {
@@ -84,11 +97,24 @@ pub struct Roster {
     /// The versions of the game before `manifest` that may still run, oldest first.
     #[n(4)]
     pub earlier: Option<Vec<Shared<Manifest>>>,
+    /// How long a lease is, if that has been set. This and the rest are from cluster version 2.
+    #[n(5)]
+    pub lease: Option<Duration>,
+    /// Oldest first.
+    #[n(6)]
+    pub lost: Option<Vec<LostNode>>,
+    /// When the last backup was saved, in milliseconds since 1970.
+    #[n(7)]
+    pub backed_up_at: Option<u64>,
 }
 
 impl Roster {
     pub fn version(&self) -> ClusterVersion {
         self.version.unwrap_or_default()
+    }
+
+    pub fn lost(&self) -> &[LostNode] {
+        self.lost.as_deref().unwrap_or_default()
     }
 
     /// Every version of the game that a node may join with, oldest first.

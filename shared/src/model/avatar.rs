@@ -106,13 +106,21 @@ pub struct Generations(#[n(0)] [u32; CHARACTERS as usize]);
 impl Generations {
     /// The ids that an account's characters have. They need no index, and no two logins can make a ninth.
     pub fn ids(self, account: &str) -> impl Iterator<Item = EntityId> {
-        self.0.into_iter().enumerate().map(move |(slot, generation)| {
-            let name = match generation {
-                0 => format!("character {slot} {account}"),
-                _ => format!("character {slot}.{generation} {account}"),
-            };
-            EntityId::from_bytes(digest(name.as_bytes()))
-        })
+        self.0.into_iter().enumerate().map(move |(slot, generation)| Self::id(account, slot, generation))
+    }
+
+    /// The ids of all the characters that have been deleted from an account.
+    pub fn retired_ids(self, account: &str) -> impl Iterator<Item = EntityId> {
+        let slots = self.0.into_iter().enumerate();
+        slots.flat_map(move |(slot, now)| (0..now).map(move |generation| Self::id(account, slot, generation)))
+    }
+
+    fn id(account: &str, slot: usize, generation: u32) -> EntityId {
+        let name = match generation {
+            0 => format!("character {slot} {account}"),
+            _ => format!("character {slot}.{generation} {account}"),
+        };
+        EntityId::from_bytes(digest(name.as_bytes()))
     }
 
     /// Gives the slot of a deleted character a new id.

@@ -8,7 +8,10 @@ use super::{
     Avatar, ChunkRect, EntityId, Facing, HandoffId, Location, Motion, Owner, Reason, Refusal, RequestId,
     Section, SectionSize, Task, Thing, TicketId, Value, Visibility, WorldName, limits, value,
 };
-use crate::{trace::Trace, wire::Shared};
+use crate::{
+    trace::{PastSpan, Trace},
+    wire::Shared,
+};
 
 pub type Attributes = BTreeMap<String, Value>;
 
@@ -244,6 +247,36 @@ pub enum Direction {
 }
 
 impl Handoff {
+    /// Shows in the teleport's trace that its source was lost before it had arrived.
+    pub fn trace_loss_of_source(&self) {
+        let (node, began_at) = (&self.source.node, self.began_at);
+        if let Some(trace) = self.trace {
+            trace.record_child(PastSpan {
+                name: "failover",
+                began_at,
+                attributes: vec![("marchland.lost_node", node.clone())],
+            });
+        }
+        // A caller's teleport has its root at a coordinator, and the game's at the source.
+        if self.request.is_none() {
+            self.replace_root_span(format!("node {node} was lost"));
+        }
+    }
+
+    /// Gives the teleport's trace its root, once the process that had that span is known to have died.
+    pub fn replace_root_span(&self, why: String) {
+        let entity = self.entities.first().map(ToString::to_string).unwrap_or_default();
+        let attributes = vec![
+            ("marchland.entity", entity),
+            ("marchland.source.node", self.source.node.clone()),
+            ("marchland.interrupted", why),
+        ];
+        let root = PastSpan { name: "teleport", began_at: self.began_at, attributes };
+        if let Some(trace) = self.trace {
+            trace.replace_root(root);
+        }
+    }
+
     pub fn end(&self, way: Direction) -> Location {
         match way {
             Direction::Onward => self.destination,

@@ -146,6 +146,11 @@ impl Request {
         let bytes = dice.to_be_bytes();
         Self { id: RequestId::from_bytes(bytes), fingerprint: Fingerprint::from_bytes(bytes) }
     }
+
+    /// The request for one of several writes that this request makes.
+    pub fn part(self, name: &[u8]) -> Self {
+        Self { id: RequestId::from_bytes(digest(&[self.id.as_bytes(), name].concat())), ..self }
+    }
 }
 
 impl serde::Serialize for EntityId {

@@ -3,6 +3,7 @@
 mod addition;
 mod address;
 mod avatar;
+mod ban;
 mod entity;
 mod event;
 mod globals;
@@ -29,6 +30,7 @@ mod visibility;
 pub use addition::{Addition, Amount};
 pub use address::Address;
 pub use avatar::{Avatar, CHARACTERS, Continuity, Disconnection, Generations, PlayerMessage, Stay};
+pub use ban::Ban;
 pub use entity::{Attributes, Direction, EntityRecord, Extras, Handoff, LastKnown, Level, Ticket};
 pub use event::{Event, EventPage};
 pub use globals::Globals;

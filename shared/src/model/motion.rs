@@ -1,5 +1,7 @@
 //! Plain motion, which is checkpointed a section at a time instead of being committed at once.
 
+use std::collections::BTreeSet;
+
 use glam::DVec3;
 use minicbor::{Decode, Encode};
 
@@ -86,6 +88,13 @@ impl PackedMotion {
         let (numbers, _) = row[16..].as_chunks::<8>();
         let three = |from: usize| std::array::from_fn(|i| f64::from_le_bytes(numbers[from + i]));
         Some(Motion { position: three(0), velocity: three(3) })
+    }
+
+    pub fn without(&self, ids: &BTreeSet<EntityId>) -> Self {
+        let (rows, _) = self.0.as_chunks::<ROW>();
+        let is_kept =
+            |row: &&[u8; ROW]| row.first_chunk().is_none_or(|id| !ids.contains(&EntityId::from_bytes(*id)));
+        Self(rows.iter().filter(is_kept).flatten().copied().collect())
     }
 
     pub fn size(&self) -> usize {

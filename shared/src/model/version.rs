@@ -42,6 +42,11 @@ impl ClusterVersion {
             (Self::SECOND, "events for backends"),
             (Self::SECOND, "things, and their tables"),
             (Self::SECOND, "instances"),
+            (Self::SECOND, "`--lease`, listing the nodes that are lost, and the time of the last backup"),
+            (
+                Self::SECOND,
+                "listing who is online, kicks, bans, erasure, and putting an entity back from a backup",
+            ),
             (Self::SECOND, "topics, presence, and telling the game of a disconnection"),
             (Self::SECOND, "the audit's count of creations and deletions"),
         ];

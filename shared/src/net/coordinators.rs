@@ -1,10 +1,11 @@
 //! A node's way to the coordinators. Any of them answers, and a leader does so soonest.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
+use futures::{StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
@@ -54,6 +55,50 @@ impl Coordinators {
             // Renewals have the shortest limit, so they find a frozen coordinator for everyone.
             () = self.abandoned(group, &to) => return Err(Fault::TimedOut),
         };
+        self.learn(group, to, result)
+    }
+
+    /// [`Self::call`], which also asks every other coordinator if the first has not answered after `patience`.
+    pub async fn call_any<C: Call>(
+        &self,
+        call: &C,
+        patience: Duration,
+        limit: Duration,
+    ) -> Result<C::Reply, Fault> {
+        let group = group_of(C::METHOD);
+        let first = self.choose(group);
+        let others = async {
+            self.env.sleep(patience).await;
+            let ask = async |to: Address| {
+                let answer = self.peers.call(&to, call, limit).await.ok()?;
+                Some((to, answer))
+            };
+            let asked: FuturesUnordered<_> =
+                self.known().into_iter().filter(|to| *to != first).map(ask).collect();
+            asked.filter_map(std::future::ready).next().await
+        };
+        tokio::select! {
+            biased;
+            result = self.call(call, limit) => result,
+            Some((to, answer)) = others => {
+                let _ = self.learn::<()>(group, first.clone(), Err(Fault::TimedOut));
+                self.learn(group, to, Ok(answer))
+            }
+        }
+    }
+
+    /// Every address at which a coordinator may be.
+    pub fn known(&self) -> BTreeSet<Address> {
+        self.seeds.iter().chain(&self.choice.lock().members).cloned().collect()
+    }
+
+    /// Chooses whom to ask next, from how a call to `to` has ended.
+    fn learn<T>(
+        &self,
+        group: Option<Group>,
+        to: Address,
+        result: Result<(T, Hints), Fault>,
+    ) -> Result<T, Fault> {
         let (now, mut choice) = (self.env.now(), self.choice.lock());
         match result {
             Ok((reply, Hints { leader, coordinators })) => {

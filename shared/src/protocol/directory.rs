@@ -15,7 +15,7 @@ use crate::{
     wire::Shared,
 };
 
-/// How long a node may be silent before its regions go elsewhere.
+/// How long a node may be silent before its regions go elsewhere, unless `--lease` says otherwise.
 pub const LEASE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
@@ -84,6 +84,12 @@ pub enum Command {
     /// Removes an instance's regions with no commit, since the store has closed it. Needs cluster version 2.
     #[n(15)]
     DropInstance(#[n(0)] WorldName),
+    /// Needs cluster version 2.
+    #[n(16)]
+    SetLease(#[n(0)] Duration),
+    /// A backup was saved, this many milliseconds after 1970. Needs cluster version 2.
+    #[n(17)]
+    BackedUp(#[n(0)] u64),
 }
 
 /// Ends the way back to earlier versions, of Marchland and of the game.
@@ -127,6 +133,9 @@ pub enum Order {
     Move(#[n(0)] RegionId, #[n(1)] String),
     #[n(4)]
     Retry(#[n(0)] RegionId),
+    /// Takes a node off the list of those that are lost. Needs cluster version 2.
+    #[n(5)]
+    Forget(#[n(0)] String),
 }
 
 /// Something that the directory waits for. The leader proposes it when its time is up, and it is
@@ -168,18 +177,22 @@ pub enum Timer {
         #[n(2)]
         seconds: u64,
     },
+    /// A node has been listed as lost for long enough. From cluster version 2.
+    #[n(6)]
+    Lost(#[n(0)] NodeId),
 }
 
 #[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub enum Reply {
     #[n(0)]
     Done,
+    /// With the length of a lease, if that has been set.
     #[n(1)]
-    Registered(#[n(0)] NodeId, #[n(1)] Cluster),
+    Registered(#[n(0)] NodeId, #[n(1)] Cluster, #[n(2)] Option<Duration>),
     /// A node at this address holds a lease under the name.
     #[n(2)]
-    NameTaken(#[n(0)] Address),
-    /// The lease has ended, for good.
+    NameTaken(#[n(0)] Address, #[n(1)] Option<Duration>),
+    /// The lease has ended, for good. To a timeout: this entry has ended it.
     #[n(3)]
     Expired,
     /// The order is under way, or has to wait. Ask again.
@@ -187,6 +200,9 @@ pub enum Reply {
     Pending,
     #[n(5)]
     Refused(#[n(0)] Refusal),
+    /// A renewal is done, in a cluster whose lease has been set to this.
+    #[n(6)]
+    Renewed(#[n(0)] Duration),
 }
 
 impl Call for Command {
@@ -203,4 +219,16 @@ pub const FOLLOW_WAIT: Duration = Duration::from_secs(1);
 impl Call for Follow {
     const METHOD: Method = Method::Follow;
     type Reply = Update;
+}
+
+/// A call that a node keeps open at each coordinator, which answers after [`TETHER_WAIT`]. When the node's process
+/// ends, its connections close, and the call with them.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct Tether(#[n(0)] pub NodeId);
+
+pub const TETHER_WAIT: Duration = Duration::from_secs(10);
+
+impl Call for Tether {
+    const METHOD: Method = Method::Tether;
+    type Reply = ();
 }

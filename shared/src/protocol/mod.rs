@@ -43,6 +43,12 @@ pub struct Description {
     /// A node's latest registration.
     #[n(3)]
     pub boot: Option<BootId>,
+    /// The last entry that a coordinator has applied, of the directory's log and of the store's.
+    #[n(4)]
+    pub applied: Option<[u64; 2]>,
+    /// How many cores tick a node's regions.
+    #[n(5)]
+    pub runners: Option<u32>,
 }
 
 impl Description {
@@ -52,15 +58,24 @@ impl Description {
             speaks: ClusterVersion::NEWEST,
             game: None,
             boot: None,
+            applied: None,
+            runners: None,
         }
     }
 
-    pub fn of_this_node(game: u32, boot: BootId) -> Self {
-        Self { game: Some(game), boot: Some(boot), ..Self::of_this_coordinator() }
+    pub fn of_this_node(game: u32, boot: BootId, runners: u32) -> Self {
+        Self { game: Some(game), boot: Some(boot), runners: Some(runners), ..Self::of_this_coordinator() }
     }
 
     pub fn of_the_first_release() -> Self {
-        Self { release: "0.1.0".into(), speaks: ClusterVersion::FIRST, game: None, boot: None }
+        Self {
+            release: "0.1.0".into(),
+            speaks: ClusterVersion::FIRST,
+            game: None,
+            boot: None,
+            applied: None,
+            runners: None,
+        }
     }
 }
 
@@ -97,7 +112,7 @@ pub enum Fault {
 /// The raft group whose leader answers a method best.
 pub fn group_of(method: Method) -> Option<Group> {
     match method {
-        Method::Directory | Method::Follow => Some(Group::Directory),
+        Method::Directory | Method::Follow | Method::Tether | Method::IsTethered => Some(Group::Directory),
         Method::Store | Method::Load => Some(Group::Store),
         Method::Write | Method::Place | Method::Observe | Method::Deliver | Method::Measure => None,
         Method::Find

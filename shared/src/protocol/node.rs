@@ -85,6 +85,9 @@ pub enum Operation {
     /// For the global region: a topic, its key or nothing, and JSON. From cluster version 2.
     #[n(7)]
     Publish(#[n(0)] String, #[n(1)] Option<String>, #[n(2)] String),
+    /// Logs a character out, with the reason for its player. From cluster version 2.
+    #[n(8)]
+    Kick(#[n(0)] EntityId, #[n(1)] String),
 }
 
 /// The second phase of a handoff.
@@ -302,10 +305,13 @@ impl Call for PrepareMove {
 }
 
 /// Asks a node about itself.
-#[derive(Clone, Debug, Encode, Decode)]
+#[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct GetNodeReport {
     #[n(0)]
     pub teleports: bool,
+    /// Asks for all those whose entity id or trace id begins with this, instead of the latest. The first release ignores it.
+    #[n(1)]
+    pub id_prefix: Option<String>,
 }
 
 #[derive(Clone, Debug, Encode, Decode)]
@@ -367,6 +373,12 @@ pub struct RecentTeleport {
     pub trace: Option<Trace>,
     #[n(4)]
     pub began_at: u64,
+}
+
+impl RecentTeleport {
+    pub fn has_id_prefix(&self, prefix: &str) -> bool {
+        self.entity.to_string().starts_with(prefix) || Trace::id(self.trace).starts_with(prefix)
+    }
 }
 
 impl Call for GetNodeReport {

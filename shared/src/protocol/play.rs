@@ -7,7 +7,7 @@ use minicbor::{Decode, Encode};
 
 use super::{Call, Method};
 use crate::model::{
-    Address, ChunkPos, ConnectionId, EntityId, EntityRecord, Fingerprint, Generations, LineId, Owner,
+    Address, Ban, ChunkPos, ConnectionId, EntityId, EntityRecord, Fingerprint, Generations, LineId, Owner,
     Section, StoreIndex, WorldName,
 };
 
@@ -29,6 +29,9 @@ pub struct Located {
     /// 0.1.0 does not say.
     #[n(2)]
     pub read_at: Option<StoreIndex>,
+    /// The ban of its account, if one is in force.
+    #[n(3)]
+    pub ban: Option<Ban>,
 }
 
 impl Call for Find {
@@ -37,13 +40,13 @@ impl Call for Find {
     type Reply = Vec<Located>;
 }
 
-/// Asks which ids an account's characters have now. From cluster version 2.
+/// Asks which ids an account's characters have now, and whether it is banned. From cluster version 2.
 #[derive(Clone, Debug, Encode, Decode)]
 pub struct FindGenerations(#[n(0)] pub String);
 
 impl Call for FindGenerations {
     const METHOD: Method = Method::Generations;
-    type Reply = Generations;
+    type Reply = (Generations, Option<Ban>);
 }
 
 #[derive(Clone, Debug, Encode, Decode)]

@@ -1,16 +1,17 @@
 //! What the store's log holds, and how nodes load what they have opened.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use minicbor::{Decode, Encode, bytes::ByteVec};
 
 use super::{Call, Method};
 use crate::{
     model::{
-        Aside, Attributes, BackupId, ClusterVersion, CoordinatorId, Direction, EntityId, EntityRecord, Event,
-        EventOffset, EventPage, Facing, Fingerprint, Generations, Handoff, HandoffId, Instance, Letter,
-        Location, Mailbox, PackedMotion, Recipient, Refusal, Request, RequestId, Route, Section, SectionSize,
-        Sequence, StoreIndex, Task, Tick, Ticket, TicketId, Token, WorldName, limits::PART_BYTES,
+        Aside, Attributes, BackupId, Ban, ClusterVersion, CoordinatorId, Direction, EntityId, EntityRecord,
+        Event, EventOffset, EventPage, Facing, Fingerprint, Generations, Handoff, HandoffId, Instance,
+        Letter, Location, Mailbox, PackedMotion, Recipient, Refusal, Request, RequestId, Route, Section,
+        SectionSize, Sequence, StoreIndex, Task, Tick, Ticket, TicketId, Token, WorldName,
+        limits::PART_BYTES,
     },
     trace::Trace,
 };
@@ -49,6 +50,15 @@ pub enum Command {
     /// One step in deleting an instance. Needs cluster version 2.
     #[n(10)]
     DeleteInstance(#[n(0)] WorldName, #[n(1)] Deletion),
+    /// Sets or lifts the ban of the account with this [key](Ban::key_of). Needs cluster version 2.
+    #[n(11)]
+    Ban(#[n(0)] Request, #[n(1)] Fingerprint, #[n(2)] Option<Ban>),
+    /// One step in erasing an account. Needs cluster version 2.
+    #[n(12)]
+    Erase(#[n(0)] Erasure),
+    /// Records that a request of several writes has made them all. Needs cluster version 2.
+    #[n(13)]
+    Finish(#[n(0)] Request),
 }
 
 impl Command {
@@ -63,9 +73,10 @@ impl Command {
             | Self::Restore(_)
             | Self::Bounce(..)
             | Self::DeleteInstance(..)
+            | Self::Erase(_)
             | Self::Forget(_)
             | Self::ForgetEvents(_) => PART_BYTES / 2,
-            Self::Upgrade(..) | Self::Dispose(..) | Self::Mark(_) => 256,
+            Self::Upgrade(..) | Self::Dispose(..) | Self::Ban(..) | Self::Finish(_) | Self::Mark(_) => 256,
         }
     }
 }
@@ -78,6 +89,21 @@ pub enum Deletion {
     /// Deletes some of one that is closed. With the time, in milliseconds since 1970.
     #[n(1)]
     Sweep(#[n(0)] u64),
+}
+
+/// What is left to erase of an account whose characters have been deleted.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
+pub struct Erasure {
+    #[n(0)]
+    pub request: Request,
+    /// The [key](Ban::key_of) of its ban.
+    #[n(1)]
+    pub account: Fingerprint,
+    #[n(2)]
+    pub characters: BTreeSet<EntityId>,
+    /// What the step before replied.
+    #[n(3)]
+    pub after: Option<ByteVec>,
 }
 
 /// Which events to keep.
@@ -162,6 +188,9 @@ pub enum Reply {
     /// The instance does not exist, or is being deleted.
     #[n(7)]
     NoInstance,
+    /// An erasure has come as far as this key.
+    #[n(8)]
+    Unfinished(#[n(0)] ByteVec),
 }
 
 /// Why the store has refused a commit. Nothing of it has applied.
@@ -531,6 +560,8 @@ pub enum Record {
     LastEvent(#[n(0)] EventOffset),
     #[n(11)]
     Instance(#[n(0)] Instance),
+    #[n(12)]
+    Ban(#[n(0)] Ban),
 }
 
 /// One part of a backup.

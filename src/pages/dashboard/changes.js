@@ -1,6 +1,6 @@
-// Tells what a revision of the directory did.
+// Tells what the revisions of the directory did.
 
-import { words } from './format.js';
+import { counted, words } from './format.js';
 import { Region } from './region.js';
 
 /** @import { RegionChange } from './api.js' */
@@ -11,6 +11,7 @@ import { Region } from './region.js';
  * @property {string} text
  * @property {Region} region As it is now, or as it last was.
  * @property {Region[]} gone Those that ceased to be.
+ * @property {string} from The node that the region had before.
  */
 
 /** @param {Region[]} regions */
@@ -44,14 +45,59 @@ export function applyRevision(regions, { upserted = [], removed = [], cause }) {
     return [kind === 'failover' ? kind : 'move', `went from ${before.node} to ${region.node}`];
   };
   const changes = now.flatMap((region) => {
-    const told = tell(region);
-    return told ? [{ kind: told[0], text: `#${region.id} ${told[1]}`, region, gone: kind === 'merge' ? gone : [] }] : [];
+    const [told, from] = [tell(region), regions.get(region.id)?.node ?? ''];
+    return told ? [{ kind: told[0], text: `#${region.id} ${told[1]}`, region, gone: kind === 'merge' ? gone : [], from }] : [];
   });
   if (kind !== 'merge' && kind !== 'split') {
-    changes.push(...gone.map((region) => ({ kind: 'cold', text: `#${region.id} went cold`, region, gone: [region] })));
+    changes.push(...gone.map((region) => ({ kind: 'cold', text: `#${region.id} went cold`, region, gone: [region], from: '' })));
   }
 
   for (const id of removed) regions.delete(id);
   for (const region of now) regions.set(region.id, region);
   return changes;
+}
+
+/** Changes of one kind that come this soon after each other share a line. */
+const BURST_MS = 3000;
+const MOST_LINES = 200;
+
+/** @typedef {{number: number, time: number, kind: string, text: string, from: string, count: number, to: Set<string>}} Line */
+
+export class ChangeLog {
+  /** @type {Line[]} Newest first. */
+  lines = [];
+  /** Whether older lines have been dropped. */
+  isCut = false;
+
+  /**
+   * @param {Change} change
+   * @param {number} time
+   */
+  add({ kind, text, from, region }, time) {
+    const sinceGap = this.lines.findIndex((line) => line.kind === 'gap');
+    const isLike = (/** @type {Line} */ line) => line.kind === kind && line.from === from && time - line.time < BURST_MS;
+    const burst = this.lines.slice(0, sinceGap < 0 ? undefined : sinceGap).find(isLike);
+    if (!burst) return this.#push({ time, kind, text, from, count: 1, to: new Set([region.node]) });
+    burst.to.add(region.node);
+    const [count, to] = [burst.count + 1, [...burst.to].map((node) => node || 'no node').sort().join(', ')];
+    const isMove = kind === 'move' || kind === 'failover';
+    const summary = isMove ? `${counted(count, 'region')} went from ${from || 'no node'} to ${to}` : `${text}, and ${count - 1} more`;
+    Object.assign(burst, { time, count, text: summary });
+  }
+
+  /**
+   * Notes a time in which the page heard nothing.
+   * @param {string} text
+   * @param {number} time
+   */
+  addGap(text, time) {
+    if (this.lines[0]?.kind === 'gap') this.lines.shift();
+    this.#push({ time, kind: 'gap', text, from: '', count: 1, to: new Set() });
+  }
+
+  /** @param {Omit<Line, 'number'>} line */
+  #push(line) {
+    this.lines.unshift({ ...line, number: (this.lines[0]?.number ?? 0) + 1 });
+    this.isCut ||= this.lines.splice(MOST_LINES).length > 0;
+  }
 }

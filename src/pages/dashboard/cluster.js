@@ -1,6 +1,7 @@
 // Everything that the dashboard has heard about the cluster.
 
-import { applyRevision } from './changes.js';
+import { applyRevision, ChangeLog } from './changes.js';
+import { millis, tickLevel, timeOfDay } from './format.js';
 import { Region } from './region.js';
 
 /** @import { Load, Location, Status, Teleport, Watched } from './api.js' */
@@ -9,12 +10,17 @@ import { Region } from './region.js';
 const CHUNK = 16;
 /** How many tick times are kept for each region. */
 const HISTORY = 60;
-const MOST_CHANGES = 50;
+const MOST_TELEPORTS = 5000;
+/** A region that ticks less often than this is starved, however short its ticks are. */
+const STARVED = 10;
 
 /** @param {Teleport} teleport */
 export function teleportKey({ entity_id, began_unix_millis, trace_id }) {
   return `${entity_id} ${began_unix_millis} ${trace_id}`;
 }
+
+/** @type {(a: Teleport, b: Teleport) => number} */
+export const byTime = (a, b) => Number(a.began_unix_millis ?? 0) - Number(b.began_unix_millis ?? 0);
 
 export class Cluster {
   /** @type {Status} */
@@ -29,8 +35,11 @@ export class Cluster {
   tickHistory = new Map();
   /** @type {Teleport[]} Oldest first. */
   teleports = [];
-  /** @type {{number: number, time: number, kind: string, text: string}[]} Newest first. */
-  changes = [];
+  changes = new ChangeLog();
+  /** The last revision that was heard of. */
+  revision = '0';
+  /** @type {Map<string, string>} What is wrong with each of the page's feeds. */
+  faults = new Map();
   /** @type {Region[]} */
   #snapshot = [];
 
@@ -43,18 +52,17 @@ export class Cluster {
    * @param {Watched} message
    * @returns {Change[]}
    */
-  watched({ snapshot, synced, change }) {
+  watched({ snapshot, synced, change, revision = '0' }) {
+    if (!snapshot) this.revision = revision;
     if (snapshot?.first) this.#snapshot = [];
     this.#snapshot.push(...(snapshot?.regions ?? []).map((message) => new Region(message)));
     if (synced) {
       this.regions = new Map(this.#snapshot.splice(0).map((region) => [region.id, region]));
+      if (this.synced) this.changes.addGap('Some changes up to here are missing. The map is up to date.', Date.now());
       this.synced = true;
     }
     const changes = change ? applyRevision(this.regions, change) : [];
-    for (const { kind, text } of changes) {
-      this.changes.unshift({ number: (this.changes[0]?.number ?? 0) + 1, time: Date.now(), kind, text });
-    }
-    this.changes.splice(MOST_CHANGES);
+    for (const each of changes) this.changes.add(each, Date.now());
     return changes;
   }
 
@@ -75,8 +83,59 @@ export class Cluster {
    */
   teleported(teleports) {
     const known = new Set(this.teleports.map(teleportKey));
-    this.teleports = teleports;
-    return teleports.filter((teleport) => !known.has(teleportKey(teleport)));
+    const fresh = teleports.filter((teleport) => !known.has(teleportKey(teleport)));
+    // They are kept here too, since a node that is lost takes its own list with it.
+    this.teleports = [...this.teleports, ...fresh].sort(byTime).slice(-MOST_TELEPORTS);
+    return fresh;
+  }
+
+  /** @param {number} since When the stream of changes broke. */
+  resumed(since) {
+    this.changes.addGap(`Out of touch from ${timeOfDay(since)}. What happened meanwhile is filled in above.`, Date.now());
+  }
+
+  /**
+   * What is wrong with a region, if anything is.
+   * @param {Region} region
+   * @returns {{level: 'warn' | 'bad', text: string} | undefined}
+   */
+  troubleOf({ id, state }) {
+    const [load, tick] = [this.loads.get(id), this.tickOf(id) ?? 0];
+    if (state === 'quarantined' || state === 'waiting for node') return { level: 'bad', text: state };
+    const level = tickLevel(tick);
+    if (level !== 'good') return { level, text: `${millis(tick)} a tick` };
+    const rate = load?.last_15_seconds?.ticks_per_second ?? STARVED;
+    // The first figures of a new region are of too short a time.
+    const isSettled = (this.tickHistory.get(id)?.length ?? 0) > 2;
+    if (isSettled && rate < STARVED) return { level: 'bad', text: `${rate.toFixed(1)} ticks a second` };
+    if (isSettled && !load?.last_15_seconds) return { level: 'warn', text: 'no answer' };
+    const aside = Number(load?.entities_set_aside ?? 0);
+    return aside ? { level: 'warn', text: `${aside} set aside` } : undefined;
+  }
+
+  /**
+   * Higher is worse. It changes seldom, so lists that go by it hold still.
+   * @param {Region} region
+   */
+  severityOf(region) {
+    return { none: 0, warn: 1, bad: 2 }[this.troubleOf(region)?.level ?? 'none'];
+  }
+
+  /**
+   * The sums of some regions' figures, and whether every one of them has given its own.
+   * @param {Region[]} regions
+   */
+  sumOf(regions) {
+    const sum = { players: 0, entities: 0, load: 0, slowest: 0, isWhole: true };
+    for (const { id } of regions) {
+      const load = this.loads.get(id);
+      sum.players += Number(load?.players ?? 0);
+      sum.entities += Number(load?.entities ?? 0);
+      sum.load += load?.last_15_seconds?.cores ?? 0;
+      sum.slowest = Math.max(sum.slowest, this.tickOf(id) ?? 0);
+      sum.isWhole &&= !load || Boolean(load.last_15_seconds);
+    }
+    return sum;
   }
 
   /**

@@ -1,6 +1,6 @@
 // Figures as the dashboard writes them.
 
-/** @import { Location } from './api.js' */
+/** @import { Location, Value } from './api.js' */
 
 const TICK_SECONDS = 0.05;
 
@@ -44,6 +44,25 @@ export function timeOfDay(unixMillis) {
 /** @param {Location} location */
 export function place({ world, x = 0, z = 0 }) {
   return `${world} ${Math.floor(x)}, ${Math.floor(z)}`;
+}
+
+/** @param {number | string} unixMillis */
+export function dateAndTime(unixMillis) {
+  return new Date(Number(unixMillis)).toLocaleString('en-GB', { dateStyle: 'medium', timeStyle: 'long' });
+}
+
+/**
+ * An attribute's value, much as JSON has it.
+ * @param {Value} value
+ * @returns {string}
+ */
+export function valueText(value) {
+  if (value.list_value) return `[${(value.list_value.values ?? []).map(valueText).join(', ')}]`;
+  if (value.map_value) {
+    return `{${Object.entries(value.map_value.entries ?? {}).map(([key, inner]) => `${key}: ${valueText(inner)}`).join(', ')}}`;
+  }
+  const [kind, plain] = Object.entries(value)[0] ?? [];
+  return kind === 'text_value' ? JSON.stringify(plain) : String(plain);
 }
 
 /**

@@ -1,8 +1,8 @@
 // Draws regions and their labels.
 
-import { clamp, FONT, shorten } from './canvas.js';
+import { clamp, FONT, shorten, TURN } from './canvas.js';
 import { colourOf } from './colours.js';
-import { counted, millis, tickLevel } from './format.js';
+import { counted, millis } from './format.js';
 
 /** @import { Pen, Pixel } from './canvas.js' */
 /** @import { Cluster } from './cluster.js' */
@@ -92,7 +92,23 @@ export function drawRegion(pen, { x, y, width, height, region, cell }, { alpha =
 }
 
 /**
- * Labels as many regions as there is room for, the slowest first.
+ * A ring around a region that is in trouble. It is large however small the region is drawn.
+ * @param {Pen} pen
+ * @param {Plot} plot
+ * @param {'warn' | 'bad'} level
+ */
+export function drawAlarm(pen, { x, y, width, height }, level) {
+  pen.save();
+  pen.strokeStyle = INKS[level];
+  pen.lineWidth = 6;
+  pen.beginPath();
+  pen.arc(x, y, Math.hypot(width, height) / 2 + 12, 0, TURN);
+  pen.stroke();
+  pen.restore();
+}
+
+/**
+ * Labels as many regions as there is room for. Those in trouble come first, and may cover other regions.
  * @param {Pen} pen
  * @param {Plot[]} plots
  * @param {Cluster} cluster
@@ -100,35 +116,36 @@ export function drawRegion(pen, { x, y, width, height, region, cell }, { alpha =
  */
 export function drawLabels(pen, plots, cluster, viewport) {
   /** @type {Rectangle[]} */
-  const taken = [...plots];
+  const labels = [];
   // By level and not by time, or labels would change places with every measurement.
-  const slow = (/** @type {Plot} */ { region }) => Number(tickLevel(cluster.tickOf(region.id) ?? 0) !== 'good');
+  const slow = (/** @type {Plot} */ { region }) => cluster.severityOf(region);
   pen.textAlign = 'left';
   pen.textBaseline = 'middle';
   for (const at of plots.toSorted((a, b) => slow(b) - slow(a)).slice(0, MOST_LABELS)) {
     const { region } = at;
     const tick = cluster.tickOf(region.id);
     const players = Number(cluster.loads.get(region.id)?.players ?? 0);
-    const running = region.state === 'running';
+    const trouble = cluster.troubleOf(region);
     const parts = [
       { text: `#${region.id}`, ink: '#e6ebf5', weight: 600 },
       { text: shorten(region.node, 18), ink: colourOf(region.node), weight: 600 },
-      running
-        ? { text: tick === undefined ? '' : millis(tick), ink: INKS[tickLevel(tick ?? 0)], weight: 400 }
-        : { text: region.state, ink: INKS.warn, weight: 400 },
+      trouble
+        ? { text: trouble.text, ink: INKS[trouble.level], weight: 600 }
+        : { text: region.state === 'running' ? (tick === undefined ? '' : millis(tick)) : region.state, ink: INKS.good, weight: 400 },
       { text: players ? `· ${counted(players, 'player')}` : '', ink: INKS.good, weight: 400 },
     ].filter(({ text }) => text).map((part) => {
       pen.font = `${part.weight} 11px ${FONT}`;
       return { ...part, width: pen.measureText(part.text).width + 6 };
     });
     const [width, height] = [parts.reduce((sum, part) => sum + part.width, 10), 20];
-    const [across, down] = [(at.width + width) / 2 + 7, (at.height + height) / 2 + 7];
+    const gap = trouble ? 22 : 7;
+    const [across, down] = [(at.width + width) / 2 + gap, (at.height + height) / 2 + gap];
     const label = [{ x: 0, y: down }, { x: 0, y: -down }, { x: across, y: 0 }, { x: -across, y: 0 }]
       .map(({ x, y }) => ({ x: at.x + x, y: at.y + y, width, height }))
       .filter(({ x }) => x >= width / 2 && x <= viewport.width - width / 2)
-      .find((spot) => !taken.some((other) => overlap(spot, other)));
+      .find((spot) => ![...labels, ...(trouble ? [] : plots)].some((other) => overlap(spot, other)));
     if (!label) continue;
-    taken.push(label);
+    labels.push(label);
 
     let left = Math.round(label.x - width / 2);
     const top = Math.round(label.y - height / 2);

@@ -1,20 +1,34 @@
-// Keeps the dashboard fed, and says when it cannot.
+// Keeps the dashboard fed, and connects its parts.
 
-import { getSettings, getStatus, listLoads, listTeleports, watchRegions } from './api.js';
+import { readAddress, writeAddress } from './address.js';
+import { explain, getSettings, getStatus, listLoads, listTeleports, watchRegions } from './api.js';
 import { Cluster } from './cluster.js';
 import { colourOf } from './colours.js';
-import { element, find, onRowButton, write } from './dom.js';
-import { counted } from './format.js';
+import { element, find, onRowButton } from './dom.js';
+import { showChanges, TeleportList } from './feeds.js';
+import { showHeader } from './header.js';
+import { watchLetters } from './letters.js';
+import { Lookup } from './lookup.js';
 import { WorldMap } from './map.js';
-import { showPanels } from './panels.js';
+import { showProcesses } from './nodes.js';
+import { watchPlayers } from './players.js';
+import { RegionList } from './regions.js';
+import { Selection } from './selection.js';
+import { copyIdsOnClick } from './widgets.js';
 
 const POLL_MS = 1000;
+/** Browsers limit how often a page may change its address. */
+const ADDRESS_MS = 400;
 
 const cluster = new Cluster();
 const map = new WorldMap(find('#map', HTMLCanvasElement), cluster, refresh);
-/** @type {Map<string, string>} What is wrong with each feed. */
-const faults = new Map();
+const regions = new RegionList(cluster, refresh);
+const teleports = new TeleportList(cluster, refresh);
+const selection = new Selection(cluster);
+const lookup = new Lookup(cluster, map, refresh);
 let watching = new AbortController();
+/** When the stream of changes broke, until another is open. */
+let brokeAt = 0;
 let refreshDue = false;
 
 function refresh() {
@@ -23,25 +37,15 @@ function refresh() {
   requestAnimationFrame(() => {
     refreshDue = false;
     const [fullest] = cluster.worlds().keys();
-    if (!map.world && fullest) map.showWorld(fullest);
-    const [level, text] = health();
-    write('#health', text).dataset.level = level;
-    showPanels(cluster, map);
+    if (!map.world && fullest) map.showWorld(fullest, map.selected);
+    showHeader(cluster, map.world);
+    showProcesses(cluster);
+    regions.show(map.selected);
+    selection.show(map.selected);
+    showChanges(cluster);
+    teleports.show();
     map.redraw();
   });
-}
-
-/** @returns {[level: string, text: string]} */
-function health() {
-  if (cluster.status.stale && !faults.has('status')) return ['bad', 'No quorum: this may be out of date'];
-  const [fault] = faults.values();
-  if (fault) return ['bad', fault];
-  if (!cluster.synced) return ['warn', 'Connecting'];
-  for (const state of ['quarantined', 'waiting for node']) {
-    const count = [...cluster.regions.values()].filter((region) => region.state === state).length;
-    if (count) return ['warn', `${counted(count, 'region')} ${state}`];
-  }
-  return ['good', 'Live'];
 }
 
 /**
@@ -54,10 +58,9 @@ async function keep(name, feed) {
     while (document.hidden) await new Promise((shown) => document.addEventListener('visibilitychange', shown, { once: true }));
     try {
       await feed();
-      faults.delete(name);
+      cluster.faults.delete(name);
     } catch (error) {
-      const unreachable = error instanceof TypeError || error instanceof DOMException || !(error instanceof Error);
-      faults.set(name, unreachable ? 'The coordinator does not answer' : error.message);
+      cluster.faults.set(name, explain(error));
     }
     refresh();
     await new Promise((later) => setTimeout(later, POLL_MS));
@@ -65,8 +68,8 @@ async function keep(name, feed) {
 }
 
 async function pollStatus() {
-  const first = !cluster.section;
-  if (first || faults.has('status')) {
+  const [first, wasAway] = [!cluster.section, cluster.faults.has('status')];
+  if (first || wasAway) {
     const url = (await getSettings()).jaeger_url ?? '';
     cluster.jaegerUrl = /^https?:\/\//i.test(url) ? url.replace(/\/+$/, '') : '';
   }
@@ -74,34 +77,64 @@ async function pollStatus() {
   // In order of name, so that every browser gives a node the same colour.
   for (const { name } of cluster.status.nodes ?? []) colourOf(name);
   // A stream can die without a word while the network is away.
-  if (faults.has('status')) watching.abort();
+  if (wasAway) watching.abort();
   if (first && cluster.section) {
     keep('watch', watch);
     keep('loads', async () => cluster.measured(await listLoads()));
-    keep('teleports', async () => map.addTeleports(cluster.teleported(await listTeleports())));
+    keep('teleports', async () => map.addTeleports(cluster.teleported(await listTeleports(''))));
+    keep('search', () => teleports.look());
   }
 }
 
 async function watch() {
-  watching.abort();
   watching = new AbortController();
-  await watchRegions(watching.signal, (message) => {
-    faults.delete('watch');
-    map.addChanges(cluster.watched(message));
-    refresh();
-  });
+  try {
+    const messages = await watchRegions(watching.signal, cluster.revision);
+    cluster.faults.delete('watch');
+    if (brokeAt && cluster.synced) cluster.resumed(brokeAt);
+    brokeAt = 0;
+    for await (const message of messages) {
+      map.addChanges(cluster.watched(message));
+      refresh();
+    }
+  } catch (error) {
+    if (!watching.signal.aborted) throw error;
+  } finally {
+    brokeAt ||= Date.now();
+  }
+}
+
+/** @param {string} id Empty for none. */
+function select(id) {
+  const region = cluster.regions.get(id);
+  if (region) map.showRegion(region);
+  else map.selected = '';
+  refresh();
+  if (region) element('main').scrollIntoView({ block: 'nearest' });
+}
+
+function followAddress() {
+  lookup.open(readAddress(map), false);
 }
 
 onRowButton('#worlds', (world) => {
   map.showWorld(world);
   refresh();
 });
-onRowButton('#regions', (id) => {
-  const region = cluster.regions.get(id);
-  if (region) map.showRegion(region);
-  refresh();
-});
+onRowButton('#regions', select);
+onRowButton('#alarms', select);
+element('#close-detail').addEventListener('click', () => select(''));
 element('#zoom-in').addEventListener('click', () => map.zoom(2));
 element('#zoom-out').addEventListener('click', () => map.zoom(0.5));
 element('#fit').addEventListener('click', () => map.fit());
+document.addEventListener('keydown', ({ key }) => {
+  if (key === 'Escape' && lookup.text) lookup.open('');
+  else if (key === 'Escape') select('');
+});
+addEventListener('hashchange', followAddress);
+copyIdsOnClick();
+watchPlayers();
+watchLetters();
+followAddress();
+setInterval(() => writeAddress(map, lookup.text), ADDRESS_MS);
 keep('status', pollStatus);

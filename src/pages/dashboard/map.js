@@ -4,11 +4,11 @@ import { Arcs } from './arcs.js';
 import { clamp, fitted, FONT, reducedMotion, TURN } from './canvas.js';
 import { colourOf } from './colours.js';
 import { drawGrid } from './grid.js';
-import { drawGlow, drawLabels, drawRegion, leastCell, overlap, plot } from './land.js';
+import { drawAlarm, drawGlow, drawLabels, drawRegion, leastCell, overlap, plot } from './land.js';
 import { around } from './region.js';
 import { Viewport } from './viewport.js';
 
-/** @import { Teleport } from './api.js' */
+/** @import { Location, Teleport } from './api.js' */
 /** @import { Pen, Pixel } from './canvas.js' */
 /** @import { Change } from './changes.js' */
 /** @import { Cluster } from './cluster.js' */
@@ -21,6 +21,7 @@ const FADE_MS = 900;
 const LEAST_BREADTH = 12;
 /** Beyond this many regions, their glows would be a haze. */
 const MOST_GLOWS = 100;
+const PLACE_SCALE = 0.25;
 
 export class WorldMap {
   world = '';
@@ -51,10 +52,13 @@ export class WorldMap {
     });
   }
 
-  /** @param {string} world */
-  showWorld(world) {
+  /**
+   * @param {string} world
+   * @param {string} [selected]
+   */
+  showWorld(world, selected = '') {
     this.world = world;
-    this.selected = '';
+    this.selected = selected;
     this.fit();
     this.#follow();
     this.#viewport.glide(Infinity);
@@ -68,6 +72,21 @@ export class WorldMap {
       this.#show(region.box);
     }
     this.selected = region.id;
+  }
+
+  /**
+   * @param {Location} location In the world that is shown, unless it names one.
+   * @param {number} [scale] Pixels to a block.
+   */
+  goTo({ world, x = 0, z = 0 }, scale = PLACE_SCALE) {
+    this.world = world || this.world;
+    this.#viewport.jump({ x, z, scale });
+    this.redraw();
+  }
+
+  /** Where the map is headed, unless it keeps every region in sight. */
+  get view() {
+    return this.#viewport.following ? undefined : this.#viewport.goal;
   }
 
   fit() {
@@ -147,6 +166,10 @@ export class WorldMap {
     if (this.#plots.length <= MOST_GLOWS) for (const at of this.#plots) drawGlow(pen, at);
     const flying = this.#arcs.draw(pen, viewport, this.world, now);
     for (const at of this.#plots) drawRegion(pen, at, { selected: at.region.id === this.selected });
+    for (const at of this.#plots) {
+      const trouble = cluster.troubleOf(at.region);
+      if (trouble) drawAlarm(pen, at, trouble.level);
+    }
     drawLabels(pen, this.#plots, cluster, viewport);
     const ripples = this.#ripples.filter(
       ({ region, start }) => region.sections && region.world === this.world && now - start < RIPPLE_MS,

@@ -98,6 +98,16 @@ export class Viewport {
     this.following = false;
   }
 
+  get goal() {
+    return this.#goal;
+  }
+
+  /** @param {View} view */
+  jump({ x, z, scale }) {
+    this.view = this.#goal = { x, z, scale: clamp(scale, LEAST_SCALE, MOST_SCALE) };
+    this.following = false;
+  }
+
   /** @param {Box} box In blocks. */
   show({ x, z, width, height }) {
     const room = (/** @type {number} */ side) => Math.max(side / 2, side - 2 * MARGIN);

@@ -72,6 +72,11 @@ impl Hosts {
         ))
     }
 
+    /// Takes a host off the bridge, so that every packet to it or from it is lost.
+    pub fn unplug(&self, name: &str) -> Result<()> {
+        ip(&format!("link set to-{name} nomaster"))
+    }
+
     pub fn mend(&self, from: &str) -> Result<()> {
         ip(&format!("-n {} neighbour flush dev eth0 nud permanent", self.space(from)))
     }

@@ -18,6 +18,7 @@ use marchland_shared::{
     model::CoordinatorId,
     net::Address,
     player::{Join, PlayError, Player},
+    protocol::directory::LEASE,
     simulation::{Executor, Machine},
 };
 use parking_lot::Mutex;
@@ -54,6 +55,7 @@ pub struct Shape {
     /// Whether the world is in a model of a database.
     pub database: bool,
     pub event_retention: Retention,
+    pub lease: Duration,
 }
 
 impl Default for Shape {
@@ -68,6 +70,7 @@ impl Default for Shape {
             tiles: TileMode::On,
             database: false,
             event_retention: Retention::DEFAULT,
+            lease: LEASE,
         }
     }
 }
@@ -191,6 +194,17 @@ impl Cluster {
         self.slot(name, downtime).machine.inspect(Machine::crash);
     }
 
+    /// Kills a process so that nobody hears of it, as when its machine is switched off.
+    pub fn unplug(&self, name: &'static str, downtime: Duration) {
+        let (cut, back) =
+            (self.net.cut(move |it| [it.from, it.to].contains(&name)), self.env.sleep(downtime));
+        self.kill(name, downtime);
+        self.env.spawn(async move {
+            back.await;
+            drop(cut);
+        });
+    }
+
     /// Cuts a coordinator's power at its next write.
     pub fn cut_power(&self, name: &str, downtime: Duration) {
         self.slot(name, downtime).doomed.store(true, Ordering::Relaxed);
@@ -210,6 +224,10 @@ impl Cluster {
     /// Has a coordinator stay down once it exits, and excuses that exit.
     pub fn dismiss(&self, name: &str) {
         self.slots.lock().get_mut(name).expect("a process").dismissed = true;
+    }
+
+    pub fn has_on_a_disk(&self, bytes: &[u8]) -> bool {
+        self.slots.lock().values().flat_map(|slot| &slot.disks).any(|disk| disk.holds(bytes))
     }
 
     pub fn wipe(&self, name: &str) {
@@ -294,6 +312,7 @@ impl Cluster {
             section_size: (SECTION / 16).to_string().parse().ok(),
             compact_after: self.shape.compact_after,
             rebalance: self.shape.rebalance,
+            lease: self.shape.lease,
             directory_disk,
             store_disk,
             database: self.database.as_ref().map(|database| database.connect(machine.env())),

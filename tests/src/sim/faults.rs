@@ -18,6 +18,10 @@ pub enum Fault {
     /// SIGTERM, and a start.
     Restart,
     Crash,
+    /// A crash that closes no connection, as when a machine is switched off.
+    Unplug,
+    /// A node that is alive and well has its tethers broken, and its port refuses to say who it is.
+    FalseDeath,
     CrashAll,
     /// A crash in the middle of a write, so that what was not synced is lost.
     PowerCut,
@@ -41,9 +45,11 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub const ALL: [Self; 12] = [
+    pub const ALL: [Self; 14] = [
         Self::Restart,
         Self::Crash,
+        Self::Unplug,
+        Self::FalseDeath,
         Self::CrashAll,
         Self::PowerCut,
         Self::Pause,
@@ -76,6 +82,17 @@ impl Fault {
             Self::StaleDatabase => return suffer(Mishap::StaleCopy).await,
             Self::Restart => return cluster.terminate(victim, long).await,
             Self::Crash => return cluster.kill(victim, long),
+            Self::Unplug => return cluster.unplug(victim, long),
+            Self::FalseDeath => {
+                let node = any(cluster.nodes());
+                net.reset(node);
+                net.impose(move |it| match it.method {
+                    Some(Method::Tether | Method::Describe) if [it.from, it.to].contains(&node) => {
+                        Fate::Refuse
+                    }
+                    _ => Fate::Pass,
+                })
+            }
             Self::CrashAll => {
                 return all.iter().for_each(|name| cluster.kill(name, long * api.number(0..3) as u32 / 2));
             }

@@ -25,7 +25,7 @@ use anyhow::{Result, anyhow, bail, ensure};
 use futures::future::{join_all, try_join_all};
 use marchland_node::{Pacing, TileMode};
 use marchland_proto::v1;
-use marchland_shared::simulation::Executor;
+use marchland_shared::{protocol::directory::LEASE, simulation::Executor};
 use tokio_util::sync::CancellationToken;
 
 pub use self::{
@@ -103,6 +103,7 @@ pub fn run(seed: u64) -> Result<Report> {
         tiles: if seed.count_ones().is_multiple_of(2) { TileMode::Always } else { TileMode::Off },
         // By a hash, for the same reason.
         database: seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 63 == 1,
+        lease: if seed % 17 < 5 { Duration::from_millis(750) } else { LEASE },
         ..Shape::default()
     };
     let mut faults = BTreeMap::new();

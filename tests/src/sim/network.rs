@@ -17,6 +17,7 @@ use marchland_shared::{
 };
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use tonic::{Status, service::Routes};
 use tower::{ServiceExt, service_fn};
 
@@ -45,6 +46,8 @@ pub struct Packet {
 pub enum Fate {
     Pass,
     Drop,
+    /// The connection is refused at once.
+    Refuse,
     Delay(Duration),
     /// It arrives on time, and again after this long.
     Double(Duration),
@@ -58,6 +61,8 @@ pub struct Net {
     rules: Mutex<Vec<Rule>>,
     /// When each link's last message arrives, since a connection keeps its order.
     busy_until: Mutex<BTreeMap<(&'static str, &'static str), Instant>>,
+    /// Ends each node's tethers when it is cancelled.
+    resets: Mutex<BTreeMap<&'static str, CancellationToken>>,
 }
 
 /// A rule for the network, which ends when this is dropped.
@@ -79,6 +84,7 @@ impl Net {
             listeners: Mutex::default(),
             rules: Mutex::default(),
             busy_until: Mutex::default(),
+            resets: Mutex::default(),
         })
     }
 
@@ -102,19 +108,28 @@ impl Net {
         self.impose(move |packet| if lost(packet) { Fate::Drop } else { Fate::Pass })
     }
 
+    /// Breaks the connections that carry a node's tethers, at both ends.
+    pub fn reset(&self, node: &str) {
+        self.resets.lock().remove(node).iter().for_each(CancellationToken::cancel);
+    }
+
+    fn fate(&self, packet: Packet) -> Fate {
+        let rules = self.rules.lock().clone();
+        rules.iter().map(|rule| rule(packet)).find(|fate| !matches!(fate, Fate::Pass)).unwrap_or(Fate::Pass)
+    }
+
     /// When each copy of a message arrives.
-    fn arrivals(&self, packet: Packet) -> Vec<Instant> {
+    fn arrivals(&self, packet: Packet, fate: Fate) -> Vec<Instant> {
         let soonest = self.env.now() + Duration::from_micros(100 + (self.env.random() % 900) as u64);
         let mut links = self.busy_until.lock();
         let link = links.entry((packet.from, packet.to)).or_insert(soonest);
         *link = soonest.max(*link + Duration::from_nanos(1));
-        let (on_time, rules) = (*link, self.rules.lock().clone());
-        drop(links);
-        match rules.iter().map(|rule| rule(packet)).find(|fate| !matches!(fate, Fate::Pass)) {
-            None | Some(Fate::Pass) => vec![on_time],
-            Some(Fate::Drop) => Vec::new(),
-            Some(Fate::Delay(by)) => vec![on_time + by],
-            Some(Fate::Double(after)) => vec![on_time, on_time + after],
+        let on_time = *link;
+        match fate {
+            Fate::Pass => vec![on_time],
+            Fate::Drop | Fate::Refuse => Vec::new(),
+            Fate::Delay(by) => vec![on_time + by],
+            Fate::Double(after) => vec![on_time, on_time + after],
         }
     }
 
@@ -147,26 +162,44 @@ impl Net {
         handlers: impl Iterator<Item = impl FnOnce(Listener) -> F + Send + 'static>,
     ) -> Option<T> {
         let (replies, mut replied) = mpsc::channel(1);
-        for (arrival, handler) in self.arrivals(packet).into_iter().zip(handlers) {
+        let (fate, is_tether) = (self.fate(packet), packet.method == Some(Method::Tether));
+        let reset = if is_tether {
+            self.resets.lock().entry(packet.from).or_default().clone()
+        } else {
+            CancellationToken::new()
+        };
+        for (arrival, handler) in self.arrivals(packet, fate).into_iter().zip(handlers) {
             let (net, replies, cancellable) =
-                (self.clone(), replies.clone(), self.env.random().is_multiple_of(2));
+                (self.clone(), replies.clone(), is_tether || self.env.random().is_multiple_of(2));
+            let reset = reset.clone();
             self.at(arrival, move || {
                 let Some(listener) = net.listener(packet.to) else { return drop(replies.try_send(None)) };
                 let machine = listener.machine.clone();
                 machine.env().spawn(async move {
+                    // That a caller has hung up is news that must cross the network too.
+                    let hung_up = async {
+                        replies.closed().await;
+                        if is_tether && matches!(net.fate(packet), Fate::Drop) {
+                            std::future::pending::<()>().await;
+                        }
+                    };
                     let reply = tokio::select! {
                         biased;
                         reply = handler(listener) => reply,
-                        () = replies.closed(), if cancellable => return,
+                        () = hung_up, if cancellable => return,
+                        () = reset.cancelled() => return drop(replies.try_send(None)),
                     };
                     let back = Packet { from: packet.to, to: packet.from, is_reply: true, ..packet };
-                    if let Some(&arrival) = net.arrivals(back).first().filter(|_| !machine.is_dead()) {
+                    if let Some(&arrival) =
+                        net.arrivals(back, net.fate(back)).first().filter(|_| !machine.is_dead())
+                    {
                         net.at(arrival, move || drop(replies.try_send(Some(reply))));
                     }
                 });
             });
         }
-        let _silent = self.env.random().is_multiple_of(2).then_some(replies);
+        let _silent =
+            (self.env.random().is_multiple_of(2) && !matches!(fate, Fate::Refuse)).then_some(replies);
         replied.recv().await.flatten()
     }
 
@@ -223,7 +256,9 @@ impl Network for Socket {
 
     fn send(&self, to: &Address, message: SendRequest) {
         let packet = Packet { from: self.name, to: self.net.name(to), method: None, is_reply: false };
-        for arrival in self.net.arrivals(packet).into_iter().filter(|_| !self.machine.is_dead()) {
+        for arrival in
+            self.net.arrivals(packet, self.net.fate(packet)).into_iter().filter(|_| !self.machine.is_dead())
+        {
             let (net, message) = (self.net.clone(), message.clone());
             self.net.at(arrival, move || {
                 net.listener(packet.to).into_iter().for_each(|it| it.endpoint.receive(message.clone()))

@@ -9,6 +9,7 @@ mod events;
 mod game;
 mod imports;
 mod messages;
+mod operator;
 mod overload;
 mod players;
 mod production;

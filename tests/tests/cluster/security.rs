@@ -94,7 +94,7 @@ async fn probe(connector: &Connector, address: &str, path: &str, key: Option<&st
 
 /// Every call in the descriptors, and every other route, with the least of the callers below that may use it.
 fn routes() -> Result<Vec<(String, usize)>> {
-    const READS: &str = "GetOwner ListRegions WatchRegions GetEntity ListEntities ListTickets ListHandoffs GetThing ListRows ListCharacters ListInstances GetSchema GetStatus ListRegionLoads ListRecentTeleports WatchEvents";
+    const READS: &str = "GetOwner ListRegions WatchRegions GetEntity ListEntities ListTickets ListHandoffs GetThing ListRows ListCharacters ListInstances GetSchema GetStatus ListRegionLoads ListRecentTeleports WatchEvents ListOnline GetAccount ListBans";
     let mut routes = Vec::new();
     for service in prost_types::FileDescriptorSet::decode(v1::FILE_DESCRIPTOR_SET)?
         .file
@@ -104,7 +104,9 @@ fn routes() -> Result<Vec<(String, usize)>> {
         let least = |call| {
             if READS.split(' ').any(|read| read == call) {
                 2
-            } else if service.name() == "WorldService" {
+            } else if service.name() == "WorldService"
+                || ["KickAccount", "BanAccount", "UnbanAccount"].contains(&call)
+            {
                 3
             } else {
                 4
@@ -119,7 +121,10 @@ fn routes() -> Result<Vec<(String, usize)>> {
     ensure!(routes.len() > 25, "{routes:?}");
     let others = [
         ("/healthz /readyz /grpc.health.v1.Health/Check /grpc.health.v1.Health/Watch", 0),
-        ("/ /index.html /metrics /api/status /api/loads /api/teleports /api/watch /api/settings", 2),
+        (
+            "/ /index.html /metrics /api/status /api/loads /api/teleports /api/watch /api/settings /api/entity /api/characters /api/online /api/account /api/bans",
+            2,
+        ),
         (
             "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo /grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
             2,
@@ -242,5 +247,70 @@ async fn another_sites_page_cannot_call_a_cluster_on_loopback() -> Result<()> {
     let request =
         Request::post("/marchland.v1.ClusterService/DrainNode").header("origin", "https://evil.example");
     assert_eq!(channel.oneshot(request.body(Body::empty())?).await?.status(), 403);
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_backup_key_can_only_back_up_and_an_admins_writes_are_logged_by_its_name() -> Result<()> {
+    let keys = tempfile::tempdir()?;
+    let (keys, cluster) = (keys.path(), secured(keys.path()).await?);
+    let (connector, address) = (Connector::trusting(&fs::read(keys.join("ca.pem"))?)?, cluster.address("1"));
+    let key = fs::read_to_string(keys.join("backup.key"))?;
+    for (path, least) in routes()? {
+        let may = least == 0 || path.ends_with("/CreateBackup") || path.ends_with("/ConfirmBackup");
+        assert_eq!(
+            probe(&connector, &address, &path, Some(key.trim())).await? == Outcome::Reached,
+            may,
+            "{path}"
+        );
+    }
+    cli(&cluster, keys, "backup.key", &format!("backup {}", cluster.path("backup").display())).await?;
+
+    for line in ["status", "cordon a", "players ban ada\nforged --forever"] {
+        cli(&cluster, keys, "admin.key", line).await?;
+    }
+    cli(&cluster, keys, "admin.key", "drain nowhere").await.err().context("it was drained")?;
+    let admins_calls = || async {
+        let lines = cluster
+            .coordinators()
+            .iter()
+            .flat_map(|name| cluster.log(name).lines().map(String::from).collect::<Vec<_>>());
+        let lines = lines.filter_map(|line| serde_json::from_str::<serde_json::Value>(&line).ok());
+        let show = |it: serde_json::Value| {
+            ["key", "call", "subject", "outcome"]
+                .map(|field| it[field].as_str().unwrap_or_default())
+                .join(" ")
+        };
+        let calls: Vec<_> = lines.filter(|line| line["message"] == "an admin's call").map(show).collect();
+        ensure!(calls.len() >= 3, "{calls:?}");
+        Ok(calls)
+    };
+    let mut calls = cluster.api.eventually(admins_calls).await?;
+    calls.sort();
+    assert_eq!(
+        calls,
+        [
+            r#"first-admin /marchland.v1.ClusterService/CordonNode {"name":"a"} Ok"#,
+            r#"first-admin /marchland.v1.ClusterService/DrainNode {"name":"nowhere"} NotFound"#,
+            r#"first-admin /marchland.v1.PlayerService/BanAccount {"ban":{"account":"ada\nforged"}} Ok"#,
+        ]
+    );
+
+    let request = Request::get("/metrics")
+        .header("authorization", format!("Bearer {}", fs::read_to_string(keys.join("read.key"))?.trim()));
+    let response = connector
+        .lazily(&address.parse().map_err(anyhow::Error::msg)?)?
+        .oneshot(request.body(Body::empty())?)
+        .await?;
+    let metrics = String::from_utf8(
+        axum::body::to_bytes(axum::body::Body::new(response.into_body()), 1 << 20).await?.into(),
+    )?;
+    let days_left = |certificate: &str| {
+        let name =
+            format!("marchland_certificate_expiry_timestamp_seconds{{certificate=\"{certificate}\"}} ");
+        let end: u64 = metrics.lines().find_map(|line| line.strip_prefix(&name))?.parse().ok()?;
+        Some((end - cluster.api.env.wall_clock() / 1000).div_ceil(86_400))
+    };
+    assert_eq!(["member", "authority"].map(days_left), [Some(365), Some(3650)]);
     Ok(())
 }

@@ -25,6 +25,8 @@ struct Span {
     name: String,
     id: String,
     parent: String,
+    /// Empty unless it has failed.
+    error: String,
     /// Its own, and its process's.
     attributes: BTreeMap<String, String>,
 }
@@ -88,6 +90,7 @@ impl Jaeger {
                         name: text(&span["name"]),
                         id: text(&span["spanId"]),
                         parent: text(&span["parentSpanId"]),
+                        error: text(&span["status"]["message"]),
                         attributes,
                     });
                 }
@@ -165,6 +168,68 @@ async fn a_teleport_is_one_trace_across_two_nodes_that_continues_the_callers() -
     jaeger.spans(api, &all, &["region.move", "region.merge", "region.split"]).await?;
     cluster.stop(&["a"]).await?;
     jaeger.spans(api, &all, &["node.drain"]).await.map(drop)
+}
+
+#[tokio::test]
+async fn an_interrupted_teleport_has_one_root_a_span_for_each_attempt_and_the_failover() -> Result<()> {
+    let jaeger = Jaeger::start().await?;
+    let collector = format!("http://{}", jaeger.ports.address(0));
+    for victim in ["b", "a", "1"] {
+        let cluster = bazaar()
+            .with("OTEL_EXPORTER_OTLP_ENDPOINT", &collector)
+            .with("MARCHLAND_LEASE", "30s")
+            .start()
+            .await?;
+        let (api, from) = (cluster.api.at(1), cluster.api.anchor(at(0, 0), "a").await?);
+        api.anchor(at(9000, 0), "b").await?;
+        // The teleport waits at a destination that is frozen, until the victim has been killed.
+        cluster.signal("b", Signal::SIGSTOP)?;
+        let crash = async {
+            let pending = || async {
+                api.list_handoffs(Default::default()).await?.handoffs.pop().context("no handoff")
+            };
+            let trace = api.eventually(pending).await?.trace_id;
+            cluster.kill(victim);
+            if victim != "b" {
+                api.eventually(|| async {
+                    api.status().await?.problems.len().checked_sub(2).context("not yet")
+                })
+                .await?;
+                cluster.signal("b", Signal::SIGCONT)?;
+            }
+            anyhow::Ok(trace)
+        };
+        let first = cluster.api.at(0).strict();
+        let (answer, trace) = tokio::join!(first.teleport(&from.id, at(9000, 0)), crash);
+        assert_eq!(answer.is_err(), victim == "1", "{victim}: {answer:?}");
+
+        let wanted: &[_] = if victim == "1" {
+            &["teleport", "teleport.place", "attempt"]
+        } else {
+            &["teleport", "teleport.place", "attempt", "failover"]
+        };
+        let spans = jaeger.spans(&api, &format!("traces/{}", trace?), wanted).await?;
+        let named = |name: &'static str| spans.iter().filter(move |span| span.name == name);
+        let roots: Vec<_> = named("teleport").collect();
+        assert!(roots.len() == 1 && roots[0].parent.is_empty(), "{victim}: {spans:#?}");
+        assert!(
+            ["attempt", "failover", "teleport.place"]
+                .into_iter()
+                .flat_map(named)
+                .all(|span| span.parent == roots[0].id)
+        );
+        if victim == "1" {
+            assert_eq!(roots[0].attributes["marchland.interrupted"], "its coordinator was lost");
+        } else {
+            assert!(
+                named("attempt")
+                    .any(|span| span.attributes["marchland.node"] == victim && !span.error.is_empty()),
+                "{spans:#?}"
+            );
+            assert!(named("failover").all(|span| span.attributes["marchland.lost_node"] == victim));
+        }
+    }
+    Ok(())
 }
 
 #[tokio::test]

@@ -134,8 +134,8 @@ fn a_dead_nodes_lease_ends_although_no_leader_lasts() {
         assert!(bench.copy.roster.named("a").is_some());
         // Each leader is a new process that lasts one second.
         let mut timers = Timers::default();
-        timers.due(bench.directory.timers(), Duration::ZERO, Duration::ZERO);
-        for timer in timers.due(bench.directory.timers(), Duration::from_secs(1), Duration::ZERO) {
+        timers.due(bench.directory.timers(), Duration::ZERO, Duration::ZERO, LEASE);
+        for timer in timers.due(bench.directory.timers(), Duration::from_secs(1), Duration::ZERO, LEASE) {
             bench.apply(Command::Timeout(timer));
         }
     }

@@ -68,8 +68,11 @@ async fn read(
     if !groups.directory.status().leads || groups.mirror.read().roster.any(NodeState::Draining) {
         return None;
     }
-    let reports =
-        processes.node_reports(false).await.into_iter().filter(|(node, _)| node.state == NodeState::Active);
+    let reports = processes
+        .node_reports(&Default::default())
+        .await
+        .into_iter()
+        .filter(|(node, _)| node.state == NodeState::Active);
     let readings =
         reports.map(|(node, it)| (node.who.id, Reading { runners: it.runners.max(1), busy: it.busy }));
     let settled = groups.directory.peek(|view| Ok(view.machine.directory.moved_by_order())).await.ok()?;

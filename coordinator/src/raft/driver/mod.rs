@@ -2,6 +2,7 @@
 
 mod membership;
 mod ready;
+mod scrub;
 mod upkeep;
 
 use std::collections::BTreeMap;
@@ -63,6 +64,7 @@ struct Driver<M: Machine> {
     /// The rows of a snapshot that has been fetched, until raft says to install it.
     fetched: Option<Box<dyn Kv>>,
     upkeep: upkeep::Upkeep,
+    scrub: scrub::Scrub,
     /// Set while a blank member asks the other founders. Until that ends, it neither ticks nor hears raft's messages.
     founding_poll: Option<FoundingPoll>,
     leaderless_ticks: u64,
@@ -128,6 +130,7 @@ pub fn start<M: Machine>(options: Options, machine: M) -> Result<Group<M>, Halt>
         reads: Reads::default(),
         fetched: None,
         upkeep: upkeep::Upkeep::new(jobs_in),
+        scrub: scrub::Scrub::default(),
         founding_poll,
         leaderless_ticks: 0,
     };

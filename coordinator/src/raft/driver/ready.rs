@@ -125,6 +125,7 @@ impl<M: Machine> Driver<M> {
         let changed = self.status.send_if_modified(|status| {
             let before = (status.leader, status.leads, status.term);
             (status.leader, status.leads, status.term) = now;
+            status.applied = self.state.index;
             before != now
         });
         if changed {

@@ -31,7 +31,7 @@ pub struct Upkeep {
     pub retiring: bool,
     hold_until: u64,
     /// A snapshot job is running. Only one at a time may touch the snapshot files.
-    busy: bool,
+    pub busy: bool,
     untidy: bool,
     jobs: mpsc::Sender<disk::Result<Finished>>,
     /// The election timeout in ticks, and the term and role that it was drawn for.
@@ -93,8 +93,10 @@ impl<M: Machine> Driver<M> {
             self.proposals.retain(|_, caller| !caller.is_closed());
             self.introduce_self();
             self.tend_members();
+            self.tend_scrub()?;
             self.tend_snapshot()?;
         }
+        self.scrub_rows()?;
         if self.upkeep.retiring {
             self.hand_over();
         }
@@ -174,7 +176,7 @@ impl<M: Machine> Driver<M> {
         }
         if std::mem::take(&mut self.upkeep.untidy) {
             self.begin(async move { disk.tidy(index).map(|()| Finished::Nothing) });
-        } else if (grown || newcomer)
+        } else if (grown || newcomer || self.scrub.needs_snapshot_after(index))
             && self.upkeep.ticks >= self.upkeep.hold_until
             && self.state.index > index
         {
@@ -192,7 +194,7 @@ impl<M: Machine> Driver<M> {
         }
     }
 
-    fn begin(&mut self, job: impl Future<Output = disk::Result<Finished>> + Send + 'static) {
+    pub(super) fn begin(&mut self, job: impl Future<Output = disk::Result<Finished>> + Send + 'static) {
         self.upkeep.busy = true;
         let jobs = self.upkeep.jobs.clone();
         self.handle.env.spawn_dedicated("snapshot", async move { drop(jobs.send(job.await).await) });
@@ -207,6 +209,7 @@ impl<M: Machine> Driver<M> {
                 self.step(*offer);
                 self.advance()?;
             }
+            Finished::Scrubbed(through) => self.files_are_scrubbed(through)?,
             Finished::Nothing => {}
         }
         Ok(())

@@ -41,7 +41,7 @@ use self::{
     fetched::Fetched,
     history::Head,
     scan::SCAN_LIMIT,
-    session::Session,
+    session::{Fetch, Session},
     writer::{Queued, Writer},
 };
 pub use self::{
@@ -145,7 +145,7 @@ impl External {
             let terms = self.database.terms(Access::Read, LIMIT, PATIENCE);
             let (mut session, head, answer) = self.database.begin(terms, &wanted).await?;
             rows.add(wanted, answer);
-            let found = session.run(&mut rows, |rows| rule(rows, head.marks.index())).await?;
+            let found = session.run(&mut rows, Fetch::APage, |rows| rule(rows, head.marks.index())).await?;
             session.confirm().await?;
             self.database.history.learn(&head);
             Ok(found)

@@ -4,7 +4,11 @@ use std::time::Duration;
 
 use marchland_shared::model::SectionSize;
 
-use super::{engine::EngineError, fetched::Fetched, session::Session};
+use super::{
+    engine::EngineError,
+    fetched::Fetched,
+    session::{Fetch, Session},
+};
 use crate::{
     disk::{self, Rows},
     store::full_scan::{self, ScanCursor, ScanPage},
@@ -27,7 +31,7 @@ impl Scan {
     pub async fn read<T>(&mut self, rule: impl Fn(&dyn Rows) -> disk::Result<T>) -> Result<T, EngineError> {
         let session =
             self.session.as_mut().ok_or_else(|| EngineError::Unavailable("the scan is over".into()))?;
-        let found = session.run(&mut Fetched::default(), |rows| rule(rows)).await?;
+        let found = session.run(&mut Fetched::default(), Fetch::APage, |rows| rule(rows)).await?;
         found.map_err(|error| EngineError::Refused(format!("it is damaged: {error}")))
     }
 

@@ -39,6 +39,14 @@ impl Terms {
     }
 }
 
+/// How much of what a rule has lacked is fetched before it runs again.
+#[derive(Clone, Copy)]
+pub enum Fetch {
+    /// For a rule that stops once its page is full, such as a read's.
+    APage,
+    All,
+}
+
 pub struct Session {
     terms: Terms,
     transaction: Box<dyn Transaction>,
@@ -56,10 +64,13 @@ impl Session {
     pub async fn run<T>(
         &mut self,
         rows: &mut Fetched,
+        fetch: Fetch,
         rule: impl Fn(&Fetched) -> T,
     ) -> Result<T, EngineError> {
-        // A read stops once its page is full, but a write will need every row that it has asked for.
-        let fetches = if self.terms.access == Access::Read { 1 } else { usize::MAX };
+        let fetches = match fetch {
+            Fetch::APage => 1,
+            Fetch::All => usize::MAX,
+        };
         loop {
             if let (result, false) = (rule(rows), rows.lacks_rows()) {
                 return Ok(result);

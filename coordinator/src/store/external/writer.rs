@@ -19,7 +19,7 @@ use super::{
     database::{Database, LIMIT, PATIENCE},
     engine::{Access, EngineError},
     fetched::Fetched,
-    session::Terms,
+    session::{Fetch, Terms},
 };
 use crate::{
     disk::{self, Overlaid, Overlay, Read, Txn},
@@ -121,7 +121,12 @@ impl Writer {
             }
             let held = rows.bytes_held();
             rows.add(wanted, answer);
-            let result = session.run(&mut rows, |rows| Applied::of(commands, rows, before)).await;
+            let fetch = if commands.iter().any(|it| matches!(it, Command::Erase(_))) {
+                Fetch::APage
+            } else {
+                Fetch::All
+            };
+            let result = session.run(&mut rows, fetch, |rows| Applied::of(commands, rows, before)).await;
             *self.fetched_in_vain.lock() = rows.bytes_held().saturating_sub(held);
             applied = result?;
         }

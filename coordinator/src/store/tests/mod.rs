@@ -4,6 +4,7 @@
 //! The external store runs on the model of a database, and with `CONFORMANCE_URL` on that database too.
 //! `CONFORMANCE_PASSWORD` and `CONFORMANCE_CA`, a file, are for one that needs them.
 
+mod accounts;
 mod events;
 mod instances;
 mod random;

@@ -6,6 +6,8 @@ use marchland_shared::protocol::store::{
     Disposal, EventRetention, HeldTicket, LetterId, Offer, Outcome, Part, Verdict,
 };
 
+use marchland_shared::{model::Ban, protocol::store::Erasure};
+
 use super::*;
 
 fn section(x: u32) -> Section {
@@ -140,6 +142,16 @@ impl Dice {
             8 => {
                 Command::Dispose(self.request(), LetterId::Aside(RequestId::from_bytes(self.bytes(30))), how)
             }
+            9 => {
+                let account = format!("account {}", self.below(3));
+                let ban = Ban { account: account.clone(), until: None, reason: String::new() };
+                Command::Ban(self.request(), Ban::key_of(&account), Some(ban).filter(|_| self.below(3) > 0))
+            }
+            10 => {
+                let (account, characters) = (Ban::key_of("account 0"), [numbered(self.below(30))].into());
+                Command::Erase(Erasure { request: self.request(), account, characters, after: None })
+            }
+            11 => Command::Finish(self.request()),
             _ => Command::Commit(vec![Commit { inquiry: Some(Default::default()), ..commit }]),
         }]
     }

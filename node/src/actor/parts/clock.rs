@@ -16,11 +16,12 @@ pub struct TickClock {
     warming_since: Option<Instant>,
     /// How many ticks the region sleeps through, the first of them at `due`.
     sleeps_for: u32,
+    skipped: u64,
 }
 
 impl TickClock {
     pub fn new(due: Instant) -> Self {
-        Self { due, warming_since: Some(due), sleeps_for: 0 }
+        Self { due, warming_since: Some(due), sleeps_for: 0, skipped: 0 }
     }
 
     pub fn due(&self) -> Instant {
@@ -31,6 +32,10 @@ impl TickClock {
     pub fn ticks_before(&self, time: Instant) -> u32 {
         let ticks = time.saturating_duration_since(self.due).as_nanos().div_ceil(TICK.as_nanos());
         u32::try_from(ticks).unwrap_or(u32::MAX)
+    }
+
+    pub fn take_skipped(&mut self) -> u64 {
+        std::mem::take(&mut self.skipped)
     }
 
     pub fn sleep(&mut self, ticks: u32) {
@@ -56,6 +61,7 @@ impl TickClock {
         awaits_terrain: impl FnOnce() -> bool,
         awaits_viewers: impl FnOnce() -> bool,
     ) -> bool {
+        let was_warm = self.warming_since.is_none();
         self.warming_since.take_if(|since| {
             let waited = now - *since;
             has_sections
@@ -64,7 +70,9 @@ impl TickClock {
         });
         let step = if self.warming_since.is_some() { TICK_GRID } else { TICK };
         let missed = now.saturating_duration_since(self.due).as_nanos() / step.as_nanos();
-        self.due += step * (u32::try_from(missed).unwrap_or(u32::MAX - 1) + 1);
+        let missed = u32::try_from(missed).unwrap_or(u32::MAX - 1);
+        self.due += step * (missed + 1);
+        self.skipped += if was_warm { u64::from(missed) } else { 0 };
         self.warming_since.is_none()
     }
 }

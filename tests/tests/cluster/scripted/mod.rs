@@ -1,9 +1,11 @@
 //! Failures that chance seldom reaches, each arranged in a simulated cluster.
 
+mod accounts;
 mod additions;
 mod crowds;
 mod databases;
 mod events;
+mod failovers;
 mod handoffs;
 mod leases;
 mod mail;

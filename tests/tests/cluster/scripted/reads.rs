@@ -39,12 +39,15 @@ fn lists_take_turns_at_the_store_and_writes_do_not_queue_behind_them() -> Result
     each(0..1, async |cluster, _| {
         let (api, env) = (&cluster.api, &cluster.env);
         let marker = api.anchor(at(0, 0), "a").await?;
-        let (began, listed) = (env.now(), std::cell::Cell::new(0));
+        let listed = std::cell::Cell::new(0);
         let list = async || {
             api.list_entities(Default::default()).await?;
             listed.set(listed.get() + 1);
             anyhow::Ok(())
         };
+        // The first may wait for its coordinator to hear of the last commit.
+        list().await?;
+        let began = env.now();
         list().await?;
         let (one, began) = (env.now() - began, env.now());
         let write = async { api.set(&marker.id, "gold", 1).await.map(|_| listed.get()) };

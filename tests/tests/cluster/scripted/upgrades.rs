@@ -118,6 +118,10 @@ fn a_process_that_has_yet_to_join_does_not_speak_for_the_node_that_crashed_at_it
             let nodes = api.status().await?.nodes;
             anyhow::Ok(nodes.into_iter().map(|it| it.build?.game_version).collect::<Vec<_>>())
         };
+        // As when its machine is reset, nobody hears its connections close.
+        let _silent = cluster
+            .net
+            .cut(|it| it.from == "a" && it.method == Some(marchland_shared::protocol::Method::Tether));
         cluster.install("a", 2);
         cluster.kill("a", Duration::ZERO);
         cluster.env.sleep(SECOND).await;
