@@ -23,7 +23,6 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use marchland_shared::{
-    atlas::NodeState,
     env::Env,
     mirror::Mirror,
     model::{ClusterVersion, CoordinatorId, DiskId, SectionSize, random_uuid},
@@ -54,11 +53,6 @@ pub use self::{
     raft::Halt,
     store::{Engine, EngineError, Mishap, ModelDatabase, Postgres, PostgresOptions, PostgresUrl, WrongStore},
 };
-
-/// How long a stopping coordinator waits to hear of a drain, from nodes that were signalled at the same moment.
-const NOTICE: Duration = Duration::from_millis(200);
-/// How long a stopping coordinator waits for nodes to finish draining, since they cannot commit without it.
-const DRAIN_LIMIT: Duration = Duration::from_secs(20);
 
 pub struct Options {
     pub id: CoordinatorId,
@@ -242,19 +236,9 @@ impl Coordinator {
         self.groups.mirror.wait_for_roster(|roster| Some(roster.version()).filter(|now| *now > version)).await
     }
 
-    /// Gets ready to exit: lets draining nodes finish, hands over both leaderships, and takes no more calls.
+    /// Gets ready to exit, and then takes no more calls.
     pub async fn retire(&self) {
-        let Groups { env, mirror, directory, store, .. } = &self.groups;
-        if !mirror.read().roster.nodes.is_empty() && directory.status().leader.is_some() {
-            env.sleep(NOTICE).await;
-            let drained = mirror.wait_for_roster(|roster| (!roster.any(NodeState::Draining)).then_some(()));
-            tokio::select! {
-                biased;
-                _ = env.timeout(DRAIN_LIMIT, drained) => {}
-                () = directory.leaderless_for(Duration::from_secs(2)) => {}
-            }
-        }
-        tokio::join!(directory.step_down(), store.step_down());
+        cluster::retire(&self.groups, &self.services.processes).await;
         self.services.stopping.cancel();
     }
 }
@@ -302,7 +286,15 @@ async fn start_groups(
         async move { group.propose(&command).await }.boxed()
     };
     let (claims, store) = (ClaimQueue::new(env.clone(), Arc::new(propose)), raft::start(store, embedded)?);
-    Ok(Groups { env: env.clone(), id: options.id, directory, claims, mirror, store })
+    Ok(Groups {
+        env: env.clone(),
+        id: options.id,
+        directory,
+        claims,
+        mirror,
+        store,
+        retiring: CancellationToken::new(),
+    })
 }
 
 fn batch_look_ups(env: &Env, store: Store) -> ReadBatcher<Query, Found> {

@@ -180,7 +180,10 @@ impl Node {
             self.rpc_router.begin_incarnation(node.clone());
             let lapse = tokio::select! {
                 biased;
-                drained = self.serve(&node, &mut hung) => return drained,
+                drained = self.serve(&node, &mut hung) => match self.stop.is_cancelled() {
+                    true => return drained,
+                    false => LeaseEnd::Expired,
+                },
                 lapse = lease::renew(&node, granted.timing) => lapse,
             };
             self.rpc_router.end_incarnation();
@@ -189,6 +192,17 @@ impl Node {
                 LeaseEnd::Foreign => return Err(Error::Foreign),
                 LeaseEnd::Expired if self.stop.is_cancelled() && !node.supervisor.lock().holds_land() => {
                     return Ok(());
+                }
+                LeaseEnd::Expired
+                    if node.standing_down.is_cancelled() && !node.supervisor.lock().holds_land() =>
+                {
+                    tracing::info!("everything is saved; waiting for the coordinators to come back");
+                    self.stop
+                        .run_until_cancelled(
+                            process.env.timeout(DRAIN_LIMIT, drain::outlast_retiring_coordinators(process)),
+                        )
+                        .await;
+                    continue;
                 }
                 LeaseEnd::Expired => {
                     tracing::warn!("the lease has expired, and this node's regions have gone elsewhere")
@@ -215,7 +229,7 @@ impl Node {
         }
     }
 
-    /// Returns once the node has been asked to stop, and has drained.
+    /// Returns once the node has been asked to stop or to stand down, and has drained.
     async fn serve(&self, node: &Incarnation, hung: &mut u32) -> Result<(), Error> {
         let watchdog = async {
             loop {
@@ -235,11 +249,18 @@ impl Node {
                 .process
                 .mirror
                 .wait_for_roster(|it| (it.state(node.id) == Some(NodeState::Draining)).then_some(()));
-            self.stop.run_until_cancelled(ordered).await;
-            self.stop();
+            tokio::select! {
+                biased;
+                _ = self.stop.run_until_cancelled(ordered) => self.stop(),
+                () = node.standing_down.cancelled() => {}
+            }
             let span = info_span!(parent: None, "node.drain", marchland.node = self.name);
             tracing::info!(trace_id = Trace::id(Trace::of(&span)), "draining");
-            let redirected = node.env.timeout(REDIRECT_LIMIT, self.gateway.emptied());
+            let redirected = async {
+                if self.stop.is_cancelled() {
+                    node.env.timeout(REDIRECT_LIMIT, self.gateway.emptied()).await;
+                }
+            };
             tokio::join!(node.env.timeout(DRAIN_LIMIT, drain::drain(node)), redirected).0
         };
         tokio::select! {

@@ -9,6 +9,8 @@ use marchland_shared::{
     protocol::{Description, Fault},
 };
 
+use tokio_util::sync::CancellationToken;
+
 use super::ClaimQueue;
 use crate::{directory::Replica, raft::Group, store::Embedded};
 
@@ -25,6 +27,8 @@ pub struct Groups {
     /// The directory's state, as far as this member has applied it.
     pub mirror: Arc<Mirror>,
     pub store: Group<Embedded>,
+    /// Cancelled once this coordinator has been told to stop.
+    pub retiring: CancellationToken,
 }
 
 impl Groups {
@@ -37,6 +41,7 @@ impl Groups {
         let directory = self.directory.status().applied;
         Description {
             applied: Some([directory, self.store.status().applied]),
+            is_retiring: self.retiring.is_cancelled(),
             ..Description::of_this_coordinator()
         }
     }

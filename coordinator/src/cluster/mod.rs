@@ -4,6 +4,7 @@ mod claim_queue;
 mod groups;
 mod membership;
 mod processes;
+mod retirement;
 mod upgrade;
 
 pub use self::{
@@ -11,5 +12,6 @@ pub use self::{
     groups::{Groups, PATIENCE},
     membership::{Join, JoinError, Membership, join},
     processes::{Processes, lags},
+    retirement::retire,
     upgrade::Upgrader,
 };

@@ -4,12 +4,12 @@ use std::{collections::BTreeMap, time::Duration};
 
 use futures::future::join_all;
 use marchland_shared::{
-    atlas::{Node, Roster},
+    atlas::{Node, NodeRef, Roster},
     model::{BootId, CoordinatorId, NodeId},
     net::{Address, Peers},
     protocol::{
         Describe, Description, Fault,
-        node::{GetNodeReport, NodeReport},
+        node::{GetNodeReport, NodeReport, StandDown},
     },
 };
 
@@ -37,6 +37,17 @@ impl Processes {
         };
         let (reports, is_holder) = (join_all(nodes.into_iter().map(ask)).await, self.holder_check().await);
         reports.into_iter().flatten().filter(|(node, report)| is_holder(node.who.id, report.boot)).collect()
+    }
+
+    /// Returns the nodes that have agreed.
+    pub async fn stand_nodes_down(&self) -> Vec<NodeId> {
+        tracing::info!("no quorum will be left, so the nodes are told to save everything");
+        let nodes: Vec<_> =
+            self.groups.mirror.read().roster.nodes.values().map(|node| node.who.clone()).collect();
+        let ask = |node: NodeRef| async move {
+            self.peers.call(&node.address, &StandDown, ANSWER_LIMIT).await.ok().map(|_| node.id)
+        };
+        join_all(nodes.into_iter().map(ask)).await.into_iter().flatten().collect()
     }
 
     /// The members of either group.

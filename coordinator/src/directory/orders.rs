@@ -1,8 +1,10 @@
 //! What operators ask for. Each request takes effect once.
 
+use std::collections::BTreeSet;
+
 use marchland_shared::{
     atlas::{Cause, Node, NodeState},
-    model::{Fingerprint, MoveId, NodeId, Reason, Refusal, RegionId, Request},
+    model::{Fingerprint, MoveId, NodeId, Reason, Refusal, RegionId, Request, RequestId},
     protocol::directory::{Order, Reply},
 };
 use minicbor::{Decode, Encode};
@@ -59,15 +61,25 @@ impl Directory {
         }
     }
 
-    pub fn moved_by_order(&self) -> std::collections::BTreeSet<RegionId> {
-        let moved = |taken: &AcceptedOrder| {
-            if let Awaits::Move(region, _) | Awaits::AlreadyThere(region) = taken.awaits {
-                Some(region)
-            } else {
-                None
+    /// The regions that the rebalancer must leave where they are. Its own moves hold until a node joins, and an
+    /// operator's for as long as the region's node is one that was there then.
+    pub fn held_in_place(&self) -> BTreeSet<RegionId> {
+        // A node's id and a move's are both indexes in the log.
+        let newest = self.leases.keys().next_back().copied();
+        let held = |(&id, &AcceptedOrder { fingerprint, awaits }): (&RequestId, &AcceptedOrder)| match awaits
+        {
+            Awaits::Move(region, moved) => {
+                let node = if (Request { id, fingerprint }).is_random() {
+                    newest
+                } else {
+                    self.region(region)?.node_id()
+                };
+                (node?.0 < moved.0).then_some(region)
             }
+            Awaits::AlreadyThere(region) => Some(region),
+            Awaits::Nothing | Awaits::Drain(_) => None,
         };
-        self.bookkeeping.orders.values().filter_map(moved).collect()
+        self.bookkeeping.orders.iter().filter_map(held).collect()
     }
 
     /// Forgets the order of a move that was cancelled, so that a repeat of the order starts another move.

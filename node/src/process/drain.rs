@@ -2,12 +2,13 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use marchland_shared::{
     atlas::{Atlas, NodeState},
-    protocol::directory::Command,
+    protocol::{Describe, directory::Command},
 };
 
-use super::incarnation::Incarnation;
+use super::{incarnation::Incarnation, services::Process};
 use crate::supervisor::Supervisor;
 
 /// After this, whatever is left fails over.
@@ -70,4 +71,22 @@ pub async fn leave(node: &Incarnation) {
     node.env
         .timeout(COURTESY, node.process.coordinators.call_until_answered(&Command::Leave(node.id), |_| ()))
         .await;
+}
+
+/// Returns once no coordinator says that it is stopping. A node that joined before then would be given regions, and
+/// could not save them.
+pub async fn outlast_retiring_coordinators(process: &Process) {
+    let is_retiring = async |address| {
+        process
+            .peers
+            .call(&address, &Describe, COURTESY)
+            .await
+            .is_ok_and(|(description, _)| description.is_retiring)
+    };
+    while join_all(process.coordinators.known().into_iter().map(is_retiring).collect::<Vec<_>>())
+        .await
+        .contains(&true)
+    {
+        process.env.sleep(COURTESY / 10).await;
+    }
 }

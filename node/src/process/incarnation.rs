@@ -15,6 +15,7 @@ use marchland_shared::{
 };
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, watch};
+use tokio_util::sync::CancellationToken;
 
 use super::{
     handoff_driver::HandoffDriver,
@@ -45,6 +46,8 @@ pub struct Incarnation {
     pub generator: Arc<Generator>,
     pub move_copies: MoveCopies,
 
+    /// Cancelled when a coordinator has asked it to stand down.
+    pub standing_down: CancellationToken,
     cluster: Cluster,
     began: Instant,
 }
@@ -87,6 +90,7 @@ impl Incarnation {
             process,
             cluster,
             began: env.now(),
+            standing_down: CancellationToken::new(),
         });
         let done = move |actor, receipt| runners.post(actor, Event::Committed(receipt));
         env.spawn_urgent(this.store.clone().commit_all(env.clone(), commits, done));

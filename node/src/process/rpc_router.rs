@@ -10,7 +10,7 @@ use marchland_shared::{
         Describe, Description, Fault, Method,
         node::{
             Answer, Deliver, GetNodeReport, Measure, NodeReport, Observe, Operation, Place, PrepareMove,
-            ReadRows, Routed, Write,
+            ReadRows, Routed, StandDown, Write,
         },
         play::{OpenFeed, PlayerCall, Step},
         profile::TakeProfile,
@@ -202,6 +202,13 @@ impl Endpoint for RpcRouter {
                 let game = self.process.rules.declared.manifest.version;
                 serve(&request, async |_: Describe| {
                     Ok(Description::of_this_node(game, self.boot(), self.process.runners as u32))
+                })
+                .await
+            }
+            Method::StandDown => {
+                serve(&request, async |_: StandDown| {
+                    self.current.read().iter().for_each(|node| node.standing_down.cancel());
+                    Ok(())
                 })
                 .await
             }

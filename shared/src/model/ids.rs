@@ -147,6 +147,10 @@ impl Request {
         Self { id: RequestId::from_bytes(bytes), fingerprint: Fingerprint::from_bytes(bytes) }
     }
 
+    pub fn is_random(self) -> bool {
+        self.id.as_bytes() == self.fingerprint.as_bytes()
+    }
+
     /// The request for one of several writes that this request makes.
     pub fn part(self, name: &[u8]) -> Self {
         Self { id: RequestId::from_bytes(digest(&[self.id.as_bytes(), name].concat())), ..self }

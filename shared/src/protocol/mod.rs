@@ -49,6 +49,9 @@ pub struct Description {
     /// How many cores tick a node's regions.
     #[n(5)]
     pub runners: Option<u32>,
+    /// A coordinator has been told to stop.
+    #[cbor(n(6), default)]
+    pub is_retiring: bool,
 }
 
 impl Description {
@@ -60,6 +63,7 @@ impl Description {
             boot: None,
             applied: None,
             runners: None,
+            is_retiring: false,
         }
     }
 
@@ -75,6 +79,7 @@ impl Description {
             boot: None,
             applied: None,
             runners: None,
+            is_retiring: false,
         }
     }
 }
@@ -123,6 +128,7 @@ pub fn group_of(method: Method) -> Option<Group> {
         | Method::Profile
         | Method::Broadcast
         | Method::ReadRows
+        | Method::StandDown
         | Method::Survey => None,
         Method::Describe | Method::Piece | Method::Join | Method::PrepareMove | Method::Unspecified => None,
     }

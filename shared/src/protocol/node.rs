@@ -304,6 +304,15 @@ impl Call for PrepareMove {
     type Reply = ();
 }
 
+/// Has a node drain as if it were stopping, and join again once no coordinator is.
+#[derive(Clone, Debug, Encode, Decode)]
+pub struct StandDown;
+
+impl Call for StandDown {
+    const METHOD: Method = Method::StandDown;
+    type Reply = ();
+}
+
 /// Asks a node about itself.
 #[derive(Clone, Debug, Default, Encode, Decode)]
 pub struct GetNodeReport {

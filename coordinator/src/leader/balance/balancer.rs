@@ -16,6 +16,7 @@ const LEAST_SHARE: f64 = 0.25;
 const LASTING: u32 = 3;
 /// The most moves that follow one reading. They are made one after another.
 const MOVES: usize = 8;
+const HURRIED_MOVES: usize = 256;
 
 /// A node that takes regions.
 pub struct Reading {
@@ -29,9 +30,15 @@ pub struct Balancer {
     /// For each region at the last reading: its node, its total busy time, and the cores that it uses, smoothed.
     regions: BTreeMap<RegionId, (NodeId, Duration, Option<f64>)>,
     uneven_for: u32,
+    is_hurried: bool,
 }
 
 impl Balancer {
+    /// Call when a node has joined. The gap that it leaves is no noise, so moves follow at once until that is closed.
+    pub fn hurry(&mut self) {
+        self.is_hurried = true;
+    }
+
     /// `since` is the time since the last readings. Regions that are `settled` stay where they are.
     pub fn weigh(
         &mut self,
@@ -53,8 +60,11 @@ impl Balancer {
             }
         }
         let moves = self.moves(readings, settled.clone());
+        // A region is not moved until it has had two readings.
+        self.is_hurried &= !moves.is_empty()
+            || self.regions.values().any(|(.., share)| share.is_none()) && before.is_empty();
         self.uneven_for = if moves.is_empty() { 0 } else { self.uneven_for + 1 };
-        if self.uneven_for < LASTING {
+        if self.uneven_for < LASTING && !self.is_hurried {
             return Vec::new();
         }
         self.uneven_for = 0;
@@ -100,7 +110,7 @@ impl Balancer {
             settled.insert(region);
             Some((region, cold))
         };
-        std::iter::from_fn(next).take(MOVES).collect()
+        std::iter::from_fn(next).take(if self.is_hurried { HURRIED_MOVES } else { MOVES }).collect()
     }
 }
 

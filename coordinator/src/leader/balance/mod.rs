@@ -1,7 +1,7 @@
 //! The directory's leader evens out the nodes' tick load.
 //!
 //! Its moves are orders like an operator's. The directory remembers each order for 10 minutes, and that
-//! is a region's cooldown, whoever leads.
+//! is a region's cooldown, whoever leads, unless a node joins meanwhile.
 
 mod balancer;
 
@@ -31,13 +31,17 @@ const PASSED_OVER: Duration = Duration::from_secs(60);
 /// `moved` counts the regions that it moves.
 pub async fn run(groups: Groups, processes: Processes, moved: Counter) {
     let (mut balancer, mut last) = (Balancer::default(), groups.env.now());
-    let mut near_others = BTreeMap::new();
+    let (mut near_others, mut newest) = (BTreeMap::new(), None);
     loop {
         groups.env.sleep(READ_EVERY).await;
         let Some((readings, mut settled)) = read(&groups, &processes).await else {
-            balancer = Balancer::default();
+            (balancer, newest) = (Balancer::default(), None);
             continue;
         };
+        if let joined @ Some(_) = readings.keys().next_back().copied().filter(|node| Some(*node) > newest) {
+            newest = joined;
+            balancer.hurry();
+        }
         let now = groups.env.now();
         near_others.retain(|_, since| now - *since < PASSED_OVER);
         settled.extend(near_others.keys());
@@ -75,7 +79,7 @@ async fn read(
         .filter(|(node, _)| node.state == NodeState::Active);
     let readings =
         reports.map(|(node, it)| (node.who.id, Reading { runners: it.runners.max(1), busy: it.busy }));
-    let settled = groups.directory.peek(|view| Ok(view.machine.directory.moved_by_order())).await.ok()?;
+    let settled = groups.directory.peek(|view| Ok(view.machine.directory.held_in_place())).await.ok()?;
     Some((readings.collect(), settled))
 }
 

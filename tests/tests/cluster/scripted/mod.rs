@@ -17,6 +17,7 @@ mod raw;
 mod reads;
 mod restores;
 mod shapes;
+mod stops;
 mod things;
 mod topics;
 mod upgrades;
