@@ -171,6 +171,7 @@ impl Node {
             process.peers.join(granted.cluster.id);
             if !std::mem::replace(&mut joined, true) {
                 following.spawn(lease::follow(process.clone()));
+                following.spawn(process.broadcaster.clone().follow_roster());
                 following.spawn(skipped_ticks::report(process.env.clone(), process.metrics.clone()));
             }
             tracing::info!(name = self.name, incarnation = %granted.id, "joined the cluster");

@@ -7,6 +7,7 @@ use std::{
 };
 
 use marchland_shared::{
+    atlas::Roster,
     env::Env,
     mirror::Mirror,
     model::{Mailbox, Publication, limits::ByteBudget},
@@ -16,7 +17,10 @@ use marchland_shared::{
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::backlog::{Backlog, Broadcast, Origin};
+use super::{
+    audience::Audience,
+    backlog::{Backlog, Broadcast, Origin},
+};
 
 /// How long one publication is sent to a node that does not answer.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -58,6 +62,7 @@ pub struct Broadcaster {
     address: Address,
     backlog: Arc<Backlog>,
     origin: Origin,
+    audience: Mutex<Audience>,
     unsent: Mutex<Unsent>,
     /// A copy of [`Unsent::sent`].
     sent: watch::Sender<u64>,
@@ -72,19 +77,30 @@ impl Broadcaster {
         address: Address,
         backlog: Arc<Backlog>,
     ) -> Arc<Self> {
-        let (origin, (unsent, sent)) = (env.random() as u64, Default::default());
-        Arc::new(Self { env, peers, mirror, address, backlog, origin, unsent, sent })
+        let (origin, (audience, unsent, sent)) = (env.random() as u64, Default::default());
+        Arc::new(Self { env, peers, mirror, address, backlog, origin, audience, unsent, sent })
+    }
+
+    /// Runs until it is dropped, so that no node comes and goes unseen between two publications.
+    pub async fn follow_roster(self: Arc<Self>) {
+        self.mirror
+            .wait_for_roster(|roster| {
+                self.audience_in(roster);
+                None
+            })
+            .await
+    }
+
+    fn audience_in(&self, roster: &Roster) -> Vec<Address> {
+        let others =
+            roster.nodes.values().map(|node| node.who.address.clone()).filter(|it| *it != self.address);
+        let mut audience = self.audience.lock();
+        audience.set_members(others.collect(), self.env.now());
+        audience.nodes()
     }
 
     fn others(&self) -> Vec<Address> {
-        let atlas = self.mirror.read();
-        atlas
-            .roster
-            .nodes
-            .values()
-            .map(|node| node.who.address.clone())
-            .filter(|it| *it != self.address)
-            .collect()
+        self.audience_in(&self.mirror.read().roster)
     }
 
     pub fn publish(self: &Arc<Self>, publications: Vec<Publication>) {
@@ -108,7 +124,7 @@ impl Broadcaster {
         self.sent.send_replace(unsent.sent);
     }
 
-    /// Ends once a node has all that there is, or has left the cluster.
+    /// Ends once a node has all that there is, or has left the audience.
     async fn send_all(self: Arc<Self>, node: Address) {
         let mut backoff = self.env.backoff();
         while let Some(broadcast) = self.next_for(&node) {
@@ -116,16 +132,17 @@ impl Broadcaster {
                 let last = broadcast.first + broadcast.publications.len() as u64 - 1;
                 self.unsent.lock().received.insert(node.clone(), last);
             } else {
+                self.audience.lock().note_silence(&node);
                 backoff.pause().await;
             }
         }
     }
 
     fn next_for(&self, node: &Address) -> Option<Broadcast> {
-        let (is_member, mut unsent) = (self.others().contains(node), self.unsent.lock());
+        let (is_wanted, mut unsent) = (self.others().contains(node), self.unsent.lock());
         self.trim(&mut unsent);
         let received = unsent.received[node].max(unsent.sent);
-        if !is_member || received == unsent.count() {
+        if !is_wanted || received == unsent.count() {
             unsent.received.remove(node);
             self.trim(&mut unsent);
             return None;

@@ -8,6 +8,7 @@
 //! A sender's order lasts through a teleport or a move because its old node first waits for its publications to arrive. If
 //! that takes too long, a node drops what comes after a later publication of the same sender.
 
+mod audience;
 mod backlog;
 mod broadcaster;
 mod listener;
