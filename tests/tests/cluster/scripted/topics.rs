@@ -59,6 +59,27 @@ fn nothing_is_missed_or_heard_twice_when_a_gateway_stops() -> Result<()> {
 }
 
 #[test]
+fn nothing_is_missed_while_the_nodes_stand_down_and_come_back() -> Result<()> {
+    each(0..12, async |cluster, _| {
+        let mut ada = subscriber(cluster, "a", "ada").await?;
+        let speak = async {
+            for number in 0..200 {
+                cluster.api.publish(publish(number)).await?;
+            }
+            anyhow::Ok(())
+        };
+        let restart = async {
+            cluster.env.sleep(MILLISECOND * 100).await;
+            let restarts = cluster.coordinators().iter().map(|name| cluster.terminate(name, Duration::ZERO));
+            Ok(futures::future::join_all(restarts).await)
+        };
+        let (heard, ..) = tokio::try_join!(heard(cluster, &mut ada), speak, restart)?;
+        assert_eq!(heard, (0..200).map(|it| it.to_string()).collect::<Vec<_>>());
+        Ok(())
+    })
+}
+
+#[test]
 fn the_api_refuses_an_unknown_topic_and_what_is_not_json() -> Result<()> {
     each(0..1, async |cluster, _| {
         let mut ada = subscriber(cluster, "a", "ada").await?;
