@@ -65,7 +65,7 @@ fn row(load: &v1::RegionLoad) -> [String; 10] {
         Some(at) => format!("{} {:.0}, {:.0}", at.world, at.x, at.z),
         None if region.kind() == v1::RegionKind::Global => "(global)".into(),
         None if region.kind() == v1::RegionKind::Thing && windows.is_some() => region.world.clone(),
-        None => format!("{} (not running)", region.world),
+        None => format!("{} (no answer)", region.world),
     };
     [
         region.id.to_string(),
