@@ -43,6 +43,7 @@ fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
             Command::Coordinator(args) => serve::coordinator(args).await,
             Command::Node(args) => serve::node(args, rules).await,
             Command::Client(command) => commands::run(command, rules).await,
+            Command::Probe(args) => serve::probe(args).await,
             Command::Keygen(args) => security::keygen::run(args),
             Command::New(args) => studio::new_game(args),
             Command::Completions { shell } => Ok(io::stdout().write_all(&cli::completions(shell))?),

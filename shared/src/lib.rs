@@ -11,6 +11,7 @@
 
 pub mod atlas;
 pub mod attempts;
+mod collector;
 pub mod env;
 pub mod log;
 pub mod metrics;

@@ -3,13 +3,13 @@
 //! Spans go through the SDK's bounded queue to a thread of its own, and are dropped when it is
 //! full, so a slow collector slows nothing else.
 
-use std::{env, io::IsTerminal, time::Duration};
+use std::{io::IsTerminal, time::Duration};
 
 use opentelemetry::{KeyValue, trace::TracerProvider};
 use opentelemetry_sdk::{
     Resource,
     resource::{EnvResourceDetector, TelemetryResourceDetector},
-    trace::{BatchConfigBuilder, BatchSpanProcessor, Sampler, SdkTracerProvider},
+    trace::{Sampler, SdkTracerProvider},
 };
 use tracing::{Level, level_filters::LevelFilter};
 use tracing_subscriber::{
@@ -19,24 +19,20 @@ use tracing_subscriber::{
     util::SubscriberInitExt,
 };
 
-use crate::trace::{Ids, TRACER};
+use crate::{
+    collector::{self, variable},
+    trace::{Ids, TRACER},
+};
 
 /// The longest that an exit waits for the collector.
 const FLUSH_LIMIT: Duration = Duration::from_millis(500);
-/// The SDK's default of 5 s is a long time to wait for a trace whose id was just printed.
-const EXPORT_EVERY: Duration = Duration::from_millis(500);
-
-#[derive(Debug, thiserror::Error)]
-#[error("cannot export traces: {0}; check OTEL_EXPORTER_OTLP_ENDPOINT")]
-pub struct TelemetryError(#[from] opentelemetry_otlp::ExporterBuildError);
-
 pub struct Telemetry {
     provider: SdkTracerProvider,
 }
 
 impl Telemetry {
     /// Call once, inside the tokio runtime that the exporter is to use.
-    pub fn start(service: &'static str, instance: String, json_logs: bool) -> Result<Self, TelemetryError> {
+    pub fn start(service: &'static str, instance: String, json_logs: bool) -> Self {
         let resource = Resource::builder_empty()
             .with_service_name(service)
             .with_attribute(KeyValue::new("service.instance.id", instance))
@@ -45,15 +41,18 @@ impl Telemetry {
             .with_attributes(variable("OTEL_SERVICE_NAME").map(|name| KeyValue::new("service.name", name)));
         let provider =
             SdkTracerProvider::builder().with_resource(resource.build()).with_id_generator(Ids::default());
-        let provider = if exports() {
-            provider.with_span_processor(processor()?)
-        } else {
+        let (processor, mistake) = match collector::processor() {
+            Ok(processor) => (processor, None),
+            Err(why) => (None, Some(why)),
+        };
+        let exports = processor.is_some();
+        let provider = match processor {
+            Some(processor) => provider.with_span_processor(processor),
             // Spans still get ids, which callers and handoff records carry.
-            provider.with_sampler(Sampler::AlwaysOff)
+            None => provider.with_sampler(Sampler::AlwaysOff),
         }
         .build();
-
-        if exports() {
+        if exports {
             TRACER.get_or_init(|| provider.tracer("marchland"));
         }
 
@@ -80,7 +79,10 @@ impl Telemetry {
         let logs = logs.with_filter(wanted.and(events));
         // A game that has installed its own subscriber keeps it.
         let _ = tracing_subscriber::registry().with(spans).with(logs).try_init();
-        Ok(Self { provider })
+        if let Some(why) = mistake {
+            tracing::warn!("no traces are exported: {why}");
+        }
+        Self { provider }
     }
 
     /// Blocks until the spans that are left are sent, or briefly if they cannot be.
@@ -89,26 +91,4 @@ impl Telemetry {
             tracing::debug!("spans were dropped at exit: {error}");
         }
     }
-}
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-fn exports() -> bool {
-    let is = |name, word: &str| variable(name).is_some_and(|value| value.eq_ignore_ascii_case(word));
-    variable("OTEL_EXPORTER_OTLP_ENDPOINT")
-        .or_else(|| variable("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"))
-        .is_some()
-        && !is("OTEL_SDK_DISABLED", "true")
-        && !is("OTEL_TRACES_EXPORTER", "none")
-}
-
-fn processor() -> Result<BatchSpanProcessor, TelemetryError> {
-    let exporter = opentelemetry_otlp::SpanExporter::builder().with_tonic().build()?;
-    let mut batches = BatchConfigBuilder::default();
-    if variable("OTEL_BSP_SCHEDULE_DELAY").is_none() {
-        batches = batches.with_scheduled_delay(EXPORT_EVERY);
-    }
-    Ok(BatchSpanProcessor::builder(exporter).with_batch_config(batches.build()).build())
 }

@@ -1,8 +1,9 @@
 //! The flags of the commands that run a cluster.
 
-use std::{num::NonZeroUsize, path::PathBuf, time::Duration};
+use std::{net::IpAddr, num::NonZeroUsize, path::PathBuf, time::Duration};
 
 use clap::{Args, ValueEnum, value_parser};
+use ipnet::IpNet;
 use marchland_coordinator::Retention;
 use marchland_node::{Pacing, Play};
 use marchland_shared::{
@@ -209,9 +210,12 @@ pub struct PlayArgs {
     /// The key of --play-tls-cert
     #[arg(long, value_name = "FILE")]
     pub play_tls_key: Option<PathBuf>,
-    /// Other sites whose pages may connect, such as https://example.com
-    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = url)]
+    /// Other origins whose pages may connect, such as https://example.com, capacitor://localhost or null
+    #[arg(long, value_name = "URL", value_delimiter = ',', value_parser = origin)]
     pub play_origins: Vec<String>,
+    /// Load balancers, whose connections must begin with the PROXY protocol: addresses, or networks such as 10.0.0.0/8
+    #[arg(long, value_name = "NETWORK", value_delimiter = ',', value_parser = network)]
+    pub play_proxies: Vec<IpNet>,
     /// How many clients may be connected to this node
     #[arg(long, value_name = "N", default_value_t = Play::DEFAULT.max_players, value_parser = value_parser!(u32).range(1..=1_000_000))]
     pub max_players: u32,
@@ -238,6 +242,16 @@ pub struct PacingArgs {
 }
 
 #[derive(Args)]
+pub struct ProbeArgs {
+    /// The server's own --listen
+    #[arg(long, value_name = "ADDR")]
+    pub listen: Address,
+    /// Its --tls-ca, if it has TLS
+    #[arg(long, value_name = "FILE")]
+    pub tls_ca: Option<PathBuf>,
+}
+
+#[derive(Args)]
 pub struct KeygenArgs {
     /// Where to put the files. If it has an authority already, only the member's certificate is renewed
     #[arg(value_name = "DIR")]
@@ -252,6 +266,22 @@ fn url(text: &str) -> Result<String, &'static str> {
     let is_web =
         text.parse::<axum::http::Uri>().is_ok_and(|uri| matches!(uri.scheme_str(), Some("http" | "https")));
     is_web.then(|| text.into()).ok_or("write a URL, such as https://example.com")
+}
+
+/// Packaged games have schemes of their own, and a page from a file has `null` or `file://`.
+fn origin(text: &str) -> Result<String, &'static str> {
+    match text.trim() {
+        opaque @ ("null" | "file://") => Ok(opaque.into()),
+        text if text.parse::<axum::http::Uri>().is_ok_and(|uri| uri.scheme().is_some()) => {
+            Ok(text.trim_end_matches('/').into())
+        }
+        _ => Err("write an origin, such as https://example.com, tauri://localhost or null"),
+    }
+}
+
+fn network(text: &str) -> Result<IpNet, &'static str> {
+    let alone = |_| text.trim().parse::<IpAddr>().map(IpNet::from);
+    text.trim().parse().or_else(alone).map_err(|_| "write an IP address, or a network such as 10.0.0.0/8")
 }
 
 pub fn coordinator_id(text: &str) -> Result<CoordinatorId, &'static str> {

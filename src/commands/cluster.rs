@@ -101,7 +101,9 @@ parts.extend(u64::try_from(status.last_backup_unix_millis).ok().filter(|at| *at 
     }
 
     pub async fn drain(&self, name: String) -> Result<()> {
-        let done = format!("Drained node {name}. It is exiting.");
+        let done = format!(
+            "Drained node {name}. It is exiting.\nDocker and Kubernetes start it again. To take it away there, stop its container or scale down, which drains it too."
+        );
         let drained = self.write(async |client, request_id| {
             client.drain_node(v1::DrainNodeRequest { name, request_id }).await
         });

@@ -5,7 +5,7 @@ use std::{
     time::UNIX_EPOCH,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use marchland_proto::v1::{self, list_characters_request::Who};
 use serde_json::json;
 
@@ -154,6 +154,10 @@ impl Session {
             if !self.json && !characters.is_empty() {
                 writeln!(io::stdout(), "{}\n", table(CHARACTER, characters.iter().map(character)))?;
             }
+            ensure!(
+                !characters.is_empty(),
+                "the account {account:?} has no character; `marchland players find` gives a name's account. To erase its ban and what is left in the files, add --yes"
+            );
             bail!(
                 "this would delete the account {account:?} and its characters ({}) for good; to do so, add --yes",
                 characters.len()

@@ -47,7 +47,7 @@ impl Plan {
             let mut flags: Vec<_> = flags.iter().map(OsString::from).collect();
             flags.extend(args.insecure.then(|| "--insecure".into()));
             // Processes that listen everywhere reach each other on loopback.
-            let reached = address(offset).as_str().replace("0.0.0.0", "127.0.0.1").replace("[::]", "[::1]");
+            let reached = address(offset).on_loopback();
             flags.push(format!("--advertise={reached}").into());
             Role { title, address: address(offset), play: None, args: flags }
         };

@@ -9,7 +9,11 @@ use std::{
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
-use marchland_shared::{env::Env, net::tls::MEMBER, system};
+use marchland_shared::{
+    env::Env,
+    net::tls::{self, MEMBER},
+    system,
+};
 use rcgen::{
     BasicConstraints, CertificateParams, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose,
@@ -60,7 +64,13 @@ pub fn run(KeygenArgs { directory, hosts }: KeygenArgs) -> Result<()> {
         vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
     member.use_authority_key_identifier_extension = true;
     let key = KeyPair::generate()?;
-    write(&at("member.pem"), &member.signed_by(&key, &Issuer::new(authority, signer))?.pem(), 0o644)?;
+    let certificate = member.signed_by(&key, &Issuer::new(authority, signer))?;
+    File::read(&at("ca.pem"))?.parse(|pem| {
+    tls::check_issued(tls::authorities(pem.as_bytes())?, certificate.der(), env.wall_clock()).map_err(|error| {
+        anyhow!("keygen did not make this CA with this ca.key, so a certificate from it would not chain ({error}); issue one for {MEMBER} with your own tools, or choose another directory")
+    })
+})?;
+    write(&at("member.pem"), &certificate.pem(), 0o644)?;
     write(&at("member.key"), &key.serialize_pem(), 0o600)?;
 
     let (directory, hosts) = (directory.display(), hosts.join(", "));

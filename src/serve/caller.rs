@@ -9,6 +9,7 @@ use std::{
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tonic::transport::server::Connected;
 
+use super::admission::Admitted;
 use crate::security::{Connection, Member};
 
 /// After a flush of this much, the next is likely to be worth a system call as it is.
@@ -20,15 +21,16 @@ const BULK_BYTES: usize = 4096;
 /// it writes, the connection goes to the back of the queue once, and those that are ready meanwhile join in.
 pub struct Caller {
     connection: Connection,
-    pub member: Member,
+    member: Member,
     /// The bytes that have been written since the last flush.
     written: usize,
     gives_way: bool,
+    _admitted: Admitted,
 }
 
 impl Caller {
-    pub fn new(connection: Connection, member: Member) -> Self {
-        Self { connection, member, written: 0, gives_way: false }
+    pub fn new(connection: Connection, member: Member, _admitted: Admitted) -> Self {
+        Self { connection, member, written: 0, gives_way: false, _admitted }
     }
 }
 

@@ -1,11 +1,14 @@
 //! Running a coordinator or a node as a real process.
 
+mod admission;
 mod caller;
 mod dashboard;
+mod door;
 mod listener;
 mod page;
 mod play;
 mod port;
+mod probe;
 mod runtimes;
 mod same_site;
 mod stop;
@@ -25,7 +28,7 @@ use marchland_shared::{
     telemetry::Telemetry,
 };
 
-pub use self::{listener::Listener, runtimes::io_threads, stop::Signals};
+pub use self::{listener::Listener, probe::probe, runtimes::io_threads, stop::Signals};
 use self::{
     play::{Origins, PlayPort},
     port::Port,
@@ -182,11 +185,14 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
             // The port's sockets and tasks belong to the runtime that it starts in.
             let runtime = runtimes::players()?;
             let _entered = runtime.enter();
-            PlayPort { env: system::env(), acceptor, gateway: node.gateway(), origins }.start(
-                door,
-                rules.page,
-                play.max_players,
-            )?;
+            PlayPort {
+                env: system::env(),
+                acceptor,
+                gateway: node.gateway(),
+                origins,
+                proxies: play.play_proxies,
+            }
+            .start(door, rules.page, play.max_players)?;
         }
         let draining = async {
             node.stop();
@@ -210,7 +216,7 @@ async fn traced(
     logs: LogFormat,
     life: impl Future<Output = Result<()>>,
 ) -> Result<()> {
-    let telemetry = Telemetry::start(service, instance, logs == LogFormat::Json)?;
+    let telemetry = Telemetry::start(service, instance, logs == LogFormat::Json);
     let result = life.await;
     telemetry.finish();
     result

@@ -14,28 +14,23 @@ use marchland_shared::{
     env::Env,
     net::{Endpoint, grpc, http2},
 };
-use tokio::{
-    io::AsyncReadExt,
-    net::{TcpListener, TcpStream},
-    runtime::Handle,
-    sync::mpsc,
-};
+use tokio::{net::TcpListener, runtime::Handle, sync::mpsc};
 use tokio_util::sync::CancellationToken;
 use tonic::service::Routes;
 use tower::{Service, service_fn};
 
 use super::{
     caller::Caller,
-    listener::{Listener, accept},
+    door::{Door, Room},
+    listener::Listener,
+    runtimes,
     same_site::is_from_another_site,
 };
-use crate::security::{Member, Security};
+use crate::security::Security;
 
 /// How long the last replies get to leave. Peers' streams never end, so a stop cannot wait for all.
 const LAST_WORDS: Duration = Duration::from_millis(100);
-/// How long a new connection may say nothing.
-const GREETING_LIMIT: Duration = Duration::from_secs(30);
-/// Connections that wait for their handshake, and that are in it.
+/// Connections that wait for their server to take them up.
 const ACCEPTED: usize = 1024;
 const PAGE_REFUSED: &str = "a web page may not call this, unless it is this coordinator's dashboard, opened over TLS, at an IP address or at localhost\n";
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -59,25 +54,25 @@ impl Port {
         let Self { env, listener, security, control } = self;
         let ((to_control, controls), (to_rest, rest)) = (mpsc::channel(ACCEPTED), mpsc::channel(ACCEPTED));
         let over = CancellationToken::new();
+        let door_thread = runtimes::thread("door")?;
         let listener = {
-            let _inside = control.enter();
+            let _inside = door_thread.enter();
             TcpListener::from_std(listener.socket)?
         };
-        control.spawn(over.clone().run_until_cancelled_owned(sort(
-            env.clone(),
-            listener,
-            to_control,
-            to_rest,
-        )));
+        let door = Door {
+            env: env.clone(),
+            acceptor: security.acceptor.clone(),
+            control: Room { runtime: control.clone(), callers: to_control },
+            rest: Room { runtime: Handle::current(), callers: to_rest },
+        };
+        door_thread.spawn(over.clone().run_until_cancelled_owned(door.run(listener)));
+
         let with_peers = |routes: Router| {
             Routes::from(routes).add_service(grpc::service(endpoint.clone())).into_axum_router()
         };
         let peers = http2::server().add_routes(security.guard(with_peers(Router::new())).into());
         let encrypts = security.acceptor.encrypts();
-        let members = adopted(&env, &security, controls).filter(move |caller| {
-            std::future::ready(!encrypts || matches!(caller, Ok(Caller { member: Member(true), .. })))
-        });
-        control.spawn(peers.serve_with_incoming_shutdown(members, over.clone().cancelled_owned()));
+        control.spawn(peers.serve_with_incoming_shutdown(incoming(controls), over.clone().cancelled_owned()));
 
         let (probed, measured) = (endpoint.clone(), endpoint.clone());
         let ready = async move || match probed.is_ready() {
@@ -98,7 +93,7 @@ impl Port {
             true => future::ok((StatusCode::FORBIDDEN, PAGE_REFUSED).into_response()).left_future(),
             false => routes.call(request).right_future(),
         });
-        let (server, callers) = (http2::server().accept_http1(true), adopted(&env, &security, rest));
+        let (server, callers) = (http2::server().accept_http1(true), incoming(rest));
         let mut server =
             std::pin::pin!(server.serve_with_incoming_shutdown(service, callers, over.cancelled()));
         let result = tokio::select! {
@@ -111,41 +106,6 @@ impl Port {
     }
 }
 
-type Door = mpsc::Sender<std::net::TcpStream>;
-
-async fn sort(env: Env, listener: TcpListener, control: Door, rest: Door) {
-    loop {
-        let (mut connection, _) = accept(&env, &listener).await;
-        let (env, control, rest) = (env.clone(), control.clone(), rest.clone());
-        Handle::current().spawn(async move {
-            let mut first = [0];
-            env.timeout(GREETING_LIMIT, connection.peek(&mut first))
-                .await?
-                .ok()
-                .filter(|count| *count > 0)?;
-            let door = if first == [http2::CONTROL] {
-                connection.read_u8().await.ok().map(|_| control)?
-            } else {
-                rest
-            };
-            door.try_send(connection.into_std().ok()?).ok()
-        });
-    }
-}
-
-/// Connections, for the runtime that polls this.
-fn adopted(
-    env: &Env,
-    security: &Security,
-    mut connections: mpsc::Receiver<std::net::TcpStream>,
-) -> impl Stream<Item = io::Result<Caller>> + use<> {
-    let (env, acceptor) = (env.clone(), security.acceptor.clone());
-    let shake_hands = move |connection| {
-        let (env, acceptor) = (env.clone(), acceptor.clone());
-        async move { acceptor.accept(&env, TcpStream::from_std(connection).ok()?).await }
-    };
-    let accepted = stream::poll_fn(move |context| connections.poll_recv(context))
-        .map(shake_hands)
-        .buffer_unordered(ACCEPTED);
-    accepted.filter_map(std::future::ready).map(|(connection, member)| Ok(Caller::new(connection, member)))
+fn incoming(mut callers: mpsc::Receiver<Caller>) -> impl Stream<Item = io::Result<Caller>> {
+    stream::poll_fn(move |context| callers.poll_recv(context)).map(Ok)
 }

@@ -11,10 +11,14 @@ pub fn io_threads() -> usize {
 
 /// A thread for raft, leases and commits, so that no flood of callers can make them late.
 pub fn control() -> io::Result<Handle> {
+    thread("control")
+}
+
+pub fn thread(name: &str) -> io::Result<Handle> {
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let handle = runtime.handle().clone();
     std::thread::Builder::new()
-        .name("control".into())
+        .name(name.into())
         .spawn(move || runtime.block_on(std::future::pending::<()>()))?;
     Ok(handle)
 }

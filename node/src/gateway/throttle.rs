@@ -7,6 +7,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use marchland_shared::net::customer;
+
 const WINDOW: Duration = Duration::from_secs(60);
 const FOR_AN_ACCOUNT: usize = 5;
 const FOR_AN_ADDRESS: usize = 20;
@@ -36,14 +38,6 @@ pub struct Throttle {
     lobby: (BTreeMap<IpAddr, Weak<()>>, usize),
 }
 
-/// The network that an address counts under. One IPv6 customer commonly has a whole /64.
-fn network(address: IpAddr) -> IpAddr {
-    match address.to_canonical() {
-        IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
-        address => address,
-    }
-}
-
 impl Throttle {
     pub fn new() -> Self {
         Self {
@@ -60,7 +54,7 @@ impl Throttle {
             lobby.retain(|_, places| places.strong_count() > 0);
             *sweep_at = 2 * lobby.len() + 16;
         }
-        let places = lobby.entry(network(from)).or_default();
+        let places = lobby.entry(customer(from)).or_default();
         let place = places.upgrade().unwrap_or_default();
         *places = Arc::downgrade(&place);
         (places.strong_count() <= IN_THE_LOBBY).then_some(place)
@@ -68,7 +62,7 @@ impl Throttle {
 
     /// It counts against the account until it has succeeded, so that guesses made at once count too.
     pub fn begin(&mut self, account: &String, from: IpAddr, now: Instant) -> bool {
-        let allowed = self.addresses.allow(&network(from), FOR_AN_ADDRESS, now)
+        let allowed = self.addresses.allow(&customer(from), FOR_AN_ADDRESS, now)
             && self.accounts.allow(account, FOR_AN_ACCOUNT, now);
         allowed.then(|| self.accounts.0.entry(account.clone()).or_default().push(now)).is_some()
     }
@@ -77,7 +71,7 @@ impl Throttle {
         if succeeded {
             self.accounts.0.remove(account);
         } else {
-            self.addresses.0.entry(network(from)).or_default().push(now);
+            self.addresses.0.entry(customer(from)).or_default().push(now);
         }
     }
 }

@@ -20,6 +20,15 @@ impl Address {
         self.0.rsplit_once(':').map_or("", |(host, _)| host)
     }
 
+    /// Where this machine reaches a process of its own that listens here.
+    pub fn on_loopback(&self) -> Self {
+        match self.host() {
+            "0.0.0.0" => Self(format!("127.0.0.1:{}", self.port())),
+            "[::]" => Self(format!("[::1]:{}", self.port())),
+            _ => self.clone(),
+        }
+    }
+
     pub fn port(&self) -> u16 {
         self.0.rsplit_once(':').and_then(|(_, port)| port.parse().ok()).unwrap_or_default()
     }

@@ -9,6 +9,8 @@ mod parts;
 mod peers;
 pub mod tls;
 
+use std::net::IpAddr;
+
 use async_trait::async_trait;
 pub use marchland_proto::peer::{CallRequest, CallResponse, SendRequest};
 
@@ -19,6 +21,14 @@ pub use self::{
 };
 pub use crate::model::Address;
 use crate::protocol::Fault;
+
+/// What an address counts under in a limit. One IPv6 customer commonly has a whole /64.
+pub fn customer(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => IpAddr::V6((address.to_bits() >> 64 << 64).into()),
+        address => address,
+    }
+}
 
 /// How a process reaches others. It may drop, repeat, delay and reorder.
 #[async_trait]

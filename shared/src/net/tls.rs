@@ -1,11 +1,11 @@
 //! TLS settings from PEM text, and what makes a certificate a member's.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use rustls::{
     ClientConfig, RootCertStore, ServerConfig,
     crypto::{CryptoProvider, ring},
-    pki_types::{CertificateDer, PrivateKeyDer, ServerName, pem::PemObject},
+    pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime, pem::PemObject},
     server::{ParsedCertificate, WebPkiClientVerifier},
 };
 
@@ -43,7 +43,7 @@ pub fn authorities(pem: &[u8]) -> Result<Arc<RootCertStore>, TlsError> {
 }
 
 #[allow(deprecated, reason = "the provider with post-quantum key exchange takes minutes to build")]
-fn provider() -> Arc<CryptoProvider> {
+pub(crate) fn provider() -> Arc<CryptoProvider> {
     ring::default_provider().into()
 }
 
@@ -74,6 +74,18 @@ pub fn server(identity: &Identity, roots: Option<Arc<RootCertStore>>) -> Result<
         .with_single_cert(identity.chain.clone(), identity.key.clone_key())?;
     config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
     Ok(config.into())
+}
+
+/// Checks that one of the authorities has issued a certificate. `now` is in milliseconds since 1970.
+pub fn check_issued(
+    roots: Arc<RootCertStore>,
+    certificate: &CertificateDer,
+    now: u64,
+) -> Result<(), TlsError> {
+    let (certificate, now) =
+        (ParsedCertificate::try_from(certificate)?, UnixTime::since_unix_epoch(Duration::from_millis(now)));
+    let algorithms = provider().signature_verification_algorithms.all;
+    Ok(rustls::client::verify_server_cert_signed_by_trust_anchor(&certificate, &roots, &[], now, algorithms)?)
 }
 
 pub fn member_name() -> ServerName<'static> {

@@ -1,6 +1,7 @@
 //! A node's `--play-listen` port: the player protocol, the game's page, and nothing else.
 
 mod origins;
+mod proxy;
 mod transports;
 
 use std::{net::IpAddr, sync::Arc, time::Duration};
@@ -17,8 +18,10 @@ use hyper_util::{
     server::conn::auto,
     service::TowerToHyperService,
 };
+use ipnet::IpNet;
 use marchland_node::Gateway;
 use marchland_shared::env::Env;
+use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpStream},
     sync::{OwnedSemaphorePermit, Semaphore},
@@ -26,7 +29,10 @@ use tokio::{
 use tower::ServiceExt;
 
 pub use self::origins::Origins;
-use super::listener::{Listener, accept};
+use super::{
+    admission::{Admission, Admitted},
+    listener::{Listener, accept},
+};
 use crate::security::Acceptor;
 
 /// How many connections are allowed beyond one for each player, for pages and for telling a client that the node is
@@ -39,6 +45,9 @@ const BUFFER_BYTES: usize = 64 << 10;
 /// A client that has vanished is dropped once what it was sent has gone unacknowledged for this long.
 const UNHEARD: Duration = Duration::from_secs(30);
 const STREAMS: u32 = 64;
+/// How many connections one address may have that have yet to ask to play.
+const FOR_AN_ADDRESS: usize = 256;
+const PROXY_HEADER_LIMIT: Duration = Duration::from_secs(5);
 /// The TypeScript client. It is bundled ahead of time, so that building a game needs no Node.
 const CLIENT: (&str, &str) = ("marchland.js", include_str!("marchland.js"));
 
@@ -47,6 +56,8 @@ pub struct PlayPort {
     pub acceptor: Acceptor,
     pub gateway: Arc<Gateway>,
     pub origins: Origins,
+    /// The load balancers whose connections begin with the PROXY protocol.
+    pub proxies: Vec<IpNet>,
 }
 
 /// One connection to the play port.
@@ -55,6 +66,8 @@ struct Visitor {
     address: IpAddr,
     /// Each of the connection's sessions holds a clone, so the count shows whether it has a player.
     playing: Arc<()>,
+    /// Until its first session begins. From then on the gateway has its own limits.
+    admitted: Mutex<Option<Admitted>>,
     _slot: OwnedSemaphorePermit,
 }
 
@@ -73,17 +86,47 @@ impl PlayPort {
             .route_layer(from_fn(origins::check));
         let (port, listener) = (Arc::new(self), TcpListener::from_std(listener.socket)?);
         let slots = Arc::new(Semaphore::new(max_players as usize + SPARE_CONNECTIONS));
+        let admission = Admission::new(FOR_AN_ADDRESS);
         port.env.clone().spawn(async move {
             loop {
-                let (connection, from) = accept(&port.env, &listener).await;
-                if let Ok(_slot) = slots.clone().try_acquire_owned() {
+                let (mut connection, from) = accept(&port.env, &listener).await;
+                let Ok(_slot) = slots.clone().try_acquire_owned() else { continue };
+                let (env, port, admission, routes) =
+                    (&port.env, port.clone(), admission.clone(), routes.clone());
+                env.spawn(async move {
+                    let Some(address) = port.client_of(&mut connection, from.ip().to_canonical()).await
+                    else {
+                        return;
+                    };
+                    let admitted @ Some(_) = admission.admit(address) else { return };
                     let visitor =
-                        Visitor { port: port.clone(), address: from.ip(), playing: Arc::new(()), _slot };
-                    port.env.spawn(serve(visitor.into(), connection, routes.clone()));
-                }
+                        Visitor { port, address, playing: Arc::new(()), admitted: admitted.into(), _slot };
+                    serve(visitor.into(), connection, routes).await;
+                });
             }
         });
         Ok(())
+    }
+
+    /// Nobody else is believed, since an address is what failed logins are counted by.
+    async fn client_of(&self, connection: &mut TcpStream, peer: IpAddr) -> Option<IpAddr> {
+        if !self.proxies.iter().any(|proxies| proxies.contains(&peer)) {
+            return Some(peer);
+        }
+        let client =
+            self.env.timeout(PROXY_HEADER_LIMIT, proxy::read_client(connection, peer)).await.flatten();
+        if client.is_none() {
+            tracing::debug!(%peer, "a connection from one of --play-proxies has no PROXY header");
+        }
+        client
+    }
+}
+
+impl Visitor {
+    /// What a session keeps for as long as it lasts.
+    fn begin_session(&self) -> Arc<()> {
+        self.admitted.lock().take();
+        self.playing.clone()
     }
 }
 

@@ -38,7 +38,7 @@ impl Visitor {
         &self,
         requests: impl Stream<Item = Result<PlayRequest, String>> + Send + 'static,
     ) -> Incoming {
-        let playing = self.playing.clone();
+        let playing = self.begin_session();
         requests.inspect(move |_| _ = Arc::as_ptr(&playing)).boxed()
     }
 }

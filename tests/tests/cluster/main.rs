@@ -10,6 +10,7 @@ mod game;
 mod imports;
 mod messages;
 mod operator;
+mod outside;
 mod overload;
 mod players;
 mod production;

@@ -73,7 +73,15 @@ fn nothing_is_missed_while_the_nodes_stand_down_and_come_back() -> Result<()> {
             let restarts = cluster.coordinators().iter().map(|name| cluster.terminate(name, Duration::ZERO));
             Ok(futures::future::join_all(restarts).await)
         };
-        let (heard, ..) = tokio::try_join!(heard(cluster, &mut ada), speak, restart)?;
+        let listen = async {
+            let mut all = Vec::new();
+            // The restart is one of these silences.
+            for _ in 0..10 {
+                all.extend(heard(cluster, &mut ada).await?);
+            }
+            Ok(all)
+        };
+        let (heard, ..) = tokio::try_join!(listen, speak, restart)?;
         assert_eq!(heard, (0..200).map(|it| it.to_string()).collect::<Vec<_>>());
         Ok(())
     })
