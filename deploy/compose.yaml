@@ -1,7 +1,13 @@
 # A secured cluster on one machine. docs/deploying.md walks through it.
 name: marchland
 
+x-logging: &logging
+  logging:
+    driver: json-file
+    options: { max-size: 20m, max-file: "5" }
+
 x-marchland: &marchland
+  <<: *logging
   image: ${IMAGE:-marchland}
   pull_policy: never
   read_only: true
@@ -13,6 +19,13 @@ x-server: &server
   restart: unless-stopped
   # A node drains for up to 25 s.
   stop_grace_period: 40s
+  healthcheck:
+    test: [CMD, marchland, probe]
+    interval: 2s
+    timeout: 6s
+    retries: 5
+    # A coordinator replays its log at each start, which takes longer as the world grows.
+    start_period: 30m
 
 x-settings: &settings
   MARCHLAND_TLS_CERT: /keys/member/member.pem
@@ -32,6 +45,8 @@ x-coordinator: &coordinator
     MARCHLAND_PEERS: 1=coordinator-1:7400,2=coordinator-2:7400,3=coordinator-3:7400
     MARCHLAND_DATA: /var/lib/marchland
     MARCHLAND_JAEGER_URL: http://localhost:16686
+    # Set only to replace a coordinator whose volume is lost.
+    MARCHLAND_JOIN:
     # postgres.env sets these.
     MARCHLAND_STORE:
     MARCHLAND_STORE_CA:
@@ -55,24 +70,24 @@ services:
         cp -p postgres/admin.key /keys/store/password
         cp -p postgres/member.pem postgres/member.key /keys/store/password /keys/postgres
     environment:
-      HOSTS: ${PUBLIC_HOSTS:-localhost,127.0.0.1},coordinator-1,coordinator-2,coordinator-3,node
+      HOSTS: ${PUBLIC_HOSTS:-localhost,127.0.0.1},coordinator-1,coordinator-2,coordinator-3,node,play
     volumes: [authority:/keys/authority, member:/keys/member, reader:/keys/reader, store:/keys/store, postgres:/keys/postgres]
 
   coordinator-1:
     <<: *coordinator
-    command: [coordinator, --id=1]
+    command: [coordinator, "--id=${COORDINATOR_1_ID:-1}", "--advertise=coordinator-1:7400"]
     ports: ["${BIND:-127.0.0.1}:7400:7400"]
     volumes: [data-1:/var/lib/marchland, member:/keys/member:ro, store:/keys/store:ro]
 
   coordinator-2:
     <<: *coordinator
-    command: [coordinator, --id=2]
+    command: [coordinator, "--id=${COORDINATOR_2_ID:-2}", "--advertise=coordinator-2:7400"]
     ports: ["${BIND:-127.0.0.1}:7401:7400"]
     volumes: [data-2:/var/lib/marchland, member:/keys/member:ro, store:/keys/store:ro]
 
   coordinator-3:
     <<: *coordinator
-    command: [coordinator, --id=3]
+    command: [coordinator, "--id=${COORDINATOR_3_ID:-3}", "--advertise=coordinator-3:7400"]
     ports: ["${BIND:-127.0.0.1}:7402:7400"]
     volumes: [data-3:/var/lib/marchland, member:/keys/member:ro, store:/keys/store:ro]
 
@@ -88,11 +103,21 @@ services:
       MARCHLAND_LISTEN: 0.0.0.0:7410
       MARCHLAND_COORDINATORS: coordinator-1:7400,coordinator-2:7400,coordinator-3:7400
       MARCHLAND_PLAY_LISTEN: 0.0.0.0:7420
-      MARCHLAND_PLAY_ADVERTISE: ${PLAY_ADDRESS:-node:7420}
+      MARCHLAND_PLAY_ADVERTISE: ${PLAY_ADDRESS:-localhost:7420}
+      # The proxy's address is Docker's choice, and no port of a node is published.
+      MARCHLAND_PLAY_PROXIES: 10.0.0.0/8,172.16.0.0/12,192.168.0.0/16,fc00::/7
       MARCHLAND_PLAY_TLS_CERT: /keys/member/member.pem
       MARCHLAND_PLAY_TLS_KEY: /keys/member/member.key
-    ports: ["${BIND:-127.0.0.1}:7420-7439:7420"]
     volumes: [member:/keys/member:ro]
+
+  # One address for players, whichever nodes there are.
+  play:
+    <<: *logging
+    image: haproxy:3.2-alpine
+    restart: unless-stopped
+    command: [haproxy, -db, -f, /etc/haproxy/haproxy.cfg]
+    ports: ["${BIND:-127.0.0.1}:7420:7420"]
+    volumes: [./haproxy:/etc/haproxy:ro]
 
   # docker compose run --rm cli status
   cli:
@@ -106,6 +131,7 @@ services:
 
   # A primary alone, so the world is as safe as this one volume.
   postgres:
+    <<: *logging
     image: postgres:17.6
     profiles: [postgres]
     restart: unless-stopped
@@ -126,6 +152,7 @@ services:
 
   # Jaeger and Prometheus ask for no key, so their ports stay on loopback whatever BIND is.
   jaeger:
+    <<: *logging
     image: jaegertracing/jaeger:2.12.0
     restart: unless-stopped
     environment:
@@ -133,6 +160,7 @@ services:
     ports: ["127.0.0.1:16686:16686"]
 
   prometheus:
+    <<: *logging
     image: prom/prometheus:v3.5.0
     restart: unless-stopped
     # The owner of read.key.

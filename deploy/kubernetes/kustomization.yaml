@@ -3,6 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 namespace: marchland
 resources: [coordinators.yaml, nodes.yaml, jaeger.yaml]
+# components: [postgres]
 
 images:
   - { name: marchland, newName: registry.example.com/marchland, newTag: "1" }

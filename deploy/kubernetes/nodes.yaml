@@ -25,7 +25,7 @@ kind: Deployment
 metadata:
   name: node
 spec:
-  replicas: 3
+  # No `replicas`, so that an apply does not undo `kubectl scale`.
   # A new node holds its lease before an old one drains.
   strategy:
     rollingUpdate: { maxSurge: 1, maxUnavailable: 0 }

@@ -89,10 +89,11 @@ groups:
         annotations:
           summary: The disk of {{ $labels.instance }} has under 20% left.
 
-      - alert: MarchlandNodeLost
+      # A node that is gone for good leaves DNS, and with it `up`.
+      - alert: MarchlandProcessDown
         expr: max without (instance, pod) (marchland_nodes_lost) > 0
         for: 2m
-        labels: { severity: warning }
+        labels: { severity: warning, cause: lost }
         annotations:
           summary: A node lost its lease, and has not come back.
 

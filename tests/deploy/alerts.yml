@@ -189,11 +189,11 @@ tests:
     input_series:
       - { series: 'marchland_nodes_lost{instance="c1"}', values: 0 1 0 0 1x5 }
     alert_rule_test:
-      - { eval_time: 1m45s, alertname: MarchlandNodeLost, exp_alerts: [] }
+      - { eval_time: 1m45s, alertname: MarchlandProcessDown, exp_alerts: [] }
       - eval_time: 7m
-        alertname: MarchlandNodeLost
+        alertname: MarchlandProcessDown
         exp_alerts:
-          - exp_labels: { severity: warning }
+          - exp_labels: { severity: warning, cause: lost }
             exp_annotations:
               summary: A node lost its lease, and has not come back.
 

@@ -15,7 +15,12 @@ OWNED = [
     "/prometheus",
     "/var/lib/postgresql/data",
 ]
-ENTRYPOINTS = {"marchland": ENTRYPOINT, "jaegertracing/jaeger": ["jaeger"], "prom/prometheus": ["prometheus"]}
+ENTRYPOINTS = {
+    "marchland": ENTRYPOINT,
+    "haproxy": [],
+    "jaegertracing/jaeger": ["jaeger"],
+    "prom/prometheus": ["prometheus"],
+}
 COORDINATORS = ["coordinator-1", "coordinator-2", "coordinator-3"]
 
 

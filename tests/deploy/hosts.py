@@ -70,7 +70,7 @@ class Network:
 
         self.programs = self.directory("programs", owner=0)
         shutil.copy(MARCHLAND, self.programs / "marchland")
-        for name in ["jaeger", "prometheus"]:
+        for name in ["haproxy", "jaeger", "prometheus"]:
             shutil.copy(shutil.which(name), self.programs)
 
         self.names = self.directory("names", owner=0)

@@ -1,7 +1,9 @@
 """The commands, variables and volumes of compose.yaml."""
 
 import json
+import os
 import re
+import shutil
 import signal
 from dataclasses import replace
 
@@ -9,7 +11,7 @@ import pytest
 import yaml
 
 from compose import COORDINATORS, Compose, services
-from hosts import DEPLOY, ENTRYPOINT, Container, eventually
+from hosts import DEPLOY, DOCKERFILE, ENTRYPOINT, Container, eventually, output
 
 API = "https://coordinator-1:7400"
 
@@ -115,11 +117,89 @@ def test_a_foreign_ca_is_refused(cluster):
     operator.host.stop()
 
 
-def test_the_play_port_serves_players_and_no_metrics(cluster):
-    report = cluster.operator.ask("bots", "--count=2", "--seconds=1", "--gateway-ca=/keys/authority/ca.pem")
-    assert int(report["joined"]) == 2
-    assert "<canvas" in cluster.operator.page("https://node:7420/")
-    assert cluster.operator.get("https://node:7420/metrics", *cluster.bearer("admin"))[0] == 404
+def test_players_have_one_address_whichever_nodes_there_are_and_it_serves_no_metrics(cluster):
+    operator, proxy = cluster.operator, cluster.start("play")
+    bots = ["bots", "--count=4", "--seconds=1", "--gateways=play:7420", "--gateway-ca=/keys/authority/ca.pem"]
+    assert "<canvas" in eventually(lambda: operator.page("https://play:7420/"))
+    assert operator.get("https://play:7420/metrics", *cluster.bearer("admin"))[0] == 404
+    assert int(operator.ask(*bots)["joined"]) == 4
+
+    old, cluster.nodes = cluster.nodes, [cluster.start("node") for _ in cluster.nodes]
+    operator.await_nodes(old + cluster.nodes)
+    for node in old:
+        assert node.stop() == 0
+        node.remove()
+    eventually(lambda: operator.page("https://play:7420/"))
+    assert int(operator.ask(*bots)["joined"]) == 4
+    proxy.remove()
+
+
+def test_each_servers_health_check_passes_and_every_log_is_bounded(cluster):
+    for name, host in [*cluster.coordinators.items(), ("node", cluster.nodes[0])]:
+        kind, *command = cluster.services[name]["healthcheck"]["test"]
+        check = replace(cluster.container(name), command=command)
+        assert (kind, host.run(check).returncode) == ("CMD", 0)
+        assert cluster.operator.host.run(check).returncode == 1
+    assert all(service["logging"]["options"]["max-size"] for service in services("--profile", "*").values())
+
+
+def test_stopping_the_coordinators_first_and_then_the_nodes_fails_no_process(network):
+    cluster = Compose(network)
+    cluster.operator.ask("spawn", "trader", 0, 64, 0, "--load-radius", 2, "--set", "gold=7")
+    hosts = [*cluster.coordinators.items(), *(("node", node) for node in cluster.nodes)]
+    assert [host.stop() for _, host in hosts] == [0] * len(hosts)
+    for name, host in hosts:
+        host.start(cluster.container(name))
+    assert cluster.operator.await_nodes(cluster.nodes)["lost_nodes"] == []
+    assert cluster.operator.gold() == 7
+
+
+def test_a_coordinator_whose_volume_is_lost_is_replaced_as_the_docs_say(network):
+    cluster = Compose(network)
+    operator, host = cluster.operator, cluster.coordinators["coordinator-3"]
+    operator.ask("spawn", "marker", 0, 64, 0, "--set", "gold=7")
+    host.stop(signal.SIGKILL)
+    shutil.rmtree(network.folder / "data-3")
+    operator.ask("members", "remove", 3)
+    docs = (DEPLOY.parent / "docs/deploying.md").read_text()
+    (network.folder / ".env").write_text("\n".join(re.findall(r"^   (\w+=\S+)$", docs, re.MULTILINE)))
+    cluster.services = services("--env-file", network.folder / ".env")
+    host.start(cluster.container("coordinator-3"))
+
+    def votes():
+        assert [it["id"] for it in operator.ask("members")["coordinators"] if not it["joining"]] == list(
+            "124"
+        )
+
+    eventually(votes)
+    # The next `up` gives the same settings to the others.
+    assert cluster.coordinators["coordinator-1"].stop() == 0
+    cluster.coordinators["coordinator-1"].start(cluster.container("coordinator-1"))
+    eventually(lambda: operator.ask("health"))
+    assert operator.gold() == 7
+
+
+def test_the_images_cache_gives_a_new_time_to_exactly_the_files_that_differ(tmp_path):
+    copy = re.search(r"(mkdir -p /build/source.*?)&& cargo build", DOCKERFILE, re.DOTALL)[1] + "&& true"
+    source, built = tmp_path / "source", tmp_path / "built"
+
+    def build(files):
+        shutil.rmtree(source, ignore_errors=True)
+        for name, text in files.items():
+            (source / name).parent.mkdir(parents=True, exist_ok=True)
+            (source / name).write_text(text)
+            os.utime(source / name, (1, 1))
+        places = {"/build/source": built, "/source": source}
+        output("sh", "-ec", re.sub("|".join(places), lambda it: str(places[it[0]]), copy))
+        found = {str(it.relative_to(built)): it for it in built.rglob("*") if it.is_file()}
+        assert {name: file.read_text() for name, file in found.items()} == files
+        fresh = {name for name, file in found.items() if file.stat().st_mtime > 2}
+        for file in found.values():
+            os.utime(file, (2, 2))
+        return fresh
+
+    assert len(build({"lib/same.rs": "1", "game/main.rs": "1", "gone/mod.rs": "1"})) == 3
+    assert build({"lib/same.rs": "1", "game/main.rs": "2", "gone": "1"}) == {"game/main.rs", "gone"}
 
 
 def test_only_the_operator_gets_the_key_of_the_ca(cluster):
