@@ -82,6 +82,8 @@ pub fn handle<G: Game>(me: &mut EntityCx<G>, deal: Deal, wrap: fn(Deal) -> G::Me
         Deal::Haunt => me.add(BIDS_MADE, 1),
         Deal::Subscribe => me.subscribe(SQUARE),
         Deal::Say(number) => me.publish(SQUARE, &(me.id(), number)),
+        // A pen pal that rode in would be left there at a logout, and be deleted with the instance.
+        Deal::Delve(_) if me.nearest("penpal", 1.0).is_some() => Ok(()),
         Deal::Delve(seconds) => {
             let cellar = me.create_instance(CELLAR, EXIT, Duration::from_secs(seconds))?;
             me.send(cellar, wrap(Deal::Haunt)).and(me.teleport(cellar))
