@@ -191,6 +191,20 @@ impl Commits {
         (!is_needed && !self.is_in_flight()).then(|| self.last_checkpoint + CHECKPOINT_EVERY)
     }
 
+    /// Whether something waits for a commit that only a checkpoint would bring about.
+    pub fn awaits_checkpoint(&self) -> bool {
+        !self.next.acquitted.is_empty()
+    }
+
+    /// Whether a checkpoint is due. If so, the next is counted from now.
+    pub fn take_checkpoint_if_due(&mut self, now: Instant) -> bool {
+        let is_due = now - self.last_checkpoint >= CHECKPOINT_EVERY;
+        if is_due {
+            self.last_checkpoint = now;
+        }
+        is_due
+    }
+
     /// Whether the region has as much to lose in a crash as it may, and so must not tick.
     pub fn is_too_far_ahead(&self, now: Instant) -> bool {
         let oldest =
@@ -268,13 +282,12 @@ impl Commits {
             Leaving::All => Default::default(),
         };
         self.next.urgent |= !parts.is_empty() || state.has_awaited_changes();
-        let checkpoint = parking || now - self.last_checkpoint >= CHECKPOINT_EVERY;
+        let checkpoint = self.take_checkpoint_if_due(now) || parking;
         let aged = self.next.oldest_change.is_some_and(|since| now - since >= COMMIT_AFTER);
         if !(checkpoint || aged || self.next.urgent || self.waiting() > 0 || !released.is_empty()) {
             return None;
         }
         if checkpoint {
-            self.last_checkpoint = now;
             state
                 .sections()
                 .positions()

@@ -137,14 +137,14 @@ proptest! {
 }
 
 #[test]
-fn an_idle_region_takes_one_turn_for_each_checkpoint_and_still_counts_as_keeping_up() {
+fn an_idle_region_takes_one_turn_a_minute_and_still_counts_as_keeping_up() {
     let mut bench = Bench::settled(Sleepy(false));
     bench.run(20, &[], true);
-    assert_eq!(bench.run(1800, &[], true).turns, 10, "in 45 s");
+    assert_eq!(bench.run(7400, &[], true).turns, 3, "in 185 s");
     let Ok(Answer::Measured(load)) = bench.send(marchland_shared::protocol::node::Measure).try_recv() else {
         panic!("it is not measured")
     };
-    assert_eq!((bench.actor.scene.tick, load.set_aside), (910, 0));
+    assert_eq!((bench.actor.scene.tick, load.set_aside), (3710, 0));
     assert_eq!(TICK * load.recent.ticks, load.recent.span);
 }
 

@@ -27,14 +27,25 @@ impl RegionState {
         self.journal.writes() + self.fork.as_ref().map_or(0, |fork| fork.writes())
     }
 
+    /// Whether a checkpoint would store anything, after ticks that only advance the clocks.
+    pub fn awaits_checkpoint(&self) -> bool {
+        self.entities().iter().any(|(_, entity)| matches!(entity.saved, Saved::Moved | Saved::Stale))
+            || self.sections.positions().any(|pos| self.has_deadlines(pos))
+    }
+
+    fn has_deadlines(&self, pos: SectionPos) -> bool {
+        self.sections.get(pos).is_some_and(|section| {
+            section.tickets.values().any(|ticket| ticket.stored.expires.is_some())
+                || section.notes.range(NoteKey::TIMERS).next().is_some()
+                || section.entities.values().any(|key| !self[*key].tasks().is_empty())
+        })
+    }
+
     /// Has the next commit hold a section's soft changes, and its clock if a deadline depends on that.
     pub fn checkpoint(&mut self, pos: SectionPos) {
         let Some(section) = self.sections.get(pos) else { return };
         let keys: Vec<_> = section.entities.values().copied().collect();
-        let has_deadlines = self.clock(pos) != section.saved_clock
-            && (section.tickets.values().any(|ticket| ticket.stored.expires.is_some())
-                || section.notes.range(NoteKey::TIMERS).next().is_some()
-                || keys.iter().any(|key| !self[*key].tasks().is_empty()));
+        let has_deadlines = self.clock(pos) != section.saved_clock && self.has_deadlines(pos);
         for &key in &keys {
             if self[key].saved == Saved::Stale {
                 self.save(key, Save::Durably);
