@@ -256,7 +256,7 @@ impl Node {
                 () = node.standing_down.cancelled() => {}
             }
             let span = info_span!(parent: None, "node.drain", marchland.node = self.name);
-            tracing::info!(trace_id = Trace::id(Trace::of(&span)), "draining");
+            tracing::info!(trace_id = Trace::id(Trace::of(&span).as_ref()), "draining");
             let redirected = async {
                 if self.stop.is_cancelled() {
                     node.env.timeout(REDIRECT_LIMIT, self.gateway.emptied()).await;

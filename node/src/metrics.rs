@@ -89,13 +89,13 @@ impl Metrics {
     }
 
     pub fn departed(&self, handoff: &Handoff) {
-        let Handoff { origin, destination, trace, began_at, .. } = *handoff;
+        let Handoff { origin, destination, began_at, .. } = *handoff;
         let mut trips = self.trips.lock();
         trips.extend(handoff.entities.first().map(|&entity| RecentTeleport {
             entity,
             origin,
             destination,
-            trace,
+            trace: handoff.trace.clone(),
             began_at,
         }));
         (trips.len() > TRIPS).then(|| trips.pop_front());

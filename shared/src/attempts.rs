@@ -21,8 +21,8 @@ impl Attempts {
         Self { trace, made: 0, target: None }
     }
 
-    pub fn trace(&self) -> Option<Trace> {
-        self.trace
+    pub fn trace(&self) -> Option<&Trace> {
+        self.trace.as_ref()
     }
 
     /// Returns the span of the next attempt. If the node of the last has lost its lease, the wait for this one is
@@ -34,7 +34,7 @@ impl Attempts {
         roster: &Roster,
         wall_clock: impl Fn() -> u64,
     ) -> Span {
-        let Some(trace) = self.trace.filter(|_| !Trace::is_unsampled(self.trace)) else {
+        let Some(trace) = self.trace.as_ref().filter(|trace| !Trace::is_unsampled(Some(trace))) else {
             return Span::none();
         };
         if let Some((old, began_at)) = self.target.take_if(|(old, _)| old.id != node.id)
@@ -53,7 +53,7 @@ impl Attempts {
             marchland.node = node.name,
             marchland.address = %node.address,
         );
-        Trace::adopt(self.trace, span)
+        Trace::adopt(self.trace.as_ref(), span)
     }
 
     /// Ends an attempt's span, with the reason if it is to be repeated.

@@ -103,7 +103,7 @@ impl Router {
             let span = attempts.begin(Routed::<T>::METHOD, &node, &atlas.roster, || self.env.wall_clock());
             (node, seen, span)
         };
-        let call = Routed { section, seen, trace: attempts.trace(), work };
+        let call = Routed { section, seen, trace: attempts.trace().cloned(), work };
         let result = tokio::select! {
             biased;
             result = self.peers.call(&node.address, &call, ATTEMPT) => result.map(|(answer, _)| answer),
@@ -133,7 +133,7 @@ impl Router {
     /// or at its origin. The caller sets the deadline, and may stop at any point.
     pub async fn place(&self, handoff: &Handoff, mut way: Direction) -> Option<Box<Placed>> {
         let size = self.mirror.wait_for_roster(|roster| roster.cluster).await.section_size;
-        let (mut backoff, mut attempts) = (self.env.backoff(), Attempts::new(handoff.trace));
+        let (mut backoff, mut attempts) = (self.env.backoff(), Attempts::new(handoff.trace.clone()));
         loop {
             let quarantine = self.mirror.read().quarantine_at(size.of_location(&handoff.destination));
             let now = if quarantine.is_some() { Direction::Back } else { way };

@@ -6,21 +6,29 @@ use std::{
     time::{Duration, SystemTime},
 };
 
+use itertools::Itertools;
 use minicbor::{Decode, Encode};
 use opentelemetry::{
     Context, KeyValue, SpanId, TraceFlags, TraceId,
+    propagation::{Extractor, TextMapPropagator},
     trace::{Span as _, SpanContext, TraceContextExt, TraceState, Tracer},
 };
-use opentelemetry_sdk::trace::{IdGenerator, RandomIdGenerator, SdkTracer};
+use opentelemetry_sdk::{
+    propagation::TraceContextPropagator,
+    trace::{IdGenerator, RandomIdGenerator, SdkTracer},
+};
 use tracing::Span;
 use tracing_opentelemetry::OpenTelemetrySpanExt;
 
 /// Makes the spans that are known only afterwards, which `tracing` cannot. Unset in a process that exports none.
 pub(crate) static TRACER: OnceLock<SdkTracer> = OnceLock::new();
 
+/// How much of a `tracestate` is kept. It is stored with each teleport, and this is the least that the standard asks for.
+const STATE_BYTES: usize = 512;
+
 thread_local! {
     /// The identity that this thread's next span is to have.
-    static REPLACED: Cell<Option<Trace>> = const { Cell::new(None) };
+    static REPLACED: Cell<Option<(TraceId, SpanId)>> = const { Cell::new(None) };
 }
 
 /// Random ids, except for [`Trace::replace_root`].
@@ -29,11 +37,11 @@ pub(crate) struct Ids(RandomIdGenerator);
 
 impl IdGenerator for Ids {
     fn new_trace_id(&self) -> TraceId {
-        REPLACED.get().map_or_else(|| self.0.new_trace_id(), |it| TraceId::from_bytes(it.trace))
+        REPLACED.get().map_or_else(|| self.0.new_trace_id(), |(trace, _)| trace)
     }
 
     fn new_span_id(&self) -> SpanId {
-        REPLACED.get().map_or_else(|| self.0.new_span_id(), |it| SpanId::from_bytes(it.span))
+        REPLACED.get().map_or_else(|| self.0.new_span_id(), |(_, span)| span)
     }
 }
 
@@ -57,8 +65,8 @@ impl PastSpan {
     }
 }
 
-/// The identity of a span: what a W3C `traceparent` holds.
-#[derive(Clone, Copy, Debug, PartialEq, Encode, Decode)]
+/// The identity of a span: what a W3C `traceparent` and `tracestate` hold.
+#[derive(Clone, Debug, PartialEq, Encode, Decode)]
 pub struct Trace {
     #[cbor(n(0), with = "minicbor::bytes")]
     trace: [u8; 16],
@@ -66,6 +74,8 @@ pub struct Trace {
     span: [u8; 8],
     #[n(2)]
     sampled: bool,
+    #[n(3)]
+    state: Option<Box<str>>,
 }
 
 impl Trace {
@@ -73,22 +83,29 @@ impl Trace {
         Self::in_context(&span.context())
     }
 
-    /// `None` if it is malformed, in which case the standard says to start a new trace.
-    pub fn from_traceparent(header: &str) -> Option<Self> {
-        use opentelemetry::propagation::{Extractor, TextMapPropagator};
-
-        struct Header<'a>(&'a str);
-        impl Extractor for Header<'_> {
+    /// `None` if `parent` is malformed, in which case the standard says to start a new trace. `state` may have come in
+    /// several headers, and its last entries are dropped if it is too long.
+    pub fn from_headers<'a>(parent: &str, state: impl Iterator<Item = &'a str>) -> Option<Self> {
+        struct Headers<'a>([(&'a str, &'a str); 2]);
+        impl Extractor for Headers<'_> {
             fn get(&self, key: &str) -> Option<&str> {
-                (key == "traceparent").then_some(self.0)
+                self.0.iter().find(|(name, _)| *name == key).map(|(_, value)| *value)
             }
 
             fn keys(&self) -> Vec<&str> {
-                vec!["traceparent"]
+                self.0.map(|(name, _)| name).into()
             }
         }
-        let propagator = opentelemetry_sdk::propagation::TraceContextPropagator::new();
-        Self::in_context(&propagator.extract_with_context(&Context::new(), &Header(header)))
+        let mut bytes = 0;
+        let entries = state.flat_map(|header| header.split(',')).map(str::trim).filter(|it| !it.is_empty());
+        let state = entries
+            .take_while(|entry| {
+                bytes += entry.len() + 1;
+                bytes <= STATE_BYTES + 1
+            })
+            .join(",");
+        let headers = Headers([("traceparent", parent), ("tracestate", &state)]);
+        Self::in_context(&TraceContextPropagator::new().extract_with_context(&Context::new(), &headers))
     }
 
     fn in_context(context: &Context) -> Option<Self> {
@@ -98,21 +115,22 @@ impl Trace {
             trace: identity.trace_id().to_bytes(),
             span: identity.span_id().to_bytes(),
             sampled: identity.is_sampled(),
+            state: Some(identity.trace_state().header()).filter(|state| !state.is_empty()).map(Into::into),
         })
     }
 
     /// Whether spans beneath it would be thrown away, and so need not be made.
-    pub fn is_unsampled(trace: Option<Self>) -> bool {
+    pub fn is_unsampled(trace: Option<&Self>) -> bool {
         trace.is_some_and(|trace| !trace.sampled)
     }
 
     /// A trace's id in hex, or nothing if there is no trace.
-    pub fn id(trace: Option<Self>) -> String {
+    pub fn id(trace: Option<&Self>) -> String {
         trace.map(|trace| TraceId::from_bytes(trace.trace).to_string()).unwrap_or_default()
     }
 
     /// Makes a span that has not been entered yet a child of `parent`.
-    pub fn adopt(parent: Option<Self>, span: Span) -> Span {
+    pub fn adopt(parent: Option<&Self>, span: Span) -> Span {
         if let Some(parent) = parent {
             // This fails only where nothing records spans.
             let _ = span.set_parent(parent.as_context());
@@ -120,26 +138,48 @@ impl Trace {
         span
     }
 
-    pub fn record_child(self, child: PastSpan) {
+    pub fn record_child(&self, child: PastSpan) {
         child.record(&self.as_context());
     }
 
     /// Records a span under this identity. A span is exported when it ends, so one whose process was killed never is.
-    pub fn replace_root(self, root: PastSpan) {
+    pub fn replace_root(&self, root: PastSpan) {
         if self.sampled {
-            REPLACED.set(Some(self));
+            REPLACED.set(Some(self.ids()));
             root.record(&Context::new());
             REPLACED.set(None);
         }
     }
 
-    fn as_context(self) -> Context {
-        let (trace, span) = (TraceId::from_bytes(self.trace), SpanId::from_bytes(self.span));
+    fn ids(&self) -> (TraceId, SpanId) {
+        (TraceId::from_bytes(self.trace), SpanId::from_bytes(self.span))
+    }
+
+    fn as_context(&self) -> Context {
+        let (trace, span) = self.ids();
+        let state = self.state.as_ref().and_then(|state| state.parse().ok()).unwrap_or(TraceState::NONE);
         let flags = TraceFlags::default().with_sampled(self.sampled);
-        Context::new().with_remote_span_context(SpanContext::new(trace, span, flags, true, TraceState::NONE))
+        Context::new().with_remote_span_context(SpanContext::new(trace, span, flags, true, state))
     }
 }
 
 pub fn mark_failed(span: &Span, why: &str) {
     span.set_status(opentelemetry::trace::Status::error(why.to_owned()));
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_state_is_joined_from_its_headers_and_cut_to_whole_entries_and_a_bad_one_costs_only_itself() {
+        let state = |headers: &[&str]| {
+            let parent = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01";
+            Trace::from_headers(parent, headers.iter().copied()).unwrap().state.unwrap_or_default()
+        };
+        assert_eq!(&*state(&["a=1, b=2,", "c=3"]), "a=1,b=2,c=3");
+        let full = format!("a={},b={}", "x".repeat(254), "y".repeat(253));
+        assert_eq!(*state(&[&full, "c=3"]), *full);
+        assert_eq!(&*state(&["no value"]), "");
+    }
 }

@@ -26,7 +26,8 @@ const TURN: Duration = Duration::from_millis(500);
 pub type Reply<T> = Result<Response<T>, Status>;
 
 pub fn caller_trace(metadata: &MetadataMap) -> Option<Trace> {
-    Trace::from_traceparent(metadata.get("traceparent")?.to_str().ok()?)
+    let state = metadata.get_all("tracestate").into_iter().filter_map(|header| header.to_str().ok());
+    Trace::from_headers(metadata.get("traceparent")?.to_str().ok()?, state)
 }
 
 /// The time that a call may take. It is a little less than the caller's `grpc-timeout`, so that the caller hears the
@@ -50,10 +51,11 @@ fn time_limit(metadata: &MetadataMap) -> Option<Duration> {
 /// A refusal gets a span of its own unless the call has one, so that its trace id leads somewhere.
 pub fn status(refusal: Refusal, span: &Span, caller: Option<Trace>) -> Status {
     let reason = refusal.reason.name();
-    let own = || Trace::adopt(caller, info_span!(parent: None, "refusal", marchland.reason = reason));
+    let own =
+        || Trace::adopt(caller.as_ref(), info_span!(parent: None, "refusal", marchland.reason = reason));
     let span = if span.is_none() { own() } else { span.clone() };
     trace::mark_failed(&span, &refusal.message);
-    let trace_id = Trace::id(Trace::of(&span));
+    let trace_id = Trace::id(Trace::of(&span).as_ref());
     tracing::debug!(trace_id, reason, "refused a call");
     let metadata = [("trace_id".to_owned(), trace_id)];
     let details = ErrorDetails::with_error_info(reason, "marchland", metadata);

@@ -170,7 +170,7 @@ impl Api {
                 );
                 return Err(Reason::Quarantined.because(why));
             }
-            Written::Before(outcome, _) => outcome.trace,
+            Written::Before(outcome, _) => outcome.trace.clone(),
             Written::Replied(_) => None,
             Written::Now(placed) => {
                 if let Some(placed) = placed {
@@ -180,7 +180,10 @@ impl Api {
                 Trace::of(span)
             }
         };
-        Ok(v1::TeleportEntityResponse { entity: self.result(written).await, trace_id: Trace::id(trace) })
+        Ok(v1::TeleportEntityResponse {
+            entity: self.result(written).await,
+            trace_id: Trace::id(trace.as_ref()),
+        })
     }
 
     /// Where an entity is, or where it is travelling to. The inner error says that it does not exist.

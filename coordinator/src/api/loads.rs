@@ -59,7 +59,7 @@ impl Api {
                     origin: Some(public::location(&trip.origin)),
                     destination: Some(public::location(&trip.destination)),
                     node: node.who.name.clone(),
-                    trace_id: Trace::id(trip.trace),
+                    trace_id: Trace::id(trip.trace.as_ref()),
                     began_unix_millis: trip.began_at.cast_signed(),
                 }
             }));

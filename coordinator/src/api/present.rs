@@ -136,7 +136,7 @@ pub fn handoff(handoff: &Handoff, wall_clock: u64) -> v1::Handoff {
         entity_ids: handoff.entities.iter().map(ToString::to_string).collect(),
         origin: location(&handoff.origin),
         destination: location(&handoff.destination),
-        trace_id: Trace::id(handoff.trace),
+        trace_id: Trace::id(handoff.trace.as_ref()),
         age_seconds: wall_clock.saturating_sub(handoff.began_at) as f64 / 1000.0,
     }
 }

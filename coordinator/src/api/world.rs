@@ -49,7 +49,7 @@ impl WorldService for Api {
     ) -> Reply<v1::TeleportEntityResponse> {
         let span =
             info_span!(parent: None, "teleport", otel.kind = "server", marchland.entity = field::Empty);
-        let span = Trace::adopt(caller_trace(request.metadata()), span);
+        let span = Trace::adopt(caller_trace(request.metadata()).as_ref(), span);
         self.serve_in(&span, request, |request| self.teleport(request, &span)).await
     }
 

@@ -69,15 +69,16 @@ impl Api {
     ) -> Result<Written, Refusal> {
         let (env, router, trace) = (&self.services.env, &self.services.router, Trace::of(span));
         let (query, mut gone) = (Query { request: Some(request.id), ..query }, None);
-        let mut attempts = Attempts::new(trace);
-        let mut first_read = match span.is_none() || Trace::is_unsampled(trace) {
+        let mut attempts = Attempts::new(trace.clone());
+        let mut first_read = match span.is_none() || Trace::is_unsampled(trace.as_ref()) {
             true => Span::none(),
             false => info_span!(parent: span, "store.read"),
         };
         let (began, mut backoff, mut awaited, mut charge) = (env.now(), env.backoff(), None, None);
         loop {
             let reading = std::mem::replace(&mut first_read, Span::none());
-            let untraced = trace.filter(|_| reading.is_none()).map(|trace| (trace, env.wall_clock()));
+            let untraced =
+                trace.as_ref().filter(|_| reading.is_none()).map(|trace| (trace, env.wall_clock()));
             let mut found = self.look_up(&query).instrument(reading).await?;
             if let Some((trace, began_at)) =
                 untraced.filter(|(_, began_at)| env.wall_clock() >= began_at + SLOW_READ)

@@ -40,14 +40,15 @@ impl Actor {
         let state = &self.scene.state;
         let (home, mut record) = (state.home(key), state[key].record(state.world().name));
         (record.location, record.version, record.vehicle) = (to, record.version + 1, None);
-        let outcome = Outcome { trace: caller.trace, ..Outcome::of(request, Some(&record)) };
+        let outcome = Outcome { trace: caller.trace.clone(), ..Outcome::of(request, Some(&record)) };
         self.claims.owner().record_as(End::Source, &caller.span);
         if self.driver(now).can_jump(key, &to) {
-            let span = self.driver(now).jump(key, to, caller.trace);
+            let span = self.driver(now).jump(key, to, caller.trace.as_ref());
             let answer = Answer::Done(Some(self.placed(key, Some(self.claims.owner()))));
             self.acknowledge(home, outcome, Caller { span, ..caller }, answer);
         } else {
-            let handoff = self.driver(now).begin_handoff(key, to, caller.trace, Some(request.id), false);
+            let handoff =
+                self.driver(now).begin_handoff(key, to, caller.trace.clone(), Some(request.id), false);
             self.record_outcome(home, Outcome { handoff: Some(handoff.id), ..outcome });
             let departure = Departure { handoff, reply: Some(caller.reply), span: Span::none() };
             self.commits.wait(Waiter::Depart(departure.into()), caller.span);

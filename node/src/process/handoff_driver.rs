@@ -59,7 +59,7 @@ if reply.as_ref().is_some_and(|reply| reply.is_closed()) && tethers.broke_since(
 }
 if let Some(placed) = placed {
                 placed.owner.record_as(End::Destination, &span);
-                tracing::debug!(trace_id = Trace::id(handoff.trace), entity = %placed.record.id, to = placed.owner.node, "teleported");
+                tracing::debug!(trace_id = Trace::id(handoff.trace.as_ref()), entity = %placed.record.id, to = placed.owner.node, "teleported");
                 reply.map(|reply| reply.send(Answer::Done(Some(placed))));
             }
             drop((span, slot));

@@ -112,10 +112,13 @@ impl RpcRouter {
         let Routed { section, seen, trace, work } = call;
         let work = work.into();
         let span = match &work {
-            Work::Write(Write { operation: Operation::Teleport { id, .. }, .. }) => remove_span(trace, *id),
-            Work::Place(Place(handoff, _)) => {
-                handoff.entities.first().map_or_else(Span::none, |id| place_span(trace, *id, &handoff.source))
+            Work::Write(Write { operation: Operation::Teleport { id, .. }, .. }) => {
+                remove_span(trace.as_ref(), *id)
             }
+            Work::Place(Place(handoff, _)) => handoff
+                .entities
+                .first()
+                .map_or_else(Span::none, |id| place_span(trace.as_ref(), *id, &handoff.source)),
             _ => Span::none(),
         };
         let answer = std::pin::pin!(node.env.timeout(ANSWER_LIMIT, async {

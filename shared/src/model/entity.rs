@@ -250,7 +250,7 @@ impl Handoff {
     /// Shows in the teleport's trace that its source was lost before it had arrived.
     pub fn trace_loss_of_source(&self) {
         let (node, began_at) = (&self.source.node, self.began_at);
-        if let Some(trace) = self.trace {
+        if let Some(trace) = &self.trace {
             trace.record_child(PastSpan {
                 name: "failover",
                 began_at,
@@ -272,7 +272,7 @@ impl Handoff {
             ("marchland.interrupted", why),
         ];
         let root = PastSpan { name: "teleport", began_at: self.began_at, attributes };
-        if let Some(trace) = self.trace {
+        if let Some(trace) = &self.trace {
             trace.replace_root(root);
         }
     }

@@ -386,7 +386,7 @@ pub struct RecentTeleport {
 
 impl RecentTeleport {
     pub fn has_id_prefix(&self, prefix: &str) -> bool {
-        self.entity.to_string().starts_with(prefix) || Trace::id(self.trace).starts_with(prefix)
+        self.entity.to_string().starts_with(prefix) || Trace::id(self.trace.as_ref()).starts_with(prefix)
     }
 }
 

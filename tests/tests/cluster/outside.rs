@@ -13,10 +13,11 @@ use std::{
 use anyhow::{Context, Result, ensure};
 use axum::{Router, body::Bytes, http::HeaderMap};
 use marchland::client::Join;
+use marchland_proto::v1::world_service_client::WorldServiceClient;
 use marchland_shared::{net::tls, system};
 use marchland_tests::{
     process::{Cluster, Ports, Program, output},
-    requests::at,
+    requests::{at, teleport},
 };
 use parking_lot::Mutex;
 use tokio::{io::AsyncWriteExt, task::JoinSet};
@@ -60,7 +61,7 @@ impl Collector {
 }
 
 #[tokio::test]
-async fn spans_reach_a_collector_over_tls_in_either_protocol_with_its_headers_and_with_no_secret()
+async fn spans_reach_a_collector_over_tls_in_either_protocol_with_its_headers_and_the_callers_state_and_no_secret()
 -> Result<()> {
     let keys = tempfile::tempdir()?;
     keygen(keys.path()).await?;
@@ -83,7 +84,14 @@ async fn spans_reach_a_collector_over_tls_in_either_protocol_with_its_headers_an
         ensure!(join().secret("hunter2").enter().await.is_err());
         let id = join().enter().await?.id().to_string();
         cluster.api.set(&id, "name", "a private word".to_owned()).await?;
-        cluster.api.teleport(&id, at(9000, 0)).await?;
+        let mut request = tonic::Request::new(teleport(&id, at(9000, 0)));
+        request
+            .metadata_mut()
+            .insert("traceparent", "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01".parse()?);
+        for state in ["shop=7", "edge=eu"] {
+            request.metadata_mut().append("tracestate", state.parse()?);
+        }
+        WorldServiceClient::new(cluster.api.transport()).teleport_entity(request).await?;
         let has_both_ends = || async {
             let heard = collector.heard.lock().join("\n");
             ensure!(
@@ -94,6 +102,12 @@ async fn spans_reach_a_collector_over_tls_in_either_protocol_with_its_headers_an
         };
         let heard = cluster.api.eventually(has_both_ends).await?;
         assert!(heard.starts_with(&format!("{path} Some(\"blue sky\")")), "{heard}");
+        // A span's state comes shortly before its name.
+        let mut after_states = heard.split("shop=7,edge=eu").skip(1);
+        assert!(
+            after_states.any(|it| it.chars().take(32).collect::<String>().contains("teleport.place")),
+            "{heard}"
+        );
         assert!(!heard.contains("hunter2") && !heard.contains("a private word"));
     }
     Ok(())
@@ -195,7 +209,6 @@ async fn a_packaged_games_origin_may_be_listed() -> Result<()> {
 }
 
 /// The nanoseconds that a process's thread of this name has run, by Linux's count.
-#[cfg(target_os = "linux")]
 fn thread_time(pid: u32, name: &str) -> Result<u64> {
     let mut threads = fs::read_dir(format!("/proc/{pid}/task"))?.flatten().map(|thread| thread.path());
     let thread =
@@ -207,8 +220,8 @@ fn thread_time(pid: u32, name: &str) -> Result<u64> {
         .parse()?)
 }
 
-#[cfg(target_os = "linux")]
 #[tokio::test]
+#[cfg_attr(not(target_os = "linux"), ignore = "reads Linux's /proc")]
 async fn a_server_probes_itself_over_tls_and_handshakes_stay_off_its_control_thread() -> Result<()> {
     let (keys, cluster) = (tempfile::tempdir()?, bazaar().sized(1, 1).prepare()?);
     output(Command::new(BAZAAR).args(["keygen", "--hosts", "elsewhere"]).arg(keys.path())).await?.text()?;

@@ -14,14 +14,14 @@ use crate::{
     state::EntityKey,
 };
 
-pub fn remove_span(teleport: Option<Trace>, entity: EntityId) -> Span {
+pub fn remove_span(teleport: Option<&Trace>, entity: EntityId) -> Span {
     if Trace::is_unsampled(teleport) {
         return Span::none();
     }
     Trace::adopt(teleport, info_span!(parent: None, "teleport.remove", marchland.entity = %entity))
 }
 
-pub fn place_span(teleport: Option<Trace>, entity: EntityId, source: &Owner) -> Span {
+pub fn place_span(teleport: Option<&Trace>, entity: EntityId, source: &Owner) -> Span {
     if Trace::is_unsampled(teleport) {
         return Span::none();
     }
@@ -57,13 +57,14 @@ impl Driver<'_> {
     fn travel(&mut self, key: EntityKey, to: Location, portal: bool) {
         let (id, owner) = (self.scene.state[key].id, self.region.owner());
         let span = info_span!(parent: None, "teleport", marchland.entity = %id);
-        let (trace, removing) = (Trace::of(&span), remove_span(Trace::of(&span), id));
+        let trace = Trace::of(&span);
+        let removing = remove_span(trace.as_ref(), id);
         owner.record_as(End::Source, &span);
         owner.record_as(End::Source, &removing);
         if !portal && self.can_jump(key, &to) {
             owner.record_as(End::Destination, &span);
             // Nobody waits for this teleport, so it goes with the next ordinary commit.
-            self.jump(key, to, trace);
+            self.jump(key, to, trace.as_ref());
         } else {
             let departure =
                 Departure { handoff: self.begin_handoff(key, to, trace, None, portal), reply: None, span };
@@ -85,7 +86,7 @@ impl Driver<'_> {
     }
 
     /// Returns the `teleport.place` span.
-    pub fn jump(&mut self, key: EntityKey, to: Location, trace: Option<Trace>) -> Span {
+    pub fn jump(&mut self, key: EntityKey, to: Location, trace: Option<&Trace>) -> Span {
         let (state, owner) = (&mut self.scene.state, self.region.owner());
         let span = place_span(trace, state[key].id, &owner);
         owner.record_as(End::Destination, &span);
