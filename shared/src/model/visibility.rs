@@ -8,35 +8,36 @@ use super::{EntityId, Reason, Refusal, limits};
 
 /// Some players, by the ids of their characters.
 #[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
-#[non_exhaustive]
-pub enum Audience {
-    /// These players alone.
+#[cbor(transparent)]
+pub struct Audience(#[n(0)] Members);
+
+#[derive(Clone, Debug, PartialEq, Eq, Encode, Decode)]
+enum Members {
     #[n(0)]
     Only(#[n(0)] BTreeSet<EntityId>),
-    /// Every player except these.
     #[n(1)]
     AllBut(#[n(0)] BTreeSet<EntityId>),
 }
 
 impl Audience {
     /// Every player.
-    pub const EVERYONE: Self = Self::AllBut(BTreeSet::new());
+    pub const EVERYONE: Self = Self(Members::AllBut(BTreeSet::new()));
     /// No player.
-    pub const NOBODY: Self = Self::Only(BTreeSet::new());
+    pub const NOBODY: Self = Self(Members::Only(BTreeSet::new()));
 
     /// These players alone.
     pub fn only(players: impl IntoIterator<Item = EntityId>) -> Self {
-        Self::Only(players.into_iter().collect())
+        Self(Members::Only(players.into_iter().collect()))
     }
 
     /// Every player except these.
     pub fn all_but(players: impl IntoIterator<Item = EntityId>) -> Self {
-        Self::AllBut(players.into_iter().collect())
+        Self(Members::AllBut(players.into_iter().collect()))
     }
 
     /// Whether a player is in it.
     pub fn includes(&self, player: EntityId) -> bool {
-        self.named().contains(&player) == matches!(self, Self::Only(_))
+        self.named().contains(&player) == matches!(self.0, Members::Only(_))
     }
 
     /// The same, and this player too.
@@ -52,14 +53,14 @@ impl Audience {
     }
 
     fn set(mut self, player: EntityId, included: bool) -> Self {
-        let is_named = included == matches!(self, Self::Only(_));
-        let (Self::Only(named) | Self::AllBut(named)) = &mut self;
+        let is_named = included == matches!(self.0, Members::Only(_));
+        let (Members::Only(named) | Members::AllBut(named)) = &mut self.0;
         _ = if is_named { named.insert(player) } else { named.remove(&player) };
         self
     }
 
     fn named(&self) -> &BTreeSet<EntityId> {
-        let (Self::Only(named) | Self::AllBut(named)) = self;
+        let (Members::Only(named) | Members::AllBut(named)) = &self.0;
         named
     }
 }

@@ -199,11 +199,13 @@ impl Player {
     }
 
     /// How often the client has resumed through a new connection.
+    #[doc(hidden)]
     pub fn resumes(&self) -> u64 {
         self.resumes
     }
 
     /// How often a crash has undone something that the client had been shown.
+    #[doc(hidden)]
     pub fn rewinds(&self) -> u64 {
         self.rewinds
     }
