@@ -26,6 +26,18 @@ pub(crate) struct Stage {
     pub edits: Edits,
 }
 
+impl Stage {
+    /// Its randomness, and what the earlier stages have spawned.
+    fn begin(&self) -> (Pcg64, Vec<Spawn>) {
+        // Stored edits lie on top of what this gives, so it must never change.
+        let ChunkPos { x, z } = self.chunk;
+        let seed =
+            digest(format!("{} {} {x} {z} {}", self.seed, self.world.declared(), self.number).as_bytes());
+        let spawns = self.earlier.get(4).map(|own| own.spawns.clone()).unwrap_or_default();
+        (Pcg64::new(u128::from_le_bytes(seed), 0), spawns)
+    }
+}
+
 /// What [`Game::generate`] works with.
 pub struct Generate<'a, G> {
     stage: &'a Stage,
@@ -35,13 +47,8 @@ pub struct Generate<'a, G> {
 }
 
 pub(super) fn run<G: Game>(game: &G, stage: &Stage) -> Result<GeneratedChunk> {
-    // Stored edits lie on top of what this gives, so it must never change.
-    let ChunkPos { x, z } = stage.chunk;
-    let seed = u128::from_le_bytes(digest(
-        format!("{} {} {x} {z} {}", stage.seed, stage.world.declared(), stage.number).as_bytes(),
-    ));
-    let spawns = stage.earlier.get(4).map(|own| own.spawns.clone()).unwrap_or_default();
-    let mut cx = Generate { stage, random: Pcg64::new(seed, 0), spawns, game: PhantomData };
+    let (random, spawns) = stage.begin();
+    let mut cx = Generate { stage, random, spawns, game: PhantomData };
     let mut chunk = game.generate(&mut cx);
     if !stage.edits.whole.is_empty() || !stage.edits.tiles.is_empty() {
         chunk = edited(chunk, &stage.edits).map_err(|error| {

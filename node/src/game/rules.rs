@@ -72,6 +72,7 @@ impl Hook<'_> {
 }
 
 pub(crate) trait Logic: Send + Sync {
+    fn declare(&self, schema: &mut Schema);
     /// An entity's tick is most of a region's work, so it has a short way of its own.
     fn tick(&self, scene: &mut Scene, call: &mut Invocation) -> Result;
     fn call(&self, scene: &mut Scene, call: &mut Invocation, hook: Hook) -> Result;
@@ -88,6 +89,10 @@ pub(crate) trait Logic: Send + Sync {
 }
 
 impl<G: Game> Logic for G {
+    fn declare(&self, schema: &mut Schema) {
+        Game::declare(self, schema);
+    }
+
     fn tick(&self, scene: &mut Scene, call: &mut Invocation) -> Result {
         Game::tick(self, &mut Cx::new(scene, call))
     }
@@ -210,23 +215,28 @@ pub struct Rules {
 impl Rules {
     /// Runs the game's declaration.
     pub fn new<G: Game>(game: G) -> Result<Self, SchemaError> {
+        Self::of(Box::new(game), TypeId::of::<G::Chunk>(), size_of::<G::Chunk>() > 0)
+    }
+
+    /// Not generic, so that it is compiled once and not at each edit of a game.
+    fn of(logic: Box<dyn Logic>, chunk_type: TypeId, has_terrain: bool) -> Result<Self, SchemaError> {
         let mut schema = Schema::new();
-        schema.stages = u8::from(size_of::<G::Chunk>() > 0);
-        game.declare(&mut schema);
+        schema.stages = has_terrain.into();
+        logic.declare(&mut schema);
         let manifest = schema.finish()?;
         let locals = std::mem::take(&mut schema.locals);
         let mut declared = Declared::new(manifest, locals, |class| schema.layout_of(class));
         declared.topics = std::mem::take(&mut schema.topics);
         declared.indexes = schema.take_indexes();
         if let Some((chunk, walls)) = schema.walls.take() {
-            if chunk != TypeId::of::<G::Chunk>() || schema.stages == 0 {
+            if chunk != chunk_type || schema.stages == 0 {
                 return Err(SchemaError("`solid` is for a type of tile that its chunks do not hold".into()));
             }
             declared.walls = Some(Walls { longest_step: declared.manifest.reach.into(), ..walls });
         }
         let declared = Arc::new(declared);
         let (stages, seed) = (schema.stages, schema.seed);
-        let (guests, page, logic) = (schema.guests, schema.page, Box::new(game));
+        let (guests, page) = (schema.guests, schema.page);
         let mut rules = Self {
             job_limit: schema.job_limit,
             client_types: schema.client_types,

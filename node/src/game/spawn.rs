@@ -4,6 +4,7 @@ use glam::DVec3;
 use marchland_shared::model::{Attributes, Audience, Facing, Location, Value, Visibility};
 
 use super::Field;
+use crate::state::Path;
 
 /// An entity to be created. It is checked when it is used.
 #[derive(Clone, Debug)]
@@ -57,10 +58,13 @@ impl Spawn {
 }
 
 pub(super) fn assign<F: Field>(attributes: &mut Attributes, field: F, value: F::Type) {
-    let path = field.path();
+    put(attributes, field.path(), value.into());
+}
+
+fn put(attributes: &mut Attributes, path: Path, value: Value) {
     match (attributes.entry(path.name.text.into()).or_insert(Value::Map(Attributes::new())), path.key) {
-        (Value::Map(map), Some(key)) => drop(map.insert(key.into(), value.into())),
-        (slot, Some(key)) => *slot = Value::Map([(key.into(), value.into())].into()),
-        (slot, None) => *slot = value.into(),
+        (Value::Map(map), Some(key)) => drop(map.insert(key.into(), value)),
+        (slot, Some(key)) => *slot = Value::Map([(key.into(), value)].into()),
+        (slot, None) => *slot = value,
     }
 }

@@ -184,7 +184,9 @@ impl<G: Game> EntityCx<'_, G> {
     }
 
     fn check_destination(&self, to: &Location) -> Result {
-        self.this().thing().map_or_else(|| self.check_location(to), |it| Err(error_of(Refusal::no_place(it))))
+        self.this()
+            .thing()
+            .map_or_else(|| self.scene.check_location(to), |it| Err(error_of(Refusal::no_place(it))))
     }
 
     pub(super) fn set_after_hook(&mut self, after: AfterHook) -> Result {

@@ -27,7 +27,7 @@ impl<G: Game, S> Cx<'_, G, S> {
         linger: Duration,
     ) -> Result<Location> {
         self.scene.check_finalized("there are instances").map_err(error_of)?;
-        self.check_location(&entrance).and_then(|()| self.check_location(&exit))?;
+        self.scene.check_location(&entrance).and_then(|()| self.scene.check_location(&exit))?;
         if WorldName::of(&exit).is_instance() {
             return Err(ErrorKind::InvalidArgument.because("an instance's exit cannot be in an instance"));
         } else if !(1..=86_400).contains(&linger.as_secs()) {

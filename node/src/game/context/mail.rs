@@ -10,7 +10,7 @@ use serde::Serialize;
 use super::{Cx, EntityCx};
 use crate::{
     game::{
-        Error, ErrorKind, Game, Result, error_of,
+        Error, ErrorKind, Game, Result, Scene, Subject, error_of,
         json::{encode, json, within_limit},
     },
     state::Job,
@@ -54,29 +54,8 @@ impl<G: Game, S> Cx<'_, G, S> {
         self.scene.recipient(self.call.subject)
     }
 
-    pub(super) fn check_location(&self, at: &Location) -> Result {
-        let manifest = &self.scene.declared.manifest;
-        let world =
-            manifest.check_location(at).and_then(|()| manifest.world(at.world())).map_err(error_of)?;
-        match self.scene.state.globals().narrow(world) {
-            world if world.contains(at) => Ok(()),
-            world => Err(ErrorKind::OutsideBorder
-                .because(format!("{at} is outside the border, which is at {} blocks", world.border))),
-        }
-    }
-
     pub(super) fn post(&mut self, to: Recipient, content: Content) -> Result {
-        match &to {
-            Recipient::Location(at) => self.check_location(at)?,
-            Recipient::Thing(thing) => {
-                self.scene.check_finalized("there are things").map_err(error_of)?;
-                self.scene.declared.class_of(thing).map_err(error_of)?;
-            }
-            _ => {}
-        }
-        let letter =
-            Letter { id: RequestId::from_bytes(self.scene.uuid()), to, from: self.recipient(), content };
-        self.scene.state.send_within_limit(letter).then_some(()).ok_or_else(sent_too_much)
+        self.scene.post(self.call.subject, to, content)
     }
 
     /// Sends a message of at most 1 MiB. It follows an entity that has moved, waits for one in transit,
@@ -150,5 +129,33 @@ impl<G: Game> EntityCx<'_, G> {
         }
         self.scene.check_finalized("`find` works").map_err(error_of)?;
         self.post(self.recipient(), Content::Find(encode(&message)?, who.into()))
+    }
+}
+
+// Not generic, so that these are compiled once and not at each edit of a game.
+impl Scene {
+    pub(super) fn check_location(&self, at: &Location) -> Result {
+        let manifest = &self.declared.manifest;
+        let world =
+            manifest.check_location(at).and_then(|()| manifest.world(at.world())).map_err(error_of)?;
+        match self.state.globals().narrow(world) {
+            world if world.contains(at) => Ok(()),
+            world => Err(ErrorKind::OutsideBorder
+                .because(format!("{at} is outside the border, which is at {} blocks", world.border))),
+        }
+    }
+
+    fn post(&mut self, from: Subject, to: Recipient, content: Content) -> Result {
+        match &to {
+            Recipient::Location(at) => self.check_location(at)?,
+            Recipient::Thing(thing) => {
+                self.check_finalized("there are things").map_err(error_of)?;
+                self.declared.class_of(thing).map_err(error_of)?;
+            }
+            _ => {}
+        }
+        let letter =
+            Letter { id: RequestId::from_bytes(self.uuid()), to, from: self.recipient(from), content };
+        self.state.send_within_limit(letter).then_some(()).ok_or_else(sent_too_much)
     }
 }

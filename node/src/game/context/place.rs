@@ -5,15 +5,15 @@ use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use glam::DVec3;
 use marchland_shared::{
     model::{
-        ChunkPos, ChunkRect, EntityId, Level, Location, StoreIndex, Tick, Ticket, TicketId, limits,
-        size_of_entry,
+        ChunkPos, ChunkRect, EntityId, EntityRecord, Level, Location, StoreIndex, Tick, Ticket, TicketId,
+        limits, size_of_entry,
     },
     protocol::store::HeldTicket,
 };
 
 use super::{Cx, scope::Spatial};
 use crate::{
-    game::{AttrType, Edit, Error, ErrorKind, Game, Local, Result, Spawn, Subject, View, error_of},
+    game::{AttrType, Edit, Error, ErrorKind, Game, Local, Result, Scene, Spawn, Subject, View, error_of},
     state::{Entity, EntityKey, Saved, Slot},
 };
 
@@ -169,12 +169,7 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         let record = self.scene.create(spawn).map_err(error_of)?;
         self.check_reach(&record.location)?;
         let id = record.id;
-        self.scene.state.spawn(Entity::new(
-            &self.scene.declared.classes,
-            record,
-            StoreIndex(0),
-            Saved::Whole,
-        ));
+        self.scene.spawn(record);
         Ok(id)
     }
 
@@ -214,5 +209,11 @@ impl<G: Game, S: Spatial> Cx<'_, G, S> {
         }
         self.scene.state.set_local(key.name, value, self.scene.home(self.call.subject));
         Ok(())
+    }
+}
+
+impl Scene {
+    fn spawn(&mut self, record: EntityRecord) {
+        self.state.spawn(Entity::new(&self.declared.classes, record, StoreIndex(0), Saved::Whole));
     }
 }

@@ -4,7 +4,10 @@ use marchland_shared::model::{Channel, EntityId, Payload, limits};
 use serde::Serialize;
 
 use super::{Cx, EntityCx, player::notice_json};
-use crate::game::{ErrorKind, Game, Result, Topic, error_of};
+use crate::{
+    game::{ErrorKind, Game, Result, Scene, Subject, Topic, error_of},
+    state::EntityKey,
+};
 
 /// Each subscriber who is online hears a notice of up to 16 KiB once the hook's effects are committed: at most once, and
 /// always unless a process or its connection fails. One sender's notices keep their order. None is stored.
@@ -29,18 +32,26 @@ impl<G: Game, S> Cx<'_, G, S> {
 impl<G: Game> EntityCx<'_, G> {
     /// Has its player hear what is published on a topic from now on. A character has at most 64 topics.
     pub fn subscribe<T>(&mut self, topic: Topic<T>) -> Result {
-        self.set_subscribed(topic.name, topic.key, true)
+        self.scene.set_subscribed(self.key(), topic.name, topic.key, true)
     }
 
     /// Ends that, once its gateway has heard of the commit.
     pub fn unsubscribe<T>(&mut self, topic: Topic<T>) -> Result {
-        self.set_subscribed(topic.name, topic.key, false)
+        self.scene.set_subscribed(self.key(), topic.name, topic.key, false)
     }
+}
 
-    fn set_subscribed(&mut self, name: &str, key: Option<&str>, is_subscribed: bool) -> Result {
-        let topic = self.scene.declared.topic(name, key).map_err(error_of)?;
+impl Scene {
+    fn set_subscribed(
+        &mut self,
+        me: EntityKey,
+        name: &str,
+        key: Option<&str>,
+        is_subscribed: bool,
+    ) -> Result {
+        let topic = self.declared.topic(name, key).map_err(error_of)?;
         let avatar =
-            self.this().avatar().ok_or_else(|| ErrorKind::NotPlaying.because("it is not a character"))?;
+            self.state[me].avatar().ok_or_else(|| ErrorKind::NotPlaying.because("it is not a character"))?;
         let added = is_subscribed.then(|| topic.clone());
         let mut subscriptions = avatar.subscriptions.as_deref().cloned().unwrap_or_default();
         let topics = &mut subscriptions.topics;
@@ -50,8 +61,10 @@ impl<G: Game> EntityCx<'_, G> {
             return Err(ErrorKind::OverLimit.because("a character has at most 64 topics"));
         }
         subscriptions.version += 1;
-        self.broadcast(Channel::Player(self.id()), Payload::Subscriptions(subscriptions.clone(), added))?;
-        self.scene.state.set_subscriptions(self.key(), subscriptions);
+        let (channel, word) =
+            (Channel::Player(self.state[me].id), Payload::Subscriptions(subscriptions.clone(), added));
+        self.publish(Subject::Entity(me), channel, word).map_err(error_of)?;
+        self.state.set_subscriptions(me, subscriptions);
         Ok(())
     }
 }
