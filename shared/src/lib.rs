@@ -25,6 +25,7 @@ pub mod rate_limit;
 pub mod router;
 pub mod simulation;
 pub mod system;
+pub mod tally;
 pub mod telemetry;
 pub mod trace;
 pub mod wire;

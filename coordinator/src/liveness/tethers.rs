@@ -1,13 +1,11 @@
 //! The calls that nodes keep open at this coordinator.
 
-use std::collections::BTreeMap;
-
 use marchland_shared::{
     model::NodeId,
     protocol::{Call, Method},
+    tally::{Counted, Tally},
 };
 use minicbor::{Decode, Encode};
-use parking_lot::Mutex;
 use tokio::sync::mpsc;
 
 /// How many breaks may wait to be looked into. The node of one more is left to its lease.
@@ -23,44 +21,40 @@ impl Call for IsTethered {
 }
 
 pub struct Tethers {
-    /// How many each node has open.
-    open: Mutex<BTreeMap<NodeId, usize>>,
+    open: Tally<NodeId>,
     breaks: mpsc::Sender<NodeId>,
 }
 
+/// A tether, until it is answered.
 struct Open<'a> {
     tethers: &'a Tethers,
     node: NodeId,
-    is_answered: bool,
+    counted: Option<Counted<NodeId>>,
 }
 
 impl Tethers {
     /// Also returns the nodes whose last tether has closed before it was answered.
     pub fn new() -> (Self, mpsc::Receiver<NodeId>) {
         let (breaks, broken) = mpsc::channel(BREAKS);
-        (Self { open: Mutex::default(), breaks }, broken)
+        (Self { open: Tally::default(), breaks }, broken)
     }
 
     /// Counts a tether as open until `answer` ends. If this is dropped before then, its connection has closed.
     pub async fn hold(&self, node: NodeId, answer: impl Future) {
-        *self.open.lock().entry(node).or_default() += 1;
-        let mut open = Open { tethers: self, node, is_answered: false };
+        let mut open = Open { tethers: self, node, counted: Some(self.open.add(node)) };
         answer.await;
-        open.is_answered = true;
+        open.counted = None;
     }
 
     pub fn has(&self, node: NodeId) -> bool {
-        self.open.lock().contains_key(&node)
+        self.open.count(node) > 0
     }
 }
 
 impl Drop for Open<'_> {
     fn drop(&mut self) {
-        let mut open = self.tethers.open.lock();
-        match open.remove(&self.node) {
-            Some(count @ 2..) => drop(open.insert(self.node, count - 1)),
-            _ if self.is_answered => {}
-            _ => drop(self.tethers.breaks.try_send(self.node)),
+        if self.counted.take().map(drop).is_some() && !self.tethers.has(self.node) {
+            let _ = self.tethers.breaks.try_send(self.node);
         }
     }
 }

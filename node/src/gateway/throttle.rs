@@ -3,11 +3,13 @@
 use std::{
     collections::BTreeMap,
     net::IpAddr,
-    sync::{Arc, Weak},
     time::{Duration, Instant},
 };
 
-use marchland_shared::net::customer;
+use marchland_shared::{
+    net::customer,
+    tally::{Counted, Tally},
+};
 
 const WINDOW: Duration = Duration::from_secs(60);
 const FOR_AN_ACCOUNT: usize = 5;
@@ -34,8 +36,8 @@ impl<K: Ord> Failures<K> {
 pub struct Throttle {
     accounts: Failures<String>,
     addresses: Failures<IpAddr>,
-    /// Each address's connections that have yet to join, and the size at which to sweep out unused entries.
-    lobby: (BTreeMap<IpAddr, Weak<()>>, usize),
+    /// Each address's connections that have yet to join.
+    lobby: Tally<IpAddr>,
 }
 
 impl Throttle {
@@ -48,16 +50,8 @@ impl Throttle {
     }
 
     /// The place is held until this is dropped.
-    pub fn enter_lobby(&mut self, from: IpAddr) -> Option<Arc<()>> {
-        let (lobby, sweep_at) = &mut self.lobby;
-        if lobby.len() >= *sweep_at {
-            lobby.retain(|_, places| places.strong_count() > 0);
-            *sweep_at = 2 * lobby.len() + 16;
-        }
-        let places = lobby.entry(customer(from)).or_default();
-        let place = places.upgrade().unwrap_or_default();
-        *places = Arc::downgrade(&place);
-        (places.strong_count() <= IN_THE_LOBBY).then_some(place)
+    pub fn enter_lobby(&self, from: IpAddr) -> Option<Counted<IpAddr>> {
+        self.lobby.add_within(customer(from), IN_THE_LOBBY)
     }
 
     /// It counts against the account until it has succeeded, so that guesses made at once count too.
@@ -83,8 +77,8 @@ mod tests {
 
     #[test]
     fn one_address_cannot_fill_the_lobby() {
-        let mut throttle = Throttle::new();
-        let mut enter = |host| throttle.enter_lobby(IpAddr::from([10, 0, 0, host]));
+        let throttle = Throttle::new();
+        let enter = |host| throttle.enter_lobby(IpAddr::from([10, 0, 0, host]));
         let mut places: Vec<_> = (0..999).filter_map(|_| enter(1)).collect();
         assert_eq!((places.len(), enter(2).is_some()), (128, true));
         places.pop();
