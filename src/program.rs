@@ -6,9 +6,7 @@ use std::{
     sync::Arc,
 };
 
-use marchland_node::game::{Game, Rules};
-
-use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use marchland_node::game::{Game, Rules, SchemaError};
 
 use crate::{
     cli::{self, Command, ErrorFormat, Language},
@@ -17,8 +15,13 @@ use crate::{
 
 /// Runs the command that the process was started with: `dev`, `coordinator`, `node`, `status` and the rest.
 pub fn run(game: impl Game) -> ExitCode {
+    run_with(Rules::new(game))
+}
+
+/// Not generic, so that it is compiled with Marchland and not at each edit of a game.
+fn run_with(rules: Result<Rules, SchemaError>) -> ExitCode {
     let mut errors = ErrorFormat::default();
-    let result = cli::parse(&mut errors).and_then(|command| execute(command, Arc::new(Rules::new(game)?)));
+    let result = cli::parse(&mut errors).and_then(|command| execute(command, Arc::new(rules?)));
     // Whoever reads our output, such as `head`, may have seen enough.
     let error = result
         .err()
@@ -31,8 +34,7 @@ pub fn run(game: impl Game) -> ExitCode {
 
 fn execute(command: Command, rules: Arc<Rules>) -> anyhow::Result<()> {
     // Each player takes a file descriptor, and the soft limit is often 1,024.
-    let _ = getrlimit(Resource::RLIMIT_NOFILE)
-        .and_then(|(_, most)| setrlimit(Resource::RLIMIT_NOFILE, most, most));
+    marchland_shared::platform::allow_many_files();
     let runtime = tokio::runtime::Builder::new_multi_thread()
         .worker_threads(serve::io_threads())
         .enable_all()

@@ -5,6 +5,7 @@
 //! - [`protocol`], [`wire`]: the calls between processes, and their encoding.
 //! - [`mod@env`], [`net`]: the clock, randomness, tasks and network that every process is given.
 //! - [`system`], [`simulation`]: those on a real machine, and on simulated ones.
+//! - [`platform`]: what differs between operating systems.
 //! - [`router`]: getting work to whichever node owns a section.
 //! - [`player`]: a client of the player protocol.
 //! - [`trace`], [`telemetry`], [`metrics`], [`log`]: spans across processes, their export, counts and lines.
@@ -18,6 +19,7 @@ pub mod metrics;
 pub mod mirror;
 pub mod model;
 pub mod net;
+pub mod platform;
 pub mod player;
 pub mod protocol;
 pub mod public;

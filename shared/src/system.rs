@@ -7,10 +7,12 @@ use std::{
 };
 
 use futures::future::BoxFuture;
-use nix::time::ClockId;
 use tokio::runtime::{Builder, Handle};
 
-use crate::env::{Env, Host};
+use crate::{
+    env::{Env, Host},
+    platform,
+};
 
 /// An [`Env`] on the current tokio runtime.
 pub fn env() -> Env {
@@ -42,7 +44,7 @@ impl Host for System {
     }
 
     fn cpu_time(&self) -> Duration {
-        ClockId::CLOCK_THREAD_CPUTIME_ID.now().map_or(Duration::ZERO, Duration::from)
+        platform::thread_cpu_time()
     }
 
     fn sleep_until(&self, deadline: Instant) -> BoxFuture<'static, ()> {

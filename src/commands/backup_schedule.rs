@@ -77,7 +77,7 @@ impl Session {
         };
         let path = directory.join(format!("marchland-{began}-{cluster}.backup"));
         fs::rename(&draft, &path)?;
-        File::open(directory)?.sync_all()?;
+        marchland_shared::platform::sync_directory(directory)?;
         self.announce(&path, saved).await?;
         let older =
             backups_in(directory)?.into_iter().rev().filter(|it| it.cluster == cluster && it.path != path);

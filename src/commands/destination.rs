@@ -2,13 +2,13 @@
 
 use std::{
     fs::File,
-    io::{self, IsTerminal, Seek},
-    os::{fd::AsFd, unix::fs::MetadataExt},
+    io::{self, IsTerminal, Seek, Write},
     path::{Path, PathBuf},
 };
 
 use anyhow::{Result, anyhow, ensure};
 use marchland_proto::v1::BackupPart;
+use marchland_shared::platform;
 use tempfile::NamedTempFile;
 
 use super::archive;
@@ -23,9 +23,9 @@ pub struct Destination {
 
 enum End {
     /// A regular file. This is the directory that holds it.
-    File(File),
+    File(PathBuf),
     Stream(File),
-    Stdout(File),
+    Stdout,
 }
 
 fn cannot(path: &Path) -> impl Fn(io::Error) -> anyhow::Error {
@@ -34,25 +34,21 @@ fn cannot(path: &Path) -> impl Fn(io::Error) -> anyhow::Error {
 
 impl Destination {
     pub fn open(path: &Path) -> Result<Self> {
-        let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
-        let (ours, theirs) = (stdout.metadata()?, path.metadata().ok());
         let folder = path.parent().filter(|folder| *folder != "").unwrap_or(".".as_ref());
-        let end = if path == "-"
-            || theirs.as_ref().is_some_and(|it| (it.dev(), it.ino()) == (ours.dev(), ours.ino()))
-        {
-            ensure!(!stdout.is_terminal(), "a backup is not for a terminal; name a file, or pipe it");
-            End::Stdout(stdout)
-        } else if theirs.is_some_and(|it| !it.is_file()) {
+        let end = if path == "-" || platform::is_stdout(path) {
+            ensure!(!io::stdout().is_terminal(), "a backup is not for a terminal; name a file, or pipe it");
+            End::Stdout
+        } else if path.metadata().is_ok_and(|it| !it.is_file()) {
             End::Stream(File::options().write(true).open(path).map_err(cannot(path))?)
         } else {
-            End::File(File::open(folder).map_err(cannot(path))?)
+            End::File(folder.into())
         };
         let draft = if let End::File(_) = end { NamedTempFile::new_in(folder) } else { NamedTempFile::new() };
         Ok(Self { path: path.into(), draft: draft.map_err(cannot(path))?, end })
     }
 
     pub fn is_stdout(&self) -> bool {
-        matches!(self.end, End::Stdout(_))
+        matches!(self.end, End::Stdout)
     }
 
     pub fn write(&mut self, part: &BackupPart) -> Result<()> {
@@ -62,13 +58,17 @@ impl Destination {
     /// Delivers the backup, and returns its size in bytes.
     pub fn finish(self) -> Result<u64> {
         let Self { path, mut draft, end } = self;
+        let mut copy_to = |stream: &mut dyn Write| {
+            draft.rewind()?;
+            let bytes = io::copy(&mut draft, stream)?;
+            stream.flush().map(|()| bytes)
+        };
         let finished = match end {
-            End::Stream(mut stream) | End::Stdout(mut stream) => {
-                draft.rewind().and_then(|()| io::copy(&mut draft, &mut stream))
-            }
+            End::Stream(mut stream) => copy_to(&mut stream),
+            End::Stdout => copy_to(&mut io::stdout()),
             End::File(directory) => draft.as_file().sync_all().and_then(|()| {
                 let bytes = draft.persist(&path)?.metadata()?.len();
-                directory.sync_all().map(|()| bytes)
+                platform::sync_directory(&directory).map(|()| bytes)
             }),
         };
         finished.map_err(cannot(&path))

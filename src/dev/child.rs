@@ -7,11 +7,7 @@ use std::{
     process::{ExitStatus, Stdio},
 };
 
-use marchland_shared::{env::Env, log, net::Address};
-use nix::{
-    sys::signal::{Signal, kill},
-    unistd::Pid,
-};
+use marchland_shared::{env::Env, log, net::Address, platform};
 use tokio::{
     io::{AsyncBufReadExt, BufReader},
     process::{ChildStdin, Command},
@@ -30,7 +26,7 @@ pub struct Child {
     process: tokio::process::Child,
     pub pid: u32,
     /// The child stops when this closes.
-    _stdin: Option<ChildStdin>,
+    stdin: Option<ChildStdin>,
     /// Closes when all that it wrote has been passed on.
     relayed: Option<oneshot::Receiver<()>>,
 }
@@ -45,8 +41,9 @@ impl Role {
             command.env_remove(name);
         }
         command.env("RUST_LOG", env::var_os("RUST_LOG").unwrap_or("warn".into()));
-        // In a group of its own, it does not get the terminal's Ctrl-C, and so can be stopped in order.
-        command.process_group(0).stdin(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
+        // So that the children can be stopped in order.
+        platform::detach_from_terminal(&mut command);
+        command.stdin(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
         let mut process = command.spawn()?;
         log::start(false);
         let (title, stderr, (done, relayed)) =
@@ -59,8 +56,8 @@ impl Role {
             }
             drop(done);
         });
-        let (pid, _stdin) = (process.id().unwrap_or_default(), process.stdin.take());
-        Ok(Child { process, pid, _stdin, relayed: Some(relayed) })
+        let (pid, stdin) = (process.id().unwrap_or_default(), process.stdin.take());
+        Ok(Child { process, pid, stdin, relayed: Some(relayed) })
     }
 }
 
@@ -74,9 +71,9 @@ impl Child {
         status
     }
 
-    /// Sends the child SIGTERM. Returns false if it has ended already.
-    pub fn terminate(&self) -> bool {
-        // There is no id once it has been reaped, so no other process can be hit.
-        self.process.id().is_some_and(|pid| kill(Pid::from_raw(pid.cast_signed()), Signal::SIGTERM).is_ok())
+    /// Tells the child to stop. Returns false if it has ended already.
+    pub fn dismiss(&mut self) -> bool {
+        self.stdin.take();
+        self.process.id().is_some()
     }
 }

@@ -5,7 +5,6 @@ mod plan;
 
 use std::{
     io::{self, Write},
-    os::unix::process::ExitStatusExt,
     process::ExitStatus,
     time::Duration,
 };
@@ -148,12 +147,17 @@ impl Cluster<'_> {
         let mut failed = Vec::new();
         for group in [nodes, coordinators] {
             let env = &self.env;
-            let stop = |(role, child): &mut (&Role, Child)| child.terminate().then(|| role.title.clone());
-            let signalled: Vec<_> = group.iter_mut().map(stop).collect();
+            let stop = |(role, child): &mut (&Role, Child)| child.dismiss().then(|| role.title.clone());
+            let dismissed: Vec<_> = group.iter_mut().map(stop).collect();
             let exits =
                 join_all(group.iter_mut().map(|(_, child)| env.timeout(STOP_LIMIT, child.exited()))).await;
+            let is_clean =
+                |exit| matches!(exit, Some(io::Result::Ok(status)) if ExitStatus::success(&status));
             failed.extend(
-                signalled.into_iter().zip(exits).filter_map(|(title, exit)| title.filter(|_| !clean(&exit))),
+                dismissed
+                    .into_iter()
+                    .zip(exits)
+                    .filter_map(|(title, exit)| title.filter(|_| !is_clean(exit))),
             );
         }
         ensure!(failed.is_empty(), "{} did not stop cleanly", failed.join(", "));
@@ -178,10 +182,4 @@ async fn fill(client: &Client, rules: &Rules, count: u32) -> Result<usize> {
     let spawned =
         stream::iter((0..count).map_while(|number| rules.bot(number))).map(spawn).buffer_unordered(64);
     spawned.try_fold(0, async |count, _| Ok(count + 1)).await
-}
-
-/// Whether a child ended well. One that the signal itself ended had yet to start handling signals, and so held
-/// nothing.
-fn clean(exit: &Option<io::Result<ExitStatus>>) -> bool {
-    matches!(exit, Some(Ok(status)) if status.success() || status.signal() == Some(nix::libc::SIGTERM))
 }

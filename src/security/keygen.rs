@@ -3,7 +3,6 @@
 use std::{
     fs,
     io::{self, Write},
-    os::unix::fs::PermissionsExt,
     path::Path,
     time::Duration,
 };
@@ -12,6 +11,7 @@ use anyhow::{Context, Result, anyhow, ensure};
 use marchland_shared::{
     env::Env,
     net::tls::{self, MEMBER},
+    platform::{Readers, set_readers},
     system,
 };
 use rcgen::{
@@ -50,12 +50,12 @@ pub fn run(KeygenArgs { directory, hosts }: KeygenArgs) -> Result<()> {
         let (signer, mut list) = (KeyPair::generate()?, String::new());
         for role in Role::ALL {
             let key = format!("{:032x}{:032x}", env.random(), env.random());
-            write(&at(&format!("{}.key", role.name())), &format!("{key}\n"), 0o600)?;
+            write(&at(&format!("{}.key", role.name())), &format!("{key}\n"), Readers::Owner)?;
             list += &format!("{0} {key} first-{0}\n", role.name());
         }
-        write(&at("api-keys"), &list, 0o600)?;
-        write(&at("ca.key"), &signer.serialize_pem(), 0o600)?;
-        write(&at("ca.pem"), &authority.self_signed(&signer)?.pem(), 0o644)?;
+        write(&at("api-keys"), &list, Readers::Owner)?;
+        write(&at("ca.key"), &signer.serialize_pem(), Readers::Owner)?;
+        write(&at("ca.pem"), &authority.self_signed(&signer)?.pem(), Readers::Anyone)?;
         signer
     };
 
@@ -70,8 +70,8 @@ pub fn run(KeygenArgs { directory, hosts }: KeygenArgs) -> Result<()> {
         anyhow!("keygen did not make this CA with this ca.key, so a certificate from it would not chain ({error}); issue one for {MEMBER} with your own tools, or choose another directory")
     })
 })?;
-    write(&at("member.pem"), &certificate.pem(), 0o644)?;
-    write(&at("member.key"), &key.serialize_pem(), 0o600)?;
+    write(&at("member.pem"), &certificate.pem(), Readers::Anyone)?;
+    write(&at("member.key"), &key.serialize_pem(), Readers::Owner)?;
 
     let (directory, hosts) = (directory.display(), hosts.join(", "));
     let said = if renews {
@@ -101,11 +101,11 @@ fn describe(env: &Env, name: &str, hosts: Vec<String>, days: u32) -> Result<Cert
 }
 
 /// Writes a file whole or not at all, since running processes read these files.
-fn write(path: &Path, text: &str, mode: u32) -> Result<()> {
+fn write(path: &Path, text: &str, readers: Readers) -> Result<()> {
     let written = || {
         let mut file = tempfile::NamedTempFile::new_in(path.parent().context("it has no directory")?)?;
         file.write_all(text.as_bytes())?;
-        file.as_file().set_permissions(fs::Permissions::from_mode(mode))?;
+        set_readers(file.path(), readers)?;
         anyhow::Ok(file.persist(path)?.sync_all()?)
     };
     written().map_err(|error| anyhow!("cannot write {}: {error}", path.display()))

@@ -3,7 +3,7 @@
 use std::{net::SocketAddr, time::Duration};
 
 use anyhow::{Result, anyhow, ensure};
-use marchland_shared::{env::Env, net::Address};
+use marchland_shared::{env::Env, net::Address, platform};
 use tokio::net::{TcpListener, TcpStream, lookup_host};
 
 /// What a port is for: its flag, and what it needs beyond loopback.
@@ -40,15 +40,13 @@ impl Listener {
         match given {
             Some(given) => Ok(given),
             None if self.bound.ip().is_unspecified() => {
-                format!("{}:{}", host_name()?, self.bound.port()).parse().map_err(anyhow::Error::msg)
+                format!("{}:{}", platform::host_name()?, self.bound.port())
+                    .parse()
+                    .map_err(anyhow::Error::msg)
             }
             None => Ok(self.address.clone()),
         }
     }
-}
-
-pub fn host_name() -> Result<String> {
-    Ok(nix::unistd::gethostname()?.to_string_lossy().into())
 }
 
 pub async fn accept(env: &Env, listener: &TcpListener) -> (TcpStream, SocketAddr) {

@@ -24,7 +24,7 @@ use marchland_shared::{
     env::Env,
     model::{ClusterVersion, SoftArrival},
     net::{Network, grpc::GrpcNetwork},
-    system,
+    platform, system,
     telemetry::Telemetry,
 };
 
@@ -135,7 +135,7 @@ pub async fn node(args: NodeArgs, rules: Arc<Rules>) -> Result<()> {
     let NodeArgs { name, coordinators, runners, tiles, server, play, pacing } = args;
     let mut signals = Signals::new(server.supervised)?;
     let unnamed = |why| anyhow!("the host's name will not do for the node's: {why}; pass --name");
-    let name = name.map_or_else(|| cli::node_name(&listener::host_name()?).map_err(unnamed), Ok)?;
+    let name = name.map_or_else(|| cli::node_name(&platform::host_name()?).map_err(unnamed), Ok)?;
     let (port, network) = open(&server, false).await?;
     let (env, address) = (port.env.clone(), port.listener.advertised(server.advertise)?);
     let acceptor = match (play.play_tls_cert, play.play_tls_key) {

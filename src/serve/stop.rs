@@ -1,18 +1,18 @@
 //! Being told to stop.
 
 use anyhow::{Result, bail};
-use tokio::signal::unix::{Signal, SignalKind, signal};
+use marchland_shared::platform::{self, Interrupts, Terminations};
 
 pub struct Signals {
-    terminate: Signal,
-    interrupt: Signal,
+    terminate: Terminations,
+    interrupt: Interrupts,
     supervised: bool,
 }
 
 impl Signals {
     /// Starts to catch SIGTERM and SIGINT, which then no longer end the process.
     pub fn new(supervised: bool) -> Result<Self> {
-        let (terminate, interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (terminate, interrupt) = platform::catch_signals()?;
         Ok(Self { terminate, interrupt, supervised })
     }
 
@@ -22,7 +22,7 @@ impl Signals {
             _ = self.terminate.recv() => "SIGTERM".into(),
             _ = self.interrupt.recv() => "SIGINT".into(),
             read = tokio::io::copy(&mut stdin, &mut sink), if self.supervised => {
-                read.map_or_else(|error| error.to_string(), |_| "its supervisor has gone".into())
+                read.map_or_else(|error| error.to_string(), |_| "its supervisor has let it go".into())
             }
         };
         tracing::info!(cause, "stopping");

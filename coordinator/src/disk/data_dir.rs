@@ -10,19 +10,18 @@
 //! ```
 
 use std::{
-    fs::{self, File, Permissions, TryLockError},
+    fs::{self, File, TryLockError},
     io::{self, ErrorKind, Write},
-    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     sync::Arc,
 };
 
-use marchland_shared::model::ClusterVersion;
-
-use super::{
-    Disk, DiskError, Result,
-    files::{Files, sync_directory},
+use marchland_shared::{
+    model::ClusterVersion,
+    platform::{Readers, set_readers, sync_directory},
 };
+
+use super::{Disk, DiskError, Result, files::Files};
 
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
@@ -51,17 +50,20 @@ pub struct DataDir {
 impl DataDir {
     pub fn open(path: &Path) -> Result<Self, OpenError> {
         let unusable = |error| OpenError::Unusable(path.into(), error);
-        let lock =
-            fs::create_dir_all(path).and_then(|()| File::create(path.join("lock"))).map_err(unusable)?;
+        // Windows does not let a file be truncated while another process has it locked.
+        let open_lock = |()| File::options().write(true).create(true).truncate(false).open(path.join("lock"));
+        let lock = fs::create_dir_all(path).and_then(open_lock).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => OpenError::InUse(path.into()),
             TryLockError::Error(error) => unusable(error),
         })?;
         check_format(path)?;
         // A volume's root may belong to another user. Then this fails, and only the folders inside are made private.
-        let _ = keep_private(path);
+        let _ = set_readers(path, Readers::Owner);
         for folder in ["directory", "store"].map(|group| path.join(group)) {
-            fs::create_dir_all(&folder).and_then(|()| keep_private(&folder)).map_err(unusable)?;
+            fs::create_dir_all(&folder)
+                .and_then(|()| set_readers(&folder, Readers::Owner))
+                .map_err(unusable)?;
         }
         let directory = Arc::new(Files::open(path.join("directory"), 4 << 20)?);
         let store = Arc::new(Files::open(path.join("store"), 64 << 20)?);
@@ -75,10 +77,6 @@ impl DataDir {
     pub fn require(&self, version: ClusterVersion) -> Result<(), OpenError> {
         write_format(&self.path, version).map_err(|error| OpenError::Unusable(self.path.clone(), error))
     }
-}
-
-fn keep_private(folder: &Path) -> io::Result<()> {
-    fs::set_permissions(folder, Permissions::from_mode(0o700))
 }
 
 fn write_format(path: &Path, version: ClusterVersion) -> io::Result<()> {

@@ -4,13 +4,12 @@ use std::{
     fs::{self, File},
     io::{self, ErrorKind, Write},
     ops::Range,
-    os::unix::fs::FileExt,
     panic::{AssertUnwindSafe, catch_unwind},
     path::{Path, PathBuf},
     sync::atomic::{AtomicU64, Ordering},
 };
 
-use nix::sys::statvfs::{Statvfs, statvfs};
+use marchland_shared::platform::{self, sync_directory};
 use parking_lot::Mutex;
 use raft::eraftpb::{Entry, HardState};
 use raft_engine::{Command, Engine, LogBatch, MessageExt, ReadableSize, internals::LogQueue};
@@ -44,10 +43,6 @@ pub struct Files {
     /// Held during each write, and while a scrub does what raft-engine cannot do beside one.
     writing: Mutex<()>,
     cache_bytes: u64,
-}
-
-pub fn sync_directory(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
 }
 
 fn number(bytes: Vec<u8>) -> u64 {
@@ -129,7 +124,7 @@ impl Files {
             let count = (self.writes.fetch_add(1, Ordering::Relaxed) + 1).to_le_bytes();
             batch.put(GROUP, WRITES.into(), count.into())?;
             self.engine.write(&mut batch, true)?;
-            raft_engine::Result::Ok(self.written.write_all_at(&count, 0)?)
+            raft_engine::Result::Ok(platform::write_all_at(&self.written, &count, 0)?)
         };
         // raft-engine panics when a sync fails. Nothing is written after either kind of failure.
         let written =
@@ -144,11 +139,9 @@ impl Files {
 
 impl Disk for Files {
     fn space(&self) -> super::Space {
-        let bytes = |system: Statvfs| super::Space {
-            available: system.blocks_available() * system.fragment_size(),
-            size: system.blocks() * system.fragment_size(),
-        };
-        statvfs(&self.root).map(bytes).unwrap_or_default()
+        platform::disk_space(&self.root)
+            .map(|(available, size)| super::Space { available, size })
+            .unwrap_or_default()
     }
 
     fn saved(&self) -> Result<Saved> {

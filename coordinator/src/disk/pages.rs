@@ -9,11 +9,11 @@ use std::{
     fs::File,
     hash::BuildHasher,
     ops::{Bound, RangeBounds},
-    os::unix::fs::FileExt,
     path::PathBuf,
 };
 
 use itertools::{EitherOrBoth, Itertools};
+use marchland_shared::platform::{read_exact_at, write_all_at};
 use rustc_hash::FxBuildHasher;
 
 use super::{Key, Result, Row, Writes, at};
@@ -76,7 +76,7 @@ impl Pages {
 
     fn read<'a>(&self, page: Page, buffer: &'a mut [u8]) -> Result<&'a [u8]> {
         let used = &mut buffer[..page.used.into()];
-        self.file.read_exact_at(used, page.offset()).map_err(at(&self.path))?;
+        read_exact_at(&self.file, used, page.offset()).map_err(at(&self.path))?;
         Ok(used)
     }
 
@@ -160,8 +160,7 @@ impl Pages {
             self.pack(&rows.collect::<Vec<_>>())?;
             // A page that has lost its last row was not written again.
             if let Some(number) = self.free.last().filter(|_| was_a_page && self.free.len() == free) {
-                self.file
-                    .write_all_at(&[0; PAGE_BYTES], u64::from(*number) * PAGE_BYTES as u64)
+                write_all_at(&self.file, &[0; PAGE_BYTES], u64::from(*number) * PAGE_BYTES as u64)
                     .map_err(at(&self.path))?;
             }
         }
@@ -189,7 +188,7 @@ impl Pages {
             let page = Page { number, used: bytes.len() as u16, filter };
             // A write of a whole page spares the system from reading the old one.
             bytes.resize(PAGE_BYTES, 0);
-            self.file.write_all_at(&bytes, page.offset()).map_err(at(&self.path))?;
+            write_all_at(&self.file, &bytes, page.offset()).map_err(at(&self.path))?;
             self.index.insert(first, page);
             bytes.clear();
         }

@@ -69,7 +69,6 @@ impl Listener {
         state.set_listening(id, &Channel::Player(player), true);
         drop(state);
         let cursors = [(Channel::Player(player), Cursor { next: floor, since: StoreIndex(0) })].into();
-
         Self {
             backlog,
             player,

@@ -20,7 +20,7 @@ use hyper_util::{
 };
 use ipnet::IpNet;
 use marchland_node::Gateway;
-use marchland_shared::env::Env;
+use marchland_shared::{env::Env, platform};
 use parking_lot::Mutex;
 use tokio::{
     net::{TcpListener, TcpStream},
@@ -133,7 +133,7 @@ impl Visitor {
 /// Serves one connection. If it becomes a WebSocket, that outlives this function, and has its own deadlines.
 async fn serve(visitor: Arc<Visitor>, connection: TcpStream, routes: Router) {
     let PlayPort { env, acceptor, .. } = &*visitor.port;
-    let _ = socket2::SockRef::from(&connection).set_tcp_user_timeout(Some(UNHEARD));
+    platform::limit_unacknowledged(&connection, UNHEARD);
     let Some((connection, _)) = acceptor.accept(env, connection).await else { return };
     let marked = visitor.clone();
     let routes = routes.map_request(move |mut request: Request<_>| {

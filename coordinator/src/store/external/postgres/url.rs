@@ -37,6 +37,7 @@ impl PostgresUrl {
     pub fn is_local(&self) -> bool {
         let is_local = |host: &Host| match host {
             Host::Tcp(name) => name == "localhost" || name.parse().is_ok_and(|ip: IpAddr| ip.is_loopback()),
+            #[cfg(unix)]
             Host::Unix(_) => true,
         };
         self.config.get_hosts().iter().all(is_local)
