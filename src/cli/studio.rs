@@ -9,7 +9,7 @@ pub struct NewArgs {
     /// The directory to make. Its last part is the game's name
     #[arg(value_name = "NAME")]
     pub directory: PathBuf,
-    /// Marchland's source, for the game to depend on. By default, what this program was built from
+    /// Marchland's source, of which the game gets a copy. By default, what this program was built from
     #[arg(long, value_name = "DIR")]
     pub source: Option<PathBuf>,
 }

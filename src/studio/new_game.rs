@@ -1,29 +1,68 @@
-//! `marchland new`. What it writes is `examples/starter`, under another name.
+//! `marchland new`. What it writes is `examples/starter` and the Compose files of `deploy`, under another name, with a copy of
+//! Marchland's source. So the game builds on any machine, and in its own image.
 
 use std::{
     fs,
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
 };
 
 use anyhow::{Context, Result, anyhow, ensure};
+use walkdir::WalkDir;
 
 use crate::cli::NewArgs;
 
-macro_rules! starter {
-    ($name:literal) => {
-        include_str!(concat!("../../examples/starter/", $name))
-    };
-}
-
-const FILES: [(&str, &str); 6] = [
-    (".gitignore", "/target\n"),
-    ("src/main.rs", starter!("main.rs")),
-    ("src/web/index.html", starter!("web/index.html")),
-    ("src/web/main.js", starter!("web/main.js")),
-    ("src/web/style.css", starter!("web/style.css")),
-    ("src/web/game.d.ts", starter!("web/game.d.ts")),
+/// Where a game keeps its copy of Marchland.
+const VENDORED: &str = "vendor/marchland";
+/// What that copy has of Marchland's source. A package lacks the other crates, and takes them from its registry.
+const SOURCE: [&str; 16] = [
+    ".dockerignore",
+    "Cargo.lock",
+    "Cargo.toml",
+    "LICENSE-APACHE",
+    "LICENSE-MIT",
+    "README.md",
+    "coordinator",
+    "deploy",
+    "examples/frontier.rs",
+    "examples/starter",
+    "examples/wilds",
+    "node",
+    "patches/protobuf_build.rs",
+    "proto",
+    "shared",
+    "src",
 ];
+/// What a working copy may have among those, such as the keys and settings of a cluster that was run from it.
+const LEFT_OUT: [&str; 5] = [".env", "ca.pem", "node_modules", "target", "testdata"];
+/// What becomes the game's own: where it is in the source, and where it goes.
+const OWN: [(&str, &str); 10] = [
+    (".dockerignore", ".dockerignore"),
+    // The game starts from the versions that Marchland was tested with.
+    ("Cargo.lock", "Cargo.lock"),
+    ("deploy/Dockerfile", "deploy/Dockerfile"),
+    ("deploy/compose.yaml", "deploy/compose.yaml"),
+    ("deploy/haproxy", "deploy/haproxy"),
+    ("deploy/postgres.env", "deploy/postgres.env"),
+    ("deploy/prometheus", "deploy/prometheus"),
+    ("deploy/upgrade-compose", "deploy/upgrade-compose"),
+    ("examples/starter", "src"),
+    ("patches/protobuf_build.rs", "vendor/protobuf-build/src/lib.rs"),
+];
+const PATCH_MANIFEST: &str = r#"[package]
+name = "protobuf-build"
+version = "0.14.1"
+edition = "2024"
+
+[features]
+prost-codec = []
+protobuf-codec = []
+
+[dependencies]
+protobuf = "2"
+protobuf-codegen = "2"
+protox = "0.10"
+"#;
 /// The game's dependencies, and what cargo keeps for itself.
 const TAKEN: [&str; 8] =
     ["marchland", "serde", "schemars", "build", "deps", "examples", "incremental", "test"];
@@ -39,51 +78,104 @@ pub fn new_game(NewArgs { directory, source }: NewArgs) -> Result<()> {
         !TAKEN.contains(&&*name),
         "{name:?} cannot name a game, since cargo would take it for something else"
     );
-    let source = std::path::absolute(source.unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into()))?;
+    let source = source.unwrap_or_else(|| env!("CARGO_MANIFEST_DIR").into());
     ensure!(
-        source.join("Cargo.toml").is_file() && source.join("examples/starter").is_dir(),
+        OWN.iter().all(|(part, _)| source.join(part).exists()),
         "Marchland's source is not at {}: say where it is with --source",
         source.display()
     );
-    let manifest = manifest(&name, &source)?;
     fs::create_dir(&directory).map_err(|error| anyhow!("cannot make {}: {error}", directory.display()))?;
-    fs::create_dir_all(directory.join("src/web"))?;
-    fs::write(directory.join("Cargo.toml"), manifest)?;
-    // The game starts from the versions that Marchland was tested with.
-    fs::copy(source.join("Cargo.lock"), directory.join("Cargo.lock"))
-        .map_err(|error| anyhow!("cannot copy Cargo.lock: {error}"))?;
-    for (path, text) in FILES {
-        fs::write(directory.join(path), text.replace("starter", &name))?;
+    if let Err(error) = fill(&directory, &name, &source) {
+        let _ = fs::remove_dir_all(&directory);
+        return Err(error.context(format!("cannot make {}", directory.display())));
     }
-    let steps = "  cargo run -- dev    # and open http://127.0.0.1:7406 in two windows\n  cargo test";
-    Ok(writeln!(io::stdout(), "Made {}. In that directory:\n\n{steps}", directory.display())?)
+    let image = image(&name);
+    Ok(write!(
+        io::stdout(),
+        "Made {}. In that directory:
+
+  cargo run -- dev    # and open http://127.0.0.1:7406 in two windows
+  cargo test
+
+To deploy it:
+
+  docker build --file deploy/Dockerfile --tag {image} .
+  docker compose --file deploy/compose.yaml up --detach --wait
+",
+        directory.display()
+    )?)
 }
 
-fn manifest(name: &str, source: &Path) -> Result<String> {
-    let source = toml::Value::from(source.to_str().context("the source's path is not UTF-8")?);
-    Ok(format!(
+fn fill(game: &Path, name: &str, source: &Path) -> Result<()> {
+    let vendored = SOURCE.map(|part| (part, game.join(VENDORED).join(part)));
+    let parts = vendored.into_iter().chain(OWN.map(|(from, to)| (from, game.join(to))));
+    // Listed before anything is copied, since the game may be inside the source.
+    let mut files = Vec::new();
+    for (from, to) in parts.map(|(from, to)| (source.join(from), to)).filter(|(from, _)| from.exists()) {
+        let walk = WalkDir::new(&from).into_iter();
+        for entry in walk.filter_entry(|it| LEFT_OUT.iter().all(|name| it.file_name() != *name)) {
+            let path = entry?.into_path();
+            let copy = to.iter().chain(path.strip_prefix(&from)?).collect::<PathBuf>();
+            files.extend(path.is_file().then_some((path, copy)));
+        }
+    }
+    for (path, copy) in files {
+        copy.parent().map(fs::create_dir_all).transpose()?;
+        fs::copy(&path, copy).with_context(|| format!("cannot copy {}", path.display()))?;
+    }
+    let image = image(name);
+    for (file, old, new) in [
+        ("src/main.rs", "starter", name),
+        ("src/web/index.html", "starter", name),
+        ("deploy/Dockerfile", "BIN=marchland", &format!("BIN={name}")),
+        // Cargo adds the game to its lock file at the first build, which may be this one.
+        ("deploy/Dockerfile", " --locked", ""),
+        ("deploy/compose.yaml", "name: marchland", &format!("name: {image}")),
+        ("deploy/compose.yaml", "IMAGE:-marchland", &format!("IMAGE:-{image}")),
+    ] {
+        fs::write(game.join(file), fs::read_to_string(game.join(file))?.replace(old, new))?;
+    }
+    fs::write(game.join(".gitignore"), "/target\n")?;
+    fs::write(game.join("vendor/protobuf-build/Cargo.toml"), PATCH_MANIFEST)?;
+    Ok(fs::write(game.join("Cargo.toml"), manifest(name))?)
+}
+
+/// A game's name as Docker takes it, for an image or a project.
+fn image(name: &str) -> String {
+    name.to_lowercase().replace('_', "-").trim_end_matches('-').into()
+}
+
+fn manifest(name: &str) -> String {
+    format!(
         r#"[package]
 name = "{name}"
 version = "0.1.0"
 edition = "2024"
 
 [dependencies]
-marchland = {{ path = {source} }}
+marchland = {{ path = "{VENDORED}" }}
 schemars = "1"
 serde = {{ version = "1", features = ["derive"] }}
 
+# Without this, one of Marchland's dependencies needs a protoc.
+[patch.crates-io]
+protobuf-build = {{ path = "vendor/protobuf-build" }}
+
+# A cluster needs optimized dependencies to carry any load. Macros, build scripts and the game itself do not.
 [profile.dev]
-debug = "line-tables-only"
-
-# A cluster needs optimized dependencies to carry any load.
-[profile.dev.package."*"]
 debug = false
-opt-level = 2
+opt-level = 1
+lto = "off"
 
-[profile.dev.build-override]
+[profile.dev.package."*"]
+incremental = false
+
+[profile.dev.package.{name}]
+debug = "line-tables-only"
 opt-level = 0
 
 [workspace]
+exclude = ["vendor"]
 "#
-    ))
+    )
 }
