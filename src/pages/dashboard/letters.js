@@ -1,4 +1,4 @@
-// What is set aside for an operator. It is read when its section is opened, since that needs an admin's key.
+// What is set aside for an operator. It is read only while its section is open, since that needs an admin's key.
 
 import { explain, listSetAside } from './api.js';
 import { element, find, showRows, write } from './dom.js';
@@ -7,13 +7,23 @@ import { place, whole, words } from './format.js';
 /** @import { Letter } from './api.js' */
 
 const MOST_ROWS = 100;
+/** An alarm comes from a node, and so may be ahead of this list, which comes from the store. */
+const READ_EVERY_MS = 3000;
 
 export function watchLetters() {
   const section = find('#letters-section', HTMLDetailsElement);
-  section.addEventListener('toggle', () => section.open && show());
-  element('#read-letters').addEventListener('click', show);
+  /** @type {ReturnType<typeof setTimeout> | undefined} */
+  let timer;
+  const follow = async () => {
+    const isRead = section.open && (await show());
+    clearTimeout(timer);
+    if (isRead) timer = setTimeout(follow, READ_EVERY_MS);
+  };
+  section.addEventListener('toggle', follow);
+  element('#read-letters').addEventListener('click', follow);
 }
 
+/** Returns whether the list could be read. */
 async function show() {
   try {
     const letters = await listSetAside();
@@ -25,8 +35,10 @@ async function show() {
       write('.why', letter.reason ?? '', row);
       write('.uuid', letter.id, row);
     });
+    return true;
   } catch (error) {
     write('#letters-note', explain(error));
+    return false;
   }
 }
 
