@@ -33,13 +33,15 @@ const SOURCE: [&str; 16] = [
     "shared",
     "src",
 ];
-/// What a working copy may have among those, such as the keys and settings of a cluster that was run from it.
-const LEFT_OUT: [&str; 5] = [".env", "ca.pem", "node_modules", "target", "testdata"];
+/// What a working copy may have among those, such as the keys, settings and backups of a cluster that was run from it.
+const LEFT_OUT: [&str; 5] = [".env", "api-keys", "node_modules", "target", "testdata"];
+const LEFT_OUT_EXTENSIONS: [&str; 3] = ["backup", "key", "pem"];
 /// What becomes the game's own: where it is in the source, and where it goes.
-const OWN: [(&str, &str); 10] = [
+const OWN: [(&str, &str); 11] = [
     (".dockerignore", ".dockerignore"),
     // The game starts from the versions that Marchland was tested with.
     ("Cargo.lock", "Cargo.lock"),
+    ("deploy/.gitignore", "deploy/.gitignore"),
     ("deploy/Dockerfile", "deploy/Dockerfile"),
     ("deploy/compose.yaml", "deploy/compose.yaml"),
     ("deploy/haproxy", "deploy/haproxy"),
@@ -49,6 +51,7 @@ const OWN: [(&str, &str); 10] = [
     ("examples/starter", "src"),
     ("patches/protobuf_build.rs", "vendor/protobuf-build/src/lib.rs"),
 ];
+/// That of `patches/protobuf-build`, which a package cannot hold.
 const PATCH_MANIFEST: &str = r#"[package]
 name = "protobuf-build"
 version = "0.14.1"
@@ -85,11 +88,11 @@ pub fn new_game(NewArgs { directory, source }: NewArgs) -> Result<()> {
         source.display()
     );
     fs::create_dir(&directory).map_err(|error| anyhow!("cannot make {}: {error}", directory.display()))?;
-    if let Err(error) = fill(&directory, &name, &source) {
+    let image = image(&name);
+    if let Err(error) = fill(&directory, &name, &image, &source) {
         let _ = fs::remove_dir_all(&directory);
         return Err(error.context(format!("cannot make {}", directory.display())));
     }
-    let image = image(&name);
     Ok(write!(
         io::stdout(),
         "Made {}. In that directory:
@@ -106,14 +109,13 @@ To deploy it:
     )?)
 }
 
-fn fill(game: &Path, name: &str, source: &Path) -> Result<()> {
+fn fill(game: &Path, name: &str, image: &str, source: &Path) -> Result<()> {
     let vendored = SOURCE.map(|part| (part, game.join(VENDORED).join(part)));
     let parts = vendored.into_iter().chain(OWN.map(|(from, to)| (from, game.join(to))));
     // Listed before anything is copied, since the game may be inside the source.
     let mut files = Vec::new();
     for (from, to) in parts.map(|(from, to)| (source.join(from), to)).filter(|(from, _)| from.exists()) {
-        let walk = WalkDir::new(&from).into_iter();
-        for entry in walk.filter_entry(|it| LEFT_OUT.iter().all(|name| it.file_name() != *name)) {
+        for entry in WalkDir::new(&from).into_iter().filter_entry(|it| !is_left_out(it.path())) {
             let path = entry?.into_path();
             let copy = to.iter().chain(path.strip_prefix(&from)?).collect::<PathBuf>();
             files.extend(path.is_file().then_some((path, copy)));
@@ -123,7 +125,7 @@ fn fill(game: &Path, name: &str, source: &Path) -> Result<()> {
         copy.parent().map(fs::create_dir_all).transpose()?;
         fs::copy(&path, copy).with_context(|| format!("cannot copy {}", path.display()))?;
     }
-    let image = image(name);
+
     for (file, old, new) in [
         ("src/main.rs", "starter", name),
         ("src/web/index.html", "starter", name),
@@ -138,6 +140,11 @@ fn fill(game: &Path, name: &str, source: &Path) -> Result<()> {
     fs::write(game.join(".gitignore"), "/target\n")?;
     fs::write(game.join("vendor/protobuf-build/Cargo.toml"), PATCH_MANIFEST)?;
     Ok(fs::write(game.join("Cargo.toml"), manifest(name))?)
+}
+
+fn is_left_out(path: &Path) -> bool {
+    LEFT_OUT.iter().any(|name| path.ends_with(name))
+        || path.extension().is_some_and(|its| LEFT_OUT_EXTENSIONS.iter().any(|it| its == *it))
 }
 
 /// A game's name as Docker takes it, for an image or a project.
