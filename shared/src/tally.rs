@@ -25,7 +25,12 @@ impl<K: Copy + Ord> Tally<K> {
 
     /// `None` if the key has `limit` already.
     pub fn add_within(&self, key: K, limit: usize) -> Option<Counted<K>> {
-        Some(self.add(key)).filter(|_| self.count(key) <= limit)
+        let mut counts = self.0.lock();
+        let count = counts.get(&key).copied().unwrap_or(0);
+        (count < limit).then(|| {
+            counts.insert(key, count + 1);
+            Counted(self.clone(), key)
+        })
     }
 
     pub fn count(&self, key: K) -> usize {

@@ -10,7 +10,7 @@ use itertools::Itertools;
 use minicbor::{Decode, Encode};
 use opentelemetry::{
     Context, KeyValue, SpanId, TraceFlags, TraceId,
-    propagation::{Extractor, TextMapPropagator},
+    propagation::TextMapPropagator,
     trace::{Span as _, SpanContext, TraceContextExt, TraceState, Tracer},
 };
 use opentelemetry_sdk::{
@@ -86,16 +86,6 @@ impl Trace {
     /// `None` if `parent` is malformed, in which case the standard says to start a new trace. `state` may have come in
     /// several headers, and its last entries are dropped if it is too long.
     pub fn from_headers<'a>(parent: &str, state: impl Iterator<Item = &'a str>) -> Option<Self> {
-        struct Headers<'a>([(&'a str, &'a str); 2]);
-        impl Extractor for Headers<'_> {
-            fn get(&self, key: &str) -> Option<&str> {
-                self.0.iter().find(|(name, _)| *name == key).map(|(_, value)| *value)
-            }
-
-            fn keys(&self) -> Vec<&str> {
-                self.0.map(|(name, _)| name).into()
-            }
-        }
         let mut bytes = 0;
         let entries = state.flat_map(|header| header.split(',')).map(str::trim).filter(|it| !it.is_empty());
         let state = entries
@@ -104,7 +94,11 @@ impl Trace {
                 bytes <= STATE_BYTES + 1
             })
             .join(",");
-        let headers = Headers([("traceparent", parent), ("tracestate", &state)]);
+        #[expect(clippy::disallowed_types, reason = "it is only looked up in")]
+        let headers = std::collections::HashMap::from([
+            ("traceparent".into(), parent.into()),
+            ("tracestate".into(), state),
+        ]);
         Self::in_context(&TraceContextPropagator::new().extract_with_context(&Context::new(), &headers))
     }
 
