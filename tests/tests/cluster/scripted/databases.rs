@@ -30,7 +30,7 @@ fn while_the_database_is_down_or_stale_the_world_pauses_and_then_resumes_where_i
                     "{refusal}"
                 );
                 ensure!(api.status().await?.database.is_some_and(|it| !it.trouble.is_empty()));
-                ensure!(has_metric(cluster, "2", "marchland_database_failing 1"));
+                ensure!(metric(cluster, "2", "database_failing") == Some(1));
                 Ok(())
             };
             tokio::join!(database.suffer(mishap, SECOND * 40), meanwhile).1?;
@@ -38,7 +38,7 @@ fn while_the_database_is_down_or_stale_the_world_pauses_and_then_resumes_where_i
             ensure!(ticks_in(cluster, &clock, SECOND).await >= 19);
             ensure!(api.regions().await? == before && cluster.probe.lock().longest_rewind == 0);
             ensure!(int(&api.entity(&clock.id).await?, "gold") == 7);
-            ensure!(has_metric(cluster, "2", "marchland_database_failing 0"));
+            ensure!(metric(cluster, "2", "database_failing") == Some(0));
             Ok(())
         };
         sim::script(seed, Shape { database: true, ..Shape::default() }, script)

@@ -18,7 +18,7 @@ async fn lost(cluster: &Cluster) -> Result<Vec<String>> {
 }
 
 fn expiries(cluster: &Cluster) -> usize {
-    let has_none = |name: &&&str| has_metric(cluster, name, "marchland_lease_expiries_total 0");
+    let has_none = |name: &&&str| metric(cluster, name, "lease_expiries_total") == Some(0);
     cluster.coordinators().len() - cluster.coordinators().iter().filter(has_none).count()
 }
 
@@ -52,7 +52,7 @@ fn a_killed_nodes_region_takes_a_write_within_a_third_of_a_second_and_the_node_i
         ensure!(lost(cluster).await? == ["a"] && expiries(cluster) == 1);
         ensure!(
             api.status().await?.problems == ["node a is lost"]
-                && has_metric(cluster, "1", "marchland_nodes_lost 1")
+                && metric(cluster, "1", "nodes_lost") == Some(1)
         );
         if case % 2 == 0 {
             api.forget_node(v1::ForgetNodeRequest { name: "a".into(), request_id: api.id() }).await?;
@@ -273,12 +273,7 @@ fn a_starved_node_counts_the_ticks_that_it_skips_and_an_idle_one_none() -> Resul
             cluster.machine("a").context("no node")?.pause(MILLISECOND * 245);
             cluster.env.sleep(MILLISECOND * 250).await;
         }
-        let skipped = |node| {
-            let metrics = cluster.net.metrics(node);
-            metrics
-                .lines()
-                .find_map(|line| line.strip_prefix("marchland_ticks_skipped_total ")?.parse::<u32>().ok())
-        };
+        let skipped = |node| metric(cluster, node, "ticks_skipped_total");
         // In 10 s the clock's region has ticked 40 times of 200. The global region may be there too.
         ensure!(
             matches!(skipped("a"), Some(140..=330)) && skipped("b") == Some(0),

@@ -102,12 +102,12 @@ fn a_full_mailbox_refuses_callers_and_shows_in_a_metric_but_takes_what_hooks_sen
         assert_eq!([call().await.err(), call().await.err()], [None, Some(Code::ResourceExhausted)]);
         pass(cluster, &sender, &id, coins(5)).await?;
         cluster.env.sleep(SECOND * 6).await;
-        assert!(has_metric(cluster, "1", "marchland_mailboxes_full 1"));
+        assert_eq!(metric(cluster, "1", "mailboxes_full"), Some(1));
 
         let mut player = cluster.join("c", "ada", 2).await?;
         reading(&mut player, cluster.env.sleep(SECOND * 20)).await?;
         assert_eq!(api.send(To::EntityId(id), Msg::Heard("coin".into())).await?, "10005");
-        assert!(has_metric(cluster, "1", "marchland_mailboxes_full 0"));
+        assert_eq!(metric(cluster, "1", "mailboxes_full"), Some(0));
         Ok(())
     })
 }

@@ -121,6 +121,8 @@ fn fuse(does: &str) -> Result<(tempfile::NamedTempFile, String)> {
     Ok((file, path))
 }
 
-fn has_metric(cluster: &Cluster, process: &str, line: &str) -> bool {
-    cluster.net.metrics(process).lines().any(|it| it == line)
+/// One of a process's metrics, named without `marchland_`. `None` while the process is down.
+fn metric(cluster: &Cluster, process: &str, name: &str) -> Option<u64> {
+    let start = format!("marchland_{name} ");
+    cluster.net.metrics(process).lines().find_map(|line| line.strip_prefix(&start)?.parse().ok())
 }

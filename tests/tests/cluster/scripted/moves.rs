@@ -4,6 +4,7 @@ use anyhow::ensure;
 
 use marchland_shared::protocol::Method;
 use marchland_tests::{
+    ground::Input,
     requests::{attribute, int},
     sim::{Fate, SECTION},
 };
@@ -143,6 +144,35 @@ fn a_move_that_times_out_is_cancelled_and_loses_nothing() -> Result<()> {
         api.relocate(clock.region_id, "c").await?;
         conserved(cluster, 2).await?;
         ensure!(cluster.probe.lock().longest_rewind == 0);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_moves_target_generates_the_terrain_while_the_source_ticks_and_afterwards_only_what_was_edited()
+-> Result<()> {
+    each(0..2, async |cluster, edits| {
+        let (api, clock) = (&cluster.api, live(cluster, "clock", 16, "a").await?);
+        let generated = || metric(cluster, "c", "chunks_generated_total");
+        // The clock ticks 3 chunks square, and its reach loads one more on each side.
+        let chunks = generated().context("c is down")? + 5 * 5;
+        let _slow = cluster.net.impose(|it| match it.method {
+            Some(Method::PrepareMove) if it.is_reply => Fate::Delay(SECOND * 2),
+            _ => Fate::Pass,
+        });
+        let meanwhile = async {
+            assert!(ticks_in(cluster, &clock, SECOND).await >= 19);
+            assert_eq!((&*api.entity(&clock.id).await?.node, generated()), ("a", Some(chunks)));
+            if edits > 0 {
+                tell(cluster, &clock, Msg::Do(Input::Paint(7))).await?;
+            }
+            anyhow::Ok(())
+        };
+        tokio::try_join!(async { Ok(api.relocate(clock.region_id, "c").await?) }, meanwhile)?;
+        assert!(ticks_in(cluster, &clock, SECOND).await >= 19);
+        assert_eq!(generated(), Some(chunks + edits));
+        let chunk = api.send(To::Location(at(16, 16)), Msg::Peek).await?;
+        assert_eq!(chunk, ["1", "7"][edits as usize]);
         Ok(())
     })
 }

@@ -8,8 +8,8 @@ const HERE: Location = Location::new("overworld", 16.0, 64.0, 16.0);
 
 /// On how many nodes a region has restarted, and on how many a hook has been undone.
 fn crashes_and_panics(cluster: &Cluster) -> [usize; 2] {
-    ["region_crashes", "hook_panics"].map(|metric| {
-        let has = |node: &&&str| !has_metric(cluster, node, &format!("marchland_{metric}_total 0"));
+    ["region_crashes", "hook_panics"].map(|name| {
+        let has = |node: &&&str| metric(cluster, node, &format!("{name}_total")) != Some(0);
         cluster.nodes().iter().filter(has).count()
     })
 }
@@ -40,7 +40,7 @@ fn a_letter_or_a_task_that_panics_is_set_aside_alone_wherever_it_is_from_and_for
         assert_eq!(heard(cluster, &pal, "fuse").await?, 0, "half of the hook's work was kept");
         assert_eq!(crashes_and_panics(cluster), if does == "unwind" { [0, 1] } else { [1, 0] });
         assert!(ticks_in(cluster, &bystander, SECOND).await >= 19);
-        assert!(has_metric(cluster, "1", "marchland_letters{state=\"set_aside\"} 1"));
+        assert_eq!(metric(cluster, "1", "letters{state=\"set_aside\"}"), Some(1));
 
         // It is set aside again until the fault is mended.
         for left in [1, 0] {
@@ -70,9 +70,8 @@ fn a_caller_whose_message_panics_gets_an_error_and_a_repeat_does_not_run_it_agai
             let refusal = api.send_message(request.clone()).await.err().context("it was handled")?;
             assert!(refusal.message().contains("panicked"), "{refusal}");
         }
-        let once =
-            if case < 3 { "marchland_hook_panics_total 1" } else { "marchland_region_crashes_total 1" };
-        assert!(cluster.nodes().iter().any(|node| has_metric(cluster, node, once)));
+        let once = if case < 3 { "hook_panics_total" } else { "region_crashes_total" };
+        assert!(cluster.nodes().iter().any(|node| metric(cluster, node, once) == Some(1)));
         assert_eq!(crashes_and_panics(cluster).iter().sum::<usize>(), 1);
         assert_eq!((heard(cluster, &pal, "fuse").await?, letters(cluster).await?.len()), (0, 0));
         Ok(())

@@ -40,11 +40,12 @@ fn stopping_everything_in_any_order_rewinds_nothing_and_fails_no_process() -> Re
             rewind == 0 && failures.is_empty(),
             "{rewind} ticks were lost, and these failed: {failures:?}"
         );
-        ensure!(cluster.coordinators().iter().all(|name| has_metric(
-            cluster,
-            name,
-            "marchland_lease_expiries_total 0"
-        )));
+        ensure!(
+            cluster
+                .coordinators()
+                .iter()
+                .all(|name| metric(cluster, name, "lease_expiries_total") == Some(0))
+        );
         Ok(())
     })
 }

@@ -24,7 +24,7 @@ fn a_message_that_only_the_new_version_reads_waits_in_order_for_it() -> Result<(
         cluster.env.sleep(SECOND * 60).await;
         assert_eq!(words(cluster, &payee).await?, "1");
         assert_eq!(letters(cluster).await?, ["Waiting Message Novel", "Waiting Message Word"]);
-        assert!(has_metric(cluster, "a", "marchland_held_back 1"));
+        assert_eq!(metric(cluster, "a", "held_back"), Some(1));
 
         deploy(cluster, &["a", "c"], 2).await?;
         cluster.env.sleep(SECOND * 5).await;
