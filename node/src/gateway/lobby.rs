@@ -106,9 +106,11 @@ impl Gateway {
             resumes: resumed.is_some(),
             view,
         };
-        let listener = client.listener.insert(Listener::new(self.process.backlog.clone(), entity, &bookmark));
+        let mut listener = Listener::new(self.process.backlog.clone(), entity, &bookmark);
         let (Avatar { stay, subscriptions, .. }, index) = self.characters.enter(held, entry).await?;
         listener.begin(&subscriptions.unwrap_or_default(), index);
+        // Until now it could give no bookmark, and a client that is turned away keeps the one that it has.
+        client.listener = Some(listener);
         let last_input = stay.map_or(0, |stay| stay.last_input);
         let joined = play::Joined {
             entity_id: entity.to_string(),

@@ -2,33 +2,17 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use itertools::Itertools;
 use marchland_proto::play::Notice;
 use marchland_shared::{
-    model::{Channel, EntityId, Mailbox, Payload, StoreIndex, Subscriptions},
+    model::{Channel, EntityId, Payload, StoreIndex, Subscriptions, limits},
     wire,
 };
-use minicbor::{Decode, Encode};
 use tokio::sync::Notify;
 
-use super::backlog::{Backlog, Entry, Numbers, Position, State};
-
-/// What a client has dealt with, in a form that holds at any gateway.
-#[derive(Encode, Decode)]
-struct Bookmark {
-    #[n(0)]
-    numbers: Numbers,
-    /// The store's index just before the client last joined without a bookmark. It may have heard anything up to there
-    /// through a gateway that the numbers know nothing of.
-    #[n(1)]
-    began: StoreIndex,
-}
-
-impl Bookmark {
-    fn covers(&self, entry: &Entry) -> bool {
-        entry.publication.index <= self.began || self.numbers.get(&entry.origin) >= Some(&entry.number)
-    }
-}
+use super::{
+    backlog::{Backlog, Position, State},
+    bookmark::Bookmark,
+};
 
 struct Cursor {
     next: Position,
@@ -46,12 +30,9 @@ pub struct Listener {
     version: u64,
     /// Where a new cursor starts. A publication may come before the word of a subscription that was committed first.
     floor: Position,
-    /// What the client has dealt with at another gateway.
-    heard_elsewhere: Option<Bookmark>,
-    /// The index of each sender's latest word among that. An earlier one that the other gateway missed is now too late.
-    overtaken_at: BTreeMap<Mailbox, StoreIndex>,
-    /// The store's index just before this connection joined.
-    joined_at: StoreIndex,
+    /// What the client has dealt with at other gateways, and whom it has heard since.
+    heard: Bookmark,
+    has_brought_bookmark: bool,
     /// Of the entry that was taken last.
     last: Option<Position>,
     /// Whether that has yet to be written to the connection.
@@ -77,9 +58,8 @@ impl Listener {
             cursors,
             version: 0,
             floor,
-            heard_elsewhere: bookmark,
-            overtaken_at: BTreeMap::new(),
-            joined_at: StoreIndex(0),
+            has_brought_bookmark: bookmark.is_some(),
+            heard: bookmark.unwrap_or_default(),
             last: None,
             is_unwritten: false,
         }
@@ -87,7 +67,9 @@ impl Listener {
 
     /// Takes the subscriptions that the store has, and its index from before the character entered.
     pub fn begin(&mut self, subscriptions: &Subscriptions, index: StoreIndex) {
-        self.joined_at = index;
+        if !self.has_brought_bookmark {
+            self.heard = Bookmark::beginning_after(index);
+        }
         let backlog = self.backlog.clone();
         let mut state = backlog.lock();
         self.follow(&mut state, subscriptions, StoreIndex(0));
@@ -99,13 +81,6 @@ impl Listener {
             {
                 cursor.since = cursor.since.max(entry.publication.index);
             }
-        }
-        if let Some(bookmark) = &self.heard_elsewhere {
-            let entries = self.cursors.keys().flat_map(|channel| state.entries_of(channel));
-            let heard = entries
-                .filter(|it| bookmark.covers(it) && matches!(it.publication.payload, Payload::Notice(_)));
-            self.overtaken_at =
-                heard.map(|it| (it.publication.from, it.publication.index)).sorted().collect();
         }
         self.woken.notify_one();
     }
@@ -154,18 +129,13 @@ impl Listener {
             let ((position, entry), cursor) = waiting.min_by_key(|((position, _), _)| *position)?;
             cursor.next = position + 1;
             let publication = entry.publication.clone();
-            let is_past = publication.index < cursor.since
-                || self
-                    .heard_elsewhere
-                    .as_ref()
-                    .map_or(publication.index <= self.joined_at, |it| it.covers(entry))
-                || self.overtaken_at.get(&publication.from) > Some(&publication.index);
+            let is_past = publication.index < cursor.since || self.heard.covers(entry);
             match &publication.payload {
                 // A bookmark comes from the client, so it must not hide the end of a subscription.
                 Payload::Subscriptions(subscriptions, _) => {
                     self.follow(&mut state, subscriptions, publication.index)
                 }
-                Payload::Notice(_) if is_past => {}
+                Payload::Notice(_) if is_past || !self.heard.hear_in_order(&publication) => {}
                 Payload::Notice(json) => {
                     self.is_unwritten = Some(position) > self.last;
                     self.last = self.last.max(Some(position));
@@ -185,7 +155,7 @@ impl Listener {
         self.is_unwritten = false;
     }
 
-    /// With this, another gateway goes on from here.
+    /// With this, another gateway goes on from here. Call it only after [`Self::begin`].
     pub fn bookmark(&self) -> Vec<u8> {
         let state = self.backlog.lock();
         let waiting =
@@ -194,14 +164,9 @@ impl Listener {
             Some(last) if self.is_unwritten => last,
             last => waiting.min().unwrap_or(state.end()).max(last.map_or(0, |last| last + 1)),
         };
-        let mut numbers = state.numbers(position);
-        for (origin, number) in self.heard_elsewhere.iter().flat_map(|it| &it.numbers) {
-            numbers.entry(*origin).and_modify(|own| *own = *number.max(own)).or_insert(*number);
-        }
-        wire::encode(&Bookmark {
-            numbers,
-            began: self.heard_elsewhere.as_ref().map_or(self.joined_at, |it| it.began),
-        })
+        let bookmark = wire::encode(&self.heard.advanced_to(state.numbers(position)));
+        // One that did not fit in the client's request would end its stay.
+        if bookmark.len() > limits::REQUEST_BYTES / 2 { Vec::new() } else { bookmark }
     }
 }
 
@@ -224,7 +189,7 @@ mod tests {
     };
 
     use super::*;
-    use crate::topics::Broadcast;
+    use crate::topics::{Broadcast, bookmark::NAMED_SENDERS};
 
     const START: StoreIndex = StoreIndex(0);
     const ADA: EntityId = EntityId::from_bytes([1; 16]);
@@ -286,7 +251,7 @@ mod tests {
         let mut listener = Listener::new(
             backlog.clone(),
             ADA,
-            &wire::encode(&Bookmark { numbers: [(2, u64::MAX)].into(), began: START }),
+            &wire::encode(&Bookmark::default().advanced_to([(2, u64::MAX)].into())),
         );
         listener.begin(&chat(), START);
         let ended = Payload::Subscriptions(Subscriptions { version: 2, ..Default::default() }, None);
@@ -308,6 +273,54 @@ mod tests {
         let mut listener = Listener::new(old, ADA, &listener.bookmark());
         listener.begin(&chat(), StoreIndex(40));
         assert_eq!(heard(&mut listener), ["21"]);
+    }
+
+    /// A client that is subscribed, at a gateway that has been sent `sent`.
+    fn listening(bookmark: &[u8], sent: &[(u64, u64, u8, u64)]) -> Listener {
+        let backlog = Arc::<Backlog>::default();
+        let mut listener = Listener::new(backlog.clone(), ADA, bookmark);
+        listener.begin(&chat(), START);
+        publish(&backlog, sent);
+        listener
+    }
+
+    #[test]
+    fn a_senders_order_holds_at_gateways_that_never_got_its_later_word() {
+        let mut first = listening(&[], &[(2, 1, 7, 30)]);
+        assert_eq!(heard(&mut first), ["30"]);
+        let mut second = listening(&first.bookmark(), &[(1, 1, 7, 20), (1, 2, 8, 21)]);
+        assert_eq!(heard(&mut second), ["21"]);
+        let mut third = listening(&second.bookmark(), &[(3, 1, 7, 25), (2, 2, 7, 40)]);
+        assert_eq!(heard(&mut third), ["40"]);
+    }
+
+    #[test]
+    fn a_senders_order_holds_when_a_bookmark_has_no_room_for_it() {
+        const BASE: u64 = 1 << 60;
+        let crowd: Vec<_> = (1..=u8::MAX).map(|it| (u64::MAX, it.into(), it, BASE + u64::from(it))).collect();
+        let mut first = listening(&[], &crowd);
+        assert_eq!(heard(&mut first).len(), crowd.len());
+        let forgotten = BASE + (crowd.len() - NAMED_SENDERS) as u64;
+        let mut second = listening(&first.bookmark(), &[(1, 1, 9, BASE), (1, 2, 0, forgotten)]);
+        assert_eq!(heard(&mut second), [forgotten.to_string()]);
+    }
+
+    #[test]
+    fn no_bookmark_is_given_that_would_not_fit_in_a_request() {
+        let nodes: Vec<_> = (0..1000).map(|it| (u64::MAX - it, 1, 7, 10)).collect();
+        let mut listener = listening(&[], &nodes);
+        heard(&mut listener);
+        assert!(listener.bookmark().is_empty());
+    }
+
+    #[test]
+    fn a_late_subscription_brings_nothing_that_its_senders_later_word_has_overtaken() {
+        let backlog = Arc::<Backlog>::default();
+        let mut listener = Listener::new(backlog.clone(), ADA, &[]);
+        publish(&backlog, &[(1, 1, 7, 30)]);
+        receive(&backlog, Channel::Player(ADA), None, &[(1, 2, 7, 40)]);
+        receive(&backlog, Channel::Player(ADA), subscribed(), &[(2, 1, 1, 20)]);
+        assert_eq!(heard(&mut listener), ["40"]);
     }
 
     #[test]

@@ -6,10 +6,12 @@
 //! lost, a region sends a character's topics again whenever a viewer is seated, as after a crash, a partition or a teleport.
 //!
 //! A sender's order lasts through a teleport or a move because its old node first waits for its publications to arrive. If
-//! that takes too long, a node drops what comes after a later publication of the same sender.
+//! that takes too long, a node drops what comes after a later publication of the same sender. Nodes may each
+//! have missed something else, so a client's [`bookmark`] tells the next one whom it has heard.
 
 mod audience;
 mod backlog;
+mod bookmark;
 mod broadcaster;
 mod listener;
 

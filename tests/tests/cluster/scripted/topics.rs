@@ -1,6 +1,7 @@
 //! What subscribers hear when gateways stop and nodes are slow.
 
 use marchland::client::{Event, Player};
+use marchland_shared::protocol::Method;
 use marchland_tests::{
     ground::Input,
     market::Deal,
@@ -54,6 +55,26 @@ fn nothing_is_missed_or_heard_twice_when_a_gateway_stops() -> Result<()> {
         };
         let (heard, ..) = tokio::try_join!(heard(cluster, &mut ada), speak, stop)?;
         assert_eq!((heard, ada.resumes()), ((0..200).map(|it| it.to_string()).collect(), 1));
+        Ok(())
+    })
+}
+
+#[test]
+fn nothing_is_missed_when_the_next_gateway_stops_too_before_the_player_is_in() -> Result<()> {
+    each(0..4, async |cluster, _| {
+        let mut ada = subscriber(cluster, "a", "ada").await?;
+        // Until the gateways have forgotten the word of its subscription.
+        reading(&mut ada, cluster.env.sleep(SECOND * 31)).await?;
+        cluster.terminate("a", FOR_GOOD).await;
+        cluster.api.publish(publish(1)).await?;
+        // In some seeds the client tries b next, which cannot look its character up.
+        let cut = cluster.net.cut(|it| it.from == "b" && it.method == Some(Method::Find));
+        let stop = async {
+            cluster.env.sleep(MILLISECOND * 200).await;
+            drop(cut);
+            cluster.terminate("b", FOR_GOOD).await;
+        };
+        assert_eq!(tokio::join!(heard(cluster, &mut ada), stop).0?, ["1"]);
         Ok(())
     })
 }
