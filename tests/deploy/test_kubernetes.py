@@ -97,6 +97,10 @@ def test_coordinators_can_form_a_quorum_and_keep_it(objects):
     assert service["selector"] == budget["selector"]["matchLabels"] == labels
 
 
+def test_an_apply_leaves_the_number_of_nodes_alone(objects):
+    assert "replicas" not in objects["Deployment", "node"]["spec"]
+
+
 def test_grace_periods_outlast_a_drain(objects):
     for workload in [("StatefulSet", "coordinator"), ("Deployment", "node")]:
         assert objects[workload]["spec"]["template"]["spec"]["terminationGracePeriodSeconds"] > 25

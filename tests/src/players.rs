@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, ensure};
 use marchland::{
     DVec3,
-    client::{Event, Player},
+    client::{Event, PlayError, Player},
 };
 use marchland_proto::v1;
 use marchland_shared::{model::ChunkPos, public};
@@ -106,4 +106,13 @@ fn compare(player: &Player, stored: BTreeMap<String, v1::Entity>, classes: &[&st
         "it sees {seen:?}, and there is {there:?}"
     );
     Ok(())
+}
+
+/// Reads until the stay ends, and returns why.
+pub async fn end_of(player: &mut Player) -> PlayError {
+    loop {
+        if let Err(error) = player.next().await {
+            return error;
+        }
+    }
 }

@@ -264,7 +264,8 @@ export class Client<G extends GameTypes = GameTypes> {
     const { failures, since } = this.#outage;
     const isJoining = this.#status === 'joining';
     if (this.#isLeaving || (isJoining && failures >= addresses.length)) return this.#end('CUT_OFF', why);
-    if (now - since > (this.#options.patienceMs ?? 60_000)) return this.#end('CUT_OFF', 'No server can be reached.');
+    const isHopeless = now - since > (this.#options.patienceMs ?? 60_000);
+    if (isHopeless) return this.#end('CUT_OFF', `No server can be reached. ${this.#address}: ${why}`);
     this.#connection?.close();
     this.#address = addresses[(addresses.indexOf(this.#address) + 1) % addresses.length] ?? this.#address;
     // At random, so that a dead node's players do not all come at once.

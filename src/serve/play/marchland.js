@@ -588,7 +588,8 @@ var Client = class {
     const { failures, since } = this.#outage;
     const isJoining = this.#status === "joining";
     if (this.#isLeaving || isJoining && failures >= addresses.length) return this.#end("CUT_OFF", why);
-    if (now - since > (this.#options.patienceMs ?? 6e4)) return this.#end("CUT_OFF", "No server can be reached.");
+    const isHopeless = now - since > (this.#options.patienceMs ?? 6e4);
+    if (isHopeless) return this.#end("CUT_OFF", `No server can be reached. ${this.#address}: ${why}`);
     this.#connection?.close();
     this.#address = addresses[(addresses.indexOf(this.#address) + 1) % addresses.length] ?? this.#address;
     this.#retry = setTimeout(() => this.#connect(), Math.min(LONGEST_PAUSE_MS, 50 * 2 ** failures) * Math.random());

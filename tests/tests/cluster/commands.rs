@@ -75,7 +75,7 @@ async fn each_command_does_what_it_says_with_negative_coordinates_too() -> Resul
     assert!(cli("upgrade").await?.text()?.starts_with("The cluster is finalized at cluster version 2"));
     cli("spawn dragon 0 0 0").await?.complains_of(&["unknown class", "marker"])?;
     cli("regions --world moon").await?.complains_of(&["unknown world"])?;
-    cli("drain c").await?.text()?;
+    assert!(cli("drain c").await?.text()?.contains("To take it away there, stop its container"));
     assert!(cluster.exit_of("c").await?.succeeded);
     Ok(())
 }

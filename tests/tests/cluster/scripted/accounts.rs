@@ -1,9 +1,10 @@
 //! Listing, kicking, banning, exporting and erasing players, on both stores.
 
 use anyhow::ensure;
-use marchland::client::{PlayError, Player};
+use marchland::client::PlayError;
 use marchland_shared::protocol::Method;
 use marchland_tests::{
+    players::end_of,
     requests::{int, reason},
     sim::Fate,
 };
@@ -28,14 +29,6 @@ fn ban(cluster: &Cluster, account: &str, length: Option<Duration>) -> v1::BanAcc
         length.map(|length| (cluster.env.wall_clock() + length.as_millis() as u64).cast_signed());
     let ban = v1::Ban { account: account.into(), until_unix_millis, reason: "spam".into() };
     v1::BanAccountRequest { ban: Some(ban), request_id: cluster.api.id() }
-}
-
-async fn end_of(player: &mut Player) -> PlayError {
-    loop {
-        if let Err(error) = player.next().await {
-            return error;
-        }
-    }
 }
 
 async fn backup(cluster: &Cluster) -> Result<Vec<v1::BackupPart>> {

@@ -12,7 +12,7 @@ use marchland_proto::v1::send_message_request::To;
 use marchland_shared::protocol::Method;
 use marchland_tests::{
     ground::{Input, Msg},
-    players::{has_whole_view, reading, sees_the_same, until},
+    players::{end_of, has_whole_view, reading, sees_the_same, until},
     requests::{attribute, int},
     sim::SECTION,
 };
@@ -117,9 +117,24 @@ fn a_second_login_replaces_the_first_whose_token_is_then_void() -> Result<()> {
             Raw::open(cluster, [hello(2), Say::Resume(play::Resume { token, ..Default::default() })]);
         assert_eq!(reading(&mut second, resumed.closed()).await??, CloseReason::Expired);
         let _third = cluster.join("c", "ada", 2).await?;
-        let why =
-            until(&cluster.api, &mut second, |_| false).await.err().and_then(|error| error.downcast().ok());
-        assert_eq!(why, Some(PlayError::Replaced));
+        assert_eq!(end_of(&mut second).await, PlayError::Replaced);
+        Ok(())
+    })
+}
+
+#[test]
+fn a_client_tries_the_address_that_it_came_by_too_and_gives_up_with_the_cause() -> Result<()> {
+    each(0..2, async |cluster, _| {
+        let mut ada = cluster.join("a", "ada", 2).await?;
+        // No gateway names a node that has drained.
+        reading(&mut ada, cluster.terminate("a", SECOND * 6)).await?;
+        reading(&mut ada, cluster.env.sleep(SECOND * 3)).await?;
+        ["b", "c"].into_iter().for_each(|node| cluster.kill(node, FOR_GOOD));
+        reading(&mut ada, cluster.env.sleep(SECOND * 10)).await?;
+        assert_eq!(ada.resumes(), 2);
+        cluster.kill("a", FOR_GOOD);
+        let why = end_of(&mut ada).await;
+        assert!(matches!(&why, PlayError::Unreachable(why) if why.ends_with(":7400: it hung up")), "{why}");
         Ok(())
     })
 }
