@@ -1,7 +1,8 @@
 //! Crowds of walking players, scattered and packed. The ratio is the owner's CPU for each player and tick, over the first
 //! release's.
 //!
-//! `CASES` names the cases to run, with commas between, and `ROUNDS` is how often `cost` runs each side, and `gaps` its move.
+//! `CASES` names the cases to run, with commas between, and `ROUNDS` is how often `cost` runs each side, `gaps` its
+//! move, and `joins` its crowd.
 
 use std::time::Duration;
 
@@ -99,6 +100,17 @@ async fn bytes() -> Result<()> {
     Ok(())
 }
 
+async fn joins(rounds: u32) -> Result<()> {
+    let mut ratios = Vec::new();
+    for _ in 0..rounds {
+        let costs = bench::joins::cost_of_each(Crowd { players: 1000, ..SCATTERED }, 4).await?;
+        println!("joins: the servers' CPU time for each 1,000 is {costs:.2?}");
+        ratios.push(costs[3].div_duration_f64(costs[0]));
+    }
+    median("the fourth over the first", ratios);
+    Ok(())
+}
+
 async fn largest_region(cluster: &Cluster) -> Result<u64> {
     let loads = cluster.api.list_region_loads(Default::default()).await?.loads;
     Ok(loads.iter().max_by_key(|it| it.players).and_then(|it| it.region.as_ref()).context("no region")?.id)
@@ -162,8 +174,8 @@ async fn claims() -> Result<()> {
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let cases =
-        std::env::var("CASES").unwrap_or("cost,many,sparse,small-sections,bytes,crush,gaps,claims".into());
+    let cases = std::env::var("CASES")
+        .unwrap_or("cost,many,sparse,small-sections,bytes,crush,gaps,joins,claims".into());
     let (rounds, mut ratio) = (bench::rounds(3)?, None);
     println!(
         "                 SQUARE JOINED DROPPED REWINDS REGIONS TICKS FRAMES   GAP    BYTES OWNER SERVERS  LOAD    MB"
@@ -178,6 +190,7 @@ async fn main() -> Result<()> {
             "bytes" => bytes().await?,
             "crush" => _ = walk(case, Crowd { players: 3500, measure: 15, ..PACKED }).await?,
             "gaps" => gaps(rounds).await?,
+            "joins" => joins(rounds).await?,
             "claims" => claims().await?,
             _ => anyhow::bail!("there is no case {case:?}"),
         }

@@ -52,8 +52,8 @@ pub struct Figures {
 }
 
 impl Crowd {
-    /// `meanwhile` runs while the figures are taken, and must be over by their end.
-    pub async fn run(self, meanwhile: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<Figures> {
+    /// Starts its cluster, and returns it with the gateways' addresses.
+    pub(super) async fn cluster(self) -> Result<(Cluster, [String; 2])> {
         let setup =
             Setup::new(self.server).sized(1, NODES.len()).with("MARCHLAND_SECTION_SIZE", self.section_size);
         let cluster = self
@@ -66,8 +66,15 @@ impl Crowd {
         for name in &NODES[1..] {
             api.cordon_node(v1::CordonNodeRequest { name: (*name).into(), request_id: api.id() }).await?;
         }
+        let gateways = [NODES[1], NODES[2]].map(|name| cluster.play_address(name));
+        Ok((cluster, gateways))
+    }
+
+    /// `meanwhile` runs while the figures are taken, and must be over by their end.
+    pub async fn run(self, meanwhile: impl AsyncFnOnce(&Cluster) -> Result<()>) -> Result<Figures> {
         let Self { players, square, protocol, settle, measure, .. } = self;
-        let gateways = [cluster.play_address(NODES[1]), cluster.play_address(NODES[2])].join(",");
+        let (cluster, gateways) = self.cluster().await?;
+        let (api, gateways) = (&cluster.api, gateways.join(","));
         let line = format!(
             "bots --json --view-distance 8 --count {players} --square {square} --protocol {protocol} --settle {settle} \
              --seconds {measure} --gateways {gateways}"

@@ -3,6 +3,7 @@
 mod client;
 pub mod crowd;
 pub mod etcd;
+pub mod joins;
 pub mod race;
 pub mod teleports;
 
