@@ -117,7 +117,9 @@ fn a_second_login_replaces_the_first_whose_token_is_then_void() -> Result<()> {
             Raw::open(cluster, [hello(2), Say::Resume(play::Resume { token, ..Default::default() })]);
         assert_eq!(reading(&mut second, resumed.closed()).await??, CloseReason::Expired);
         let _third = cluster.join("c", "ada", 2).await?;
-        assert_eq!(end_of(&mut second).await, PlayError::Replaced);
+        let why =
+            until(&cluster.api, &mut second, |_| false).await.err().and_then(|error| error.downcast().ok());
+        assert_eq!(why, Some(PlayError::Replaced));
         Ok(())
     })
 }
