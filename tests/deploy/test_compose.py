@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from compose import COORDINATORS, Compose, services
-from hosts import DEPLOY, DOCKERFILE, ENTRYPOINT, Container, eventually, output
+from hosts import DEPLOY, DOCKERFILE, ENTRYPOINT, UID, Container, eventually, output
 
 API = "https://coordinator-1:7400"
 
@@ -176,6 +176,26 @@ def test_a_coordinator_whose_volume_is_lost_is_replaced_as_the_docs_say(network)
     assert cluster.coordinators["coordinator-1"].stop() == 0
     cluster.coordinators["coordinator-1"].start(cluster.container("coordinator-1"))
     eventually(lambda: operator.ask("health"))
+    assert operator.gold() == 7
+
+
+def test_a_backup_is_restored_into_a_new_cluster_as_the_docs_say(network):
+    cluster = Compose(network)
+    operator = cluster.operator
+    backups = {"/backups": (network.directory("backups", owner=UID), "rw")}
+    operator.cli = replace(operator.cli, mounts=operator.cli.mounts | backups)
+    operator.ask("spawn", "marker", 0, 64, 0, "--set", "gold=7")
+    operator.ask("backup", "/backups/world")
+    for host in [*cluster.nodes, *cluster.coordinators.values()]:
+        host.remove()
+    for volume in network.folder.glob("data-*"):
+        shutil.rmtree(volume)
+
+    for name in cluster.coordinators:
+        cluster.start(name)
+    operator.await_nodes([])
+    operator.ask("restore", "/backups/world")
+    operator.await_nodes([cluster.start("node")])
     assert operator.gold() == 7
 
 

@@ -180,6 +180,8 @@ impl Api {
         version: ClusterVersion,
     ) -> Result<(), Refusal> {
         self.catch_up().await?;
+        // First, since a new cluster has no version until it is founded.
+        let ours = self.cluster().await?.section_size;
         if version > self.services.mirror.read().roster.version() {
             let why = format!(
                 "the backup needs cluster version {version}; upgrade, and run `marchland upgrade finalize`"
@@ -189,7 +191,6 @@ impl Api {
         if version > ClusterVersion::FIRST {
             self.services.upgrader.await_census().await?;
         }
-        let ours = self.cluster().await?.section_size;
         if ours != size {
             let why = format!(
                 "the backup needs a cluster created with --section-size {size}, and this one has {ours}"
